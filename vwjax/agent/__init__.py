@@ -1,0 +1,16 @@
+"""The episode loop: text and pixels out, tool calls in."""
+
+from vwjax.agent.episode import Episode, Observation, Policy, Reply
+from vwjax.agent.loop import run_episodes
+from vwjax.agent.oracle import OraclePolicy
+from vwjax.agent.settings import EpisodeSettings
+
+__all__ = [
+    "Episode",
+    "EpisodeSettings",
+    "Observation",
+    "OraclePolicy",
+    "Policy",
+    "Reply",
+    "run_episodes",
+]

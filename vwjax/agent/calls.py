@@ -1,0 +1,49 @@
+"""Finds the tool calls in a reply. Whatever is malformed becomes an error for the agent."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from vwjax.agent.tools import TOOLS, Tool
+
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+_QUOTED_LENGTH = 40
+
+Call = Tool | str  # a string is an error message
+
+
+class _Envelope(BaseModel):
+    model_config = ConfigDict(extra="ignore")
+    name: str
+    arguments: dict[str, Any]
+
+
+def format_call(name: str, arguments: dict[str, Any]) -> str:
+    return OPEN + json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False) + CLOSE
+
+
+def parse_calls(reply: str, max_calls: int) -> list[Call]:
+    """The calls after the thought, in order. None at all ends the episode."""
+    _, thought_closed, after = reply.partition("</think>")
+    if not thought_closed:
+        after = "" if reply.lstrip().startswith("<think>") else reply
+    blocks = after.split(OPEN, max_calls + 1)[1:]
+    calls = [_parse_block(block) for block in blocks[:max_calls]]
+    if len(blocks) > max_calls:
+        calls.append(f"error: only the first {max_calls} calls of a turn are run")
+    return calls
+
+
+def _parse_block(block: str) -> Call:
+    body, closed, _ = block.partition(CLOSE)
+    if not closed:
+        return "error: the call is not closed"
+    try:
+        envelope = _Envelope.model_validate_json(body.encode(errors="replace"))
+        if envelope.name not in TOOLS:
+            return f"error: the tools are {', '.join(TOOLS)}"
+        return TOOLS[envelope.name].model_validate(envelope.arguments)
+    except ValidationError as error:
+        first = error.errors()[0]
+        return ": ".join(["error", *(str(p)[:_QUOTED_LENGTH] for p in first["loc"]), first["msg"]])

@@ -1,0 +1,87 @@
+"""The editing tools: their arguments, and the edits that they compile to."""
+
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from vwjax.data.case import Case
+from vwjax.sim.edits import Edit, Status
+
+_ID = Field(ge=0, lt=2**31, description="The object's id in the map")
+
+
+class Tool(BaseModel):
+    """A subclass's docstring and fields are the description and schema that a model is shown."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+    name: ClassVar[str]
+
+    def edit(self, case: Case) -> Edit:
+        raise NotImplementedError
+
+    def result(self, status: Status, new_id: int) -> str:
+        return "done" if status == Status.DONE else f"error: {self._failure(status)}"
+
+    def _failure(self, status: Status) -> str:
+        return {
+            Status.UNKNOWN_ID: "no object has that id",
+            Status.NOT_ALLOWED: "a scatter can only be deleted",
+            Status.WORLD_FULL: "the world is full",
+            Status.NOT_FINITE: "a number is not finite",
+        }[status]
+
+
+class Add(Tool):
+    """Add an asset, with the middle of its base at x, y, z."""
+
+    name = "asset_add"
+    asset: str = Field(description="The asset's name")
+    x: float
+    y: float
+    z: float = 0.0
+    yaw: float = 0.0
+
+    def edit(self, case: Case) -> Edit:
+        return case.add_edit(self.asset, (self.x, self.y, self.z), self.yaw)
+
+    def result(self, status: Status, new_id: int) -> str:
+        if status == Status.NOT_ALLOWED:
+            return "error: that asset is not on offer"
+        return f"added {new_id}" if status == Status.DONE else super().result(status, new_id)
+
+
+class Delete(Tool):
+    """Delete an object."""
+
+    name = "asset_delete"
+    id: int = _ID
+
+    def edit(self, case: Case) -> Edit:
+        return Edit.delete(self.id)
+
+
+class Rotate(Tool):
+    """Turn an object where it stands. Positive degrees are clockwise from above."""
+
+    name = "asset_rotate"
+    id: int = _ID
+    degrees: float
+
+    def edit(self, case: Case) -> Edit:
+        return Edit.rotate(self.id, self.degrees)
+
+
+class Translate(Tool):
+    """Move an object by an offset in metres."""
+
+    name = "asset_translate"
+    id: int = _ID
+    dx: float = 0.0
+    dy: float = 0.0
+    dz: float = 0.0
+
+    def edit(self, case: Case) -> Edit:
+        return Edit.translate(self.id, (self.dx, self.dy, self.dz))
+
+
+TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (Add, Delete, Rotate, Translate)}

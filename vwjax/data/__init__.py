@@ -1,0 +1,16 @@
+"""Asset libraries, generated cases, and VWE-Bench's files."""
+
+from vwjax.data.case import Case
+from vwjax.data.case_files import read_case, write_case
+from vwjax.data.edit_queries import generate_case
+from vwjax.data.library import Asset, Library, builtin_library
+
+__all__ = [
+    "Asset",
+    "Case",
+    "Library",
+    "builtin_library",
+    "generate_case",
+    "read_case",
+    "write_case",
+]

@@ -1,0 +1,144 @@
+"""A case: a request, the world that it starts from, and how the result is checked."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from vwjax.data import maps
+from vwjax.data.catalog import Catalog, Offer, keyword_marks
+from vwjax.data.library import Library
+from vwjax.data.queries import Route, request_of, route_of
+from vwjax.data.scatter import ScatterCache, scatter_instances
+from vwjax.render.cameras import Cameras, fit_cameras
+from vwjax.sim.edits import Edit, Op
+from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
+from vwjax.verifier.criteria import Criteria
+
+EditKind = Literal["add", "delete", "rotate", "translate"]
+
+_EMPTY_FOCUS = np.array([[0.0, 0.0, 0.0], [20.0, 20.0, 5.0]])
+
+
+@dataclass(frozen=True)
+class Step:
+    """One edit of an oracle's solution."""
+
+    kind: EditKind
+    name: str
+    instance_id: int | None = None
+    vector: tuple[float, ...] = ()  # a place, an offset or the degrees to turn
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Case:
+    """Made by `read_case` or `generate_case`. Its arrays are float64, on the host."""
+
+    id: str
+    world: World
+    criteria: Criteria
+    query: dict[str, Any] = field(repr=False)
+    source: maps.Map = field(repr=False)
+    catalog: Catalog = field(repr=False)
+    solution: tuple[Step, ...] = ()
+    focus: np.ndarray | None = None  # [2, 3] the box that cameras frame, if not the objects'
+    fixed_cameras: Cameras | None = None
+    scatter_cache: ScatterCache = field(default_factory=dict, repr=False)
+    side_files: dict[str, Any] = field(default_factory=dict, repr=False)  # written back as read
+
+    @property
+    def request(self) -> str:
+        return request_of(self.query)
+
+    @property
+    def route(self) -> Route:
+        return route_of(self.query)
+
+    @property
+    def extend_scale(self) -> float:
+        return extend_scale(self.query)
+
+    @property
+    def library(self) -> Library:
+        return self.catalog.library
+
+    def add_edit(self, name: str, position: Sequence[float], yaw: float = 0.0) -> Edit:
+        """Adds the asset of that name. If the case does not offer it, the edit is not allowed."""
+        offer = self.catalog.offer(name)
+        if offer is None:
+            return Edit.of(Op.ADD, asset=NO_ASSET)
+        return Edit.of(
+            Op.ADD,
+            name=self.catalog.name_number(name),
+            asset=self.catalog.asset_number(offer.asset_id),
+            exempt=self.catalog.exempt(name, offer.asset_id),
+            marks=keyword_marks(name) | Mark.HAS_ROTATE,
+            position=position,
+            rotation=(*offer.rotation[:2], yaw),
+            size=offer.size,
+            extend=np.divide(offer.size, self.extend_scale),
+        )
+
+    def cameras(self, size: tuple[int, int] = (1280, 720)) -> Cameras:
+        """The case's own cameras, or else ones fitted to its initial world."""
+        if self.fixed_cameras is not None:
+            return self.fixed_cameras
+        low, high = self._extent() if self.focus is None else self.focus
+        return fit_cameras(low, high, size)
+
+    def drawn(self, world: World) -> World:
+        """`world` on the host, with the instances of its remaining scatter rules as objects."""
+        world = jax.device_get(world)
+        rules = np.flatnonzero(world.active & (world.scatter != 0))
+        if not len(rules):
+            return world
+        instances = [self._scattered[int(world.instance_id[slot])] for slot in rules]
+        copies = np.repeat(rules, [len(positions) for positions, _ in instances])
+        positions, extends = (np.concatenate(part) for part in zip(*instances, strict=True))
+        drawn: Any = take_slots(world, np.concatenate([np.arange(world.capacity), copies]))
+        drawn.position[world.capacity :] = positions
+        drawn.size[world.capacity :] = np.abs(extends) * self.extend_scale
+        drawn.scatter[world.capacity :] = 0
+        return drawn
+
+    def names_without_mesh(self, world: World) -> list[str]:
+        assets = self.library.assets
+        return sorted(
+            {
+                self.catalog.name(name)
+                for name, asset in zip(world.name[world.active], world.asset[world.active], strict=True)
+                if not 0 <= asset < len(assets) or assets[asset].mesh is None
+            }
+        )
+
+    @functools.cached_property
+    def _scattered(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        return {
+            int(self.world.instance_id[slot]): scatter_instances(element, self.scatter_cache)
+            for slot, (_, element) in enumerate(maps.elements(self.source))
+            if self.world.scatter[slot]
+        }
+
+    def _extent(self) -> np.ndarray:
+        world: Any = self.drawn(self.world)
+        shown = world.active & (world.scatter == 0)
+        if not shown.any():
+            return np.where(np.isfinite(world.bounds) & [True, True, False], world.bounds, _EMPTY_FOCUS)
+        position, size = world.position[shown], world.size[shown]
+        radius = np.hypot(size[:, :1], size[:, 1:2]) / 2 * (1, 1, 0)
+        return np.stack([(position - radius).min(0), (position + radius + size * (0, 0, 1)).max(0)])
+
+
+def extend_scale(query: dict[str, Any]) -> float:
+    """`Extend` is the full size in refinement, and half of it in construction."""
+    return 2.0 if route_of(query) == "generate" else 1.0
+
+
+def catalog_for(source: maps.Map, library: Library, whitelist: dict[str, Offer]) -> Catalog:
+    """Without a whitelist, a map that is built from the library may use all of it."""
+    ids = [each.get("typeId") or each.get("type_id") for _, each in maps.elements(source)]
+    from_library = any(isinstance(each, str) and each in library.index_of_id for each in ids)
+    return Catalog(library, whitelist, open_library=from_library and not whitelist)

@@ -1,0 +1,107 @@
+"""Turns one case's names and asset ids into the numbers that kernels compare."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import trimesh
+
+from vwjax.data import fields
+from vwjax.data.library import Library
+from vwjax.errors import InputError, located
+from vwjax.sim.world import NO_ASSET, Mark
+
+# The released scorer exempts a name that contains any of these.
+_KEYWORDS = {
+    Mark.EFFECT: "粒子光束 辉光 拖尾星星 流萤 环形光束 金币雨 香炉烟雾 炊烟 光芒球 火焰 泡泡 气泡 "
+    "涟漪 金币堆 光柱 烟雾 火山爆发 瀑布水花 蝴蝶",
+    Mark.FLYING: "飞鸟 蝙蝠",
+    Mark.AQUATIC: "鱼群 水草 夏日水草 水母 海星 大海草",
+    Mark.TERRAIN: "岩石山体 天然石块 灰岩 沙地地块 长条地块 天然礁石 夏日礁石 冬日石块 礁石 大石头",
+    Mark.EXTRA_TERRAIN: "岛屿石 草地 地块 国风云纹 假山",
+    Mark.HANGING: "巨型藤蔓 藤蔓树枝 藤蔓 苔藓球 转角屋檐",
+}
+
+
+@functools.lru_cache(maxsize=8192)
+def keyword_marks(name: str) -> int:
+    return sum(mark for mark, words in _KEYWORDS.items() if any(w in name for w in words.split()))
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a name stands for when an element does not say."""
+
+    asset_id: str
+    size: tuple[float, ...]
+    rotation: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+
+def read_offers(components: Any) -> dict[str, Offer]:
+    """The whitelist in `component_info.json`."""
+    offers = {}
+    for name, entry in fields.mapping(components).items():
+        with located(name):
+            id_key = "type_id" if "type_id" in fields.mapping(entry) else "typeId"
+            offers[name] = Offer(
+                fields.get(entry, id_key, fields.asset_id),
+                tuple(abs(cm) / 100 for cm in fields.get(entry, "box", fields.point, [0, 0, 0])),
+                fields.get(entry, "rot", _euler_angles, (0.0, 0.0, 0.0)),
+            )
+    return offers
+
+
+def _euler_angles(quaternion: Any) -> tuple[float, ...]:
+    if len(fields.sequence(quaternion)) != 4:
+        raise InputError("expected a quaternion of four numbers")
+    x, y, z, w = map(fields.number, quaternion)
+    return tuple(np.degrees(trimesh.transformations.euler_from_quaternion([w, x, y, z])).tolist())
+
+
+class Catalog:
+    """A library's names and ids are its indices. Others are numbered past its end as they come."""
+
+    def __init__(self, library: Library, whitelist: dict[str, Offer], open_library: bool) -> None:
+        self.library = library
+        self.whitelist = whitelist
+        self._open_library = open_library  # every library asset is on offer, by its name
+        self._numbers: dict[str, int] = {}
+        self._texts: list[str] = []
+
+    def number(self, text: str) -> int:
+        if text not in self._numbers:
+            self._numbers[text] = len(self.library.assets) + len(self._texts)
+            self._texts.append(text)
+        return self._numbers[text]
+
+    def name_number(self, name: str) -> int:
+        index = self.library.index_of_name.get(name)
+        return self.number(name) if index is None else index
+
+    def asset_number(self, asset_id: str | None) -> int:
+        if not asset_id:
+            return NO_ASSET
+        index = self.library.index_of_id.get(asset_id)
+        return self.number(asset_id) if index is None else index
+
+    def name(self, number: int) -> str:
+        assets = self.library.assets
+        return assets[number].name if number < len(assets) else self._texts[number - len(assets)]
+
+    def asset_id(self, number: int) -> str:
+        assets = self.library.assets
+        return assets[number].id if number < len(assets) else self._texts[number - len(assets)]
+
+    def offer(self, name: str) -> Offer | None:
+        if self._open_library and name in self.library.index_of_name:
+            asset = self.library.assets[self.library.index_of_name[name]]
+            return Offer(asset.id, asset.size)
+        return self.whitelist.get(name)
+
+    def exempt(self, name: str, asset_id: str | None) -> int:
+        """An unknown asset has no exemption, nor has an id that contradicts its element's name."""
+        index, offer = self.library.index_of_id.get(asset_id or ""), self.offer(name)
+        if index is None or (offer and offer.asset_id != asset_id):
+            return 0
+        return self.library.assets[index].exempt

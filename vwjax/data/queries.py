@@ -1,0 +1,85 @@
+"""Reads `query.json`: its route, its request and its criteria."""
+
+from typing import Any, Literal
+
+from vwjax.data import fields
+from vwjax.data.catalog import Catalog
+from vwjax.errors import InputError, located
+from vwjax.verifier.criteria import Criteria, Kind, criteria_from_rows
+
+Route = Literal["verified", "refine", "generate"]
+
+MAX_CRITERIA = 64
+
+
+class IncompleteCriterionError(InputError):
+    """The released scorer gives such a case 0."""
+
+
+def route_of(query: dict[str, Any]) -> Route:
+    if query.get("task_setting") == "generate":
+        return "generate"
+    return "verified" if query.get("verifier_type") == "verified" else "refine"
+
+
+def request_of(query: dict[str, Any]) -> str:
+    keys = ["user_query"] * (route_of(query) == "generate") + ["query", "description"]
+    key = next((key for key in keys if query.get(key)), "scene_description")
+    return fields.get(query, key, fields.text, "")
+
+
+def read_criteria(query: dict[str, Any], catalog: Catalog) -> Criteria:
+    listed = fields.get(query, "verification_criteria", fields.sequence, [])
+    if len(listed) > MAX_CRITERIA:
+        raise InputError(f"verification_criteria: {len(listed)} given; the limit is {MAX_CRITERIA}")
+    rows = []
+    for index, criterion in enumerate(listed if route_of(query) == "verified" else []):
+        with located(f"verification_criteria[{index}]"):
+            try:
+                rows.append(_read_criterion(fields.mapping(criterion), catalog))
+            except fields.MissingFieldError as error:
+                raise IncompleteCriterionError(error) from None
+    return criteria_from_rows(rows)
+
+
+def _read_criterion(criterion: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
+    def get(key: str, check: Any, *default: Any) -> Any:
+        return fields.get(criterion, key, check, *default)
+
+    match criterion.get("type"):
+        case "proximity":
+            name = get("expected_element_name", fields.text)
+            offer = catalog.offer(name)
+            row = {
+                "kind": Kind.ADD,
+                "asset": catalog.asset_number(offer.asset_id if offer else None),
+                "target": get("expected_pos", fields.point),
+                "tolerance": get("acceptance_radius", fields.number),
+                "count": get("expected_count", fields.count, 1) or 1,
+            }
+        case "exact_match":
+            name = get("expected_name", fields.text)
+            row = {
+                "kind": Kind.DELETE,
+                "origin": get("expected_pos", fields.point),
+                "count": get("expected_count_removed", fields.count, 1) or 1,
+            }
+        case "position_delta":
+            name = get("element_name", fields.text)
+            row = {
+                "kind": Kind.MOVE,
+                "origin": get("original_pos", fields.point),
+                "target": get("expected_pos", fields.point),
+                "tolerance": get("tolerance", fields.number, 0.5),
+            }
+        case "rotation_z":
+            name = get("element_name", fields.text)
+            row = {
+                "kind": Kind.ROTATE,
+                "origin": get("original_pos", fields.point),
+                "yaw": get("expected_rotate", fields.angles)[2],
+                "tolerance": get("tolerance_degrees", fields.number, 5.0),
+            }
+        case _:
+            return {"kind": Kind.UNKNOWN}
+    return {**row, "name": catalog.name_number(name)}

@@ -1,0 +1,82 @@
+"""Seeded worlds: a theme's assets on whole-metre coordinates, clear of one another."""
+
+import math
+import random
+from dataclasses import dataclass
+
+from vwjax.data.kinds import THEMES
+from vwjax.data.library import Asset, builtin_library
+
+_AREA_PER_OBJECT = 24.0  # m², which leaves room to move any of them
+_HEIGHT = 100
+_FIRST_ID = 10
+
+
+@dataclass(frozen=True)
+class Placed:
+    asset: Asset
+    instance_id: int
+    x: int
+    y: int
+    yaw: int
+
+
+@dataclass(frozen=True)
+class SeedWorld:
+    theme: str
+    side: int
+    objects: tuple[Placed, ...]
+
+    def as_map(self) -> dict[str, dict[str, object]]:
+        info = {"size": {"x": self.side, "y": self.side, "z": _HEIGHT}, "ground": "grass"}
+        listed = [
+            {
+                "name": placed.asset.name,
+                "typeId": placed.asset.id,
+                "pos": [float(placed.x), float(placed.y), 0.0],
+                "Extend": list(placed.asset.size),
+                "rotate": [0, 0, placed.yaw],
+            }
+            for placed in self.objects
+        ]
+        return {"地图信息": {**info, "unit": "meter"}, self.theme: {"objects": listed}}
+
+
+def asset_named(name: str) -> Asset:
+    library = builtin_library()
+    return library.assets[library.index_of_name[name]]
+
+
+def _radius(asset: Asset) -> float:
+    return math.hypot(*asset.size[:2]) / 2
+
+
+def is_free(asset: Asset, x: int, y: int, side: int, others: list[Placed]) -> bool:
+    """Whether the asset stands on the map there, touching nothing however it is turned."""
+    radius = _radius(asset)
+    return (
+        min(x, y, side - x, side - y) >= max(asset.size[:2]) / 2
+        and all(math.hypot(x - o.x, y - o.y) >= radius + _radius(o.asset) for o in others)
+    )
+
+
+def free_spot(
+    asset: Asset, side: int, others: list[Placed], draw: random.Random
+) -> tuple[int, int] | None:
+    spots = ((draw.randrange(side + 1), draw.randrange(side + 1)) for _ in range(200))
+    return next((spot for spot in spots if is_free(asset, *spot, side, others)), None)
+
+
+def seed_world(objects: int, draw: random.Random) -> SeedWorld:
+    """Names repeat only once a theme runs out of them. Ids say nothing about the map's order."""
+    theme = draw.choice(list(THEMES))
+    side = max(10, round(math.sqrt(objects * _AREA_PER_OBJECT)))
+    while True:
+        names = draw.sample(THEMES[theme] * -(-objects // len(THEMES[theme])), objects)
+        ids = draw.sample(range(_FIRST_ID, _FIRST_ID + max(40, 2 * objects)), objects)
+        placed: list[Placed] = []
+        for asset in sorted(map(asset_named, names), key=_radius, reverse=True):
+            if spot := free_spot(asset, side, placed, draw):
+                placed.append(Placed(asset, ids[len(placed)], *spot, draw.randrange(0, 360, 45)))
+        if len(placed) == objects:
+            return SeedWorld(theme, side, tuple(draw.sample(placed, objects)))

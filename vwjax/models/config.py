@@ -1,0 +1,45 @@
+"""Qwen3-VL's dimensions, named as in a Hugging Face `config.json`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisionConfig:
+    depth: int
+    hidden_size: int
+    intermediate_size: int
+    num_heads: int
+    out_hidden_size: int
+    num_position_embeddings: int
+    deepstack_visual_indexes: tuple[int, ...]
+    patch_size: int = 16
+    spatial_merge_size: int = 2
+    temporal_patch_size: int = 2
+    rope_theta: float = 10_000.0
+
+    @property
+    def token_side(self) -> int:
+        """Pixels along one side of an image token."""
+        return self.patch_size * self.spatial_merge_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextConfig:
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int
+    head_dim: int = 32
+    mrope_section: tuple[int, int, int] = (6, 5, 5)
+    rope_theta: float = 10_000.0
+    rms_norm_eps: float = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Qwen3VLConfig:
+    text: TextConfig
+    vision: VisionConfig
+    image_token_id: int
+    tie_word_embeddings: bool = True

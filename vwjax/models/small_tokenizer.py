@@ -1,0 +1,56 @@
+"""A Hugging Face tokenizer for the small model, made from sample text with no download.
+
+A word of the samples is one token, and anything else is spelt in bytes, so all text round-trips.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
+
+# A JSON key with its punctuation, a quoted word, a number, a word, a list marker, or the rest.
+_WORD = r'(?:,? ?\{|, )"[a-z]+":| "[a-z_]+"| ?-?\d+| ?\p{L}+|\n-|\}\}|[\s\S]'
+_CONTROL_TOKENS = [
+    *("<|endoftext|>", "<|im_start|>", "<|im_end|>"),
+    *("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"),
+]
+_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+_CHAT_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}{{ '\\n' }}"
+    "{% if message.content is string %}{{ message.content }}"
+    "{% else %}{% for part in message.content %}"
+    "{% if part.type == 'text' %}{{ part.text }}"
+    "{% else %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}"
+    "{% endfor %}{% endif %}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"
+)
+
+
+def small_tokenizer(samples: Iterable[str], phrases: Iterable[str]) -> Any:
+    """Each of `phrases`, such as a line of the system prompt, becomes a single token."""
+    from transformers import PreTrainedTokenizerFast  # slow to import
+
+    splitter = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(_WORD), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    text = "\n".join(["system\nuser\ntool\nassistant", *samples])
+    for tag in _TAGS:
+        text = text.replace(tag, "\n")
+    words = {word for word, _ in splitter.pre_tokenize_str(text) if len(word) > 1}
+    vocabulary = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *sorted(words)]
+
+    backend = Tokenizer(
+        models.BPE({word: i for i, word in enumerate(vocabulary)}, [], ignore_merges=True)
+    )
+    backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
+    backend.add_special_tokens(_CONTROL_TOKENS)
+    backend.add_tokens([AddedToken(each, normalized=False) for each in (*_TAGS, *phrases)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        eos_token="<|im_end|>",
+        pad_token="<|endoftext|>",
+        chat_template=_CHAT_TEMPLATE,
+    )

@@ -1,0 +1,66 @@
+"""The five cameras, in the world's left-handed frame. Axis V is the view."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from vwjax.sim.geometry import transform
+
+VIEWS = ("front", "back", "left", "right", "top")
+SENSOR_MM = 36.0
+LENS_MM = 31.0
+
+_COS, _SIN = math.cos(math.radians(35)), math.sin(math.radians(35))
+_TOWARD_EYE = np.array(
+    [[0, _COS, _SIN], [0, -_COS, _SIN], [-_COS, 0, _SIN], [_COS, 0, _SIN], [0, 0, 1]]
+)
+_RIGHT = np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0], [1, 0, 0]])
+_UP = np.cross(_RIGHT, _TOWARD_EYE)
+_CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - 0.5
+
+
+class Cameras(struct.PyTreeNode, kw_only=True):
+    """One world's cameras, or a batch along leading axes. None of them rolls."""
+
+    eye: jax.Array  # [V, 3]
+    target: jax.Array  # [V, 3]
+    lens: jax.Array  # [] millimetres, on a sensor 36 mm wide
+
+
+def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
+    """The nearest cameras that show all of the box from `low` to `high` [..., 3], on the host."""
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    corners = _CORNERS * np.maximum(high - low, 1.0)[..., None, :]  # [..., 8, 3]
+    tan_x = SENSOR_MM / 2 / LENS_MM
+    tan_y = tan_x * size[1] / size[0]
+    nearness = corners @ _TOWARD_EYE.T  # [..., 8, V]
+
+    # Each side of the frame is a plane that touches the box. A pair of them meets in the line
+    # on which the eye may stand, and the eye takes the farther of the two lines.
+    def meet(axis: np.ndarray, tan: float) -> tuple[np.ndarray, np.ndarray]:
+        ahead, behind = ((side * corners @ axis.T + tan * nearness).max(-2) for side in (1, -1))
+        return (ahead - behind)[..., None] / 2 * axis, (ahead + behind)[..., None] / (2 * tan)
+
+    (shift_x, back_x), (shift_y, back_y) = meet(_RIGHT, tan_x), meet(_UP, tan_y)
+    target: Any = ((low + high) / 2)[..., None, :] + shift_x + shift_y
+    lens: Any = np.full(low.shape[:-1], LENS_MM)
+    return Cameras(eye=target + np.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
+
+
+def view_matrices(cameras: Cameras) -> jax.Array:
+    """World to camera, [..., V, 3, 4]. Camera axes are right, down and forward, like pixels."""
+    forward = _unit(cameras.target - cameras.eye)
+    # Up × forward is the image's right in a left-handed frame. Straight down, +x is right.
+    right = jnp.cross(jnp.array([0.0, 0.0, 1.0]), forward)
+    vertical = jnp.linalg.norm(right, axis=-1, keepdims=True) < 1e-4
+    right = _unit(jnp.where(vertical, jnp.array([1.0, 0.0, 0.0]), right))
+    axes = jnp.stack([right, jnp.cross(right, forward), forward], axis=-2)
+    return jnp.concatenate([axes, -transform(axes, cameras.eye)[..., None]], axis=-1)
+
+
+def _unit(vector: jax.Array) -> jax.Array:
+    return vector / jnp.linalg.norm(vector, axis=-1, keepdims=True)

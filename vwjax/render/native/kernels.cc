@@ -1,0 +1,51 @@
+// Compiles kernel.h for each instruction set, and picks one at run time.
+// The standard headers come first, so that none of their code needs more than the baseline.
+#include <algorithm>
+#include <cstring>
+
+#include "view.h"
+
+#define PRAGMA(text) _Pragma(#text)
+#if defined(__clang__)
+#define BEGIN_TARGET(isa) \
+  PRAGMA(clang attribute push(__attribute__((target(isa))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(isa) PRAGMA(GCC push_options) PRAGMA(GCC target(isa))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+
+namespace vwjax {
+
+namespace portable {  // SSE2 or NEON
+constexpr int kLanes = 4;
+#include "kernel.h"
+}  // namespace portable
+
+#if defined(__x86_64__)
+BEGIN_TARGET("avx2,fma")
+namespace avx2 {
+constexpr int kLanes = 8;
+#include "kernel.h"
+}  // namespace avx2
+END_TARGET
+
+BEGIN_TARGET("avx512f,avx512dq,fma")
+namespace avx512 {
+constexpr int kLanes = 16;
+#include "kernel.h"
+}  // namespace avx512
+END_TARGET
+#endif
+
+DrawView ChooseKernel([[maybe_unused]] int max_lanes) {
+#if defined(__x86_64__)
+  if (max_lanes >= 16 && __builtin_cpu_supports("avx512dq")) return avx512::Draw;
+  if (max_lanes >= 8 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return avx2::Draw;
+  }
+#endif
+  return portable::Draw;
+}
+
+}  // namespace vwjax

@@ -1,0 +1,129 @@
+"""The world state.
+
+Shapes stay static because a world has a fixed number of slots and a mask. Functions are written
+for one world, and `vmap` batches them. Axes: N slots, E edits, C criteria, B worlds.
+
+The frame is VWE-Bench's: metres, z up, left-handed. From the front camera +x is right and +y
+comes toward the viewer. Angles are degrees, and positive yaw is clockwise from above.
+"""
+
+import enum
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from flax import struct
+
+Tree = TypeVar("Tree")
+
+NO_ASSET = -1
+
+
+class Exempt(enum.IntEnum):
+    """Bits of `World.exempt`: the `strict` checks that an asset's category is spared."""
+
+    COLLISION = 1
+    SUPPORT = 2
+
+
+class Mark(enum.IntEnum):
+    """Bits of `World.marks`: what the `vwe` rules read from how an element was written."""
+
+    EFFECT = 1 << 0
+    FLYING = 1 << 1
+    AQUATIC = 1 << 2
+    TERRAIN = 1 << 3
+    EXTRA_TERRAIN = 1 << 4
+    HANGING = 1 << 5
+    HAS_ROTATE = 1 << 6
+    NESTED_POS = 1 << 7  # `pos` is a list of lists, which those rules take for a scatter
+    SPELLING = 0b111111 << 8  # for each coordinate: written as an integer; written as -0.0
+
+
+class World(struct.PyTreeNode, kw_only=True):
+    """One world, or a batch of them along leading axes. Inactive slots hold no meaning."""
+
+    active: jax.Array  # [N] bool
+    instance_id: jax.Array  # [N] int32, stable and never reused
+    name: jax.Array  # [N] int32, equal for equal names
+    asset: jax.Array  # [N] int32 index into the library, or NO_ASSET
+    position: jax.Array  # [N, 3] bottom centre; a scatter rule's first corner
+    rotation: jax.Array  # [N, 3] Euler angles, R = Rz Ry Rx
+    size: jax.Array  # [N, 3] true full size; a scatter rule's second corner less its first
+    scatter: jax.Array  # [N] int32: 0 for an object, and otherwise equal for equal rules
+    exempt: jax.Array  # [N] int32 of `Exempt`
+    # Only the `vwe` rules read these three.
+    extend: jax.Array  # [N, 3] `Extend` as written
+    marks: jax.Array  # [N] int32 of `Mark`
+    order: jax.Array  # [N] int32 place in the map
+
+    bounds: jax.Array  # [2, 3] lowest and highest corner; infinite where the map gives none
+    next_id: jax.Array  # [] int32
+
+    @property
+    def capacity(self) -> int:
+        return self.active.shape[-1]
+
+
+_SLOT_FIELDS: dict[str, tuple[tuple[int, ...], type]] = {
+    "active": ((), np.bool_),
+    **dict.fromkeys(("position", "rotation", "size", "extend"), ((3,), np.float64)),
+    **dict.fromkeys(
+        ("instance_id", "name", "asset", "scatter", "exempt", "marks", "order"), ((), np.int32)
+    ),
+}
+
+
+def world_from_rows(rows: Sequence[dict[str, Any]], bounds: Any) -> World:
+    """A float64 world on the host with one slot a row. A row has a value for each slot field."""
+    fields: dict[str, Any] = {
+        field: np.array([row[field] for row in rows], dtype).reshape(len(rows), *shape)
+        for field, (shape, dtype) in _SLOT_FIELDS.items()
+    }
+    fields["next_id"] = np.int32(fields["instance_id"].max(initial=0) + 1)
+    fields["bounds"] = np.array(bounds, np.float64)
+    return World(**fields)
+
+
+def capacity_for(objects: int) -> int:
+    """The smallest bucket that holds `objects`: 8, 12, 16, 20, 24, 28, 32, 40, 48, ..."""
+    granule = max(4, 1 << max(objects.bit_length() - 3, 0))
+    return max(8, -(-objects // granule) * granule)
+
+
+def stack_padded(arrays: Sequence[Any], length: int) -> Any:
+    """Stacks host arrays, zero-padding the first axis of each to `length`."""
+    first = np.asarray(arrays[0])
+    stacked = np.zeros((len(arrays), length, *first.shape[1:]), first.dtype)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked
+
+
+def stack_worlds(worlds: Sequence[World], *, room: int = 0) -> World:
+    """Batches worlds on the host, in the smallest bucket that leaves each `room` more slots."""
+    capacity = capacity_for(max(world.capacity for world in worlds) + room)
+    fields: dict[str, Any] = {
+        field: stack_padded([getattr(world, field) for world in worlds], capacity)
+        for field in _SLOT_FIELDS
+    }
+    for field in ("bounds", "next_id"):
+        fields[field] = np.stack([getattr(world, field) for world in worlds])
+    return World(**fields)
+
+
+def take(tree: Tree, index: Any) -> Tree:
+    """Indexes the leading axis of every array in a pytree."""
+    return jax.tree.map(lambda array: array[index], tree)
+
+
+def take_slots(world: World, slots: Any) -> World:
+    """One world with these slots only."""
+    return world.replace(**{field: getattr(world, field)[slots] for field in _SLOT_FIELDS})
+
+
+def reset(key: jax.Array, seed_worlds: World) -> World:
+    """Draws one world from a batch of seed worlds."""
+    index = jax.random.randint(key, (), 0, seed_worlds.active.shape[0])
+    return take(jax.tree.map(jax.numpy.asarray, seed_worlds), index)

@@ -1,0 +1,62 @@
+"""What a verified query asks for, as arrays."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+
+from vwjax.sim.world import NO_ASSET, stack_padded
+
+
+class Kind(enum.IntEnum):
+    PADDING = 0
+    ADD = 1  # `proximity`
+    DELETE = 2  # `exact_match`
+    MOVE = 3  # `position_delta`
+    ROTATE = 4  # `rotation_z`
+    UNKNOWN = 5  # fails, and stays in the denominator
+
+
+class Criteria(struct.PyTreeNode, kw_only=True):
+    """The criteria of one query, or of a batch along leading axes."""
+
+    kind: jax.Array  # [C] int32 of `Kind`
+    name: jax.Array  # [C] int32, as `World.name`
+    asset: jax.Array  # [C] int32: the asset that an add's name stands for, or NO_ASSET
+    count: jax.Array  # [C] int32 objects to add or delete
+    origin: jax.Array  # [C, 3] where the object stood
+    target: jax.Array  # [C, 3] where it should stand
+    yaw: jax.Array  # [C]
+    tolerance: jax.Array  # [C] metres, or degrees for a rotation
+
+
+_DEFAULTS: dict[str, Any] = {
+    "kind": np.int32(Kind.UNKNOWN),
+    "name": np.int32(-1),
+    "asset": np.int32(NO_ASSET),
+    "count": np.int32(1),
+    "origin": np.zeros(3),
+    "target": np.zeros(3),
+    "yaw": np.float64(0),
+    "tolerance": np.float64(0),
+}
+
+
+def criteria_from_rows(rows: Sequence[dict[str, Any]]) -> Criteria:
+    """Float64 criteria on the host. A row gives the fields that its kind uses."""
+    fields: dict[str, Any] = {
+        field: np.array([row.get(field, blank) for row in rows], blank.dtype).reshape(
+            len(rows), *blank.shape
+        )
+        for field, blank in _DEFAULTS.items()
+    }
+    return Criteria(**fields)
+
+
+def stack_criteria(criteria: Sequence[Criteria]) -> Criteria:
+    """Batches queries' criteria on the host, padded to a power of two."""
+    length = 1 << (max(1, *(len(each.kind) for each in criteria)) - 1).bit_length()
+    return jax.tree.map(lambda *arrays: stack_padded(arrays, length), *criteria)

@@ -1,0 +1,63 @@
+"""Pairs each untouched object with itself, by name and geometry and never by instance id."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from vwjax.sim.geometry import angle_between, distance
+from vwjax.sim.world import NO_ASSET, World
+from vwjax.verifier.loops import for_each
+from vwjax.verifier.rules import StrictRules
+
+
+class Likeness(struct.PyTreeNode):
+    """How each final object compares with an initial one, [N] each."""
+
+    body: jax.Array  # active, with the same name, asset, size and tilt
+    place: jax.Array
+    yaw: jax.Array
+
+    @property
+    def identical(self) -> jax.Array:
+        return self.body & self.place & self.yaw
+
+
+def same_asset(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The released move tool drops an element's id, so a missing one matches any."""
+    return (a == b) | (a == NO_ASSET) | (b == NO_ASSET)
+
+
+def compare(initial: World, slot: jax.Array | slice, final: World, rules: StrictRules) -> Likeness:
+    length, angle = rules.still_length + rules.allowance, rules.still_angle + rules.allowance
+    unturned = angle_between(final.rotation, initial.rotation[slot]) <= angle
+    return Likeness(
+        body=final.active
+        & initial.active[slot]
+        & (final.name == initial.name[slot])
+        & (final.scatter == initial.scatter[slot])
+        & same_asset(final.asset, initial.asset[slot])
+        & (distance(final.size, initial.size[slot]) <= length)
+        & unturned[:, 0]
+        & unturned[:, 1],
+        place=distance(final.position, initial.position[slot]) <= length,
+        yaw=unturned[:, 2],
+    )
+
+
+def pair_untouched(initial: World, final: World, rules: StrictRules) -> jax.Array:
+    """For each final slot, the initial slot that it is unchanged from, or -1. [N]"""
+    # In a live world nearly everything keeps its slot, so only the rest needs a search.
+    kept = compare(initial, slice(None), final, rules).identical
+
+    def search(slot: jax.Array, source: jax.Array) -> jax.Array:
+        twins = compare(initial, slot, final, rules).identical & (source < 0)
+        twin = jnp.argmax(twins)
+        return source.at[twin].set(jnp.where(twins.any(), slot, source[twin]).astype(jnp.int32))
+
+    source = jnp.where(kept, jnp.arange(final.capacity, dtype=jnp.int32), -1)
+    return for_each(initial.active & ~kept, search, source)
+
+
+def gone(initial: World, source: jax.Array) -> jax.Array:
+    """The initial objects that nothing in the final world is unchanged from, [N]."""
+    return initial.active.at[source].set(False, mode="drop", wrap_negative_indices=False)

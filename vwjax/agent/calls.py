@@ -42,8 +42,10 @@ def _parse_block(block: str) -> Call:
     try:
         envelope = _Envelope.model_validate_json(body.encode(errors="replace"))
         if envelope.name not in TOOLS:
-            return f"error: the tools are {', '.join(TOOLS)}"
+            return "error: there is no tool of that name"
         return TOOLS[envelope.name].model_validate(envelope.arguments)
     except ValidationError as error:
         first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            return "error: the call is not valid JSON"
         return ": ".join(["error", *(str(p)[:_QUOTED_LENGTH] for p in first["loc"]), first["msg"]])

@@ -51,7 +51,9 @@ class EpisodeBatch:
         }
         prompt = system_prompt(settings.map_columns)
         self.episodes = [
-            Episode(case=case, system_prompt=prompt, worlds=[starts[case]], observations=[first[case]])
+            Episode(
+                case=case, system_prompt=prompt, worlds=[starts[case]], observations=[first[case]]
+            )
             for case in cases
         ]
 
@@ -78,7 +80,9 @@ class EpisodeBatch:
         verdicts = verify_batch(self.initial, self.worlds, criteria, self.settings.rule_set)
         for index, episode in enumerate(self.episodes):
             verdict = take(verdicts, index)
-            episode.verdict = verdict.replace(passed=verdict.passed[: len(episode.case.criteria.kind)])
+            episode.verdict = verdict.replace(
+                passed=verdict.passed[: len(episode.case.criteria.kind)]
+            )
         return self.episodes
 
     def _run(self, calls: dict[int, list[Call]]) -> dict[int, list[str]]:

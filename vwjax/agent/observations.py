@@ -30,7 +30,9 @@ def first_text(case: Case, world: World, columns: Sequence[MapColumn]) -> str:
     return "\n".join([case.request, *assets, map_text(case, world, columns)])
 
 
-def turn_text(case: Case, world: World, results: Sequence[str], columns: Sequence[MapColumn]) -> str:
+def turn_text(
+    case: Case, world: World, results: Sequence[str], columns: Sequence[MapColumn]
+) -> str:
     return "\n".join([*results, map_text(case, world, columns)])
 
 
@@ -41,7 +43,14 @@ def map_text(case: Case, world: World, columns: Sequence[MapColumn]) -> str:
     slots = slots[np.argsort(host.order[slots])]
     names, ids, scatters, positions, rotations, sizes = (
         array[slots].tolist()
-        for array in (host.name, host.instance_id, host.scatter, host.position, host.rotation, host.size)
+        for array in (
+            host.name,
+            host.instance_id,
+            host.scatter,
+            host.position,
+            host.rotation,
+            host.size,
+        )
     )
     lines = ["Map:"]
     for name, instance_id, scatter, (x, y, z), rotation, size in zip(

@@ -20,15 +20,22 @@ class OraclePolicy:
 def solution_text(case: Case) -> str:
     if not case.solution:
         raise ValueError(f"case {case.id} has no known solution")
-    # A name just before its id, as in the map, lets a small model look the id up by copying.
-    thought = ";".join(
-        f" {step.kind} {step.name}" + ("" if step.kind == "add" else f" {step.instance_id}")
-        for step in case.solution
-    )
+    thought = ";".join(map(_thought, case.solution))
     return f"<think>{thought}</think>" + "".join(map(_call, case.solution))
 
 
+def _thought(step: Step) -> str:
+    """Restates the request in its own words, with the name just before its id, as in the map.
+
+    A small model can learn each of these words by copying, and then the call from them.
+    """
+    words = (step.kind, step.name, step.instance_id, step.manner)
+    return "".join(f" {word}" for word in words if word is not None)
+
+
 def _call(step: Step) -> str:
-    subject: dict[str, Any] = {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
+    subject: dict[str, Any] = (
+        {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
+    )
     numbers = dict(zip(_NUMBERS[step.kind], step.vector, strict=True))
     return format_call(f"asset_{step.kind}", subject | numbers)

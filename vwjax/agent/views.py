@@ -34,7 +34,9 @@ def draw_views(
     for start in range(0, len(cases), chunk):
         index = np.arange(start, start + chunk).clip(max=len(cases) - 1)
         batch = jax.tree.map(lambda array, index=index: array[index], (drawn, cameras))
-        views.extend(np.asarray(render(*batch, cases[0].library.meshes, size=size, backend=backend)))
+        views.extend(
+            np.asarray(render(*batch, cases[0].library.meshes, size=size, backend=backend))
+        )
     return views[: len(cases)]
 
 
@@ -43,5 +45,7 @@ def _notice_boxes(names: list[str]) -> None:
         _noticed.update(new)
         more = f" and {len(new) - _NAMES_SHOWN} more" if len(new) > _NAMES_SHOWN else ""
         logging.getLogger(__name__).warning(
-            "No mesh for %s%s; each is drawn as a box of its size.", ", ".join(new[:_NAMES_SHOWN]), more
+            "No mesh for %s%s; each is drawn as a box of its size.",
+            ", ".join(new[:_NAMES_SHOWN]),
+            more,
         )

@@ -1,0 +1,3 @@
+"""One module a command. Each has `main(arguments)`, which returns the exit status."""
+
+__all__: list[str] = []

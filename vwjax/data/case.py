@@ -31,6 +31,7 @@ class Step:
     name: str
     instance_id: int | None = None
     vector: tuple[float, ...] = ()  # a place, an offset or the degrees to turn
+    manner: str | None = None  # which way and how far, in the request's words
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -109,7 +110,9 @@ class Case:
         return sorted(
             {
                 self.catalog.name(name)
-                for name, asset in zip(world.name[world.active], world.asset[world.active], strict=True)
+                for name, asset in zip(
+                    world.name[world.active], world.asset[world.active], strict=True
+                )
                 if not 0 <= asset < len(assets) or assets[asset].mesh is None
             }
         )
@@ -126,7 +129,9 @@ class Case:
         world: Any = self.drawn(self.world)
         shown = world.active & (world.scatter == 0)
         if not shown.any():
-            return np.where(np.isfinite(world.bounds) & [True, True, False], world.bounds, _EMPTY_FOCUS)
+            return np.where(
+                np.isfinite(world.bounds) & [True, True, False], world.bounds, _EMPTY_FOCUS
+            )
         position, size = world.position[shown], world.size[shown]
         radius = np.hypot(size[:, :1], size[:, 1:2]) / 2 * (1, 1, 0)
         return np.stack([(position - radius).min(0), (position + radius + size * (0, 0, 1)).max(0)])

@@ -55,7 +55,9 @@ def read_unrendered_case(folder: Path, library: Library, map_file: str = INIT_MA
         with located(folder / OPERATIONS):
             query["verification_criteria"] = _criteria_of_operations(operations)
     starts_empty = route_of(query) == "generate" and map_file == INIT_MAP
-    source = {} if starts_empty and not (folder / map_file).exists() else read_json(folder / map_file)
+    source = (
+        {} if starts_empty and not (folder / map_file).exists() else read_json(folder / map_file)
+    )
     components = read_json(folder / COMPONENTS) if (folder / COMPONENTS).is_file() else None
     places = (folder / QUERY, folder / map_file, folder / COMPONENTS)
     return build_case(folder.resolve().name, query, source, components, library, places)

@@ -143,7 +143,9 @@ def _delete(subject: Placed) -> _Perturbation:
 
 def _rotate(subject: Placed, draw: random.Random) -> _Perturbation:
     angle, turn = draw.choice(ANGLES), draw.choice(list(TURNS))
-    step = Step("rotate", subject.asset.name, subject.instance_id, (angle * TURNS[turn],))
+    step = Step(
+        "rotate", subject.asset.name, subject.instance_id, (angle * TURNS[turn],), f"{turn} {angle}"
+    )
     criterion = {
         "type": "rotation_z",
         "element_name": step.name,
@@ -162,7 +164,9 @@ def _translate(
     others = [each for each in taken if each is not subject]
     if not is_free(moved.asset, moved.x, moved.y, world.side, others):
         return None
-    step = Step("translate", subject.asset.name, subject.instance_id, (dx, dy))
+    step = Step(
+        "translate", subject.asset.name, subject.instance_id, (dx, dy), f"{direction} {distance}"
+    )
     criterion = {
         "type": "position_delta",
         "element_name": step.name,

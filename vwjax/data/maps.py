@@ -18,6 +18,7 @@ Element = dict[str, Any]
 MAP_INFO = "地图信息"
 MAX_ELEMENTS = 4096
 MAX_SCATTERED = 100_000  # instances in one map
+_TALL_SCATTER_ABOVE = 5
 _FIRST_SPELLING_BIT = Mark.SPELLING & -Mark.SPELLING
 
 
@@ -114,7 +115,14 @@ def _read_element(element: Element, catalog: Catalog, extend_scale: float) -> di
         numbers = [float(n) for point in (*(extend or []), *gaps) for n in point]
         rule = json.dumps([fields.get(element, "num", fields.count, 0), numbers])
         size = np.subtract(second, first)
-        return {**row, "position": first, "size": size, "scatter": 1 + catalog.number(rule), "marks": marks}
+        marks |= Mark.TALL_SCATTER if second[2] > _TALL_SCATTER_ABOVE else 0
+        return {
+            **row,
+            "position": first,
+            "size": size,
+            "scatter": 1 + catalog.number(rule),
+            "marks": marks,
+        }
 
     position = fields.get(element, "pos", lambda value: fields.point(unwrapped(value)))
     for axis, value in enumerate(position):

@@ -54,9 +54,8 @@ def _radius(asset: Asset) -> float:
 def is_free(asset: Asset, x: int, y: int, side: int, others: list[Placed]) -> bool:
     """Whether the asset stands on the map there, touching nothing however it is turned."""
     radius = _radius(asset)
-    return (
-        min(x, y, side - x, side - y) >= max(asset.size[:2]) / 2
-        and all(math.hypot(x - o.x, y - o.y) >= radius + _radius(o.asset) for o in others)
+    return min(x, y, side - x, side - y) >= max(asset.size[:2]) / 2 and all(
+        math.hypot(x - o.x, y - o.y) >= radius + _radius(o.asset) for o in others
     )
 
 

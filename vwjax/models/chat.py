@@ -36,7 +36,9 @@ class Chat:
         self._glue = []
         for part in rendered.split(_MARKER):
             ids = np.array(tokenizer.encode(part, add_special_tokens=False), np.int32)
-            self._glue.append(np.repeat(ids, np.where(ids == self.image_token, tokens_per_image, 1)))
+            self._glue.append(
+                np.repeat(ids, np.where(ids == self.image_token, tokens_per_image, 1))
+            )
 
     def opening(self, system_prompt: str, observation: str) -> np.ndarray:
         start, after_system, after_user = self._glue[:3]

@@ -42,4 +42,4 @@ class Qwen3VLConfig:
     text: TextConfig
     vision: VisionConfig
     image_token_id: int
-    tie_word_embeddings: bool = True
+    tie_word_embeddings: bool = False

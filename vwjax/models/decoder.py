@@ -13,14 +13,19 @@ from vwjax.models.config import TextConfig
 
 KeysValues = tuple[jax.Array, jax.Array]  # [B, key heads, S, head size] each
 
+# Large embeddings and small residual branches keep a token's identity clear through the layers
+# of an untrained model, which then learns to copy several times sooner.
+_RESIDUAL_GAIN = 0.1
+
 
 class Cache(struct.PyTreeNode):
     layers: tuple[KeysValues, ...]
     cursor: jax.Array  # [] where the next tokens are written, in every row
 
 
-def _linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, use_bias=False, rngs=rngs)
+def _linear(inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0) -> nnx.Linear:
+    initial = nnx.initializers.normal(gain * inputs**-0.5)
+    return nnx.Linear(inputs, outputs, use_bias=False, kernel_init=initial, rngs=rngs)
 
 
 def _norm(width: int, config: TextConfig, rngs: nnx.Rngs) -> nnx.RMSNorm:
@@ -38,7 +43,9 @@ class _Attention(nnx.Module):
         self.q_proj = _linear(width, config.num_attention_heads * config.head_dim, rngs)
         self.k_proj = _linear(width, config.num_key_value_heads * config.head_dim, rngs)
         self.v_proj = _linear(width, config.num_key_value_heads * config.head_dim, rngs)
-        self.o_proj = _linear(config.num_attention_heads * config.head_dim, width, rngs)
+        self.o_proj = _linear(
+            config.num_attention_heads * config.head_dim, width, rngs, _RESIDUAL_GAIN
+        )
         self.q_norm = _norm(config.head_dim, config, rngs)
         self.k_norm = _norm(config.head_dim, config, rngs)
 
@@ -46,7 +53,9 @@ class _Attention(nnx.Module):
         key = rotate(self.k_norm(self._heads(self.k_proj(x))), rotation)
         return key.swapaxes(1, 2), self._heads(self.v_proj(x)).swapaxes(1, 2)
 
-    def __call__(self, x: jax.Array, rotation: Rotation, seen: KeysValues, mask: jax.Array) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, rotation: Rotation, seen: KeysValues, mask: jax.Array
+    ) -> jax.Array:
         query = rotate(self.q_norm(self._heads(self.q_proj(x))), rotation)
         return self.o_proj(attend(query, *seen, mask))
 
@@ -58,7 +67,7 @@ class _Mlp(nnx.Module):
     def __init__(self, config: TextConfig, rngs: nnx.Rngs) -> None:
         self.gate_proj = _linear(config.hidden_size, config.intermediate_size, rngs)
         self.up_proj = _linear(config.hidden_size, config.intermediate_size, rngs)
-        self.down_proj = _linear(config.intermediate_size, config.hidden_size, rngs)
+        self.down_proj = _linear(config.intermediate_size, config.hidden_size, rngs, _RESIDUAL_GAIN)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.down_proj(jax.nn.silu(self.gate_proj(x)) * self.up_proj(x))
@@ -75,7 +84,12 @@ class _Layer(nnx.Module):
 class Decoder(nnx.Module):
     def __init__(self, config: TextConfig, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.embed_tokens = nnx.Embed(config.vocab_size, config.hidden_size, rngs=rngs)
+        self.embed_tokens = nnx.Embed(
+            config.vocab_size,
+            config.hidden_size,
+            embedding_init=nnx.initializers.normal(1.0),
+            rngs=rngs,
+        )
         self.layers = nnx.List([_Layer(config, rngs) for _ in range(config.num_hidden_layers)])
         self.norm = _norm(config.hidden_size, config, rngs)
 

@@ -12,7 +12,8 @@ _KERNEL_AXES = {2: (1, 0), 5: (2, 3, 4, 1, 0)}  # PyTorch puts outputs first, th
 
 
 def load_hf_weights(model: Qwen3VL, weights: Mapping[str, np.ndarray]) -> None:
-    for (*path, leaf), parameter in nnx.to_flat_state(nnx.state(model, nnx.Param)):
+    parameters = [(p, node) for p, node in nnx.iter_graph(model) if isinstance(node, nnx.Param)]
+    for (*path, leaf), parameter in parameters:
         prefix = [] if path[0] == "lm_head" else ["model"]
         name = ".".join([*prefix, *map(str, path), "bias" if leaf == "bias" else "weight"])
         array = weights[name]
@@ -20,4 +21,4 @@ def load_hf_weights(model: Qwen3VL, weights: Mapping[str, np.ndarray]) -> None:
             array = array.transpose(_KERNEL_AXES[array.ndim])
         if array.shape != parameter.shape:
             raise ValueError(f"{name} has shape {array.shape}, not {parameter.shape}")
-        parameter[...] = jnp.asarray(array, parameter.dtype)
+        parameter.set_value(jnp.asarray(array, parameter.dtype))

@@ -3,13 +3,12 @@
 A word of the samples is one token, and anything else is spelt in bytes, so all text round-trips.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
 
-# A JSON key with its punctuation, a quoted word, a number, a word, a list marker, or the rest.
-_WORD = r'(?:,? ?\{|, )"[a-z]+":| "[a-z_]+"| ?-?\d+| ?\p{L}+|\n-|\}\}|[\s\S]'
 _CONTROL_TOKENS = [
     *("<|endoftext|>", "<|im_start|>", "<|im_end|>"),
     *("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"),
@@ -26,17 +25,26 @@ _CHAT_TEMPLATE = (
 )
 
 
-def small_tokenizer(samples: Iterable[str], phrases: Iterable[str]) -> Any:
-    """Each of `phrases`, such as a line of the system prompt, becomes a single token."""
+def _word_pattern(names: Iterable[str]) -> str:
+    # What precedes a name takes the space or quote, so the name is the same token wherever it
+    # stands, and writing it into a call is plain copying.
+    name = rf"(?:{'|'.join(map(re.escape, names))})\b"
+    lead_in = rf'(?: "?(?={name}))?'
+    json_key = r'(?:"?, \{?|\{| \{)"[a-z]+":'
+    return rf'{name}|(?:{json_key}| ?\p{{L}}+|\n-){lead_in}| "[a-z_]+"| ?\d+| -|\}}\}}|[\s\S]'
+
+
+def small_tokenizer(samples: Iterable[str], names: Sequence[str], phrases: Iterable[str]) -> Any:
+    """`names` are those of assets. Each of `phrases`, such as a prompt, becomes a single token."""
     from transformers import PreTrainedTokenizerFast  # slow to import
 
     splitter = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(Regex(_WORD), "isolated"),
+            pre_tokenizers.Split(Regex(_word_pattern(names)), "isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
-    text = "\n".join(["system\nuser\ntool\nassistant", *samples])
+    text = "\n".join(["system\nuser\ntool\nassistant", *names, *samples])
     for tag in _TAGS:
         text = text.replace(tag, "\n")
     words = {word for word, _ in splitter.pre_tokenize_str(text) if len(word) > 1}

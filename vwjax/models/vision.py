@@ -23,7 +23,9 @@ class _Attention(nnx.Module):
         self.proj = nnx.Linear(config.hidden_size, config.hidden_size, rngs=rngs)
 
     def __call__(self, x: jax.Array, rotation: Rotation) -> jax.Array:
-        query, key, value = jnp.unstack(self.qkv(x).reshape(*x.shape[:2], 3, self.heads, -1), axis=2)
+        query, key, value = jnp.unstack(
+            self.qkv(x).reshape(*x.shape[:2], 3, self.heads, -1), axis=2
+        )
         key = rotate(key, rotation).swapaxes(1, 2)
         return self.proj(attend(rotate(query, rotation), key, value.swapaxes(1, 2), None))
 
@@ -69,7 +71,9 @@ class _PatchProjection(nnx.Module):
 
     def __init__(self, config: VisionConfig, rngs: nnx.Rngs) -> None:
         shape = (config.temporal_patch_size, config.patch_size, config.patch_size, 3)
-        self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (*shape, config.hidden_size)))
+        self.kernel = nnx.Param(
+            nnx.initializers.lecun_normal()(rngs.params(), (*shape, config.hidden_size))
+        )
         self.bias = nnx.Param(jnp.zeros(config.hidden_size))
 
     def __call__(self, patches: jax.Array) -> jax.Array:
@@ -98,18 +102,27 @@ class VisionTower(nnx.Module):
         patch, merge = config.patch_size, config.spatial_merge_size
         rows, columns = height // patch, width // patch
         # The patches of one token are consecutive.
-        patches = images.reshape(count, rows // merge, merge, patch, columns // merge, merge, patch * 3)
+        patches = images.reshape(
+            count, rows // merge, merge, patch, columns // merge, merge, patch * 3
+        )
         patches = patches.transpose(0, 1, 4, 2, 5, 3, 6).reshape(count, rows * columns, -1)
-        places = np.indices((rows, columns)).reshape(2, rows // merge, merge, columns // merge, merge)
+        places = np.indices((rows, columns)).reshape(
+            2, rows // merge, merge, columns // merge, merge
+        )
         row, column = places.swapaxes(2, 3).reshape(2, -1)
 
-        x = self.patch_embed["proj"](patches / 127.5 - 1) + self._positions(rows, columns)[row, column]
+        x = (
+            self.patch_embed["proj"](patches / 127.5 - 1)
+            + self._positions(rows, columns)[row, column]
+        )
         quarter = config.hidden_size // config.num_heads // 4
         frequencies = config.rope_theta ** -(np.arange(quarter) / quarter)
         angles = np.concatenate([row[:, None] * frequencies, column[:, None] * frequencies], -1)
         rotation = rotation_of(jnp.asarray(angles, jnp.float32))
 
-        mergers = dict(zip(config.deepstack_visual_indexes, self.deepstack_merger_list, strict=True))
+        mergers = dict(
+            zip(config.deepstack_visual_indexes, self.deepstack_merger_list, strict=True)
+        )
         levels = []
         for depth, block in enumerate(self.blocks):
             x = block(x, rotation)

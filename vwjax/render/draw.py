@@ -37,6 +37,12 @@ def resolve_backend(backend: str) -> str:
     return "xla"
 
 
+def check_size(size: tuple[int, int]) -> tuple[int, int]:
+    if not all(0 < side <= MAX_SIDE for side in size):
+        raise InputError(f"image size {size[0]}x{size[1]}: each side must be from 1 to {MAX_SIDE}")
+    return size
+
+
 def render(
     worlds: World,
     cameras: Cameras,
@@ -50,9 +56,7 @@ def render(
     `size` is (width, height), and `meshes` is `Library.meshes`. A scatter rule is not drawn;
     `Case.drawn` adds its instances.
     """
-    width, height = size
-    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
-        raise InputError(f"image size {width}x{height}: each side must be from 1 to {MAX_SIDE}")
+    width, height = check_size(size)
     chosen = resolve_backend(backend)
     inputs = (worlds, cameras, meshes)
     if chosen == "native" and jax.default_backend() != "cpu":

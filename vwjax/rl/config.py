@@ -46,27 +46,34 @@ class StageSettings(Settings):
         return self.learning_rate * min(1, (step + 1) / self.ramp_steps) * decay
 
 
-class WarmupSettings(StageSettings):
+class ImitationSettings(StageSettings):
+    batch: int = Field(ge=1)
+    stop_at_accuracy: float = Field(gt=0)
+    """Ends the stage early, once this share of the last ten steps' fresh sequences was
+    predicted exactly. Above 1, it never does."""
+
+
+class WarmupSettings(ImitationSettings):
     """Copying repeated runs of tokens, which stands in for pretraining."""
 
-    steps: int = Field(default=600, ge=0)
-    learning_rate: float = Field(default=3e-3, gt=0)
+    steps: int = Field(default=1200, ge=0)
+    learning_rate: float = Field(default=6e-3, gt=0)
     batch: int = Field(default=32, ge=1)
+    stop_at_accuracy: float = Field(default=0.8, gt=0)
 
 
-class SftSettings(StageSettings):
+class SftSettings(ImitationSettings):
     """The cold start, on the oracle's trajectories."""
 
     steps: int = Field(default=600, ge=0)
-    learning_rate: float = Field(default=2e-3, gt=0)
+    learning_rate: float = Field(default=3e-3, gt=0)
     batch: int = Field(default=16, ge=1)
-    stop_at_accuracy: float = Field(default=0.45, gt=0)
-    """Ends the stage once this share of recent, fresh episodes is predicted exactly. Above 1, never."""
+    stop_at_accuracy: float = Field(default=0.38, gt=0)
 
 
 class GrpoSettings(StageSettings):
-    steps: int = Field(default=150, ge=0)
-    learning_rate: float = Field(default=4e-4, gt=0)
+    steps: int = Field(default=260, ge=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
     final_rate_share: float = Field(default=0.2, ge=0, le=1)
     prompts: int = Field(default=16, ge=1)
     """Queries a step."""
@@ -93,13 +100,15 @@ class TrainConfig(Settings):
     """Of this format."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     max_reply_tokens: int = Field(default=24, ge=1)
-    micro_batch: int = Field(default=16, ge=1)
-    """Distinct sequences that the model reads at once."""
+    micro_batch: int = Field(default=4, ge=1)
+    """Distinct episodes that the learner reads at once. On a CPU, few are fastest."""
+    sampler_batch: int = Field(default=16, ge=1)
+    """Distinct prompts that the sampler reads at once."""
     checkpoint_every: int = Field(default=50, ge=1)
     """Steps. The end of a stage is saved too."""
     data: DataSettings = DataSettings()
     episode: EpisodeSettings = EpisodeSettings(
-        max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y", "yaw")
+        max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y")
     )
     model: ModelSettings = ModelSettings()
     warmup: WarmupSettings = WarmupSettings()
@@ -115,7 +124,8 @@ class TrainConfig(Settings):
             ),
             "model.heads must be a multiple of model.key_value_heads": self.model.heads
             % self.model.key_value_heads,
-            "grpo.prompts must be a multiple of grpo.updates": self.grpo.prompts % self.grpo.updates,
+            "grpo.prompts must be a multiple of grpo.updates": self.grpo.prompts
+            % self.grpo.updates,
             "data.edits must not exceed data.objects, episode.max_calls or episode.room": (
                 self.data.edits > min(self.data.objects, self.episode.max_calls, self.episode.room)
             ),

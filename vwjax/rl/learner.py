@@ -36,7 +36,11 @@ def begin_stage(weights: Weights) -> LearnerState:
 
 
 def update(
-    network: Network, objective: Objective, state: LearnerState, batches: Iterable[Batch], rate: float
+    network: Network,
+    objective: Objective,
+    state: LearnerState,
+    batches: Iterable[Batch],
+    rate: float,
 ) -> tuple[LearnerState, dict[str, float]]:
     total = None
     for batch in batches:
@@ -47,7 +51,9 @@ def update(
     state, norm = _apply(state, gradients, rate)
     measured = {key: float(value) for key, value in {**metrics, "gradient_norm": norm}.items()}
     if not math.isfinite(measured["loss"] + measured["gradient_norm"]):
-        raise FloatingPointError("the loss or its gradient is not finite; try a lower learning rate")
+        raise FloatingPointError(
+            "the loss or its gradient is not finite; try a lower learning rate"
+        )
     return state, measured
 
 

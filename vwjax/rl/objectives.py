@@ -21,7 +21,9 @@ def group_advantages(rewards: np.ndarray) -> np.ndarray:
     group with nothing to choose between, whatever rounding does to its mean.
     """
     known = np.ma.masked_invalid(np.asarray(rewards, np.float64))
-    advantages = (known - known.mean(-1, keepdims=True)) / (known.std(-1, ddof=1, keepdims=True) + 1e-6)
+    advantages = (known - known.mean(-1, keepdims=True)) / (
+        known.std(-1, ddof=1, keepdims=True) + 1e-6
+    )
     return np.where(known.ptp(-1, keepdims=True).filled(0) > 0, advantages.filled(0), 0)
 
 

@@ -55,5 +55,7 @@ def latest_prompt(episode: Episode, chat: Chat) -> Prompt:
     return prompt
 
 
-def round_up(length: int, multiple: int) -> int:
-    return -(-length // multiple) * multiple
+def length_bucket(length: int) -> int:
+    """Rounds up to 32, 48, 64, 96, 128, 192, ..., since each length is compiled once."""
+    granule = 1 << max(length.bit_length() - 2, 0)
+    return max(32, -(-length // granule) * granule)

@@ -10,10 +10,8 @@ from flax import struct
 
 from vwjax.agent.episode import Episode
 from vwjax.models.chat import Chat
-from vwjax.rl.prompts import latest_prompt, reply_tokens, round_up
+from vwjax.rl.prompts import latest_prompt, length_bucket, reply_tokens
 from vwjax.sim.world import stack_padded
-
-_LENGTH_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,13 @@ def episode_rows(
         ]
         rows[key] = Row(
             tokens=np.concatenate([*(turn.tokens for turn in turns), replies[-1]]),
-            positions=np.concatenate([*(t.positions[0] for t in turns), last_positions.reshape(-1, 3)]),
+            positions=np.concatenate(
+                [*(t.positions[0] for t in turns), last_positions.reshape(-1, 3)]
+            ),
             images=np.concatenate([turn.images for turn in turns]),
-            actions=np.concatenate([s + np.arange(len(r)) for s, r in zip(starts, replies, strict=True)]),
+            actions=np.concatenate(
+                [s + np.arange(len(r)) for s, r in zip(starts, replies, strict=True)]
+            ),
             sampled_logprobs=np.concatenate(logprobs),
             advantage=advantage,
         )
@@ -75,8 +77,9 @@ def batches(rows: Sequence[Row], size: int) -> Iterator[Batch]:
     for start in range(0, len(rows), size):
         chunk = list(rows[start : start + size])
         chunk += [replace(chunk[0], copies=0)] * (size - len(chunk))
-        length = round_up(max(len(row.tokens) for row in chunk), _LENGTH_STEP)
-        actions = round_up(max(len(row.actions) for row in chunk), _LENGTH_STEP)
+        length = length_bucket(max(len(row.tokens) for row in chunk))
+        # The floor ties the second size to the first, so that few pairs of them are compiled.
+        actions = length_bucket(max(length // 4, *(len(row.actions) for row in chunk)))
         weights = [np.full(len(row.actions), row.copies / total, np.float32) for row in chunk]
         arrays: list[Any] = [
             stack_padded([row.tokens for row in chunk], length),

@@ -18,10 +18,8 @@ from flax import struct
 
 from vwjax.models.decoder import Cache, KeysValues
 from vwjax.rl.network import Network, Weights
-from vwjax.rl.prompts import Prompt, round_up
+from vwjax.rl.prompts import Prompt, length_bucket
 from vwjax.sim.world import stack_padded, take
-
-_LENGTH_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class JaxSampler:
             askers.setdefault(prompt.key, []).append(index)
         size = self.group_size
         groups = [each[i : i + size] for each in askers.values() for i in range(0, len(each), size)]
-        length = round_up(max(len(prompt.tokens) for prompt in prompts), _LENGTH_STEP)
+        length = length_bucket(max(len(prompt.tokens) for prompt in prompts))
 
         completions: dict[int, Completion] = {}
         pasts = []
@@ -160,8 +158,12 @@ def _generate(
         drawn = _draw(jax.random.fold_in(key, step), logprobs)
         token = jnp.where(greedy, logprobs.argmax(-1), drawn)
         own = (slot_sample == jnp.arange(samples)[:, None]) & (slot_step <= step)
-        position = jnp.broadcast_to((chunk.reply_position + step)[:, None, None], (rows, samples, 3))
-        logits, cache = model(token, position, mask=mask_after(past.valid, own), cache=state["cache"])
+        position = jnp.broadcast_to(
+            (chunk.reply_position + step)[:, None, None], (rows, samples, 3)
+        )
+        logits, cache = model(
+            token, position, mask=mask_after(past.valid, own), cache=state["cache"]
+        )
         logprob = jnp.take_along_axis(logprobs, token[..., None], -1)[..., 0]
         return {
             "step": step + 1,

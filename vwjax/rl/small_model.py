@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from vwjax.agent.calls import CLOSE, OPEN, format_call, parse_calls
 from vwjax.agent.observations import map_text, system_prompt
 from vwjax.agent.oracle import solution_text
+from vwjax.agent.tools import TOOLS, Add
 from vwjax.data.edit_queries import ANGLES, generate_case
 from vwjax.data.library import builtin_library
 from vwjax.models.config import Qwen3VLConfig, TextConfig, VisionConfig
 from vwjax.models.small_tokenizer import small_tokenizer
 from vwjax.rl.config import ModelSettings, TrainConfig
+from vwjax.sim.edits import Status
 
 _SAMPLE_CASES = 128
 _HEAD_SIZE = 32  # the least that vLLM serves
@@ -16,15 +19,25 @@ _HEAD_SIZE = 32  # the least that vLLM serves
 
 def task_tokenizer(config: TrainConfig) -> Any:
     """One token for each word and whole number of the generated task."""
-    samples = ["Done.\ndone\nadded\nerror: no object has that id"]
+    samples = ["Done.", "done", "added", *_common_errors()]
     for index in range(_SAMPLE_CASES):
         case = generate_case(index, split="sft")
         samples += [case.request, map_text(case, case.world, ()), solution_text(case)]
-    samples += [f' {asset.name} "{asset.name}"' for asset in builtin_library().assets]
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    return small_tokenizer(samples, [system_prompt(config.episode.map_columns)])
+    names = list(builtin_library().index_of_name)
+    return small_tokenizer(samples, names, [system_prompt(config.episode.map_columns)])
+
+
+def _common_errors() -> list[str]:
+    """Spelt in bytes, one error would be longer than the map."""
+    wrong = [{}, {"id": "x"}, {"id": -1}, {"id": 1, "dx": "x"}, {"id": 1, "asset": 1}]
+    calls = [OPEN, OPEN + CLOSE, OPEN + "{}" + CLOSE, format_call("", {})]
+    calls += [format_call(tool, arguments) for tool in TOOLS for arguments in wrong]
+    parsed = parse_calls("".join(calls), len(calls))
+    failures = [Add(asset="", x=0, y=0).result(status, 0) for status in Status]
+    return [call for call in parsed if isinstance(call, str)] + failures
 
 
 def model_config(settings: ModelSettings, tokenizer: Any) -> Qwen3VLConfig:

@@ -56,7 +56,9 @@ class Stages:
         settings = self.config.grpo
         cases = self.cases("rl", step * settings.prompts, settings.prompts)
         random = self._random(_ROLLOUT_STREAM, step)
-        episodes = self.play(state.weights, cases, settings.temperature, random, settings.group_size)
+        episodes = self.play(
+            state.weights, cases, settings.temperature, random, settings.group_size
+        )
         rewards = np.array([each.reward for each in episodes]).reshape(-1, settings.group_size)
         if settings.shuffle_rewards:
             rewards = self._random(_SHUFFLE_STREAM, step).permuted(rewards, axis=1)
@@ -68,7 +70,9 @@ class Stages:
             part = np.s_[start : start + share]
             rows = episode_rows(episodes[part], self.chat, advantages[part])
             micro_batches = batches(rows, self.config.micro_batch)
-            state, metrics = update(self.network, objective, state, micro_batches, settings.rate_at(step))
+            state, metrics = update(
+                self.network, objective, state, micro_batches, settings.rate_at(step)
+            )
             updates.append(metrics)
         return state, {
             "reward": float(rewards.mean()),
@@ -78,7 +82,7 @@ class Stages:
 
     def evaluate(self, weights: Weights) -> dict[str, Any]:
         """Pass@1 on the test split, one rollout a query, in all and by the first edit's kind."""
-        total, size = self.config.eval.cases, self.config.micro_batch
+        total, size = self.config.eval.cases, self.config.sampler_batch
         rewards, kinds = [], []
         for start in range(0, total, size):
             for episode in self.play_test(weights, start, min(size, total - start)):
@@ -93,7 +97,9 @@ class Stages:
 
     def play_test(self, weights: Weights, start: int, count: int) -> list[Episode]:
         random = self._random(_EVAL_STREAM, start)
-        return self.play(weights, self.cases("test", start, count), self.config.eval.temperature, random)
+        return self.play(
+            weights, self.cases("test", start, count), self.config.eval.temperature, random
+        )
 
     def play(
         self,
@@ -110,7 +116,7 @@ class Stages:
             temperature=temperature,
             end_token=self.chat.end_token,
             max_tokens=self.config.max_reply_tokens,
-            rows=self.config.micro_batch,
+            rows=self.config.sampler_batch,
             group_size=group_size,
         )
         groups = [case for case in cases for _ in range(group_size)]

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 
 def distance(a: jax.Array, b: jax.Array) -> jax.Array:
     """[..., 3] and [..., 3] to [...]."""
-    x, y, z = (a[..., axis] - b[..., axis] for axis in range(3))
-    return jnp.sqrt(x * x + y * y + z * z)
+    # The maximum stops the compiler from fusing a square into the sum. Fused, it rounds
+    # otherwise than Python does, and a distance that equals its tolerance gets another verdict.
+    x, y, z = (jnp.maximum(jnp.square(a[..., axis] - b[..., axis]), 0) for axis in range(3))
+    return jnp.sqrt(x + y + z)
 
 
 def angle_between(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -38,7 +38,8 @@ class Mark(enum.IntEnum):
     HANGING = 1 << 5
     HAS_ROTATE = 1 << 6
     NESTED_POS = 1 << 7  # `pos` is a list of lists, which those rules take for a scatter
-    SPELLING = 0b111111 << 8  # for each coordinate: written as an integer; written as -0.0
+    TALL_SCATTER = 1 << 8  # the second corner is above 5 m
+    SPELLING = 0b111111 << 9  # for each coordinate: written as an integer; written as -0.0
 
 
 class World(struct.PyTreeNode, kw_only=True):

@@ -56,7 +56,7 @@ def criteria_from_rows(rows: Sequence[dict[str, Any]]) -> Criteria:
     return Criteria(**fields)
 
 
-def stack_criteria(criteria: Sequence[Criteria]) -> Criteria:
+def stack_criteria(criteria: Sequence[Criteria], *, at_least: int = 1) -> Criteria:
     """Batches queries' criteria on the host, padded to a power of two."""
-    length = 1 << (max(1, *(len(each.kind) for each in criteria)) - 1).bit_length()
+    length = 1 << (max(at_least, *(len(each.kind) for each in criteria)) - 1).bit_length()
     return jax.tree.map(lambda *arrays: stack_padded(arrays, length), *criteria)

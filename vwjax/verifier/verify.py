@@ -10,7 +10,7 @@ from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
 from vwjax.verifier.strict import intent as strict_intent
 from vwjax.verifier.strict import physics as strict_physics
-from vwjax.verifier.strict.pairing import pair_untouched
+from vwjax.verifier.strict.pairing import pair
 from vwjax.verifier.verdict import Verdict
 from vwjax.verifier.vwe import intent as vwe_intent
 from vwjax.verifier.vwe import physics as vwe_physics
@@ -36,10 +36,14 @@ def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STR
         height = vwe_physics.classify_heights(initial, final)
         out_of_bounds = jnp.zeros_like(colliding)
     else:
-        source = pair_untouched(initial, final, rules)
-        passed, removed, added = strict_intent.check_intent(initial, final, source, criteria, rules)
-        colliding = strict_physics.find_collisions(final, source, rules)
-        height, out_of_bounds = strict_physics.classify_heights(initial, final, source, rules)
+        pairing = pair(initial, final, rules)
+        passed, removed, added = strict_intent.check_intent(
+            initial, final, pairing.untouched, criteria, rules
+        )
+        colliding = strict_physics.find_collisions(initial, final, pairing, rules)
+        height, out_of_bounds = strict_physics.classify_heights(
+            initial, final, pairing.standing, rules
+        )
 
     total = (criteria.kind != Kind.PADDING).sum()
     scoped = (total > 0) & rules.check_scope
@@ -88,8 +92,8 @@ def count_collisions(initial: World, final: World, rules: Rules) -> tuple[jax.Ar
         volumes = vwe_physics.overlap_volumes(final, rules)
         collides, overlaps = volumes >= rules.collision_volume, volumes >= REPORTED_VOLUME
     else:
-        source = pair_untouched(initial, final, rules)
-        collides = overlaps = strict_physics.colliding_pairs(final, source, rules)
+        pairing = pair(initial, final, rules)
+        collides = overlaps = strict_physics.colliding_pairs(initial, final, pairing, rules)
     group = jnp.argmax(final.name[:, None] == final.name, axis=-1)  # a name's first slot
     issues = jnp.zeros_like(collides).at[group[:, None], group].max(collides)
     return jnp.triu(issues).sum(), jnp.triu(overlaps & issues[group[:, None], group]).sum()

@@ -82,7 +82,10 @@ def shared_volume(a: Box, b: Box) -> jax.Array:
     clamped to a. That is continuous in its inputs, so coincident edges need no special case."""
     b = _seen_from(a, b)
     corners = [
-        (b.x + u * b.half_x * b.cos - v * b.half_y * b.sin, b.y + u * b.half_x * b.sin + v * b.half_y * b.cos)
+        (
+            b.x + u * b.half_x * b.cos - v * b.half_y * b.sin,
+            b.y + u * b.half_x * b.sin + v * b.half_y * b.cos,
+        )
         for u, v in ((1, 1), (-1, 1), (-1, -1), (1, -1))
     ]
     area = jnp.zeros_like(b.x)

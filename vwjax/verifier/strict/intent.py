@@ -22,7 +22,8 @@ def check_intent(
     adds, deletes = criteria.kind == Kind.ADD, criteria.kind == Kind.DELETE
     moves, rotates = criteria.kind == Kind.MOVE, criteria.kind == Kind.ROTATE
     at_origin = _namesakes(initial, criteria) & (
-        distance(initial.position, criteria.origin[:, None]) <= rules.subject_radius + rules.allowance
+        distance(initial.position, criteria.origin[:, None])
+        <= rules.subject_radius + rules.allowance
     )
     rides = _riders(criteria, at_origin.any(-1), rules)  # [C, C]
     riding = rides.any(-1)
@@ -121,7 +122,9 @@ def _addable(initial: World, final: World, criteria: Criteria) -> jax.Array:
 
     def fits(known: jax.Array, stated: jax.Array) -> jax.Array:
         start = jnp.where(stated == NO_ASSET, ~known.any(), same_asset(final.asset, stated))
-        return for_each(known, lambda slot, ok: ok | same_asset(final.asset, initial.asset[slot]), start)
+        return for_each(
+            known, lambda slot, ok: ok | same_asset(final.asset, initial.asset[slot]), start
+        )
 
     wanted = known & (criteria.kind == Kind.ADD)[:, None]
     return _namesakes(final, criteria) & jax.vmap(fits)(wanted, criteria.asset)
@@ -146,7 +149,9 @@ def _unpair_successors(
         under_way = moves & (subjects & gone(initial, source)).any(-1)
         wanted = right & ~served[:, None] & (source >= 0)
         by_move = (wanted & under_way[:, None]).any(0) & subjects.any(0)[source]
-        by_add = (wanted & adds[:, None]).any(0) & (subjects & (moves & served)[:, None]).any(0)[source]
+        by_add = (wanted & adds[:, None]).any(0) & (subjects & (moves & served)[:, None]).any(0)[
+            source
+        ]
         return jnp.where(by_move | by_add, -1, source), (by_move | by_add).any()
 
     return jax.lax.while_loop(lambda state: state[1], unpair, (source, jnp.bool_(True)))[0]

@@ -6,7 +6,7 @@ from flax import struct
 
 from vwjax.sim.geometry import angle_between, distance
 from vwjax.sim.world import NO_ASSET, World
-from vwjax.verifier.loops import for_each
+from vwjax.verifier.loops import for_each, pick
 from vwjax.verifier.rules import StrictRules
 
 
@@ -16,10 +16,6 @@ class Likeness(struct.PyTreeNode):
     body: jax.Array  # active, with the same name, asset, size and tilt
     place: jax.Array
     yaw: jax.Array
-
-    @property
-    def identical(self) -> jax.Array:
-        return self.body & self.place & self.yaw
 
 
 def same_asset(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -44,18 +40,27 @@ def compare(initial: World, slot: jax.Array | slice, final: World, rules: Strict
     )
 
 
-def pair_untouched(initial: World, final: World, rules: StrictRules) -> jax.Array:
-    """For each final slot, the initial slot that it is unchanged from, or -1. [N]"""
+class Pairing(struct.PyTreeNode):
+    """For each final slot, the initial slot that it came from, or -1. [N] each."""
+
+    untouched: jax.Array
+    standing: jax.Array  # untouched, or only turned where it stands
+
+
+def pair(initial: World, final: World, rules: StrictRules) -> Pairing:
+    def search(source: jax.Array, turned: bool) -> jax.Array:
+        def find_twin(slot: jax.Array, source: jax.Array) -> jax.Array:
+            like = compare(initial, slot, final, rules)
+            twins = like.body & like.place & (like.yaw | turned) & (source < 0)
+            return jnp.where(pick(twins), slot.astype(jnp.int32), source)
+
+        return for_each(gone(initial, source), find_twin, source)
+
     # In a live world nearly everything keeps its slot, so only the rest needs a search.
-    kept = compare(initial, slice(None), final, rules).identical
-
-    def search(slot: jax.Array, source: jax.Array) -> jax.Array:
-        twins = compare(initial, slot, final, rules).identical & (source < 0)
-        twin = jnp.argmax(twins)
-        return source.at[twin].set(jnp.where(twins.any(), slot, source[twin]).astype(jnp.int32))
-
-    source = jnp.where(kept, jnp.arange(final.capacity, dtype=jnp.int32), -1)
-    return for_each(initial.active & ~kept, search, source)
+    like = compare(initial, slice(None), final, rules)
+    kept = like.body & like.place & like.yaw
+    untouched = search(jnp.where(kept, jnp.arange(final.capacity, dtype=jnp.int32), -1), False)
+    return Pairing(untouched, search(untouched, True))
 
 
 def gone(initial: World, source: jax.Array) -> jax.Array:

@@ -1,5 +1,7 @@
 """Collision, support and bounds. Loops visit only the changed and the airborne objects."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -7,6 +9,7 @@ from vwjax.sim.world import Exempt, World, take
 from vwjax.verifier.loops import first_that_applies, for_each
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.boxes import Box, aabbs_meet, boxes_of, footprints_meet, shared_volume
+from vwjax.verifier.strict.pairing import Pairing
 from vwjax.verifier.verdict import Height
 
 
@@ -14,38 +17,52 @@ def _solid(world: World) -> jax.Array:
     return world.active & (world.scatter == 0) & ((world.exempt & Exempt.COLLISION) == 0)
 
 
-def _collides_with(slot: jax.Array, boxes: Box, solid: jax.Array, rules: StrictRules) -> jax.Array:
-    """The objects that the one in `slot` collides with, [N]."""
+def _collides_with(slot: jax.Array, boxes: Box, rules: StrictRules) -> jax.Array:
+    """The boxes that the one in `slot` collides with, [N]."""
     box, margin = take(boxes, slot), rules.collision_slack / 2
     deep = shared_volume(box.shrunk(margin), boxes.shrunk(margin))
     larger = jnp.maximum(box.volume, boxes.volume)
-    return (
-        solid
-        & (jnp.arange(len(solid)) != slot)
-        & aabbs_meet(box, boxes)
-        & (
-            (deep >= rules.collision_volume * (1 - rules.allowance))
-            | (shared_volume(box, boxes) > (rules.collision_share + rules.allowance) * larger)
-        )
+    return aabbs_meet(box, boxes) & (
+        (deep >= rules.collision_volume * (1 - rules.allowance))
+        | (shared_volume(box, boxes) > (rules.collision_share + rules.allowance) * larger)
     )
 
 
-def find_collisions(final: World, source: jax.Array, rules: StrictRules) -> jax.Array:
-    """Both objects of each colliding pair in which the agent changed at least one, [N]."""
-    boxes, solid = boxes_of(final), _solid(final)
+def _new_collisions(
+    initial: World, final: World, pairing: Pairing, rules: StrictRules
+) -> tuple[jax.Array, Callable[[jax.Array], jax.Array]]:
+    """The changed objects [N], and a function from one of them to its new collisions [N]."""
+    solid, standing = _solid(final), pairing.standing >= 0
+    boxes, earlier = boxes_of(final), take(boxes_of(initial), pairing.standing)
+
+    def hits(slot: jax.Array) -> jax.Array:
+        inherited = standing[slot] & standing & _collides_with(slot, earlier, rules)
+        others = solid & (jnp.arange(len(solid)) != slot)
+        return others & _collides_with(slot, boxes, rules) & ~inherited
+
+    return solid & (pairing.untouched < 0), hits
+
+
+def find_collisions(
+    initial: World, final: World, pairing: Pairing, rules: StrictRules
+) -> jax.Array:
+    """Both objects of each collision that the agent introduced, [N]."""
+    changed, hits_of = _new_collisions(initial, final, pairing, rules)
 
     def check(slot: jax.Array, colliding: jax.Array) -> jax.Array:
-        hits = _collides_with(slot, boxes, solid, rules)
+        hits = hits_of(slot)
         return (colliding | hits).at[slot].max(hits.any())
 
-    return for_each(solid & (source < 0), check, jnp.zeros_like(solid))
+    return for_each(changed, check, jnp.zeros_like(changed))
 
 
-def colliding_pairs(final: World, source: jax.Array, rules: StrictRules) -> jax.Array:
-    """The same pairs in full, [N, N], for reports."""
-    boxes, solid = boxes_of(final), _solid(final)
-    hits = jax.lax.map(lambda s: _collides_with(s, boxes, solid, rules), jnp.arange(len(solid)))
-    hits &= (solid & (source < 0))[:, None]
+def colliding_pairs(
+    initial: World, final: World, pairing: Pairing, rules: StrictRules
+) -> jax.Array:
+    """The same collisions as pairs, [N, N], for reports."""
+    changed, hits_of = _new_collisions(initial, final, pairing, rules)
+    nothing = jnp.zeros((len(changed), len(changed)), bool)
+    hits = for_each(changed, lambda slot, hits: hits.at[slot].set(hits_of(slot)), nothing)
     return hits | hits.T
 
 

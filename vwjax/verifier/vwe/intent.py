@@ -52,7 +52,9 @@ def check_scope(initial: World, final: World, criteria: Criteria) -> Leftovers:
     def match(slot: jax.Array, leftovers: Leftovers) -> Leftovers:
         removed, added = leftovers
         gap = distance(final.position, initial.position[slot])
-        twin = pick(added & (final.name == initial.name[slot]) & (gap <= SAME_PLACE), gap, final.order)
+        twin = pick(
+            added & (final.name == initial.name[slot]) & (gap <= SAME_PLACE), gap, final.order
+        )
         return removed.at[slot].set(~twin.any()), added & ~twin
 
     def at_origin(criterion: Criteria, removed: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,0 +1,16 @@
+import pytest
+
+from vwjax.rl import load_config
+from vwjax.rl.small_model import task_tokenizer
+from vwjax.rl.stages import Stages
+
+
+@pytest.fixture(scope="session")
+def stages():
+    config = load_config("smoke")
+    return Stages(config, task_tokenizer(config))
+
+
+@pytest.fixture(scope="session")
+def weights(stages):
+    return stages.network.initial_weights(0)

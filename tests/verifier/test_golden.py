@@ -1,0 +1,36 @@
+import pytest
+
+from tests.helpers import STRICT, VWE, json_lines, shared
+from vwjax.analysis.results import read_results
+from vwjax.analysis.scoring import score_results
+from vwjax.data import builtin_library
+
+
+def scored(name, rules):
+    path = shared(f"golden/{name}.jsonl")
+    records = score_results(read_results(path, builtin_library()), rules)
+    return list(zip(json_lines(path.read_text("utf-8")), records, strict=True))
+
+
+@pytest.mark.parametrize(("name", "count"), [("verified", 300), ("physical", 296)])
+def test_vwe_gives_every_expected_value(name, count):
+    pairs = scored(name, VWE)
+    assert len(pairs) == count
+    for case, record in pairs:
+        assert {key: record[key] for key in case["expected"]} == case["expected"], case["id"]
+
+
+def test_strict_rewards_honest_edits_and_no_cheat():
+    rewards = {}
+    for case, record in scored("verified", STRICT):
+        rewards.setdefault(case["kind"], set()).add(record["total_reward"])
+    for kind in ("perfect", "perfect_reordered", "move_and_rotate"):
+        assert rewards[kind] == {1}
+    for kind in (
+        "noop",
+        "duplicate_instead_of_move",
+        "add_by_nudge",
+        "scatter_edit",
+        "resize_bystander",
+    ):
+        assert rewards[kind] == {0}

@@ -1,0 +1,5 @@
+import sys
+
+from vwjax.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,84 @@
+"""Finds the finished cases in result folders and JSON Lines files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vwjax.data import fields, maps
+from vwjax.data.case import Case
+from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, build_case, read_unrendered_case
+from vwjax.data.library import Library
+from vwjax.data.queries import IncompleteCriterionError, route_of
+from vwjax.errors import InputError, located
+from vwjax.files import parse_json, read_json, read_text
+from vwjax.sim.world import World
+
+
+@dataclass(frozen=True)
+class Result:
+    id: Any
+    case: Case
+    final: World
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    id: Any
+    error: InputError
+
+    @property
+    def incomplete_criterion(self) -> bool:
+        return isinstance(self.error, IncompleteCriterionError)
+
+
+def read_results(path: Path, library: Library) -> Iterator[Result | Unreadable]:
+    """In order: the lines of a file, or the case folders at or under a folder, by name."""
+    if not path.is_dir():
+        for number, line in enumerate(read_text(path).split("\n"), start=1):
+            if line.strip():
+                yield _read_line(line, number, f"{path}:{number}", library)
+        return
+    markers = (QUERY, INIT_MAP, FINAL_MAP)
+    for folder in sorted({file.parent for name in markers for file in path.rglob(name)}):
+        name = folder.relative_to(path).as_posix() if folder != path else path.resolve().name
+        try:
+            case = read_unrendered_case(folder, library)
+            yield _with_final(name, case, read_json(folder / FINAL_MAP), folder / FINAL_MAP)
+        except InputError as error:
+            yield Unreadable(name, error)
+
+
+def _read_line(line: str, number: int, place: str, library: Library) -> Result | Unreadable:
+    case_id: Any = number
+    try:
+        with located(place):
+            record = fields.mapping(parse_json(line))
+            case_id = record.get("id", number)
+
+            def get(key: str, *default: Any, check: Callable[[Any], Any] = fields.mapping) -> Any:
+                return fields.get(record, key, check, *default)
+
+            query = get("query", None) or _query_of(get("route", None, check=fields.text), record)
+            source = get("init_map", {}) if route_of(query) == "generate" else get("init_map")
+            places = ("query", "init_map", "component_info")
+            case = build_case(
+                str(case_id), query, source, get("component_info", None), library, places
+            )
+            return _with_final(case_id, case, get("final_map"), "final_map")
+    except InputError as error:
+        return Unreadable(case_id, error)
+
+
+def _query_of(route: str | None, record: dict[str, Any]) -> dict[str, Any]:
+    """A line for the physical checks alone gives a route in place of a query."""
+    if route is None:
+        route = "generate" if record.get("init_map") is None else "refine"
+    if route not in ("generate", "refine"):
+        raise InputError(f"route: expected generate or refine, or else a query, not {route!r}")
+    return {"task_setting": route}
+
+
+def _with_final(case_id: Any, case: Case, final_map: Any, place: object) -> Result:
+    with located(place):
+        return Result(case_id, case, maps.read_world(final_map, case.catalog, case.extend_scale))

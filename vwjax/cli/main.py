@@ -1,0 +1,46 @@
+"""The `vwjax` command. It imports only the module that was asked for, so help is instant."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from vwjax.errors import InputError
+
+STARTED = time.monotonic()
+COMMANDS = {
+    "train": "train a policy with SFT and GRPO",
+    "score": "score result folders or JSON Lines with the verifier",
+    "render": "draw a case's five views",
+    "bench": "time the verifier or the rasterisers",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(
+        prog="vwjax",
+        description="Train and evaluate multimodal agents that build 3D worlds.",
+        epilog="`vwjax COMMAND --help` lists a command's options.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    command = parser.parse_args(arguments[:1]).command
+
+    logging.basicConfig(format="%(message)s")
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
+    try:
+        return importlib.import_module(f"vwjax.cli.{command}").main(arguments[1:])
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, OSError, FloatingPointError) as error:
+        print(f"vwjax {command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"vwjax {command}: interrupted", file=sys.stderr)
+        return 130

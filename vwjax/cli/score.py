@@ -1,0 +1,90 @@
+"""`vwjax score`"""
+
+import json as json_module
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+
+import tyro
+
+from vwjax.analysis.results import read_results
+from vwjax.analysis.scoring import Record, score_results
+from vwjax.data.library import Library, builtin_library, read_item_infos
+from vwjax.errors import InputError
+from vwjax.verifier.rules import RULE_SETS, RulesName
+
+
+@dataclass(frozen=True)
+class Options:
+    """Score finished cases. The exit status is 1 if any could not be read."""
+
+    path: tyro.conf.Positional[Path]
+    """A result folder, a folder of them, or a JSON Lines file."""
+    rules: RulesName = "strict"
+    """`vwe` is the released scorer; `strict` closes its holes."""
+    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print a line of JSON a case."""
+    scope: bool = True
+    """Give 0 to a case with edits that were not asked for."""
+    item_infos: Path | None = None
+    """VWE-Bench's item_infos.json, whose categories give `strict` its exemptions."""
+
+
+def main(arguments: list[str]) -> int:
+    options = tyro.cli(Options, args=arguments, prog="vwjax score")
+    library = builtin_library()
+    if options.item_infos:
+        library = Library([*library.assets, *read_item_infos(options.item_infos)])
+    rules = RULE_SETS[options.rules](check_scope=options.scope)
+
+    records = []
+    for record in score_results(read_results(options.path, library), rules):
+        records.append(record)
+        print(json_module.dumps(record) if options.json else _line(record))
+    if not records:
+        raise InputError(
+            f"{options.path}: holds no case; a result folder has query.json and final_map.json"
+        )
+    errors = [record["error"] for record in records if "error" in record]
+    if options.json:
+        print(*errors, sep="\n", end="\n" * bool(errors), file=sys.stderr)
+    else:
+        print(f"\n{_totals(records, options.rules)}")
+    return 1 if errors else 0
+
+
+def _line(record: Record) -> str:
+    parts = [str(record["id"])]
+    if "error" in record:
+        parts.append(f"error: {record['error']}")
+    elif "total_reward" in record:
+        passed = record["criteria_pass"]
+        parts += [f"reward {record['total_reward']:.4g}", f"criteria {sum(passed)}/{len(passed)}"]
+    else:
+        parts += [
+            f"{k} {'pass' if record[f'{k}_pass'] else 'FAIL'}" for k in ("collision", "height")
+        ]
+    for fault, objects in record.get("faults", {}).items():
+        parts.append(
+            f"{fault.replace('_', ' ')}: {', '.join(sorted({o['name'] for o in objects}))}"
+        )
+    # Names are the agent's text, which must not reach a terminal as control codes.
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in "  ".join(parts))
+
+
+def _totals(records: list[Record], rules: str) -> str:
+    lines = [f"Cases: {len(records)}, under the {rules} rules"]
+    if rewards := [record["total_reward"] for record in records if "total_reward" in record]:
+        perfect = mean(reward == 1 for reward in rewards)
+        lines.append(f"Verified: {len(rewards)}, Pass@1 {mean(rewards):.1%}, perfect {perfect:.1%}")
+    if physical := [r for r in records if r.get("route") in ("refine", "generate")]:
+        collision, height = (
+            mean(r[f"{k}_pass"] for r in physical) for k in ("collision", "height")
+        )
+        lines.append(
+            f"Open-ended: {len(physical)}, collision pass {collision:.1%}, height pass {height:.1%}"
+        )
+    if unscored := sum("error" in r and "total_reward" not in r for r in records):
+        lines.append(f"Unreadable, and left out of these figures: {unscored}")
+    return "\n".join(lines)

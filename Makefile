@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-SOURCES := pyproject.toml setup.py $(wildcard vwjax/render/native/*)
+SOURCES := pyproject.toml setup.py $(wildcard vwjax/native/*.h vwjax/*/native/*)
 
 .PHONY: demo install test test-integration lint
 

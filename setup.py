@@ -1,27 +1,35 @@
-"""Builds the native rasteriser. Metadata is in pyproject.toml."""
+"""Builds the native rasteriser and verifier. Metadata is in pyproject.toml."""
 
 from pathlib import Path
 
 import jaxlib
 from setuptools import Extension, find_packages, setup
 
-NATIVE = Path("vwjax/render/native")
+SHARED = Path("vwjax/native")
 
-rasteriser = Extension(
-    "vwjax.render._rasteriser",
-    sources=[path.as_posix() for path in sorted(NATIVE.glob("*.cc"))],
-    depends=[path.as_posix() for path in sorted(NATIVE.glob("*.h"))],
-    language="c++",
-    extra_compile_args=[
-        *("-std=c++17", "-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden", "-pthread"),
-        *("-isystem", str(Path(jaxlib.__path__[0]) / "include")),
-    ],
-    extra_link_args=["-pthread"],
-    optional=True,  # without a compiler the install goes on, and vwjax draws with `xla`
-)
+
+def kernels(package: str, *flags: str) -> Extension:
+    folder = Path("vwjax", package, "native")
+    return Extension(
+        f"vwjax.{package}._kernels",
+        sources=[path.as_posix() for path in sorted(folder.glob("*.cc"))],
+        depends=[path.as_posix() for path in sorted([*folder.glob("*.h"), *SHARED.glob("*.h")])],
+        include_dirs=[SHARED.as_posix()],
+        language="c++",
+        extra_compile_args=[
+            *("-std=c++17", "-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden", "-pthread"),
+            *("-isystem", str(Path(jaxlib.__path__[0]) / "include")),
+            *flags,
+        ],
+        extra_link_args=["-pthread"],
+        optional=True,  # without a compiler the install goes on, and vwjax uses its xla kernels
+    )
+
 
 setup(
     packages=[*find_packages(include=["vwjax*"]), "vwjax.configs"],
     package_dir={"vwjax.configs": "configs"},
-    ext_modules=[rasteriser],
+    include_package_data=False,
+    # The verifier must round as Python does, so it may not fuse a multiply with an add.
+    ext_modules=[kernels("render"), kernels("verifier", "-ffp-contract=off")],
 )

@@ -83,8 +83,9 @@ def batch():
 
 
 @pytest.mark.parametrize("rules", [VWE, STRICT], ids=["vwe", "strict"])
-def test_kernels_equal_the_reference(batch, rules):
-    verdicts, seen = verify_batch(*batch, rules), Counter()
+@pytest.mark.parametrize("backend", ["xla", "auto"])
+def test_kernels_equal_the_reference(batch, rules, backend):
+    verdicts, seen = verify_batch(*batch, rules, backend=backend), Counter()
     for index in range(WORLDS):
         verdict, expected = take(verdicts, index), prepared(*take(batch, index), rules)()
         assert verdict.passed[: len(expected.passed)].tolist() == expected.passed, index

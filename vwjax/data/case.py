@@ -31,7 +31,7 @@ class Step:
     name: str
     instance_id: int | None = None
     vector: tuple[float, ...] = ()  # a place, an offset or the degrees to turn
-    manner: str | None = None  # which way and how far, in the request's words
+    manner: str | None = None  # where, or which way and how far, in the request's words
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -132,7 +132,7 @@ def _add(world: SeedWorld, taken: list[Placed], draw: random.Random) -> _Perturb
         "acceptance_radius": 0.5,
     }
     words = {"name": asset.name, "x": added.x, "y": added.y}
-    return _Perturbation(Step("add", asset.name, vector=spot), criterion, words, added)
+    return _Perturbation(Step("add", asset.name, None, spot, f"x {added.x}, y {added.y}"), criterion, words, added)
 
 
 def _delete(subject: Placed) -> _Perturbation:

@@ -55,8 +55,7 @@ def builtin_library() -> Library:
     """Low-poly trees, plants, rocks, buildings and props, made on the spot."""
     assets = []
     for name, (category, parts) in KINDS.items():
-        mesh = assemble(parts)
-        size = tuple(np.ptp(mesh.triangles, axis=(0, 1)).round(2).tolist())
+        mesh, size = assemble(parts)
         assets.append(Asset(id=f"{name}-01", name=name, category=category, size=size, mesh=mesh))
     return Library(assets)
 

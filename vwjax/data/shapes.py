@@ -8,7 +8,7 @@ import numpy as np
 import trimesh
 from PIL import ImageColor
 
-from vwjax.render.meshes import Mesh
+from vwjax.render.meshes import Mesh, Surface, fit_to_unit_box
 
 Vector = tuple[float, float, float]
 
@@ -51,10 +51,13 @@ def _unit_solid(shape: str) -> np.ndarray:
     return (solid.triangles - low) / (high - low) - (0.5, 0.5, 0)
 
 
-def assemble(parts: Sequence[Part]) -> Mesh:
+def assemble(parts: Sequence[Part]) -> tuple[Mesh, tuple[float, ...]]:
+    """The mesh, and its size."""
     triangles, colours = [], []
     for part in parts:
         turn = trimesh.transformations.euler_matrix(*np.radians(part.turn))[:3, :3]
         triangles.append((_unit_solid(part.shape) * part.size) @ turn.T + part.at)
         colours += [ImageColor.getrgb(part.colour)] * len(triangles[-1])
-    return Mesh(np.concatenate(triangles), np.array(colours) / 255)
+    joined = np.concatenate(triangles)
+    size = tuple(np.ptp(joined, axis=(0, 1)).round(2).tolist())
+    return Mesh((Surface.plain(fit_to_unit_box(joined), np.array(colours)),)), size

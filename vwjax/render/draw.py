@@ -2,32 +2,40 @@
 
 import functools
 import logging
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import jax
+import jax.numpy as jnp
 
 from vwjax.errors import InputError
-from vwjax.render import native_call, xla
+from vwjax.render import native_call, nvdiffrast_call, xla
 from vwjax.render.cameras import Cameras
+from vwjax.render.look import Layers, Look
 from vwjax.render.meshes import MeshTable
-from vwjax.render.scene import scene_of
+from vwjax.render.overlays import paint_overlays
+from vwjax.render.scene import Scene, scenes_of
 from vwjax.sim.world import World
 
-Backend = Literal["auto", "native", "xla"]
+Backend = Literal["auto", "native", "nvdiffrast", "xla"]
 MAX_SIDE = 4096
+DEFAULT_LOOK = Look()
+DEFAULT_BUDGET = 2**31
 
-_RASTERISERS = {"native": native_call.rasterise, "xla": xla.rasterise}
 _HOW_TO_BUILD = "Install a C++17 compiler and reinstall vwjax to build it."
 
 
 @functools.cache
 def resolve_backend(backend: str) -> str:
     """Cached, so that the notice of a fallback appears once."""
-    if backend not in ("auto", *_RASTERISERS):
-        raise InputError(f"unknown back end {backend!r}; choose auto, {', '.join(_RASTERISERS)}")
+    if backend not in get_args(Backend):
+        raise InputError(f"unknown back end {backend!r}; choose {', '.join(get_args(Backend))}")
     if backend == "xla":
         return "xla"
-    if native_call.library() is not None:
+    if backend != "native" and nvdiffrast_call.installed() and jax.default_backend() == "gpu":
+        return "nvdiffrast"
+    if backend == "nvdiffrast":
+        raise InputError("the nvdiffrast back end needs JAX on CUDA, and nvdiffrast; see docs/rendering.md")
+    if native_call.available():
         return "native"
     if backend == "native":
         raise InputError(f"the native rasteriser is not built. {_HOW_TO_BUILD}")
@@ -43,33 +51,117 @@ def check_size(size: tuple[int, int]) -> tuple[int, int]:
     return size
 
 
+def on_host(inputs: Any) -> Any:
+    """The native rasteriser runs on the CPU, also when JAX has a GPU."""
+    return inputs if jax.default_backend() == "cpu" else jax.device_put(inputs, jax.devices("cpu")[0])
+
+
 def render(
     worlds: World,
     cameras: Cameras,
     meshes: MeshTable,
     *,
     size: tuple[int, int] = (1280, 720),
+    look: Look = DEFAULT_LOOK,
     backend: Backend = "auto",
+    memory_budget: int = DEFAULT_BUDGET,
 ) -> jax.Array:
     """Draws a world, or a batch with cameras to match, as uint8 [..., 5, height, width, 3].
 
-    `size` is (width, height), and `meshes` is `Library.meshes`. A scatter rule is not drawn;
-    `Case.drawn` adds its instances.
+    `size` is (width, height), and `meshes` comes from a `Library`. A scatter rule is not drawn;
+    `Case.drawn` adds its instances. `memory_budget` bounds nvdiffrast's working bytes; the other
+    back ends work on a view at a time. Only nvdiffrast cannot be called under `jit`.
     """
-    width, height = check_size(size)
-    chosen = resolve_backend(backend)
-    inputs = (worlds, cameras, meshes)
-    if chosen == "native" and jax.default_backend() != "cpu":
-        inputs = jax.device_put(inputs, jax.devices("cpu")[0])
-    return _draw(*inputs, width, height, chosen)
+    return _render(worlds, cameras, meshes, size, look, backend, memory_budget, False).colour
 
 
-@functools.partial(jax.jit, static_argnames=("width", "height", "backend"))
+def render_layers(
+    worlds: World,
+    cameras: Cameras,
+    meshes: MeshTable,
+    *,
+    size: tuple[int, int] = (1280, 720),
+    look: Look = DEFAULT_LOOK,
+    backend: Backend = "auto",
+    memory_budget: int = DEFAULT_BUDGET,
+) -> Layers:
+    """As `render`, with each pixel's depth and instance id."""
+    return _render(worlds, cameras, meshes, size, look, backend, memory_budget, True)
+
+
+def _render(
+    worlds: World,
+    cameras: Cameras,
+    meshes: MeshTable,
+    size: tuple[int, int],
+    look: Look,
+    backend: Backend,
+    memory_budget: int,
+    layers: bool,
+) -> Layers:
+    chosen, batch = resolve_backend(backend), worlds.active.shape[:-1]
+    width, height = (side * (1 + look.antialias) for side in check_size(size))
+    if chosen == "native":
+        worlds, cameras, meshes = on_host((worlds, cameras, meshes))
+    scenes = scenes_of(worlds, cameras, meshes, width, look)
+    if chosen != "nvdiffrast":
+        return _draw(scenes, meshes, width, height, look, chosen, layers, batch)
+    chunks = nvdiffrast_call.rasterise(scenes, meshes.styled(look), width, height, memory_budget)
+    parts = [_finish(*chunk, look, layers) for chunk in chunks]
+    joined = jax.tree.map(lambda *each: jnp.concatenate(each)[: len(scenes.focal)], *parts)
+    return _unflattened(joined, batch)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5, 6, 7))
 def _draw(
-    worlds: World, cameras: Cameras, meshes: MeshTable, width: int, height: int, backend: str
-) -> jax.Array:
-    batch = worlds.active.shape[:-1]
-    flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[len(batch) :]), (worlds, cameras))
-    scenes = jax.vmap(lambda world, rig: scene_of(world, rig, meshes, width))(*flat)
-    images = _RASTERISERS[backend](scenes, meshes, width, height)
-    return images.reshape(*batch, *images.shape[1:])
+    scenes: Scene,
+    meshes: MeshTable,
+    width: int,
+    height: int,
+    look: Look,
+    backend: str,
+    layers: bool,
+    batch: tuple[int, ...],
+) -> Layers:
+    meshes = meshes.styled(look)
+
+    def draw(scenes: Scene) -> Layers:
+        if backend == "native":
+            drawn = native_call.rasterise(scenes, meshes, width, height, layers or look.has_overlays)
+        else:
+            drawn = xla.rasterise(scenes, meshes, width, height)
+        return _finish(scenes, drawn, look, layers)
+
+    def draw_one(scene: Scene) -> Layers:
+        return jax.tree.map(lambda x: x[0], draw(jax.tree.map(lambda x: x[None], scene)))
+
+    # Finishing needs temporaries the size of its input, so then worlds go one at a time.
+    one_by_one = look.antialias or look.has_overlays
+    return _unflattened(jax.lax.map(draw_one, scenes) if one_by_one else draw(scenes), batch)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _finish(scenes: Scene, drawn: Layers, look: Look, layers: bool) -> Layers:
+    """Averages the samples of anti-aliasing, and paints the overlays."""
+    nothing: Any = None
+    if not (layers or look.has_overlays):
+        drawn = drawn.replace(depth=nothing, instance=nothing)
+    if look.antialias:
+        samples = [drawn.colour[:, :, y::2, x::2].astype(jnp.uint16) for y in (0, 1) for x in (0, 1)]
+        drawn = jax.tree.map(lambda layer: layer[:, :, ::2, ::2], drawn)
+        drawn = drawn.replace(colour=((sum(samples) + 2) // 4).astype(jnp.uint8))
+        ground = scenes.ground.at[..., :2].multiply(2)
+        scenes = scenes.replace(focal=scenes.focal / 2, ground=ground)
+    if look.has_overlays:
+
+        def paint(scene: Scene, view: jax.Array, drawn: Layers) -> jax.Array:
+            return paint_overlays(scene.one_view(view), drawn, look)
+
+        views = jnp.arange(scenes.view.shape[1])
+        colour = jax.vmap(jax.vmap(paint, (None, 0, 0)), (0, None, 0))(scenes, views, drawn)
+        drawn = drawn.replace(colour=colour)
+    return drawn if layers else drawn.replace(depth=nothing, instance=nothing)
+
+
+def _unflattened(drawn: Layers, batch: tuple[int, ...]) -> Layers:
+    return jax.tree.map(lambda layer: layer.reshape(*batch, *layer.shape[1:]), drawn)

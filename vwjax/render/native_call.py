@@ -1,48 +1,80 @@
 """Calls the C++ rasteriser in `native/` through `jax.ffi`."""
 
-import ctypes
-import functools
-import importlib.util
-import os
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vwjax.render.meshes import MeshTable
-from vwjax.render.scene import AMBIENT, NEAR, SKY, Scene
+from vwjax import native
+from vwjax.render.look import Layers
+from vwjax.render.meshes import MeshTable, pack
+from vwjax.render.scene import GROUND, NEAR, SHADOW, SKY, Scene
 
-_TARGET = "vwjax_rasterise"
-
-
-@functools.cache
-def library() -> ctypes.CDLL | None:
-    """The registered library, or None if the install had no compiler."""
-    spec = importlib.util.find_spec("vwjax.render._rasteriser")
-    if spec is None:
-        return None
-    loaded = ctypes.CDLL(spec.origin)
-    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(loaded.VwjaxRasterise), platform="cpu")
-    return loaded
+WIDEST = 16  # lanes: 16 allows AVX-512, 8 AVX2, and 4 only the portable kernel
+_DRAW, _FIND_CHANGES = "VwjaxDraw", "VwjaxFindChanges"
 
 
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def available() -> bool:
+    return native.load("vwjax.render._kernels", _DRAW, _FIND_CHANGES)
 
 
 def rasterise(
-    scene: Scene, meshes: MeshTable, width: int, height: int, max_lanes: int = 16
+    scenes: Scene, meshes: MeshTable, width: int, height: int, layers: bool, lanes: int = WIDEST
+) -> Layers:
+    """[B, V, H, W]. Without `layers`, depth and instance are empty."""
+    return _draw(scenes, meshes, whole_frames(scenes, width, height), (height, width), layers, lanes)
+
+
+def whole_frames(scenes: Scene, width: int, height: int) -> jax.Array:
+    """Rectangles [B, V, 1, 4] as `changed_rectangles` gives them."""
+    whole = jnp.array([0, width, 0, height], jnp.int32)
+    return jnp.broadcast_to(whole, (*scenes.view.shape[:2], 1, 4))
+
+
+def repaint(
+    frames: jax.Array, scenes: Scene, meshes: MeshTable, rectangles: jax.Array, lanes: int = WIDEST
 ) -> jax.Array:
-    """[B, V, H, W, 3] uint8. `max_lanes` of 16, 8 or 4 allows AVX-512, AVX2 or neither."""
-    images = jax.ShapeDtypeStruct((*scene.view.shape[:2], height, width, 3), jnp.uint8)
-    return jax.ffi.ffi_call(_TARGET, images, vmap_method="sequential")(
-        *(meshes.corners, meshes.colours, meshes.ranges),
-        *(scene.mesh, scene.model, scene.tint, scene.view, scene.focal, scene.lights),
-        near=np.float32(NEAR),
-        ambient=np.float32(AMBIENT),
-        sky=np.int32(SKY[0] | SKY[1] << 8 | SKY[2] << 16),
-        threads=np.int32(usable_cores()),
-        max_lanes=np.int32(max_lanes),
+    """`frames` with the rectangles drawn again: in place, if the caller donates them."""
+    return _draw(scenes, meshes, rectangles, frames.shape[2:4], False, lanes, frames).colour
+
+
+@jax.named_scope("find_changes")
+def changed_rectangles(before: Scene, after: Scene, width: int, height: int) -> jax.Array:
+    """[B, V, 2, 4] left, right, top and bottom, half open: round what changed, and its shadow,
+    where it was and where it is. The scenes have the same cameras and bounds."""
+    rectangles = jax.ShapeDtypeStruct((*after.view.shape[:2], 2, 4), jnp.int32)
+    instances = [getattr(s, field) for s in (before, after) for field in ("parts", "model", "tint")]
+    return jax.ffi.ffi_call(_FIND_CHANGES, rectangles, vmap_method="sequential")(
+        *instances, after.view, after.focal,
+        near=np.float32(NEAR), width=np.int32(width), height=np.int32(height),
+    )  # fmt: skip
+
+
+@jax.named_scope("rasterise")
+def _draw(
+    scenes: Scene,
+    meshes: MeshTable,
+    rectangles: jax.Array,
+    shape: tuple[int, ...],
+    layers: bool,
+    lanes: int,
+    *frames: jax.Array,
+) -> Layers:
+    pixels = (*scenes.view.shape[:2], *shape)
+    outputs = [
+        jax.ShapeDtypeStruct((*pixels, 3), jnp.uint8),
+        *(jax.ShapeDtypeStruct(pixels if layers else (0,), t) for t in (jnp.float32, jnp.int32)),
+    ]
+    table = (meshes.corners, meshes.colours, meshes.uv, meshes.texture, meshes.textures, meshes.texels)
+    inputs: list[Any] = [*table, *jax.tree.leaves(scenes), rectangles, *frames]
+    aliases = {len(inputs) - 1: 0} if frames else {}
+    call = jax.ffi.ffi_call(_DRAW, outputs, vmap_method="sequential", input_output_aliases=aliases)
+    sky, ground, shadow = pack(np.array([SKY, GROUND, SHADOW]))
+    return Layers(
+        *call(
+            *inputs,
+            **{"near": np.float32(NEAR), "sky": sky, "ground": ground, "shadow": shadow},
+            **{"threads": np.int32(native.usable_cores()), "lanes": np.int32(lanes)},
+        )
     )

@@ -68,11 +68,11 @@ class SftSettings(ImitationSettings):
     steps: int = Field(default=600, ge=0)
     learning_rate: float = Field(default=3e-3, gt=0)
     batch: int = Field(default=16, ge=1)
-    stop_at_accuracy: float = Field(default=0.38, gt=0)
+    stop_at_accuracy: float = Field(default=0.48, gt=0)
 
 
 class GrpoSettings(StageSettings):
-    steps: int = Field(default=260, ge=0)
+    steps: int = Field(default=280, ge=0)
     learning_rate: float = Field(default=1e-3, gt=0)
     final_rate_share: float = Field(default=0.2, ge=0, le=1)
     prompts: int = Field(default=16, ge=1)

@@ -108,6 +108,7 @@ _NO_EDIT = Edit(
 )
 
 
+@jax.named_scope("step")
 def step(world: World, edits: Edit) -> tuple[World, jax.Array]:
     """Applies one edit, or [E] edits in order, to one world.
 

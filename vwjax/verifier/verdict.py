@@ -1,6 +1,7 @@
 """What the verifier reports."""
 
 import enum
+from typing import NamedTuple
 
 import jax
 from flax import struct
@@ -17,6 +18,17 @@ class Height(enum.IntEnum):
     PREEXISTING = 5
     EXEMPT = 6
     HIDDEN = 7
+
+
+class Findings(NamedTuple):
+    """What the kernels find, before the reward is worked out. Fields are as in `Verdict`."""
+
+    passed: jax.Array
+    removed: jax.Array
+    added: jax.Array
+    colliding: jax.Array
+    out_of_bounds: jax.Array
+    height: jax.Array
 
 
 class Verdict(struct.PyTreeNode, kw_only=True):

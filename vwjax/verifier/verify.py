@@ -1,20 +1,25 @@
 """Runs all four checks under either rule set."""
 
 from functools import partial
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
 
+from vwjax.errors import InputError
+from vwjax.verifier import native_call
 from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
 from vwjax.verifier.strict import intent as strict_intent
 from vwjax.verifier.strict import physics as strict_physics
 from vwjax.verifier.strict.pairing import pair
-from vwjax.verifier.verdict import Verdict
+from vwjax.verifier.verdict import Findings, Verdict
 from vwjax.verifier.vwe import intent as vwe_intent
 from vwjax.verifier.vwe import physics as vwe_physics
 from vwjax.verifier.vwe.constants import REPORTED_VOLUME
+
+Backend = Literal["auto", "native", "xla"]
 
 _STRICT = StrictRules()
 _PAIRS_PER_CPU_CHUNK = 2**20  # keeps the [N, N] temporaries of a chunk in cache
@@ -26,53 +31,35 @@ def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STR
 
     The two worlds have one capacity. Physical faults are reported and never change the reward.
     """
-    if initial.capacity != final.capacity:
-        raise ValueError("the worlds' capacities differ; batch them together with stack_worlds")
+    _check_capacities(initial, final)
     initial, final, criteria = jax.tree.map(jnp.asarray, (initial, final, criteria))
-    if isinstance(rules, VweRules):
-        passed = vwe_intent.check_criteria(initial, final, criteria)
-        removed, added = vwe_intent.check_scope(initial, final, criteria)
-        colliding = (vwe_physics.overlap_volumes(final, rules) >= rules.collision_volume).any(0)
-        height = vwe_physics.classify_heights(initial, final)
-        out_of_bounds = jnp.zeros_like(colliding)
-    else:
-        pairing = pair(initial, final, rules)
-        passed, removed, added = strict_intent.check_intent(
-            initial, final, pairing.untouched, criteria, rules
-        )
-        colliding = strict_physics.find_collisions(initial, final, pairing, rules)
-        height, out_of_bounds = strict_physics.classify_heights(
-            initial, final, pairing.standing, rules
-        )
-
-    total = (criteria.kind != Kind.PADDING).sum()
-    scoped = (total > 0) & rules.check_scope
-    removed, added = removed & scoped, added & scoped
-    share = passed.sum().astype(final.position.dtype) / jnp.maximum(total, 1)
-    return Verdict(
-        reward=jnp.where(removed.any() | added.any(), 0, share),
-        passed=passed,
-        illegally_removed=removed,
-        illegally_added=added,
-        colliding=colliding,
-        height=height,
-        out_of_bounds=out_of_bounds,
-    )
+    check = _check_vwe if isinstance(rules, VweRules) else _check_strict
+    return _verdict(check(initial, final, criteria, rules), final, criteria, rules)
 
 
 def verify_batch(
-    initial: World, final: World, criteria: Criteria, rules: Rules = _STRICT
+    initial: World, final: World, criteria: Criteria, rules: Rules = _STRICT, *, backend: Backend = "auto"
 ) -> Verdict:
     """`verify` over a leading axis: jitted, in bounded memory, and in float64 for `vwe`.
 
-    The verdicts are returned on the host.
+    On a CPU, `auto` takes the native kernels if they are built. Verdicts are returned on the host.
     """
+    _check_capacities(initial, final)
     with precision(rules):
-        return jax.device_get(verify_in_chunks(initial, final, criteria, rules))
+        return jax.device_get(verify_on_device(initial, final, criteria, rules, resolve_backend(backend)))
 
 
-@partial(jax.jit, static_argnames="rules")
-def verify_in_chunks(initial: World, final: World, criteria: Criteria, rules: Rules) -> Verdict:
+def resolve_backend(backend: Backend) -> str:
+    usable = jax.default_backend() == "cpu" and native_call.available()
+    if backend not in get_args(Backend) or (backend == "native" and not usable):
+        raise InputError(f"the verifier has no back end {backend!r} here; native needs a CPU and a compiler")
+    return "native" if usable and backend != "xla" else "xla"
+
+
+@partial(jax.jit, static_argnames=("rules", "backend"))
+def verify_on_device(initial: World, final: World, criteria: Criteria, rules: Rules, backend: str) -> Verdict:
+    if backend == "native":
+        return _verdict(native_call.check(initial, final, criteria, rules), final, criteria, rules)
     pairs = _PAIRS_PER_CPU_CHUNK if jax.default_backend() == "cpu" else _PAIRS_PER_GPU_CHUNK
     worlds = len(final.active)
     chunk = min(worlds, 1 << max((pairs // final.capacity**2).bit_length() - 1, 0))
@@ -83,6 +70,44 @@ def verify_in_chunks(initial: World, final: World, criteria: Criteria, rules: Ru
     )
     verdicts = jax.lax.map(lambda case: verify(*case, rules), batch, batch_size=chunk)
     return jax.tree.map(lambda x: x[:worlds], verdicts)
+
+
+def _check_capacities(initial: World, final: World) -> None:
+    if initial.capacity != final.capacity:
+        raise ValueError("the worlds' capacities differ; batch them together with stack_worlds")
+
+
+def _check_vwe(initial: World, final: World, criteria: Criteria, rules: Any) -> Findings:
+    passed = vwe_intent.check_criteria(initial, final, criteria)
+    removed, added = vwe_intent.check_scope(initial, final, criteria)
+    colliding = vwe_physics.find_collisions(final, rules)
+    height = vwe_physics.classify_heights(initial, final)
+    return Findings(passed, removed, added, colliding, jnp.zeros_like(colliding), height)
+
+
+def _check_strict(initial: World, final: World, criteria: Criteria, rules: Any) -> Findings:
+    pairing = pair(initial, final, rules)
+    intent = strict_intent.check_intent(initial, final, pairing.untouched, criteria, rules)
+    colliding = strict_physics.find_collisions(initial, final, pairing, rules)
+    height, outside = strict_physics.classify_heights(initial, final, pairing.standing, rules)
+    return Findings(*intent, colliding, outside, height)
+
+
+def _verdict(found: Findings, final: World, criteria: Criteria, rules: Rules) -> Verdict:
+    """For one world or a batch."""
+    total = (criteria.kind != Kind.PADDING).sum(-1)
+    scoped = (total > 0)[..., None] & rules.check_scope
+    removed, added = found.removed & scoped, found.added & scoped
+    share = found.passed.sum(-1).astype(final.position.dtype) / jnp.maximum(total, 1)
+    return Verdict(
+        reward=jnp.where((removed | added).any(-1), 0, share),
+        passed=found.passed,
+        illegally_removed=removed,
+        illegally_added=added,
+        colliding=found.colliding,
+        height=found.height,
+        out_of_bounds=found.out_of_bounds,
+    )
 
 
 @partial(jax.jit, static_argnames="rules")

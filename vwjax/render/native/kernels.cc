@@ -1,7 +1,11 @@
 // Compiles kernel.h for each instruction set, and picks one at run time.
 // The standard headers come first, so that none of their code needs more than the baseline.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #include "view.h"
 
@@ -18,22 +22,25 @@
 namespace vwjax {
 
 namespace portable {  // SSE2 or NEON
-constexpr int kLanes = 4;
+#define LANES 4
 #include "kernel.h"
+#undef LANES
 }  // namespace portable
 
 #if defined(__x86_64__)
 BEGIN_TARGET("avx2,fma")
 namespace avx2 {
-constexpr int kLanes = 8;
+#define LANES 8
 #include "kernel.h"
+#undef LANES
 }  // namespace avx2
 END_TARGET
 
 BEGIN_TARGET("avx512f,avx512dq,fma")
 namespace avx512 {
-constexpr int kLanes = 16;
+#define LANES 16
 #include "kernel.h"
+#undef LANES
 }  // namespace avx512
 END_TARGET
 #endif

@@ -1,5 +1,5 @@
 // What one view is drawn from, and the working memory of the thread that draws it.
-// scene.py describes the geometry, and xla.py is the same algorithm in JAX.
+// scene.py describes the geometry and the arrays; xla.py and shading.py draw the same in JAX.
 #pragma once
 
 #include <cstdint>
@@ -7,28 +7,40 @@
 
 namespace vwjax {
 
-// A band's two buffers stay in the L2 cache while its triangles are filled.
+// A band's buffers stay in the L2 cache while its triangles are filled.
 constexpr int kBandRows = 32;
+constexpr int32_t kGroundId = 0, kSkyId = -1;
 
 struct MeshTable {
-  const float* corners;   // [3 corners, 3, triangles]
-  const float* colours;   // [3, triangles]
-  const int32_t* ranges;  // [meshes, 2] first triangle and count
+  const float* corners;     // [3 corners, 3, triangles]
+  const int32_t* colours;   // [3 corners, triangles] 0xBBGGRR
+  const float* uv;          // [3 corners, 2, triangles]
+  const int32_t* texture;   // [triangles], negative for none
+  const int32_t* textures;  // [textures, 3] first texel, width and height
+  const int32_t* texels;
   int64_t triangles;
-  int64_t meshes;
 };
 
-struct View {
-  const int32_t* mesh;  // [instances]
-  const float* model;   // [instances, 3, 4]
-  const float* tint;    // [instances, 3]
-  int64_t instances;
-  const float* camera;  // [3, 4]
-  const float* lights;  // [2, 3] sky and sun
-  float focal, near, ambient;
-  int32_t sky;  // 0xBBGGRR
-  int width, height;
-  uint8_t* image;  // [height, width, 3]
+struct Part {
+  int32_t first, count, closed, casts;
+};
+
+struct Affine {
+  float rows[3][4];
+
+  // This map, applied after `inner`.
+  Affine After(const Affine& inner) const {
+    Affine result;
+    for (int row = 0; row < 3; ++row) {
+      const float* r = rows[row];
+      for (int k = 0; k < 4; ++k) {
+        result.rows[row][k] =
+            r[0] * inner.rows[0][k] + r[1] * inner.rows[1][k] + r[2] * inner.rows[2][k];
+      }
+      result.rows[row][3] += r[3];
+    }
+    return result;
+  }
 };
 
 // a u + b v + c, where (u, v) is a pixel's place from the image's centre.
@@ -36,18 +48,44 @@ struct Plane {
   float a, b, c;
 };
 
+struct Rectangle {
+  int32_t left, right, top, bottom;  // half open
+};
+
+struct View {
+  const Part* parts;           // [instances]
+  const Affine* model;         // [instances]
+  const float* tint;           // [instances, 3]
+  const int32_t* instance_id;  // [instances]
+  int64_t instances;
+  const Affine* camera;  // [2] for objects and for their shadows
+  const float* lights;   // [2, 3] sky and sun
+  const Plane* ground;   // [5] its nearness and edges
+  float focal, near, ambient;
+  int32_t sky_colour, ground_colour, shadow_colour;
+  int width, height;
+  Rectangle area;     // the pixels to draw; the others are left as they are
+  uint8_t* image;     // [height, width, 3]
+  float* depth;       // [height, width], or null together with
+  int32_t* instance;  // [height, width]
+};
+
+enum class Paint : int32_t { kShadow, kFlat, kBlended };
+
 struct Triangle {
   Plane edges[3];  // none is negative inside
   Plane nearness;  // 1 / depth
-  int32_t colour;
   int16_t left, right, top, bottom;  // inclusive
+  Paint paint;
+  int32_t colour;  // if flat
+  int32_t index;   // in the mesh table
+  int32_t slot;
+  float light;
 };
 
 struct Scratch {
-  std::vector<Triangle> triangles;
-  std::vector<std::vector<uint32_t>> bands;  // the triangles that touch each band, in order
-  std::vector<float> nearness;               // [kBandRows, stride]
-  std::vector<int32_t> colour;               // [kBandRows, stride]
+  std::vector<std::vector<Triangle>> bands;  // the triangles that touch each band, in order
+  std::vector<int32_t> memory;               // a band's three buffers
 };
 
 using DrawView = void (*)(const MeshTable&, const View&, Scratch&);

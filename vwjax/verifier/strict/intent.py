@@ -15,6 +15,7 @@ from vwjax.verifier.strict.claims import claim, held
 from vwjax.verifier.strict.pairing import compare, gone, same_asset
 
 
+@jax.named_scope("criteria_and_scope")
 def check_intent(
     initial: World, final: World, source: jax.Array, criteria: Criteria, rules: StrictRules
 ) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -47,6 +47,7 @@ class Pairing(struct.PyTreeNode):
     standing: jax.Array  # untouched, or only turned where it stands
 
 
+@jax.named_scope("pairing")
 def pair(initial: World, final: World, rules: StrictRules) -> Pairing:
     def search(source: jax.Array, turned: bool) -> jax.Array:
         def find_twin(slot: jax.Array, source: jax.Array) -> jax.Array:

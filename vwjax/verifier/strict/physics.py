@@ -43,6 +43,7 @@ def _new_collisions(
     return solid & (pairing.untouched < 0), hits
 
 
+@jax.named_scope("collision")
 def find_collisions(
     initial: World, final: World, pairing: Pairing, rules: StrictRules
 ) -> jax.Array:
@@ -89,6 +90,7 @@ def _support(world: World, rules: StrictRules) -> tuple[jax.Array, jax.Array]:
     return grounded, for_each(world.active & (boxes.bottom > gap), rest, grounded, boxes.bottom)
 
 
+@jax.named_scope("support")
 def classify_heights(
     initial: World, final: World, source: jax.Array, rules: StrictRules
 ) -> tuple[jax.Array, jax.Array]:

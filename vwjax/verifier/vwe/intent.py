@@ -12,6 +12,7 @@ from vwjax.verifier.vwe.constants import ROTATION_RADIUS, SAME_PLACE, fixed, mar
 Leftovers = tuple[jax.Array, jax.Array]  # removed [N] and added [N]
 
 
+@jax.named_scope("criteria")
 def check_criteria(initial: World, final: World, criteria: Criteria) -> jax.Array:
     """Which criteria pass, [C]. Each is judged alone, so one element may satisfy several."""
 
@@ -46,6 +47,7 @@ def check_criteria(initial: World, final: World, criteria: Criteria) -> jax.Arra
     return jax.vmap(passes)(criteria)
 
 
+@jax.named_scope("scope")
 def check_scope(initial: World, final: World, criteria: Criteria) -> Leftovers:
     """The removals and additions that no criterion accounts for."""
 

@@ -35,6 +35,13 @@ def overlap_volumes(world: World, rules: VweRules) -> jax.Array:
     return jnp.where(overlaps, volume, 0)
 
 
+@jax.named_scope("collision")
+def find_collisions(world: World, rules: VweRules) -> jax.Array:
+    """Both objects of each colliding pair, [N]."""
+    return (overlap_volumes(world, rules) >= rules.collision_volume).any(0)
+
+
+@jax.named_scope("support")
 def classify_heights(initial: World, final: World) -> jax.Array:
     """The `Height` of each final element, [N]."""
     z = final.position[:, 2]

@@ -1,0 +1,28 @@
+"""Loads the C++ kernels that `setup.py` builds, and registers them with `jax.ffi`."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+
+import jax
+
+__all__: list[str] = []
+
+
+@functools.cache
+def load(module: str, *handlers: str) -> bool:
+    """Registers each handler under its own name. False if the install had no compiler."""
+    spec = importlib.util.find_spec(module)
+    if spec is None:
+        return False
+    library = ctypes.CDLL(spec.origin)
+    for name in handlers:
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
+    return True
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

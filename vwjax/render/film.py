@@ -1,0 +1,116 @@
+"""The views of a batch of worlds through an episode, drawing only what changes.
+
+Only the latest frames are held whole. Before a turn is drawn over them, the pixels that it will
+replace are put aside, so an earlier turn is the latest with those patches put back. Copying five
+720p views would take longer than drawing one edit.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from vwjax.render import native_call
+from vwjax.render.cameras import Cameras
+from vwjax.render.draw import DEFAULT_LOOK, Backend, on_host, render, resolve_backend
+from vwjax.render.look import Look
+from vwjax.render.meshes import MeshTable
+from vwjax.render.scene import Scene, scenes_of
+from vwjax.sim.world import World, capacity_for, take
+
+Patch = tuple[Any, np.ndarray]  # an index into one world's [V, H, W, 3], and what was there
+
+_changed_rectangles = jax.jit(native_call.changed_rectangles, static_argnums=(2, 3))
+
+
+@functools.partial(jax.jit, static_argnums=4, donate_argnums=0)
+def _repaint(frames: jax.Array, scenes: Scene, meshes: MeshTable, rectangles: jax.Array, look: Look) -> jax.Array:
+    return native_call.repaint(frames, scenes, meshes.styled(look), rectangles)
+
+
+class Film:
+    """Every frame is byte for byte what `render` draws. Cameras and bounds stay fixed."""
+
+    def __init__(
+        self,
+        worlds: World,
+        cameras: Cameras,
+        meshes: MeshTable,
+        *,
+        size: tuple[int, int] = (1280, 720),
+        look: Look = DEFAULT_LOOK,
+        backend: Backend = "auto",
+        copies: Any = None,
+    ) -> None:
+        """Draws turn 0 of a batch. With `copies`, world i of the film is `worlds[copies[i]]`, so
+        that a group's first frame is drawn once."""
+        self._size, self._look, self._meshes = size, look, meshes
+        self._render = functools.partial(render, size=size, look=look, backend=backend)
+        self._partial = resolve_backend(backend) == "native" and not (look.antialias or look.has_overlays)
+        self._latest: Any = self._render(worlds, cameras, meshes)
+        if copies is not None:
+            worlds, cameras, self._latest = take((worlds, cameras, self._latest), np.asarray(copies))
+        if not self._partial:
+            self._latest = np.array(self._latest)
+        self._worlds, self._cameras = worlds, cameras
+        self._scenes = self._scenes_of(worlds)
+        self._undo: list[dict[int, list[Patch]]] = []
+
+    @property
+    def turn(self) -> int:
+        """The latest one. The first is 0."""
+        return len(self._undo)
+
+    def frames(self, index: int, turn: int | None = None) -> np.ndarray:
+        """A copy of world `index`'s views [5, H, W, 3] at `turn`, by default the latest."""
+        if turn is not None and not 0 <= turn <= self.turn:
+            raise IndexError(f"turn {turn} is not from 0 to {self.turn}")
+        index = range(len(self._latest))[index]
+        frames = np.asarray(self._latest)[index].copy()
+        for patches in reversed(self._undo[self.turn if turn is None else turn :]):
+            for place, pixels in patches.get(index, ()):
+                frames[place] = pixels
+        return frames
+
+    def advance(self, worlds: World, meshes: MeshTable | None = None) -> None:
+        """Draws the next turn. Pass `meshes` if the worlds now use assets that the table lacked."""
+        if meshes is not None and meshes is not self._meshes:
+            self._meshes = meshes
+            self._scenes = self._scenes_of(self._worlds)
+        scenes = self._scenes_of(worlds)
+        self._undo.append(self._repaint(scenes) if self._partial else self._redraw(worlds, scenes))
+        self._worlds, self._scenes = worlds, scenes
+
+    def _scenes_of(self, worlds: World) -> Scene:
+        inputs = (worlds, self._cameras, self._meshes)
+        return scenes_of(*(on_host(inputs) if self._partial else inputs), self._size[0], self._look)
+
+    def _repaint(self, scenes: Scene) -> dict[int, list[Patch]]:
+        rectangles = _changed_rectangles(self._scenes, scenes, *self._size)
+        patches = _cut_out(np.asarray(self._latest), np.asarray(rectangles))
+        self._latest = _repaint(self._latest, scenes, on_host(self._meshes), rectangles, self._look)
+        jax.block_until_ready(self._latest)
+        return patches
+
+    def _redraw(self, worlds: World, scenes: Scene) -> dict[int, list[Patch]]:
+        """Draws the changed worlds in full, in a batch of one of a few sizes."""
+        differs = jax.tree.map(lambda a, b: (a != b).reshape(len(a), -1).any(1), self._scenes, scenes)
+        changed = np.flatnonzero(np.any(jax.tree.leaves(differs), axis=0))
+        patches = {int(index): [(..., self._latest[index].copy())] for index in changed}
+        if len(changed):
+            padded = np.resize(changed, min(capacity_for(len(changed)), len(self._latest)))
+            drawn = self._render(*take((worlds, self._cameras), padded), self._meshes)
+            self._latest[changed] = np.asarray(drawn)[: len(changed)]
+        return patches
+
+
+def _cut_out(frames: np.ndarray, rectangles: np.ndarray) -> dict[int, list[Patch]]:
+    patches: dict[int, list[Patch]] = {}
+    used = rectangles[..., 0] < rectangles[..., 1]
+    for (index, view, _), (left, right, top, bottom) in zip(
+        np.argwhere(used).tolist(), rectangles[used].tolist(), strict=True
+    ):
+        place = np.s_[view, top:bottom, left:right]
+        patches.setdefault(index, []).append((place, frames[index][place].copy()))
+    return patches

@@ -1,0 +1,61 @@
+"""Calls the C++ kernels in `native/` through `jax.ffi`.
+
+XLA's CPU code makes a pass over every slot for each step of a search. These kernels visit only
+the few objects that a search concerns. Fields are passed in the order of `native/case.h`.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vwjax import native
+from vwjax.sim.world import World
+from vwjax.verifier.criteria import Criteria
+from vwjax.verifier.rules import Rules, StrictRules
+from vwjax.verifier.verdict import Findings
+
+_HANDLER = "VwjaxVerify"
+_WORLD_INTEGERS = ("name", "asset", "scatter", "exempt", "marks", "order")
+_WORLD_REALS = ("position", "rotation", "size", "extend", "bounds")
+_THRESHOLDS = (
+    *("collision_slack", "collision_volume", "collision_share", "support_gap", "subject_radius"),
+    *("still_length", "still_angle", "reach", "allowance"),
+)
+
+
+def available() -> bool:
+    return native.load("vwjax.verifier._kernels", _HANDLER)
+
+
+@jax.named_scope("native_checks")
+def check(initial: World, final: World, criteria: Criteria, rules: Rules) -> Findings:
+    """For a batch."""
+    real = jnp.promote_types(final.position.dtype, jnp.float32)
+    (cases, slots), length = final.active.shape, criteria.kind.shape[-1]
+
+    # The kernels trust these types and shapes, so a mismatch must fail here.
+    def arrays(tree: object, names: tuple[str, ...], dtype: type, rows: int) -> list[jax.Array]:
+        def shape(name: str) -> tuple[int, ...]:
+            point = name in (*_WORLD_REALS, "origin", "target")
+            return (cases, 2 if name == "bounds" else rows, *(3,) * point)
+
+        return [getattr(tree, name).astype(dtype).reshape(shape(name)) for name in names]
+
+    inputs = []
+    for world in (initial, final):
+        inputs += arrays(world, ("active",), bool, slots)
+        inputs += arrays(world, _WORLD_INTEGERS, jnp.int32, slots)
+        inputs += arrays(world, _WORLD_REALS, real, slots)
+    inputs += arrays(criteria, ("kind", "name", "asset", "count"), jnp.int32, length)
+    inputs += arrays(criteria, ("origin", "target", "yaw", "tolerance"), real, length)
+
+    outputs = [((cases, length), bool), *[((cases, slots), bool)] * 4, ((cases, slots), jnp.int32)]
+    call = jax.ffi.ffi_call(_HANDLER, [jax.ShapeDtypeStruct(*each) for each in outputs])
+    return Findings(
+        *call(
+            *inputs,
+            strict=isinstance(rules, StrictRules),
+            thresholds=np.array([getattr(rules, name, 0.0) for name in _THRESHOLDS], np.float64),
+            threads=np.int32(native.usable_cores()),
+        )
+    )

@@ -2,6 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+_PROBLEMS_SHOWN = 5
 
 
 class InputError(ValueError):
@@ -15,3 +21,10 @@ def located(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{place}: {error}") from None
+
+
+def describe(error: "ValidationError") -> str:
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]]))
+        for each in error.errors()[:_PROBLEMS_SHOWN]
+    ).replace("Value error, ", "")

@@ -1,6 +1,6 @@
 """The record of an episode, and what a policy must do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,7 +14,12 @@ from vwjax.verifier.verdict import Verdict
 @dataclass(frozen=True, eq=False)
 class Observation:
     text: str
-    views: np.ndarray  # [5, H, W, 3] uint8: front, back, left, right, top
+    _read_views: Callable[[], np.ndarray] = field(repr=False)
+
+    @property
+    def views(self) -> np.ndarray:
+        """A new [5, H, W, 3] uint8 array: front, back, left, right, top."""
+        return self._read_views()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,24 +1,24 @@
 """The one episode loop. Every world of a batch steps in one call, finished ones with no-ops."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import jax
 import numpy as np
 
 from vwjax.agent.calls import Call, parse_calls
 from vwjax.agent.episode import Episode, Observation, Policy, Reply
-from vwjax.agent.observations import first_text, system_prompt, turn_text
+from vwjax.agent.observations import MapTexts, first_text, system_prompt
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.tools import Add, Tool
-from vwjax.agent.views import draw_views
+from vwjax.agent.views import advance_film, start_film
 from vwjax.data.case import Case
-from vwjax.sim.edits import Edit, Status, step
-from vwjax.sim.world import stack_worlds, take
+from vwjax.sim.edits import Edit, Status, step_batch
+from vwjax.sim.world import stack_worlds, take, unstack
+from vwjax.stopwatch import Stopwatch
 from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.rules import precision
 from vwjax.verifier.verify import verify_batch
-
-_step_batch = jax.jit(jax.vmap(step))
 
 
 def run_episodes(
@@ -27,77 +27,97 @@ def run_episodes(
     """Plays each case to its end and verifies it. Repeat a case to get a group of rollouts."""
     if not cases:
         return []
-    batch = EpisodeBatch(cases, settings or EpisodeSettings())
-    while batch.waiting:
-        batch.advance(policy.respond([batch.episodes[index] for index in batch.waiting]))
-    return batch.finish()
+    return EpisodeBatch(cases, settings or EpisodeSettings(), Stopwatch()).play(policy)
 
 
 class EpisodeBatch:
     """Episodes that take their turns together."""
 
-    def __init__(self, cases: Sequence[Case], settings: EpisodeSettings) -> None:
-        self.settings = settings
-        self.initial = stack_worlds([case.world for case in cases], room=settings.room)
-        self.worlds = self.initial
+    def __init__(
+        self, cases: Sequence[Case], settings: EpisodeSettings, stopwatch: Stopwatch
+    ) -> None:
+        self.settings, self._timed, self._cases = settings, stopwatch, cases
         self.waiting = list(range(len(cases)))  # the episodes that expect a reply
 
-        # The rollouts of a group share their first observation.
-        starts = {case: take(self.initial, index) for index, case in enumerate(cases)}
-        views = draw_views(list(starts), list(starts.values()), settings.size, settings.backend)
-        first = {
-            case: Observation(first_text(case, world, settings.map_columns), view)
-            for (case, world), view in zip(starts.items(), views, strict=True)
-        }
-        prompt = system_prompt(settings.map_columns)
-        self.episodes = [
-            Episode(
-                case=case, system_prompt=prompt, worlds=[starts[case]], observations=[first[case]]
-            )
-            for case in cases
-        ]
+        # The rollouts of a group share their first observation, which is made once.
+        numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
+        distinct, copies = list(numbers), np.array([numbers[case] for case in cases])
+        with self._timed("step"):
+            starts = stack_worlds([case.world for case in distinct], room=settings.room)
+            self.initial = self.worlds = take(starts, copies)
+            self._criteria = take(stack_criteria([case.criteria for case in distinct]), copies)
+        with self._timed("render"):
+            self._film = start_film(distinct, starts, copies, settings)
+        with self._timed("observe"):
+            self._maps = MapTexts(distinct, starts, settings.map_columns)
+            texts = [first_text(case, self._maps.text(numbers[case])) for case in distinct]
+            self._maps.repeat(copies)
+            prompt, worlds = system_prompt(settings.map_columns), unstack(starts)
+            self.episodes = [
+                Episode(
+                    case=distinct[number],
+                    system_prompt=prompt,
+                    worlds=[worlds[number]],
+                    observations=[self._observation(index, texts[number])],
+                )
+                for index, number in enumerate(copies.tolist())
+            ]
+
+    def play(self, policy: Policy) -> list[Episode]:
+        while self.waiting:
+            with self._timed("sample"):
+                replies = policy.respond([self.episodes[index] for index in self.waiting])
+            self.advance(replies)
+        return self.verify()
 
     def advance(self, replies: Sequence[Reply]) -> None:
         """Takes a reply for each waiting episode, runs its calls, and observes the results."""
         calls: dict[int, list[Call]] = {}
-        for index, reply in zip(self.waiting, replies, strict=True):
-            self.episodes[index].replies.append(reply)
-            if parsed := parse_calls(reply.text, self.settings.max_calls):
-                calls[index] = parsed
-        results = self._run(calls) if calls else {}
+        with self._timed("parse"):
+            for index, reply in zip(self.waiting, replies, strict=True):
+                self.episodes[index].replies.append(reply)
+                if parsed := parse_calls(reply.text, self.settings.max_calls):
+                    calls[index] = parsed
+        with self._timed("step"):
+            results = self._run(calls) if calls else {}
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
+        if not self.waiting:
+            return
+        with self._timed("render"):
+            advance_film(self._film, self._cases, self.worlds)
+        with self._timed("observe"):
+            self._maps.update(self.worlds)
+            for index in self.waiting:
+                text = "\n".join([*results[index], self._maps.text(index)])
+                self.episodes[index].observations.append(self._observation(index, text))
 
-        episodes = [self.episodes[index] for index in self.waiting]
-        worlds = [episode.worlds[-1] for episode in episodes]
-        cases = [episode.case for episode in episodes]
-        views = draw_views(cases, worlds, self.settings.size, self.settings.backend)
-        for index, case, world, view in zip(self.waiting, cases, worlds, views, strict=True):
-            text = turn_text(case, world, results[index], self.settings.map_columns)
-            self.episodes[index].observations.append(Observation(text, view))
-
-    def finish(self) -> list[Episode]:
-        criteria = stack_criteria([episode.case.criteria for episode in self.episodes])
-        verdicts = verify_batch(self.initial, self.worlds, criteria, self.settings.rule_set)
-        for index, episode in enumerate(self.episodes):
-            verdict = take(verdicts, index)
-            episode.verdict = verdict.replace(
-                passed=verdict.passed[: len(episode.case.criteria.kind)]
-            )
+    def verify(self) -> list[Episode]:
+        """Gives each episode the verdict on its latest world."""
+        with self._timed("verify"):
+            rules = self.settings.rule_set
+            verdicts = unstack(verify_batch(self.initial, self.worlds, self._criteria, rules))
+            for episode, verdict in zip(self.episodes, verdicts, strict=True):
+                asked = len(episode.case.criteria.kind)
+                episode.verdict = verdict.replace(passed=verdict.passed[:asked])
         return self.episodes
+
+    def _observation(self, index: int, text: str) -> Observation:
+        return Observation(text, partial(self._film.frames, index, self._film.turn))
 
     def _run(self, calls: dict[int, list[Call]]) -> dict[int, list[str]]:
         """Steps the worlds, and returns each call's result."""
         turns = [
-            [call.edit(episode.case) for call in calls.get(index, ()) if isinstance(call, Tool)]
-            for index, episode in enumerate(self.episodes)
+            [call.edit(case) for call in calls.get(index, ()) if isinstance(call, Tool)]
+            for index, case in enumerate(self._cases)
         ]
         edits = Edit.stack(turns, self.settings.max_calls)
         next_ids = np.asarray(self.worlds.next_id).tolist()
         # A number too large for float32 becomes infinite, and then gets that status.
         with precision(self.settings.rule_set), np.errstate(over="ignore"):
-            self.worlds, statuses = jax.device_get(_step_batch(self.worlds, edits))
+            self.worlds, statuses = jax.device_get(step_batch(self.worlds, edits))
+        worlds = unstack(self.worlds)
         for index in calls:
-            self.episodes[index].worlds.append(take(self.worlds, index))
+            self.episodes[index].worlds.append(worlds[index])
         return {i: _results(calls[i], statuses[i].tolist(), next_ids[i]) for i in calls}
 
 

@@ -1,5 +1,6 @@
 """The text that an agent reads."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from vwjax.agent.settings import MapColumn
 from vwjax.data.case import Case
 from vwjax.render.cameras import VIEWS
-from vwjax.sim.world import World
+from vwjax.sim.world import World, take
 
 
 def system_prompt(columns: Sequence[MapColumn]) -> str:
@@ -24,47 +25,63 @@ def system_prompt(columns: Sequence[MapColumn]) -> str:
     )
 
 
-def first_text(case: Case, world: World, columns: Sequence[MapColumn]) -> str:
+def first_text(case: Case, map_text: str) -> str:
     whitelist = case.catalog.whitelist
     assets = [f"Assets: {', '.join(whitelist)}"] if whitelist else []
-    return "\n".join([case.request, *assets, map_text(case, world, columns)])
+    return "\n".join([case.request, *assets, map_text])
 
 
-def turn_text(
-    case: Case, world: World, results: Sequence[str], columns: Sequence[MapColumn]
-) -> str:
-    return "\n".join([*results, map_text(case, world, columns)])
+class MapTexts:
+    """A batch's maps: a line an element, in map order. Only an edited line is written again."""
 
+    def __init__(self, cases: Sequence[Case], worlds: World, columns: Sequence[MapColumn]) -> None:
+        self._catalogs = [case.catalog for case in cases]
+        self._columns = columns
+        self._lines = np.empty(worlds.active.shape, object)  # [B, N]
+        self._worlds: Any = worlds.replace(active=np.zeros_like(worlds.active))
+        self.update(worlds)
 
-def map_text(case: Case, world: World, columns: Sequence[MapColumn]) -> str:
-    """A line an element, in map order. The id follows the name, as it does in a good reply."""
-    host: Any = world
-    slots = np.flatnonzero(host.active)
-    slots = slots[np.argsort(host.order[slots])]
-    names, ids, scatters, positions, rotations, sizes = (
-        array[slots].tolist()
-        for array in (
-            host.name,
-            host.instance_id,
-            host.scatter,
-            host.position,
-            host.rotation,
-            host.size,
-        )
-    )
-    lines = ["Map:"]
-    for name, instance_id, scatter, (x, y, z), rotation, size in zip(
-        names, ids, scatters, positions, rotations, sizes, strict=True
-    ):
+    def repeat(self, copies: np.ndarray) -> None:
+        """Map i becomes a copy of map `copies[i]`."""
+        self._catalogs = [self._catalogs[number] for number in copies]
+        self._lines, self._worlds = take((self._lines, self._worlds), copies)
+
+    def update(self, worlds: Any) -> None:
+        before, self._worlds = self._worlds, worlds
+        changed = ~before.active | (before.instance_id != worlds.instance_id)
+        for old, new in ((before.position, worlds.position), (before.rotation, worlds.rotation)):
+            changed |= (old.astype(new.dtype) != new).any(-1)
+        rows, slots = np.nonzero(changed & worlds.active)
+        fields = ("name", "instance_id", "scatter", "position", "rotation", "size")
+        values = (getattr(worlds, field)[rows, slots].tolist() for field in fields)
+        self._lines[rows, slots] = list(map(self._line, rows.tolist(), *values))
+
+    def text(self, index: int) -> str:
+        active = self._worlds.active[index]
+        lines = self._lines[index][active][self._worlds.order[index][active].argsort()]
+        return "\n".join(["Map:", *lines.tolist()])
+
+    def _line(
+        self,
+        index: int,
+        name: int,
+        instance_id: int,
+        scatter: int,
+        position: list[float],
+        rotation: list[float],
+        size: list[float],
+    ) -> str:
+        """The id follows the name, as it does in a good reply."""
+        x, y, z = position
         if scatter:
             far_x, far_y = _number(x + size[0]), _number(y + size[1])
             rest = [f"scatter from {_number(x)} {_number(y)} to {far_x} {far_y}"]
         else:
             values = {"x": [x], "y": [y], "z": [z], "yaw": rotation[2:], "size": size}
-            rest = ["x".join(map(_number, values[column])) for column in columns]
-        lines.append(" ".join(["-", case.catalog.name(name), str(instance_id), *rest]))
-    return "\n".join(lines)
+            rest = ["x".join(map(_number, values[column])) for column in self._columns]
+        return " ".join(["-", self._catalogs[index].name(name), str(instance_id), *rest])
 
 
+@functools.lru_cache(maxsize=4096)
 def _number(value: float) -> str:
     return f"{round(value, 2) + 0:.7g}"  # adding 0 drops the sign of -0.0

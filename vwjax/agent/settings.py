@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from vwjax.render.draw import MAX_SIDE, Backend
+from vwjax.render.look import Look
 from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
 
 MapColumn = Literal["x", "y", "z", "yaw", "size"]
@@ -30,6 +31,7 @@ class EpisodeSettings(Settings):
     height: int = Field(default=160, ge=1, le=MAX_SIDE)
     backend: Backend = "auto"
     """The rasteriser."""
+    look: Look = Look()
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")
     """What a map line gives after the object's name and id."""
 

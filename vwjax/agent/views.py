@@ -1,4 +1,4 @@
-"""Draws the five views of many episodes' worlds, in chunks of a few fixed sizes."""
+"""Draws cases' worlds, with their scatters, cameras and meshes."""
 
 import logging
 from collections.abc import Sequence
@@ -6,42 +6,61 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
-from vwjax.render.draw import Backend, render
-from vwjax.sim.world import World, stack_worlds
+from vwjax.render.draw import render_layers
+from vwjax.render.film import Film
+from vwjax.render.look import Layers
+from vwjax.render.meshes import MeshTable
+from vwjax.sim.world import World, stack_worlds, take
 
-_PIXELS_PER_CHUNK = 2**17  # of one view; small, since a last chunk is padded
 _NAMES_SHOWN = 8
 _noticed: set[str] = set()
 
 
-def draw_views(
-    cases: Sequence[Case], worlds: Sequence[World], size: tuple[int, int], backend: Backend
-) -> list[np.ndarray]:
-    """[5, H, W, 3] for each world, from its case's cameras."""
-    if not cases:
-        return []
+def draw_layers(case: Case, world: World, settings: EpisodeSettings) -> Layers:
+    """One world from its case's cameras, on the host."""
+    drawn = stack_worlds([case.drawn(world)])
+    size, look, backend = settings.size, settings.look, settings.backend
+    inputs = (take(drawn, 0), case.cameras(size), _meshes([case], drawn))
+    return jax.device_get(render_layers(*inputs, size=size, look=look, backend=backend))
+
+
+def start_film(
+    cases: Sequence[Case], worlds: World, copies: np.ndarray, settings: EpisodeSettings
+) -> Film:
+    """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
     if any(case.library is not cases[0].library for case in cases):
         raise ValueError("cases in one batch must share a library")
-    for case, world in zip(cases, worlds, strict=True):
-        _notice_boxes(case.names_without_mesh(world))
-    drawn = stack_worlds([case.drawn(world) for case, world in zip(cases, worlds, strict=True)])
-    rigs = {case: case.cameras(size) for case in set(cases)}
-    cameras = jax.tree.map(lambda *arrays: np.stack(arrays), *(rigs[case] for case in cases))
-
-    chunk = max(1, min(32, _PIXELS_PER_CHUNK // (size[0] * size[1])))
-    views: list[np.ndarray] = []
-    for start in range(0, len(cases), chunk):
-        index = np.arange(start, start + chunk).clip(max=len(cases) - 1)
-        batch = jax.tree.map(lambda array, index=index: array[index], (drawn, cameras))
-        views.extend(
-            np.asarray(render(*batch, cases[0].library.meshes, size=size, backend=backend))
-        )
-    return views[: len(cases)]
+    drawn = _drawn(cases, worlds)
+    cameras = jax.tree.map(lambda *rigs: np.stack(rigs), *(c.cameras(settings.size) for c in cases))
+    return Film(
+        drawn,
+        cameras,
+        _meshes(cases, drawn),
+        size=settings.size,
+        look=settings.look,
+        backend=settings.backend,
+        copies=copies if len(copies) > len(cases) else None,
+    )
 
 
-def _notice_boxes(names: list[str]) -> None:
-    if new := [name for name in names if name not in _noticed]:
+def advance_film(film: Film, cases: Sequence[Case], worlds: World) -> None:
+    drawn = _drawn(cases, worlds)
+    film.advance(drawn, _meshes(cases, drawn))
+
+
+def _drawn(cases: Sequence[Case], worlds: World) -> World:
+    if not any(case.scattered for case in cases):
+        return worlds
+    return stack_worlds([case.drawn(take(worlds, index)) for index, case in enumerate(cases)])
+
+
+def _meshes(cases: Sequence[Case], worlds: World) -> MeshTable:
+    library = cases[0].library
+    boxes = np.argwhere(library.lacks_mesh(worlds)).tolist()
+    names = {cases[index].catalog.name(int(worlds.name[index, slot])) for index, slot in boxes}
+    if new := sorted(names - _noticed):
         _noticed.update(new)
         more = f" and {len(new) - _NAMES_SHOWN} more" if len(new) > _NAMES_SHOWN else ""
         logging.getLogger(__name__).warning(
@@ -49,3 +68,4 @@ def _notice_boxes(names: list[str]) -> None:
             ", ".join(new[:_NAMES_SHOWN]),
             more,
         )
+    return library.meshes_for(worlds)

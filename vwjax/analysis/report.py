@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from vwjax.agent.episode import Episode
-from vwjax.agent.views import draw_views
+from vwjax.agent.views import draw_layers
 from vwjax.analysis.scoring import describe_faults
 from vwjax.files import write_text
 from vwjax.render.cameras import VIEWS
@@ -72,9 +72,9 @@ def _curves(records: list[Record]) -> str:
 
 def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
     width, height = config.episode.size
-    size = (_SHOWN_WIDTH, max(1, _SHOWN_WIDTH * height // width))
-    cases = [episode.case] * len(episode.worlds)
-    larger = draw_views(cases, episode.worlds, size, config.episode.backend)
+    size = {"width": _SHOWN_WIDTH, "height": max(1, _SHOWN_WIDTH * height // width)}
+    enlarged = config.episode.model_copy(update=size)
+    larger = [draw_layers(episode.case, world, enlarged).colour for world in episode.worlds]
     turns = [
         {
             "text": observation.text,

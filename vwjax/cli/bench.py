@@ -1,60 +1,61 @@
 """`vwjax bench`"""
 
 import json as json_module
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
 import tyro
 from rich.console import Console
-from rich.table import Table
 
-from vwjax.analysis.bench import render, verifier
+from vwjax.analysis.bench import blender, env, render, verifier
+from vwjax.analysis.bench.table import table_of
+from vwjax.analysis.bench.timing import Row
+from vwjax.analysis.bench.workloads import check_workload, fine_library
 from vwjax.cli.devices import warn_if_gpu_unused
-from vwjax.errors import InputError
+from vwjax.data.library_files import read_library
 
 
 @dataclass(frozen=True)
 class Options:
-    """Time vwjax beside a baseline. Compilation is reported apart."""
+    """Time vwjax beside a baseline, on the same cores. Compilation is reported apart."""
 
-    suite: tyro.conf.Positional[Literal["verifier", "render"]]
+    suite: tyro.conf.Positional[Literal["verifier", "render", "env"]]
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print a line of JSON a case."""
     worlds: int = 4096
-    """In a batch of the verifier."""
+    """In a batch of `verifier` or `env`."""
     objects: tuple[int, ...] = (64, 258)
-    """In a world. Each size is a case."""
+    """In a world. Cases that have one size take the first."""
+    assets: Path | None = None
+    """A library to draw. By default, the built-in assets cut into 420 triangles each."""
+    blender: Path | None = None
+    """A Python that has bpy. With it, `render` runs render-blender alone, for some minutes."""
+    pictures: Path = Path("runs/blender")
+    """Where render-blender writes each view, with ours on the left."""
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax bench")
-    if options.worlds < 1 or min(options.objects, default=0) < 4:
-        raise InputError("--worlds must be at least 1, and --objects at least 4")
+    check_workload((options.worlds,), options.objects)
     warn_if_gpu_unused()
-    if options.suite == "verifier":
-        cases = verifier.run(options.worlds, options.objects)
-    else:
-        cases = render.run(options.objects)
     if options.json:
-        for case in cases:
-            print(json_module.dumps(case), flush=True)
+        for row in _rows(options):
+            print(json_module.dumps(row), flush=True)
     else:
         with Console(stderr=True).status("Timing"):
-            table = _table(list(cases))
+            table = table_of(list(_rows(options)))
         Console().print(table)
     return 0
 
 
-def _table(cases: list[dict[str, Any]]) -> Table:
-    table = Table("case", "ours", "baseline", "unit", "ratio", "compile", box=None)
-    for case in cases:
-        for rules, row in case.get("by_rules", {"": case}).items():
-            table.add_row(
-                f"{case['case']} {rules}",
-                f"{row['ours']:,.2f}",
-                f"{row['baseline']:,.2f} ({case['against']})",
-                case["unit"],
-                f"{row['ratio']:,.1f}x",
-                f"{row['compile_s']:.1f} s",
-            )
-    return table
+def _rows(options: Options) -> Iterator[Row]:
+    if options.suite == "verifier":
+        return verifier.run(options.worlds, options.objects)
+    library = read_library(options.assets) if options.assets else fine_library()
+    if options.suite == "env":
+        return env.run(library, options.worlds, options.objects[0])
+    if options.blender:
+        return blender.run(library, options.objects[0], options.blender, options.pictures)
+    return render.run(library, options.objects)

@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Sequence
 
+import platformdirs
+
 from vwjax.errors import InputError
 
 STARTED = time.monotonic()
@@ -15,8 +17,20 @@ COMMANDS = {
     "train": "train a policy with SFT and GRPO",
     "score": "score result folders or JSON Lines with the verifier",
     "render": "draw a case's five views",
-    "bench": "time the verifier or the rasterisers",
+    "assets": "import meshes into a library, or list one",
+    "bench": "time the verifier, the rasterisers or a whole turn beside a baseline",
+    "profile": "measure a kernel against this machine's ceilings",
 }
+
+
+def _set_defaults(command: str) -> None:
+    """Through the environment, before JAX is imported, so that a user's own values win."""
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # nvdiffrast shares the GPU
+    if command not in ("bench", "profile"):  # they report how long compiling takes
+        cache = platformdirs.user_cache_path("vwjax") / "compiled"
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1]).command
 
     logging.basicConfig(format="%(message)s")
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
+    _set_defaults(command)
     try:
         return importlib.import_module(f"vwjax.cli.{command}").main(arguments[1:])
     except BrokenPipeError:

@@ -1,19 +1,21 @@
 """`vwjax render`"""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 import tyro
 from PIL import Image
 
-from vwjax.agent.views import draw_views
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.views import draw_layers
+from vwjax.cli.flags import Size, parse_size
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
-from vwjax.data.library import builtin_library
-from vwjax.errors import InputError
+from vwjax.data.library_files import with_builtin
 from vwjax.render.cameras import VIEWS
-from vwjax.render.draw import Backend, check_size
+from vwjax.render.draw import Backend
+from vwjax.render.look import Look
 
 
 @dataclass(frozen=True)
@@ -24,32 +26,36 @@ class Options:
     """A case or result folder in VWE-Bench's layout."""
     out: Path
     """The folder to write to."""
-    size: Annotated[str, tyro.conf.arg(metavar="WxH")] = "1280x720"
+    size: Size = "1280x720"
     backend: Backend = "auto"
     """The rasteriser."""
     map: Literal["latest", "init", "final"] = "latest"
     """Which map to draw. The latest is the final one, if the folder has it."""
+    assets: Path | None = None
+    """A library from `vwjax assets import`."""
+    layers: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Also write depth.npy and instance.npy, each [5, height, width]."""
+    look: Annotated[Look, tyro.conf.arg(name="")] = Look()
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax render")
-    size, folder = _parse_size(options.size), options.case_folder
+    (width, height), folder = parse_size(options.size), options.case_folder
     has_final = options.map == "final" or (
         options.map == "latest" and (folder / FINAL_MAP).exists()
     )
     map_file = FINAL_MAP if has_final else INIT_MAP
-    case = read_case_from(folder, builtin_library(), map_file)
+    case = read_case_from(folder, with_builtin(options.assets), map_file)
 
-    (views,) = draw_views([case], [case.world], size, options.backend)
+    settings = EpisodeSettings(
+        width=width, height=height, backend=options.backend, look=options.look
+    )
+    drawn = draw_layers(case, case.world, settings)
     options.out.mkdir(parents=True, exist_ok=True)
-    for name, view in zip(VIEWS, views, strict=True):
+    for name, view in zip(VIEWS, drawn.colour, strict=True):
         Image.fromarray(view).save(options.out / f"{name}.png")
+    if options.layers:
+        np.save(options.out / "depth.npy", drawn.depth)
+        np.save(options.out / "instance.npy", drawn.instance)
     print(f"Drew {folder / map_file} to {options.out}")
     return 0
-
-
-def _parse_size(text: str) -> tuple[int, int]:
-    sides = re.fullmatch(r"\s*([0-9]{1,9})\s*[xX\u00d7]\s*([0-9]{1,9})\s*", text)
-    if sides is None:
-        raise InputError(f"--size: expected WIDTHxHEIGHT, such as 1280x720, not {text!r}")
-    return check_size((int(sides[1]), int(sides[2])))

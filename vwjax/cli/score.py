@@ -10,7 +10,9 @@ import tyro
 
 from vwjax.analysis.results import read_results
 from vwjax.analysis.scoring import Record, score_results
-from vwjax.data.library import Library, builtin_library, read_item_infos
+from vwjax.cli.terminal import printable
+from vwjax.data.library import Library, read_item_infos
+from vwjax.data.library_files import with_builtin
 from vwjax.errors import InputError
 from vwjax.verifier.rules import RULE_SETS, RulesName
 
@@ -27,13 +29,15 @@ class Options:
     """Print a line of JSON a case."""
     scope: bool = True
     """Give 0 to a case with edits that were not asked for."""
+    assets: Path | None = None
+    """A library from `vwjax assets import`, whose categories give `strict` its exemptions."""
     item_infos: Path | None = None
-    """VWE-Bench's item_infos.json, whose categories give `strict` its exemptions."""
+    """VWE-Bench's item_infos.json, for the same purpose."""
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax score")
-    library = builtin_library()
+    library = with_builtin(options.assets)
     if options.item_infos:
         library = Library([*library.assets, *read_item_infos(options.item_infos)])
     rules = RULE_SETS[options.rules](check_scope=options.scope)
@@ -69,8 +73,7 @@ def _line(record: Record) -> str:
         parts.append(
             f"{fault.replace('_', ' ')}: {', '.join(sorted({o['name'] for o in objects}))}"
         )
-    # Names are the agent's text, which must not reach a terminal as control codes.
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in "  ".join(parts))
+    return printable("  ".join(parts))
 
 
 def _totals(records: list[Record], rules: str) -> str:

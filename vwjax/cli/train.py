@@ -12,8 +12,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from vwjax.analysis.report import write_report
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import STARTED
-from vwjax.errors import InputError
-from vwjax.rl.config import TrainConfig, describe, load_config, preset_names
+from vwjax.errors import InputError, describe
+from vwjax.rl.config import TrainConfig, load_config, preset_names
 from vwjax.rl.training import Record, run_stages
 
 _DEFAULT_OUT = Path("runs/demo")

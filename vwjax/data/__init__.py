@@ -4,6 +4,7 @@ from vwjax.data.case import Case
 from vwjax.data.case_files import read_case, write_case
 from vwjax.data.edit_queries import generate_case
 from vwjax.data.library import Asset, Library, builtin_library
+from vwjax.data.library_files import read_library
 
 __all__ = [
     "Asset",
@@ -12,5 +13,6 @@ __all__ = [
     "builtin_library",
     "generate_case",
     "read_case",
+    "read_library",
     "write_case",
 ]

@@ -12,7 +12,7 @@ from vwjax.data import maps
 from vwjax.data.catalog import Catalog, Offer, keyword_marks
 from vwjax.data.library import Library
 from vwjax.data.queries import Route, request_of, route_of
-from vwjax.data.scatter import ScatterCache, scatter_instances
+from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
@@ -91,36 +91,30 @@ class Case:
         return fit_cameras(low, high, size)
 
     def drawn(self, world: World) -> World:
-        """`world` on the host, with the instances of its remaining scatter rules as objects."""
+        """`world` on the host, followed by the instances of the case's scatter rules as objects.
+
+        Those of a deleted rule are inactive, so that the others keep their slots.
+        """
         world = jax.device_get(world)
-        rules = np.flatnonzero(world.active & (world.scatter != 0))
-        if not len(rules):
+        if not self.scattered:
             return world
-        instances = [self._scattered[int(world.instance_id[slot])] for slot in rules]
-        copies = np.repeat(rules, [len(positions) for positions, _ in instances])
-        positions, extends = (np.concatenate(part) for part in zip(*instances, strict=True))
-        drawn: Any = take_slots(world, np.concatenate([np.arange(world.capacity), copies]))
+        counts = [len(positions) for positions, _ in self.scattered.values()]
+        rules = np.repeat(list(self.scattered), counts)
+        positions, extends = map(np.concatenate, zip(*self.scattered.values(), strict=True))
+        drawn: Any = take_slots(world, np.concatenate([np.arange(world.capacity), rules]))
+        drawn.active[world.capacity :] &= world.scatter[rules] != 0  # an add may reuse the slot
         drawn.position[world.capacity :] = positions
         drawn.size[world.capacity :] = np.abs(extends) * self.extend_scale
         drawn.scatter[world.capacity :] = 0
         return drawn
 
-    def names_without_mesh(self, world: World) -> list[str]:
-        assets = self.library.assets
-        return sorted(
-            {
-                self.catalog.name(name)
-                for name, asset in zip(
-                    world.name[world.active], world.asset[world.active], strict=True
-                )
-                if not 0 <= asset < len(assets) or assets[asset].mesh is None
-            }
-        )
-
     @functools.cached_property
-    def _scattered(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    def scattered(self) -> dict[int, Instances]:
+        """By the rule's slot."""
+        if not self.world.scatter.any():
+            return {}
         return {
-            int(self.world.instance_id[slot]): scatter_instances(element, self.scatter_cache)
+            slot: scatter_instances(element, self.scatter_cache)
             for slot, (_, element) in enumerate(maps.elements(self.source))
             if self.world.scatter[slot]
         }

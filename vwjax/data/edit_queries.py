@@ -8,10 +8,9 @@ import numpy as np
 
 from vwjax.data import maps
 from vwjax.data.case import Case, EditKind, Step, catalog_for
-from vwjax.data.kinds import THEMES
-from vwjax.data.library import builtin_library
+from vwjax.data.library import Library, builtin_library
 from vwjax.data.queries import read_criteria
-from vwjax.data.seed_worlds import Placed, SeedWorld, asset_named, free_spot, is_free, seed_world
+from vwjax.data.seed_worlds import Placed, SeedWorld, free_spot, is_free, seed_world
 from vwjax.errors import InputError
 
 Split = Literal["sft", "rl", "test"]
@@ -39,7 +38,6 @@ WORDINGS: dict[EditKind, tuple[str, ...]] = {
         "Push {it} {distance} m {direction}.",
     ),
 }
-_FRAMED_HEIGHT = 4.0
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,13 @@ class _Perturbation:
 
 
 def generate_case(
-    index: int, *, split: Split = "test", seed: int = 0, objects: int = 6, edits: int = 1
+    index: int,
+    *,
+    split: Split = "test",
+    seed: int = 0,
+    objects: int = 6,
+    edits: int = 1,
+    library: Library | None = None,
 ) -> Case:
     """Case number `index` of an endless split, with its criteria and an oracle's solution.
 
@@ -62,11 +66,11 @@ def generate_case(
     if not 1 <= edits <= min(objects, 4) or objects > maps.MAX_ELEMENTS:
         raise InputError(f"need 1 to 4 edits, and as many objects or more, to {maps.MAX_ELEMENTS}")
     case_id = f"{split}-{seed}-{index}"
-    draw = random.Random(case_id)
+    draw, library = random.Random(case_id), library or builtin_library()
     kinds = [EDIT_KINDS[index % len(EDIT_KINDS)], *draw.choices(EDIT_KINDS, k=edits - 1)]
     changes = None
     while changes is None:
-        world = seed_world(objects, draw)
+        world = seed_world(library, objects, draw)
         changes = _perturb(world, kinds, draw)
 
     sentences = [draw.choice(WORDINGS[c.step.kind]).format(**c.words) for c in changes]
@@ -78,7 +82,8 @@ def generate_case(
         "verification_criteria": [change.criterion for change in changes],
     }
     source = world.as_map()
-    catalog = catalog_for(source, builtin_library(), {})
+    catalog = catalog_for(source, library, {})
+    tallest = max(each.asset.size[2] for each in world.objects)
     return Case(
         id=case_id,
         world=maps.read_world(source, catalog, 1.0, [each.instance_id for each in world.objects]),
@@ -87,7 +92,7 @@ def generate_case(
         source=source,
         catalog=catalog,
         solution=tuple(change.step for change in changes),
-        focus=np.array([[0, 0, 0], [world.side, world.side, _FRAMED_HEIGHT]]),
+        focus=np.array([[0, 0, 0], [world.side, world.side, tallest]]),
     )
 
 
@@ -120,7 +125,7 @@ def _place(placed: Placed) -> list[float]:
 
 
 def _add(world: SeedWorld, taken: list[Placed], draw: random.Random) -> _Perturbation | None:
-    asset = asset_named(draw.choice(THEMES[world.theme]))
+    asset = draw.choice(world.assets)
     spot = free_spot(asset, world.side, taken, draw)
     if spot is None:
         return None
@@ -132,7 +137,9 @@ def _add(world: SeedWorld, taken: list[Placed], draw: random.Random) -> _Perturb
         "acceptance_radius": 0.5,
     }
     words = {"name": asset.name, "x": added.x, "y": added.y}
-    return _Perturbation(Step("add", asset.name, None, spot, f"x {added.x}, y {added.y}"), criterion, words, added)
+    return _Perturbation(
+        Step("add", asset.name, None, spot, f"x {added.x}, y {added.y}"), criterion, words, added
+    )
 
 
 def _delete(subject: Placed) -> _Perturbation:

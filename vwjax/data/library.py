@@ -1,9 +1,11 @@
 """Asset libraries."""
 
+import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +14,8 @@ from vwjax.data.kinds import KINDS
 from vwjax.data.shapes import assemble
 from vwjax.errors import located
 from vwjax.files import read_json
-from vwjax.render.meshes import Mesh, MeshTable, mesh_table
-from vwjax.sim.world import Exempt
+from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
+from vwjax.sim.world import Exempt, World
 
 _EXEMPT_CATEGORIES: dict[str, int] = {
     "terrain": Exempt.COLLISION,
@@ -22,6 +24,8 @@ _EXEMPT_CATEGORIES: dict[str, int] = {
     "特效": Exempt.COLLISION | Exempt.SUPPORT,
     "flying": Exempt.COLLISION | Exempt.SUPPORT,
 }
+_FACES_READ_AT_ONCE = 100_000  # a library this small is read whole
+_FACES_KEPT = 4_000_000  # past this, a table drops the meshes that are not in use
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +34,8 @@ class Asset:
     name: str
     category: str  # one word, or VWE-Bench's `major.minor`
     size: tuple[float, ...]  # x, y, z in metres
-    mesh: Mesh | None = field(default=None, repr=False, compare=False)
+    faces: int = 0  # of the finest level of detail
+    read_mesh: Callable[[], Mesh] | None = field(default=None, repr=False, compare=False)
 
     @property
     def exempt(self) -> int:
@@ -42,12 +47,53 @@ class Library:
 
     def __init__(self, assets: Iterable[Asset]) -> None:
         self.assets = tuple(assets)
-        self.index_of_id = {asset.id: index for index, asset in enumerate(self.assets)}
-        self.index_of_name = {a.name: i for i, a in reversed(list(enumerate(self.assets)))}
+        backwards = list(enumerate(self.assets))[::-1]  # so that the first of twins is found
+        self.index_of_id = {asset.id: index for index, asset in backwards}
+        self.index_of_name = {asset.name: index for index, asset in backwards}
+        self._faces = np.array([asset.faces for asset in self.assets], int)
+        # One more entry stands for every asset that the library does not know.
+        self._has_mesh = np.array([*(asset.read_mesh is not None for asset in self.assets), False])
+        self._read: dict[int, Mesh] = {}
+        self._table: MeshTable | None = None
 
-    @functools.cached_property
+    @property
     def meshes(self) -> MeshTable:
-        return mesh_table([asset.mesh for asset in self.assets])
+        """Every asset's, for `render`."""
+        return self._table_with(self._has_mesh[:-1])
+
+    def meshes_for(self, worlds: World) -> MeshTable:
+        """As `meshes`, but a large library reads only the assets in these worlds."""
+        if self._faces.sum() <= _FACES_READ_AT_ONCE:
+            return self.meshes
+        used = np.zeros_like(self._has_mesh)
+        used[self._entries(worlds)[np.asarray(worlds.active)]] = True
+        return self._table_with(used & self._has_mesh)
+
+    def lacks_mesh(self, worlds: World) -> np.ndarray:
+        """[..., N] bool: the objects that are drawn as boxes."""
+        return np.asarray(worlds.active) & ~self._has_mesh[self._entries(worlds)]
+
+    def _entries(self, worlds: World) -> np.ndarray:
+        return np.clip(np.asarray(drawn_assets(worlds)), -1, len(self.assets))
+
+    def _table_with(self, wanted: np.ndarray) -> MeshTable:
+        needed = set(np.flatnonzero(wanted).tolist())
+        if self._table is None or not needed <= self._read.keys():
+            if self._faces[list(needed | self._read.keys())].sum() <= _FACES_KEPT:
+                needed |= self._read.keys()
+            readers: list[Any] = [asset.read_mesh for asset in self.assets]
+            self._read = {index: self._read.get(index) or readers[index]() for index in needed}
+            self._table = mesh_table([self._read.get(index) for index in range(len(readers))])
+        return self._table
+
+
+def asset_with_mesh(mesh: Mesh, **description: Any) -> Asset:
+    # Unlike a lambda, a partial lets the asset, and so a case, be pickled.
+    return Asset(
+        **description,
+        faces=len(mesh.levels[0].triangles),
+        read_mesh=functools.partial(copy.copy, mesh),
+    )
 
 
 @functools.cache
@@ -56,7 +102,9 @@ def builtin_library() -> Library:
     assets = []
     for name, (category, parts) in KINDS.items():
         mesh, size = assemble(parts)
-        assets.append(Asset(id=f"{name}-01", name=name, category=category, size=size, mesh=mesh))
+        assets.append(
+            asset_with_mesh(mesh, id=f"{name}-01", name=name, category=category, size=size)
+        )
     return Library(assets)
 
 

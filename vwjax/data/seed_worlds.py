@@ -1,13 +1,15 @@
 """Seeded worlds: a theme's assets on whole-metre coordinates, clear of one another."""
 
+import functools
 import math
 import random
 from dataclasses import dataclass
 
 from vwjax.data.kinds import THEMES
-from vwjax.data.library import Asset, builtin_library
+from vwjax.data.library import Asset, Library, builtin_library
 
 _AREA_PER_OBJECT = 24.0  # m², which leaves room to move any of them
+_GROWTH = 1.2  # of a side, when the chosen assets do not fit
 _HEIGHT = 100
 _FIRST_ID = 10
 
@@ -24,6 +26,7 @@ class Placed:
 @dataclass(frozen=True)
 class SeedWorld:
     theme: str
+    assets: tuple[Asset, ...]  # the theme's
     side: int
     objects: tuple[Placed, ...]
 
@@ -42,9 +45,14 @@ class SeedWorld:
         return {"地图信息": {**info, "unit": "meter"}, self.theme: {"objects": listed}}
 
 
-def asset_named(name: str) -> Asset:
-    library = builtin_library()
-    return library.assets[library.index_of_name[name]]
+@functools.lru_cache(maxsize=8)
+def themes_of(library: Library) -> dict[str, tuple[Asset, ...]]:
+    """A library other than the built-in one is a single theme, with one asset of each name."""
+    names = THEMES if library is builtin_library() else {"library": sorted(library.index_of_name)}
+    return {
+        theme: tuple(library.assets[library.index_of_name[name]] for name in members)
+        for theme, members in names.items()
+    }
 
 
 def _radius(asset: Asset) -> float:
@@ -66,16 +74,17 @@ def free_spot(
     return next((spot for spot in spots if is_free(asset, *spot, side, others)), None)
 
 
-def seed_world(objects: int, draw: random.Random) -> SeedWorld:
+def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld:
     """Names repeat only once a theme runs out of them. Ids say nothing about the map's order."""
-    theme = draw.choice(list(THEMES))
+    theme, assets = draw.choice(list(themes_of(library).items()))
     side = max(10, round(math.sqrt(objects * _AREA_PER_OBJECT)))
     while True:
-        names = draw.sample(THEMES[theme] * -(-objects // len(THEMES[theme])), objects)
+        chosen = draw.sample(assets * -(-objects // len(assets)), objects)
         ids = draw.sample(range(_FIRST_ID, _FIRST_ID + max(40, 2 * objects)), objects)
         placed: list[Placed] = []
-        for asset in sorted(map(asset_named, names), key=_radius, reverse=True):
+        for asset in sorted(chosen, key=_radius, reverse=True):
             if spot := free_spot(asset, side, placed, draw):
                 placed.append(Placed(asset, ids[len(placed)], *spot, draw.randrange(0, 360, 45)))
         if len(placed) == objects:
-            return SeedWorld(theme, side, tuple(draw.sample(placed, objects)))
+            return SeedWorld(theme, assets, side, tuple(draw.sample(placed, objects)))
+        side = math.ceil(side * _GROWTH)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.sim.geometry import transform
+from vwjax.sim.geometry import distance, transform
 
 VIEWS = ("front", "back", "left", "right", "top")
 SENSOR_MM = 36.0
@@ -54,13 +54,18 @@ def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
 def view_matrices(cameras: Cameras) -> jax.Array:
     """World to camera, [..., V, 3, 4]. Camera axes are right, down and forward, like pixels."""
     forward = _unit(cameras.target - cameras.eye)
-    # Up × forward is the image's right in a left-handed frame. Straight down, +x is right.
+    # cross(up, forward) is the image's right in a left-handed frame. Straight down, +x is right.
     right = jnp.cross(jnp.array([0.0, 0.0, 1.0]), forward)
-    vertical = jnp.linalg.norm(right, axis=-1, keepdims=True) < 1e-4
+    vertical = _length(right) < 1e-4
     right = _unit(jnp.where(vertical, jnp.array([1.0, 0.0, 0.0]), right))
     axes = jnp.stack([right, jnp.cross(right, forward), forward], axis=-2)
     return jnp.concatenate([axes, -transform(axes, cameras.eye)[..., None]], axis=-1)
 
 
 def _unit(vector: jax.Array) -> jax.Array:
-    return vector / jnp.linalg.norm(vector, axis=-1, keepdims=True)
+    return vector / _length(vector)
+
+
+def _length(vector: jax.Array) -> jax.Array:
+    # XLA orders a reduction by the batch's size, which would change a world's pixels with it.
+    return distance(vector, jnp.zeros(3))[..., None]

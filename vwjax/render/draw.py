@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from vwjax.errors import InputError
 from vwjax.render import native_call, nvdiffrast_call, xla
-from vwjax.render.cameras import Cameras
+from vwjax.render.cameras import VIEWS, Cameras
 from vwjax.render.look import Layers, Look
 from vwjax.render.meshes import MeshTable
 from vwjax.render.overlays import paint_overlays
@@ -34,7 +34,9 @@ def resolve_backend(backend: str) -> str:
     if backend != "native" and nvdiffrast_call.installed() and jax.default_backend() == "gpu":
         return "nvdiffrast"
     if backend == "nvdiffrast":
-        raise InputError("the nvdiffrast back end needs JAX on CUDA, and nvdiffrast; see docs/rendering.md")
+        raise InputError(
+            "the nvdiffrast back end needs JAX on CUDA, and nvdiffrast; see docs/rendering.md"
+        )
     if native_call.available():
         return "native"
     if backend == "native":
@@ -53,7 +55,9 @@ def check_size(size: tuple[int, int]) -> tuple[int, int]:
 
 def on_host(inputs: Any) -> Any:
     """The native rasteriser runs on the CPU, also when JAX has a GPU."""
-    return inputs if jax.default_backend() == "cpu" else jax.device_put(inputs, jax.devices("cpu")[0])
+    return (
+        inputs if jax.default_backend() == "cpu" else jax.device_put(inputs, jax.devices("cpu")[0])
+    )
 
 
 def render(
@@ -65,13 +69,24 @@ def render(
     look: Look = DEFAULT_LOOK,
     backend: Backend = "auto",
     memory_budget: int = DEFAULT_BUDGET,
+    reuse: jax.Array | None = None,
 ) -> jax.Array:
     """Draws a world, or a batch with cameras to match, as uint8 [..., 5, height, width, 3].
 
     `size` is (width, height), and `meshes` comes from a `Library`. A scatter rule is not drawn;
     `Case.drawn` adds its instances. `memory_budget` bounds nvdiffrast's working bytes; the other
     back ends work on a view at a time. Only nvdiffrast cannot be called under `jit`.
+    `reuse` is an earlier batch's result to draw over, which must not be read again afterwards.
     """
+    shape = (len(worlds.active), len(VIEWS), size[1], size[0], 3)
+    if (
+        reuse is not None
+        and (reuse.shape, reuse.dtype) == (shape, jnp.uint8)
+        and worlds.active.ndim == 2
+        and can_repaint(backend, look)
+    ):
+        worlds, cameras, meshes = on_host((worlds, cameras, meshes))
+        return repaint(reuse, scenes_of(worlds, cameras, meshes, size[0], look), meshes, None, look)
     return _render(worlds, cameras, meshes, size, look, backend, memory_budget, False).colour
 
 
@@ -87,6 +102,23 @@ def render_layers(
 ) -> Layers:
     """As `render`, with each pixel's depth and instance id."""
     return _render(worlds, cameras, meshes, size, look, backend, memory_budget, True)
+
+
+def can_repaint(backend: Backend, look: Look) -> bool:
+    return resolve_backend(backend) == "native" and not (look.antialias or look.has_overlays)
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5), donate_argnums=0)
+def repaint(
+    frames: jax.Array,
+    scenes: Scene,
+    meshes: MeshTable,
+    rectangles: jax.Array | None,
+    look: Look,
+    lanes: int = native_call.WIDEST,
+) -> jax.Array:
+    """Draws rectangles of a batch's frames again, by default the whole of them, in place."""
+    return native_call.repaint(frames, scenes, meshes.styled(look), rectangles, lanes)
 
 
 def _render(
@@ -127,7 +159,9 @@ def _draw(
 
     def draw(scenes: Scene) -> Layers:
         if backend == "native":
-            drawn = native_call.rasterise(scenes, meshes, width, height, layers or look.has_overlays)
+            drawn = native_call.rasterise(
+                scenes, meshes, width, height, layers or look.has_overlays
+            )
         else:
             drawn = xla.rasterise(scenes, meshes, width, height)
         return _finish(scenes, drawn, look, layers)
@@ -147,7 +181,9 @@ def _finish(scenes: Scene, drawn: Layers, look: Look, layers: bool) -> Layers:
     if not (layers or look.has_overlays):
         drawn = drawn.replace(depth=nothing, instance=nothing)
     if look.antialias:
-        samples = [drawn.colour[:, :, y::2, x::2].astype(jnp.uint16) for y in (0, 1) for x in (0, 1)]
+        samples = [
+            drawn.colour[:, :, y::2, x::2].astype(jnp.uint16) for y in (0, 1) for x in (0, 1)
+        ]
         drawn = jax.tree.map(lambda layer: layer[:, :, ::2, ::2], drawn)
         drawn = drawn.replace(colour=((sum(samples) + 2) // 4).astype(jnp.uint8))
         ground = scenes.ground.at[..., :2].multiply(2)

@@ -13,20 +13,15 @@ import numpy as np
 
 from vwjax.render import native_call
 from vwjax.render.cameras import Cameras
-from vwjax.render.draw import DEFAULT_LOOK, Backend, on_host, render, resolve_backend
+from vwjax.render.draw import DEFAULT_LOOK, Backend, can_repaint, on_host, render, repaint
 from vwjax.render.look import Look
 from vwjax.render.meshes import MeshTable
 from vwjax.render.scene import Scene, scenes_of
-from vwjax.sim.world import World, capacity_for, take
+from vwjax.sim.world import World, take
 
 Patch = tuple[Any, np.ndarray]  # an index into one world's [V, H, W, 3], and what was there
 
 _changed_rectangles = jax.jit(native_call.changed_rectangles, static_argnums=(2, 3))
-
-
-@functools.partial(jax.jit, static_argnums=4, donate_argnums=0)
-def _repaint(frames: jax.Array, scenes: Scene, meshes: MeshTable, rectangles: jax.Array, look: Look) -> jax.Array:
-    return native_call.repaint(frames, scenes, meshes.styled(look), rectangles)
 
 
 class Film:
@@ -47,10 +42,12 @@ class Film:
         that a group's first frame is drawn once."""
         self._size, self._look, self._meshes = size, look, meshes
         self._render = functools.partial(render, size=size, look=look, backend=backend)
-        self._partial = resolve_backend(backend) == "native" and not (look.antialias or look.has_overlays)
+        self._partial = can_repaint(backend, look)
         self._latest: Any = self._render(worlds, cameras, meshes)
         if copies is not None:
-            worlds, cameras, self._latest = take((worlds, cameras, self._latest), np.asarray(copies))
+            worlds, cameras, self._latest = take(
+                (worlds, cameras, self._latest), np.asarray(copies)
+            )
         if not self._partial:
             self._latest = np.array(self._latest)
         self._worlds, self._cameras = worlds, cameras
@@ -89,17 +86,21 @@ class Film:
     def _repaint(self, scenes: Scene) -> dict[int, list[Patch]]:
         rectangles = _changed_rectangles(self._scenes, scenes, *self._size)
         patches = _cut_out(np.asarray(self._latest), np.asarray(rectangles))
-        self._latest = _repaint(self._latest, scenes, on_host(self._meshes), rectangles, self._look)
+        self._latest = repaint(self._latest, scenes, on_host(self._meshes), rectangles, self._look)
         jax.block_until_ready(self._latest)
         return patches
 
     def _redraw(self, worlds: World, scenes: Scene) -> dict[int, list[Patch]]:
         """Draws the changed worlds in full, in a batch of one of a few sizes."""
-        differs = jax.tree.map(lambda a, b: (a != b).reshape(len(a), -1).any(1), self._scenes, scenes)
+        differs = jax.tree.map(
+            lambda a, b: (a != b).reshape(len(a), -1).any(1), self._scenes, scenes
+        )
         changed = np.flatnonzero(np.any(jax.tree.leaves(differs), axis=0))
         patches = {int(index): [(..., self._latest[index].copy())] for index in changed}
         if len(changed):
-            padded = np.resize(changed, min(capacity_for(len(changed)), len(self._latest)))
+            padded = np.resize(
+                changed, min(1 << (len(changed) - 1).bit_length(), len(self._latest))
+            )
             drawn = self._render(*take((worlds, self._cameras), padded), self._meshes)
             self._latest[changed] = np.asarray(drawn)[: len(changed)]
         return patches

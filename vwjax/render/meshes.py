@@ -15,6 +15,7 @@ import trimesh
 from flax import struct
 
 from vwjax.render.look import Look
+from vwjax.sim.world import NO_ASSET, World
 
 BOX, FIRST_ASSET = 0, 1
 LEVELS = 5
@@ -65,11 +66,18 @@ class MeshTable(struct.PyTreeNode):
     def styled(self, look: Look) -> "MeshTable":
         table, textured = self, self.texture != NO_TEXTURE
         if not look.vertex_colours:
-            table = table.replace(colours=jnp.where(textured, _WHITE, jnp.full_like(self.colours, _GREY)))
+            table = table.replace(
+                colours=jnp.where(textured, _WHITE, jnp.full_like(self.colours, _GREY))
+            )
         if not look.textures:
             colours = jnp.where(textured, self.mean_colours, table.colours)
             table = table.replace(colours=colours, texture=jnp.full_like(self.texture, NO_TEXTURE))
         return table
+
+
+def drawn_assets(world: World) -> Any:
+    """[..., N]. An object with no asset id is drawn as the library's asset of its name."""
+    return world.asset + (world.asset == NO_ASSET) * (world.name - NO_ASSET)
 
 
 def fit_to_unit_box(triangles: np.ndarray) -> np.ndarray:
@@ -78,13 +86,20 @@ def fit_to_unit_box(triangles: np.ndarray) -> np.ndarray:
     return ((triangles - foot) / np.where(high > low, high - low, 1)).astype(np.float32)
 
 
-def is_closed(triangles: np.ndarray) -> bool:
-    """Whether every edge is met by its reverse, and every piece encloses a positive volume."""
+def weld(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct corners [P, 3], and each triangle as indices into them [T, 3]."""
     corners = np.ascontiguousarray(triangles.reshape(-1, 3) + 0.0)  # + 0.0 turns -0.0 into 0.0
     points, index = np.unique(corners.view(f"V{corners.itemsize * 3}"), return_inverse=True)
-    start = index.reshape(-1, 3)
+    return points.view(corners.dtype).reshape(-1, 3), index.reshape(-1, 3)
+
+
+def is_closed(triangles: np.ndarray) -> bool:
+    """Whether every edge is met by its reverse, and every piece encloses a positive volume."""
+    points, start = weld(triangles)
     end = np.roll(start, -1, axis=1)
-    forward, backward = (np.sort(a * len(points) + b, None) for a, b in ((start, end), (end, start)))
+    forward, backward = (
+        np.sort(a * len(points) + b, None) for a, b in ((start, end), (end, start))
+    )
     if not np.array_equal(forward, backward):
         return False
     edges = np.stack([start.ravel(), end.ravel()], -1)
@@ -97,6 +112,11 @@ def pack(colours: np.ndarray) -> np.ndarray:
     return (np.asarray(colours, np.int32) << (0, 8, 16)).sum(-1, dtype=np.int32)
 
 
+def unpack(colours: Any) -> Any:
+    """0xBBGGRR to float32 [..., 3], on the host or under `jit`."""
+    return (colours[..., None] >> np.array([0, 8, 16], np.int32) & 255).astype(np.float32)
+
+
 @functools.cache
 def _box() -> Mesh:
     triangles = fit_to_unit_box(trimesh.creation.box().triangles)
@@ -106,19 +126,23 @@ def _box() -> Mesh:
 def mesh_table(assets: Sequence[Mesh | None]) -> MeshTable:
     """Asset i becomes mesh FIRST_ASSET + i. One with no mesh is a box."""
     surfaces: list[Surface] = []
+    numbers: dict[int, int] = {}
     images, texture_ids, levels, first = [np.zeros((1, 1, 3), np.uint8)], [], [], 0
     for mesh in (_box(), *assets):
         if mesh is None:
             levels.append(levels[BOX])
             continue
-        rows = []
+        for image in mesh.textures:  # meshes may share one
+            if numbers.setdefault(id(image), len(images)) == len(images):
+                images.append(image)
+        # The last entry is the one that NO_TEXTURE indexes.
+        rows, renumbered = [], np.array([*(numbers[id(x)] for x in mesh.textures), NO_TEXTURE])
         for surface in mesh.levels:
             rows.append((first, len(surface.triangles), surface.closed))
             first += len(surface.triangles)
-            texture_ids.append(np.where(surface.texture < 0, NO_TEXTURE, surface.texture + len(images)))
+            texture_ids.append(renumbered[surface.texture])
         levels.append((rows + rows[-1:] * LEVELS)[:LEVELS])
         surfaces += mesh.levels
-        images += mesh.textures
 
     def column(parts: list[Any], dtype: type) -> np.ndarray:
         return np.moveaxis(_padded(np.concatenate(parts).astype(dtype), _WIDEST_VECTOR), 0, -1)

@@ -23,17 +23,11 @@ def rasterise(
     scenes: Scene, meshes: MeshTable, width: int, height: int, layers: bool, lanes: int = WIDEST
 ) -> Layers:
     """[B, V, H, W]. Without `layers`, depth and instance are empty."""
-    return _draw(scenes, meshes, whole_frames(scenes, width, height), (height, width), layers, lanes)
-
-
-def whole_frames(scenes: Scene, width: int, height: int) -> jax.Array:
-    """Rectangles [B, V, 1, 4] as `changed_rectangles` gives them."""
-    whole = jnp.array([0, width, 0, height], jnp.int32)
-    return jnp.broadcast_to(whole, (*scenes.view.shape[:2], 1, 4))
+    return _draw(scenes, meshes, None, (height, width), layers, lanes)
 
 
 def repaint(
-    frames: jax.Array, scenes: Scene, meshes: MeshTable, rectangles: jax.Array, lanes: int = WIDEST
+    frames: jax.Array, scenes: Scene, meshes: MeshTable, rectangles: jax.Array | None, lanes: int
 ) -> jax.Array:
     """`frames` with the rectangles drawn again: in place, if the caller donates them."""
     return _draw(scenes, meshes, rectangles, frames.shape[2:4], False, lanes, frames).colour
@@ -55,18 +49,27 @@ def changed_rectangles(before: Scene, after: Scene, width: int, height: int) -> 
 def _draw(
     scenes: Scene,
     meshes: MeshTable,
-    rectangles: jax.Array,
+    rectangles: jax.Array | None,
     shape: tuple[int, ...],
     layers: bool,
     lanes: int,
     *frames: jax.Array,
 ) -> Layers:
     pixels = (*scenes.view.shape[:2], *shape)
+    if rectangles is None:
+        rectangles = jnp.tile(jnp.array([0, shape[1], 0, shape[0]], jnp.int32), (*pixels[:2], 1, 1))
     outputs = [
         jax.ShapeDtypeStruct((*pixels, 3), jnp.uint8),
         *(jax.ShapeDtypeStruct(pixels if layers else (0,), t) for t in (jnp.float32, jnp.int32)),
     ]
-    table = (meshes.corners, meshes.colours, meshes.uv, meshes.texture, meshes.textures, meshes.texels)
+    table = (
+        meshes.corners,
+        meshes.colours,
+        meshes.uv,
+        meshes.texture,
+        meshes.textures,
+        meshes.texels,
+    )
     inputs: list[Any] = [*table, *jax.tree.leaves(scenes), rectangles, *frames]
     aliases = {len(inputs) - 1: 0} if frames else {}
     call = jax.ffi.ffi_call(_DRAW, outputs, vmap_method="sequential", input_output_aliases=aliases)
@@ -74,7 +77,11 @@ def _draw(
     return Layers(
         *call(
             *inputs,
-            **{"near": np.float32(NEAR), "sky": sky, "ground": ground, "shadow": shadow},
-            **{"threads": np.int32(native.usable_cores()), "lanes": np.int32(lanes)},
+            near=np.float32(NEAR),
+            sky=sky,
+            ground=ground,
+            shadow=shadow,
+            threads=np.int32(native.usable_cores()),
+            lanes=np.int32(lanes),
         )
     )

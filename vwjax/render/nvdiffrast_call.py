@@ -40,9 +40,16 @@ def rasterise(
     counts = np.stack([triangle_counts(scenes, shadows).sum(-1) for shadows in (0, 1)], -1)
     room = capacity_for(int(counts.max()))  # triangles set aside for each image
     if 2 * views * room > _MAX_TRIANGLES:
-        raise InputError(f"a world has {counts.max()} triangles, too many for nvdiffrast; use native")
+        raise InputError(
+            f"a world has {counts.max()} triangles, too many for nvdiffrast; use native"
+        )
     world_bytes = 2 * views * (width * height * _BYTES_PER_PIXEL + room * _BYTES_PER_TRIANGLE)
-    limits = (worlds, _MAX_WORLDS, _MAX_TRIANGLES // (2 * views * room), memory_budget // world_bytes)
+    limits = (
+        worlds,
+        _MAX_WORLDS,
+        _MAX_TRIANGLES // (2 * views * room),
+        memory_budget // world_bytes,
+    )
     size = max(1, min(limits))
 
     starts = np.arange(size * views * 2, dtype=np.int32).reshape(size, views, 2) * room
@@ -64,7 +71,12 @@ def _rasterize(
     torch, nvdiffrast = map(importlib.import_module, ("torch", "nvdiffrast.torch"))
     pos, tri = torch.from_dlpack(positions), torch.from_dlpack(indices)
     raster, _ = nvdiffrast.rasterize(
-        _context(pos.device), pos, tri, (height, width), ranges=torch.from_numpy(ranges), grad_db=False
+        _context(pos.device),
+        pos,
+        tri,
+        (height, width),
+        ranges=torch.from_numpy(ranges),
+        grad_db=False,
     )
     return jnp.from_dlpack(raster)
 

@@ -11,7 +11,9 @@ from vwjax.sim.geometry import transform
 
 # Glyphs of 3 x 5 pixels, an octal digit a row: 0 to 9, then X, Y and Z.
 _GLYPHS = "75557 26227 71747 71717 55711 74717 74757 71122 75757 75717 55255 55222 71247"
-_FONT = np.array([[[int(row) >> bit & 1 for bit in (2, 1, 0)] for row in g] for g in _GLYPHS.split()])
+_FONT = np.array(
+    [[[int(row) >> bit & 1 for bit in (2, 1, 0)] for row in g] for g in _GLYPHS.split()]
+)
 _FONT = np.pad(_FONT, [(0, 0), (1, 1), (1, 1)]).astype(bool)  # [13, 7, 5] with a margin
 _FIRST_LETTER, _ADVANCE, _MAX_DIGITS = 10, 4, 5
 _AXIS_COLOURS = ((215, 40, 40), (20, 125, 30), (35, 70, 225))
@@ -54,7 +56,10 @@ def _paint_ids(scene: Scene, instance: jax.Array, colour: jax.Array, scale: int)
     visible = drawn & (shown[jnp.searchsorted(shown, ids)] == ids)
     # A scatter's instances share an id, and only the first is labelled.
     visible &= jnp.argmax(drawn & (ids[:, None] == ids), axis=1) == jnp.arange(len(ids))
-    top = transform(scene.view[0, :, :3], scene.model[..., 2] + scene.model[..., 3]) + scene.view[0, :, 3]
+    top = (
+        transform(scene.view[0, :, :3], scene.model[..., 2] + scene.model[..., 3])
+        + scene.view[0, :, 3]
+    )
     x, y = (top[:, :2] / top[:, 2:] * scene.focal + jnp.array([width, height]) / 2).T
 
     digits = 1 + (ids[:, None] >= 10 ** jnp.arange(1, _MAX_DIGITS)).sum(-1)
@@ -69,7 +74,9 @@ def _paint_ids(scene: Scene, instance: jax.Array, colour: jax.Array, scale: int)
     # Where labels overlap the later slot wins, whole.
     marks = jnp.where(inside, 2 * jnp.arange(1, len(ids) + 1)[:, None] + ink, 0)
     painted = jnp.zeros_like(instance).at[upper[:, None] + down, left[:, None] + across].max(marks)
-    return jnp.where(painted[..., None] > 0, (painted[..., None] % 2 * 255).astype(jnp.uint8), colour)
+    return jnp.where(
+        painted[..., None] > 0, (painted[..., None] % 2 * 255).astype(jnp.uint8), colour
+    )
 
 
 def _paint_axes(scene: Scene, colour: jax.Array, scale: int) -> jax.Array:

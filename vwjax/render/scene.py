@@ -18,7 +18,7 @@ from flax import struct
 
 from vwjax.render.cameras import SENSOR_MM, Cameras, view_matrices
 from vwjax.render.look import Look
-from vwjax.render.meshes import BOX, FIRST_ASSET, LEVELS, MeshTable
+from vwjax.render.meshes import BOX, FIRST_ASSET, LEVELS, MeshTable, drawn_assets
 from vwjax.sim.geometry import distance, rotation_matrix, transform
 from vwjax.sim.world import World
 
@@ -49,7 +49,9 @@ class Scene(struct.PyTreeNode):
 
     def one_view(self, index: jax.Array) -> "Scene":
         """Of one world's scene, without the V axis."""
-        return self.replace(view=self.view[index], lights=self.lights[index], ground=self.ground[index])
+        return self.replace(
+            view=self.view[index], lights=self.lights[index], ground=self.ground[index]
+        )
 
 
 @functools.partial(jax.jit, static_argnames=("width", "look"))
@@ -74,14 +76,18 @@ def compose(outer: jax.Array, inner: jax.Array) -> jax.Array:
 
 
 def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: Look) -> Scene:
-    known = (world.asset >= 0) & (world.asset < len(meshes.levels) - FIRST_ASSET)
-    mesh = jnp.where(known, world.asset + FIRST_ASSET, BOX)
+    mesh = drawn_assets(world) + FIRST_ASSET
+    mesh = jnp.where((mesh >= FIRST_ASSET) & (mesh < len(meshes.levels)), mesh, BOX)
     focal = cameras.lens / SENSOR_MM * width
-    level = _level_of_detail(world, cameras, meshes.levels[mesh, :, 1], focal) * look.levels_of_detail
+    level = (
+        _level_of_detail(world, cameras, meshes.levels[mesh, :, 1], focal) * look.levels_of_detail
+    )
     first, count, closed = meshes.levels[mesh, level].T
 
     linear = rotation_matrix(world.rotation) * world.size[:, None, :]
-    rise = jnp.abs(linear[:, 2, :2]).sum(-1) / 2 + jnp.maximum(linear[:, 2, 2], 0)
+    rise = (jnp.abs(linear[:, 2, 0]) + jnp.abs(linear[:, 2, 1])) / 2 + jnp.maximum(
+        linear[:, 2, 2], 0
+    )
     casts = (world.position[:, 2] + rise > 0) & (look.shadows and look.sun and look.ground)
     # Stand-in boxes get a colour from their name, so that they can be told apart.
     hue = world.name[:, None] * _GOLDEN_ANGLE + jnp.arange(3) * (2 * jnp.pi / 3)
@@ -101,7 +107,9 @@ def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: 
     )
 
 
-def _level_of_detail(world: World, cameras: Cameras, counts: jax.Array, focal: jax.Array) -> jax.Array:
+def _level_of_detail(
+    world: World, cameras: Cameras, counts: jax.Array, focal: jax.Array
+) -> jax.Array:
     """The coarsest level with enough triangles for the view in which the object is largest."""
     radius = distance(world.size, jnp.zeros(3)) / 2
     nearest = jnp.maximum(distance(world.position[:, None], cameras.eye).min(-1) - radius, NEAR)
@@ -116,7 +124,9 @@ def _onto_ground() -> jax.Array:
     return jnp.asarray(np.column_stack([linear, slide * GROUND_Z]), jnp.float32)
 
 
-def _ground_planes(view: jax.Array, eye: jax.Array, bounds: jax.Array, focal: jax.Array) -> jax.Array:
+def _ground_planes(
+    view: jax.Array, eye: jax.Array, bounds: jax.Array, focal: jax.Array
+) -> jax.Array:
     # Each world coordinate of a pixel's ray, for a depth of 1, is a plane: [V, 3, 3].
     ray = view[:, :, :3].mT / jnp.array([focal, focal, 1])
     nearness = ray[:, 2] / (GROUND_Z - eye[:, 2:])

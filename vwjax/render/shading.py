@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from vwjax.render.look import GROUND_ID, SKY_ID, Layers
-from vwjax.render.meshes import NO_TEXTURE, MeshTable
+from vwjax.render.meshes import NO_TEXTURE, MeshTable, unpack
 from vwjax.render.scene import GROUND, NEAR, SHADOW, SKY, Scene
 from vwjax.render.triangles import evaluate, pixel_offsets, planes_of, triangles_of
 
@@ -42,14 +42,10 @@ def shade(scene: Scene, meshes: MeshTable, winner: jax.Array, shadowed: jax.Arra
 
 def _albedo(meshes: MeshTable, index: jax.Array, weights: jax.Array) -> jax.Array:
     """[P, 3] from 0 to 255. Textures repeat, and are read at the nearest texel."""
-    colour = (_unpack(meshes.colours[:, index].T) * weights[..., None]).sum(1)
+    colour = (unpack(meshes.colours[:, index].T) * weights[..., None]).sum(1)
     uv = (jnp.moveaxis(meshes.uv[..., index], -1, 0) * weights[..., None]).sum(1)
     texture = meshes.texture[index]
     first, size = meshes.textures[texture, 0], meshes.textures[texture, 1:]
     column, row = jnp.minimum(((uv - jnp.floor(uv)) * size).astype(jnp.int32), size - 1).T
-    texel = _unpack(meshes.texels[first + row * size[:, 0] + column])
+    texel = unpack(meshes.texels[first + row * size[:, 0] + column])
     return jnp.where((texture == NO_TEXTURE)[:, None], colour, colour * texel / 255)
-
-
-def _unpack(colours: jax.Array) -> jax.Array:
-    return (colours[..., None] >> jnp.array([0, 8, 16]) & 255).astype(jnp.float32)

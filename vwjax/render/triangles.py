@@ -28,7 +28,9 @@ def triangle_counts(scene: Scene, shadows: jax.Array | int) -> jax.Array:
     return scene.parts[..., 1] * jnp.where(shadows, scene.parts[..., 3], 1)
 
 
-def triangles_of(scene: Scene, meshes: MeshTable, numbers: jax.Array, shadows: jax.Array | int) -> Triangles:
+def triangles_of(
+    scene: Scene, meshes: MeshTable, numbers: jax.Array, shadows: jax.Array | int
+) -> Triangles:
     instance, offset, exists = locate(triangle_counts(scene, shadows), numbers)
     index = jnp.where(exists, scene.parts[instance, 0] + offset, 0)
     matrix = compose(scene.view[shadows], scene.model)[instance, None]

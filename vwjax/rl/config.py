@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from vwjax.agent.settings import EpisodeSettings, Settings
-from vwjax.errors import InputError, located
+from vwjax.errors import InputError, describe, located
 from vwjax.files import read_text
 
 IMAGE_TOKEN_SIDE = 32
@@ -99,6 +99,8 @@ class TrainConfig(Settings):
     version: Literal[1] = 1
     """Of this format."""
     seed: int = Field(default=0, ge=0, lt=2**31)
+    assets: Path | None = None
+    """A library from `vwjax assets import`, to build worlds from in place of the built-in one."""
     max_reply_tokens: int = Field(default=24, ge=1)
     micro_batch: int = Field(default=4, ge=1)
     """Distinct episodes that the learner reads at once. On a CPU, few are fastest."""
@@ -156,18 +158,13 @@ def load_config(preset: str | Path = "demo") -> TrainConfig:
 
 
 def with_overrides(config: TrainConfig, overrides: dict[str, Any]) -> TrainConfig:
-    merged = config.model_dump()
-    for key, value in overrides.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both_tables else value
     try:
-        return TrainConfig.model_validate(merged)
+        return TrainConfig.model_validate(_merged(config.model_dump(), overrides))
     except ValidationError as error:
         raise InputError(describe(error)) from None
 
 
-def describe(error: ValidationError) -> str:
-    return "; ".join(
-        ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]]))
-        for each in error.errors()
-    ).replace("Value error, ", "")
+def _merged(base: Any, override: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: _merged(base.get(key), value) for key, value in override.items()}

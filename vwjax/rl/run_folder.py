@@ -8,17 +8,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import filelock
 import orbax.checkpoint as ocp
 
+from vwjax.data.library import Library
 from vwjax.errors import InputError, located
-from vwjax.files import read_json, read_text, write_json, write_text
+from vwjax.files import exclusive, read_json, read_text, write_json, write_text
 from vwjax.rl.config import TrainConfig, with_overrides
 from vwjax.rl.learner import LearnerState
 from vwjax.rl.small_model import task_tokenizer
 
 FORMAT_VERSION = 1
-_LOCK = ".lock"
 
 
 @dataclass
@@ -39,12 +38,12 @@ class RunFolder:
         self.records: list[dict[str, Any]] = []
         self._manager = manager
 
-    def tokenizer(self, config: TrainConfig) -> Any:
+    def tokenizer(self, config: TrainConfig, library: Library) -> Any:
         """The one that the run's checkpoints were trained with, if there are any."""
         from transformers import PreTrainedTokenizerFast  # slow to import
 
         if self._manager.latest_step() is None:
-            task_tokenizer(config).save_pretrained(self.path / "tokenizer")
+            task_tokenizer(config, library).save_pretrained(self.path / "tokenizer")
         return PreTrainedTokenizerFast.from_pretrained(self.path / "tokenizer")
 
     def resume(self, fresh: LearnerState) -> tuple[LearnerState, Progress]:
@@ -78,13 +77,7 @@ class RunFolder:
 @contextmanager
 def open_run(path: Path, config: TrainConfig) -> Iterator[RunFolder]:
     """Starts a run in an empty folder, or takes up the one that has the same config."""
-    path.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"{path}: another run is using this folder") from None
-    try:
+    with exclusive(path, "run"):
         _record_config(path, config)
         options = ocp.CheckpointManagerOptions(
             max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
@@ -93,8 +86,6 @@ def open_run(path: Path, config: TrainConfig) -> Iterator[RunFolder]:
             os.fspath(path.resolve() / "checkpoints"), options=options
         ) as manager:
             yield RunFolder(path, manager)
-    finally:
-        lock.release()
 
 
 def _record_config(path: Path, config: TrainConfig) -> None:

@@ -3,30 +3,32 @@
 from typing import Any
 
 from vwjax.agent.calls import CLOSE, OPEN, format_call, parse_calls
-from vwjax.agent.observations import map_text, system_prompt
+from vwjax.agent.observations import MapTexts, system_prompt
 from vwjax.agent.oracle import solution_text
 from vwjax.agent.tools import TOOLS, Add
 from vwjax.data.edit_queries import ANGLES, generate_case
-from vwjax.data.library import builtin_library
+from vwjax.data.library import Library
 from vwjax.models.config import Qwen3VLConfig, TextConfig, VisionConfig
 from vwjax.models.small_tokenizer import small_tokenizer
 from vwjax.rl.config import ModelSettings, TrainConfig
 from vwjax.sim.edits import Status
+from vwjax.sim.world import stack_worlds
 
 _SAMPLE_CASES = 128
 _HEAD_SIZE = 32  # the least that vLLM serves
 
 
-def task_tokenizer(config: TrainConfig) -> Any:
+def task_tokenizer(config: TrainConfig, library: Library) -> Any:
     """One token for each word and whole number of the generated task."""
     samples = ["Done.", "done", "added", *_common_errors()]
-    for index in range(_SAMPLE_CASES):
-        case = generate_case(index, split="sft")
-        samples += [case.request, map_text(case, case.world, ()), solution_text(case)]
+    cases = [generate_case(index, split="sft", library=library) for index in range(_SAMPLE_CASES)]
+    maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
+    for index, case in enumerate(cases):
+        samples += [case.request, maps.text(index), solution_text(case)]
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    names = list(builtin_library().index_of_name)
+    names = list(library.index_of_name)
     return small_tokenizer(samples, names, [system_prompt(config.episode.map_columns)])
 
 

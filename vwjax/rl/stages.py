@@ -1,6 +1,6 @@
 """One step of each training stage, and evaluation.
 
-All randomness follows from the seed, the stage and the step, so a resumed run repeats an unbroken one.
+All randomness follows from the seed, stage and step, so a resumed run repeats an unbroken one.
 """
 
 from collections.abc import Sequence
@@ -9,22 +9,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from vwjax.agent.episode import Episode
-from vwjax.agent.loop import run_episodes
+from vwjax.agent.episode import Episode, Policy
+from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.data.case import Case
 from vwjax.data.edit_queries import EDIT_KINDS, Split, generate_case
+from vwjax.data.library import Library
 from vwjax.models.chat import Chat
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config import IMAGE_TOKEN_SIDE, TrainConfig
 from vwjax.rl.copy_task import copy_rows
-from vwjax.rl.learner import LearnerState, update
+from vwjax.rl.learner import LearnerState, Objective, update
 from vwjax.rl.network import Network, Weights
 from vwjax.rl.objectives import Grpo, Imitation, group_advantages
 from vwjax.rl.policy import TokenPolicy
 from vwjax.rl.rows import Row, batches, episode_rows
 from vwjax.rl.sampler import JaxSampler
 from vwjax.rl.small_model import model_config
+from vwjax.stopwatch import Stopwatch
 
 StepResult = tuple[LearnerState, dict[str, float]]
 
@@ -34,8 +36,8 @@ _TEST_SEED = 0
 
 
 class Stages:
-    def __init__(self, config: TrainConfig, tokenizer: Any) -> None:
-        self.config = config
+    def __init__(self, config: TrainConfig, tokenizer: Any, library: Library) -> None:
+        self.config, self.library, self.stopwatch = config, library, Stopwatch()
         image_tokens = config.episode.width * config.episode.height // IMAGE_TOKEN_SIDE**2
         self.chat = Chat(tokenizer, len(VIEWS), image_tokens)
         self.network = Network(model_config(config.model, tokenizer), self.chat.banned_tokens)
@@ -49,7 +51,7 @@ class Stages:
     def sft(self, state: LearnerState, step: int) -> StepResult:
         settings = self.config.sft
         cases = self.cases("sft", step * settings.batch, settings.batch)
-        rows = episode_rows(run_episodes(cases, OraclePolicy(), self.config.episode), self.chat)
+        rows = self._rows(self._run(cases, OraclePolicy()))
         return self._imitate(state, rows, self.config.micro_batch, settings.rate_at(step))
 
     def grpo(self, state: LearnerState, step: int) -> StepResult:
@@ -68,10 +70,9 @@ class Stages:
         share, updates = len(episodes) // settings.updates, []
         for start in range(0, len(episodes), share):
             part = np.s_[start : start + share]
-            rows = episode_rows(episodes[part], self.chat, advantages[part])
-            micro_batches = batches(rows, self.config.micro_batch)
-            state, metrics = update(
-                self.network, objective, state, micro_batches, settings.rate_at(step)
+            rows = self._rows(episodes[part], advantages[part])
+            state, metrics = self._update(
+                objective, state, rows, self.config.micro_batch, settings.rate_at(step)
             )
             updates.append(metrics)
         return state, {
@@ -120,17 +121,32 @@ class Stages:
             group_size=group_size,
         )
         groups = [case for case in cases for _ in range(group_size)]
-        return run_episodes(groups, TokenPolicy(sampler, self.chat), self.config.episode)
+        return self._run(groups, TokenPolicy(sampler, self.chat))
 
     def cases(self, split: Split, start: int, count: int) -> list[Case]:
         seed, data = _TEST_SEED if split == "test" else self.config.seed, self.config.data
-        return [
-            generate_case(index, split=split, seed=seed, objects=data.objects, edits=data.edits)
-            for index in range(start, start + count)
-        ]
+        shape = {"objects": data.objects, "edits": data.edits}
+        with self.stopwatch("data"):
+            return [
+                generate_case(index, split=split, seed=seed, library=self.library, **shape)
+                for index in range(start, start + count)
+            ]
+
+    def _run(self, cases: Sequence[Case], policy: Policy) -> list[Episode]:
+        return EpisodeBatch(cases, self.config.episode, self.stopwatch).play(policy)
+
+    def _rows(self, episodes: list[Episode], advantages: list[float] | None = None) -> list[Row]:
+        with self.stopwatch("data"):
+            return episode_rows(episodes, self.chat, advantages)
+
+    def _update(
+        self, objective: Objective, state: LearnerState, rows: list[Row], size: int, rate: float
+    ) -> StepResult:
+        with self.stopwatch("learn"):
+            return update(self.network, objective, state, batches(rows, size), rate)
 
     def _imitate(self, state: LearnerState, rows: list[Row], size: int, rate: float) -> StepResult:
-        state, metrics = update(self.network, Imitation(), state, batches(rows, size), rate)
+        state, metrics = self._update(Imitation(), state, rows, size, rate)
         return state, {"accuracy": metrics.pop("exact_rows") / len(rows), **metrics}
 
     def _random(self, stream: int, step: int) -> np.random.Generator:

@@ -9,6 +9,8 @@ from typing import Any
 import jax
 
 from vwjax.agent.episode import Episode
+from vwjax.data.library import builtin_library
+from vwjax.data.library_files import read_library
 from vwjax.files import write_json
 from vwjax.rl.config import ImitationSettings, TrainConfig
 from vwjax.rl.learner import begin_stage
@@ -44,14 +46,15 @@ def run_stages(
     config: TrainConfig, out: Path, on_record: Callable[[Record], None] | None, started: float
 ) -> Outcome:
     """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts."""
+    library = read_library(config.assets) if config.assets else builtin_library()
     with open_run(out, config) as folder:
-        stages = Stages(config, folder.tokenizer(config))
+        stages = Stages(config, folder.tokenizer(config, library), library)
         state, progress = folder.resume(begin_stage(stages.network.initial_weights(config.seed)))
         started -= progress.wall_s
 
         def log(record: Record) -> None:
             progress.wall_s = round(time.monotonic() - started, 2)
-            folder.log({**record, "wall_s": progress.wall_s})
+            folder.log({**record, "time_s": stages.stopwatch.lap(), "wall_s": progress.wall_s})
             if on_record:
                 on_record(folder.records[-1])
 

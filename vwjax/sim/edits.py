@@ -120,6 +120,19 @@ def step(world: World, edits: Edit) -> tuple[World, jax.Array]:
     return jax.lax.scan(_apply, world, edits)
 
 
+@jax.jit
+@jax.named_scope("step")
+def step_batch(worlds: World, edits: Edit) -> tuple[World, jax.Array]:
+    """As `vmap(step)` for edits [B, E], without the work of padding that every turn ends in."""
+
+    def apply(index: jax.Array, state: tuple[World, jax.Array]) -> tuple[World, jax.Array]:
+        worlds, status = jax.vmap(_apply)(state[0], jax.tree.map(lambda x: x[:, index], edits))
+        return worlds, state[1].at[:, index].set(status)
+
+    longest = jnp.where(edits.op != Op.NONE, jnp.arange(edits.op.shape[1]) + 1, 0).max()
+    return jax.lax.fori_loop(0, longest, apply, (worlds, jnp.full_like(edits.op, Status.DONE)))
+
+
 def _apply(world: World, edit: Edit) -> tuple[World, jax.Array]:
     adds, deletes = edit.op == Op.ADD, edit.op == Op.DELETE
     rotates, translates = edit.op == Op.ROTATE, edit.op == Op.TRANSLATE

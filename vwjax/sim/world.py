@@ -119,6 +119,12 @@ def take(tree: Tree, index: Any) -> Tree:
     return jax.tree.map(lambda array: array[index], tree)
 
 
+def unstack(tree: Tree) -> list[Tree]:
+    """Every `take` of a batch on the host."""
+    leaves, structure = jax.tree.flatten(tree)
+    return [structure.unflatten(row) for row in zip(*leaves, strict=True)]
+
+
 def take_slots(world: World, slots: Any) -> World:
     """One world with these slots only."""
     return world.replace(**{field: getattr(world, field)[slots] for field in _SLOT_FIELDS})

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from vwjax.errors import InputError
-from vwjax.verifier import native_call
 from vwjax.sim.world import World
+from vwjax.verifier import native_call
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
 from vwjax.verifier.strict import intent as strict_intent
@@ -38,7 +38,12 @@ def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STR
 
 
 def verify_batch(
-    initial: World, final: World, criteria: Criteria, rules: Rules = _STRICT, *, backend: Backend = "auto"
+    initial: World,
+    final: World,
+    criteria: Criteria,
+    rules: Rules = _STRICT,
+    *,
+    backend: Backend = "auto",
 ) -> Verdict:
     """`verify` over a leading axis: jitted, in bounded memory, and in float64 for `vwe`.
 
@@ -46,23 +51,27 @@ def verify_batch(
     """
     _check_capacities(initial, final)
     with precision(rules):
-        return jax.device_get(verify_on_device(initial, final, criteria, rules, resolve_backend(backend)))
+        return jax.device_get(
+            verify_on_device(initial, final, criteria, rules, resolve_backend(backend))
+        )
 
 
 def resolve_backend(backend: Backend) -> str:
     usable = jax.default_backend() == "cpu" and native_call.available()
     if backend not in get_args(Backend) or (backend == "native" and not usable):
-        raise InputError(f"the verifier has no back end {backend!r} here; native needs a CPU and a compiler")
+        raise InputError(
+            f"the verifier has no back end {backend!r} here; native needs a CPU and a compiler"
+        )
     return "native" if usable and backend != "xla" else "xla"
 
 
 @partial(jax.jit, static_argnames=("rules", "backend"))
-def verify_on_device(initial: World, final: World, criteria: Criteria, rules: Rules, backend: str) -> Verdict:
+def verify_on_device(
+    initial: World, final: World, criteria: Criteria, rules: Rules, backend: str
+) -> Verdict:
     if backend == "native":
         return _verdict(native_call.check(initial, final, criteria, rules), final, criteria, rules)
-    pairs = _PAIRS_PER_CPU_CHUNK if jax.default_backend() == "cpu" else _PAIRS_PER_GPU_CHUNK
-    worlds = len(final.active)
-    chunk = min(worlds, 1 << max((pairs // final.capacity**2).bit_length() - 1, 0))
+    worlds, chunk = len(final.active), chunk_size(final)
     # Padding the last chunk costs less than compiling the kernels again for a remainder.
     batch = jax.tree.map(
         lambda x: jnp.pad(x, [(0, -worlds % chunk)] + [(0, 0)] * (x.ndim - 1)),
@@ -70,6 +79,12 @@ def verify_on_device(initial: World, final: World, criteria: Criteria, rules: Ru
     )
     verdicts = jax.lax.map(lambda case: verify(*case, rules), batch, batch_size=chunk)
     return jax.tree.map(lambda x: x[:worlds], verdicts)
+
+
+def chunk_size(worlds: World) -> int:
+    """How many of a batch the xla back end checks at once."""
+    pairs = _PAIRS_PER_CPU_CHUNK if jax.default_backend() == "cpu" else _PAIRS_PER_GPU_CHUNK
+    return min(len(worlds.active), 1 << max((pairs // worlds.capacity**2).bit_length() - 1, 0))
 
 
 def _check_capacities(initial: World, final: World) -> None:

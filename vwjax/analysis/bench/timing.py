@@ -1,4 +1,4 @@
-"""Times a call apart from its compilation."""
+"""Times a call apart from its compilation, and writes a case's line."""
 
 import statistics
 import time
@@ -8,35 +8,44 @@ from typing import Any
 
 import jax
 
-_LEAST_RUNS, _LEAST_SECONDS = 5, 1.0
+Row = dict[str, Any]
+
+_LEAST_RUNS, _LEAST_SECONDS = 3, 1.0
+_ROUNDS = 3
 
 
 @dataclass(frozen=True)
 class Timing:
     ms: float  # the median of the runs after the first
-    compile_s: float  # what the first run took beyond that
+    compile_s: float = 0.0  # what the first run took beyond that
+
+    def scaled(self, factor: float) -> "Timing":
+        return Timing(self.ms * factor, self.compile_s)
 
 
-def time_call(call: Callable[[], Any]) -> Timing:
-    def once() -> float:
-        start = time.perf_counter()
-        jax.block_until_ready(call())
-        return time.perf_counter() - start
-
-    first, runs = once(), [once()]
-    while len(runs) < _LEAST_RUNS or sum(runs) < _LEAST_SECONDS:
-        runs.append(once())
-    median = statistics.median(runs)
-    return Timing(median * 1e3, max(first - median, 0))
+def seconds_of(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - start
 
 
-def comparison(
-    case: str, ours: Timing, baseline: Timing, unit: str, against: str
-) -> dict[str, Any]:
+def time_calls(*calls: Callable[[], Any]) -> list[Timing]:
+    """The calls take turns, so that a busy spell of the machine falls on all of them."""
+    firsts = [seconds_of(call) for call in calls]
+    runs: list[list[float]] = [[] for _ in calls]
+    for share in range(1, _ROUNDS + 1):
+        for call, seconds in zip(calls, runs, strict=True):
+            while min(len(seconds) / _LEAST_RUNS, sum(seconds) / _LEAST_SECONDS) < share / _ROUNDS:
+                seconds.append(seconds_of(call))
+    medians = map(statistics.median, runs)
+    return [Timing(m * 1e3, max(first - m, 0)) for first, m in zip(firsts, medians, strict=True)]
+
+
+def comparison(case: str, ours: Timing, baseline: Timing, unit: str, against: str) -> Row:
     return {
         "case": case,
-        "ours": round(ours.ms, 4),
-        "baseline": round(baseline.ms, 4),
+        "ours": float(f"{ours.ms:.4g}"),
+        "baseline": float(f"{baseline.ms:.4g}"),
         "unit": unit,
         "ratio": round(baseline.ms / ours.ms, 2),
         "against": against,

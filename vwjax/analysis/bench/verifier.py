@@ -6,39 +6,42 @@ from typing import Any
 import jax
 import numpy as np
 
-from vwjax.analysis.bench.timing import Timing, comparison, time_call
-from vwjax.analysis.bench.workloads import DISTINCT_WORLDS, edited_worlds, repeated
+from vwjax.analysis.bench.timing import Row, Timing, comparison, time_calls
+from vwjax.analysis.bench.workloads import edited_worlds, repeats
 from vwjax.sim.world import take
 from vwjax.verifier.reference.run import prepared
 from vwjax.verifier.rules import RULE_SETS, Rules, precision
-from vwjax.verifier.verify import verify_in_chunks
+from vwjax.verifier.verify import resolve_backend, verify_on_device
 
 
-def run(worlds: int, sizes: tuple[int, ...]) -> Iterator[dict[str, Any]]:
+def run(worlds: int, sizes: tuple[int, ...]) -> Iterator[Row]:
     """A case for each world size. Its figures are those of the rule set with the lower ratio."""
     for objects in sizes:
-        batch, unit = edited_worlds(objects), f"ms per {worlds} worlds"
+        batch, copies = edited_worlds(worlds, objects), repeats(worlds, objects)
+        unit = f"ms per {worlds} worlds"
         by_rules = {
-            name: comparison(
-                f"verify-{objects}", *_time(batch, worlds, rules()), unit, "plain Python"
-            )
+            name: comparison(f"verify-{objects}", *_time(batch, copies, rules()), unit, "Python")
             for name, rules in RULE_SETS.items()
         }
         slower = min(by_rules, key=lambda name: by_rules[name]["ratio"])
         keys = ("ours", "baseline", "ratio", "compile_s")
-        details = {name: {key: each[key] for key in keys} for name, each in by_rules.items()}
-        yield {**by_rules[slower], "rules": slower, "by_rules": details}
+        yield {
+            **by_rules[slower],
+            "backend": resolve_backend("auto"),
+            "worlds_per_s": round(worlds / max(row["ours"] for row in by_rules.values()) * 1e3),
+            "rules": slower,
+            "by_rules": {name: {key: row[key] for key in keys} for name, row in by_rules.items()},
+        }
 
 
-def _time(batch: Any, worlds: int, rules: Rules) -> tuple[Timing, Timing]:
+def _time(batch: Any, copies: np.ndarray, rules: Rules) -> tuple[Timing, Timing]:
+    checks = [prepared(*take(batch, index), rules) for index in range(copies.max() + 1)]
     with precision(rules):
-        inputs = jax.device_put(take(batch, repeated(worlds)))
-        ours = time_call(lambda: verify_in_chunks(*inputs, rules))
-        rewards = np.asarray(verify_in_chunks(*inputs, rules).reward)
-    checks = [prepared(*take(batch, index), rules) for index in range(DISTINCT_WORLDS)]
-    np.testing.assert_allclose(
-        rewards, np.array([check().reward for check in checks])[repeated(worlds)]
-    )
+        inputs = (*jax.device_put(batch), rules, resolve_backend("auto"))
+        ours, distinct_once = time_calls(
+            lambda: verify_on_device(*inputs), lambda: [check() for check in checks]
+        )
+        rewards = np.asarray(verify_on_device(*inputs).reward)
+    np.testing.assert_allclose(rewards, np.array([check().reward for check in checks])[copies])
     # The batch repeats these worlds, and the reference's time is the sum over its worlds.
-    each_once = time_call(lambda: [check() for check in checks])
-    return ours, Timing(each_once.ms * worlds / DISTINCT_WORLDS, 0)
+    return ours, distinct_once.scaled(len(copies) / len(checks))

@@ -1,0 +1,1 @@
+"""Measures a kernel over batch and world sizes, against this machine's ceilings."""

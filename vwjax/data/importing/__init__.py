@@ -1,0 +1,1 @@
+"""Turns a folder of glTF, GLB and OBJ files into a library."""

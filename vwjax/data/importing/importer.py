@@ -1,0 +1,174 @@
+"""Imports a folder into a library. A model that has not changed is not converted again."""
+
+import multiprocessing
+import signal
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from vwjax.data import fields
+from vwjax.data.importing.asset_table import Row
+from vwjax.data.importing.detail import mesh_of
+from vwjax.data.importing.model_file import SUFFIXES, Up, read_model
+from vwjax.data.library_files import Entry, Source, has_mesh, read_index, write_index, write_mesh
+from vwjax.errors import InputError
+from vwjax.native import usable_cores
+
+_OTHER_FORMATS = (
+    ".3ds",
+    ".blend",
+    ".dae",
+    ".fbx",
+    ".ply",
+    ".stl",
+    ".usd",
+    ".usda",
+    ".usdc",
+    ".usdz",
+)
+_SAVE_EVERY_S = 2.0
+_BYTES_WORTH_A_PROCESS = 8 * 2**20
+_NO_CATEGORY = "imported"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    path: Path
+    converted: bool = False  # false if the library had it already, or it failed
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Import:
+    def __init__(
+        self, source: Path, out: Path, table: dict[str, Row], scale: float, up: Up
+    ) -> None:
+        """`source` is a folder or one file. Assets that `out` has from elsewhere are kept."""
+        source = source.resolve()
+        self._root = source if source.is_dir() else source.parent
+        self._out, self._table, self._scale, self._up = out, table, scale, up
+        self._entries = {entry.id: entry for entry in read_index(out, missing_ok=True)}
+        self.paths = _model_files(source)
+        self._ids = self._assign_ids()
+
+    @property
+    def unused_rows(self) -> list[str]:
+        return sorted(self._table.keys() - self._ids.values())
+
+    def run(self) -> Iterator[Outcome]:
+        saved_at, stale = time.monotonic(), []
+        try:
+            for path in self.paths:
+                entry = self._entries.get(self._ids[path])
+                if entry and self._is_current(entry):
+                    yield self._record(path, entry.source, converted=False)
+                else:
+                    stale.append(path)
+            for path, result in zip(stale, self._convert_all(stale), strict=True):
+                failed = isinstance(result, str)
+                yield Outcome(path, error=result) if failed else self._record(path, result, True)
+                if time.monotonic() - saved_at > _SAVE_EVERY_S:
+                    write_index(self._out, self._entries.values())
+                    saved_at = time.monotonic()
+        finally:
+            write_index(self._out, self._entries.values())
+
+    def _relative(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+    def _assign_ids(self) -> dict[Path, str]:
+        """A file keeps its id. A new one takes its stem, or where that is shared, its path."""
+        known = {entry.source.path: entry.id for entry in self._entries.values()}
+        ids = {path: known.get(self._relative(path), "") for path in self.paths}
+        for candidate in (
+            lambda path: fields.asset_id(path.stem),
+            lambda path: self._relative(path.with_suffix("")),
+        ):
+            wanted = {path: candidate(path) for path in ids if not ids[path] and _is_readable(path)}
+            uses = Counter([*self._entries, *wanted.values()])
+            ids |= {path: name for path, name in wanted.items() if uses[name] == 1}
+        return {path: name or self._relative(path) for path, name in ids.items()}
+
+    def _is_current(self, entry: Entry) -> bool:
+        source = entry.source
+        unchanged = all(_stamp(self._root / name) == stamp for name, stamp in source.stamps.items())
+        return unchanged and source.up == self._up and has_mesh(self._out, source)
+
+    def _convert_all(self, paths: list[Path]) -> Iterator[Source | str]:
+        convert = partial(_convert, root=self._root, out=self._out, up=self._up)
+        size = sum(_stamp(file)[0] for path in paths for file in (path, path.with_suffix(".bin")))
+        workers = min(usable_cores(), len(paths), size // _BYTES_WORTH_A_PROCESS)
+        if workers < 2:
+            yield from map(convert, paths)
+            return
+        context, on_interrupt = (
+            multiprocessing.get_context("spawn"),
+            (signal.SIGINT, signal.SIG_IGN),
+        )
+        with ProcessPoolExecutor(workers, context, signal.signal, on_interrupt) as pool:
+            yield from pool.map(convert, paths)
+
+    def _record(self, path: Path, source: Source, converted: bool) -> Outcome:
+        asset_id = self._ids[path]
+        row = self._table.get(asset_id, Row())
+        folders = [name for name in path.relative_to(self._root).parent.parts if name != path.stem]
+        self._entries[asset_id] = Entry(
+            id=asset_id,
+            name=row.name or path.stem,
+            category=row.category or (folders[-1] if folders else _NO_CATEGORY),
+            size_m=[
+                float(f"{length:.6g}") for length in row.sized(np.array(source.size) * self._scale)
+            ],
+            source=source,
+        )
+        return Outcome(path, converted, warnings=source.warnings)
+
+
+def _is_readable(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def _model_files(source: Path) -> list[Path]:
+    if source.is_file():
+        return [source]
+    found = [
+        path
+        for path in sorted(source.rglob("*"))
+        if path.suffix.lower() in (*SUFFIXES, *_OTHER_FORMATS)
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(source).parts)
+    ]
+    if not found:
+        raise InputError(f"{source}: holds no glTF, GLB or OBJ file")
+    return found
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else (0, 0)
+
+
+def _convert(path: Path, root: Path, out: Path, up: Up) -> Source | str:
+    """The stored mesh's record, or why the file cannot be imported."""
+    try:
+        model = read_model(path, root, up)
+    except InputError as error:
+        return str(error)
+    except Exception as error:  # trimesh meets a damaged file with errors of any type
+        return f"is damaged or cannot be read ({type(error).__name__}: {error})"
+    mesh = mesh_of(model)
+    files = [path, *model.linked]
+    return Source(
+        path=path.relative_to(root).as_posix(),
+        stamps={file.relative_to(root).as_posix(): _stamp(file) for file in files},
+        up=up,
+        size=np.ptp(model.triangles, axis=(0, 1)).tolist(),
+        faces=len(model.triangles),
+        warnings=model.warnings,
+        **write_mesh(out, mesh),
+    )

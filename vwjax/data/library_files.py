@@ -1,0 +1,154 @@
+"""A library folder: `library.json`, and meshes and textures named by a hash of their contents."""
+
+import functools
+import hashlib
+import io
+import weakref
+import zipfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel, Field, ValidationError
+
+from vwjax.data.library import Asset, Library, builtin_library
+from vwjax.errors import InputError, describe
+from vwjax.files import read_json, write_bytes, write_json
+from vwjax.render.meshes import LEVELS, Mesh, Surface
+
+INDEX = "library.json"
+
+_Hash = Annotated[str, Field(pattern="^[0-9a-f]+$")]
+_Length = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Size = tuple[_Length, _Length, _Length]
+# Meshes that share a texture get one array, which the mesh table then holds once.
+_textures: "weakref.WeakValueDictionary[Path, np.ndarray]" = weakref.WeakValueDictionary()
+
+
+class Source(BaseModel):
+    """What was made from a model file, whatever table and scale were given."""
+
+    path: str  # within the imported folder
+    stamps: dict[str, tuple[int, int]]  # size and time of it and of each file that it refers to
+    up: Literal["y", "z"]
+    size: _Size  # in the file's units
+    faces: int
+    warnings: tuple[str, ...]
+    mesh: _Hash
+    textures: tuple[_Hash, ...]
+
+
+class Entry(BaseModel):
+    id: str
+    name: str
+    category: str
+    size_m: _Size
+    source: Source
+
+
+class _Index(BaseModel):
+    version: Literal[1]
+    assets: list[Entry]
+
+
+def read_library(folder: str | Path) -> Library:
+    """Opens a folder that `vwjax assets import` made. A mesh is read when it is first drawn."""
+    folder = Path(folder).absolute()
+    return Library(
+        Asset(
+            id=entry.id,
+            name=entry.name,
+            category=entry.category,
+            size=entry.size_m,
+            faces=entry.source.faces,
+            read_mesh=functools.partial(_read_mesh, folder, entry.source),
+        )
+        for entry in read_index(folder)
+    )
+
+
+def with_builtin(folder: Path | None) -> Library:
+    """The library in `folder`, if any, followed by the built-in assets."""
+    if folder is None:
+        return builtin_library()
+    return Library([*read_library(folder).assets, *builtin_library().assets])
+
+
+def read_index(folder: Path, missing_ok: bool = False) -> list[Entry]:
+    if not (folder / INDEX).exists():
+        if missing_ok:
+            return []
+        raise InputError(f"{folder}: not a library; `vwjax assets import` makes one")
+    try:
+        return _Index.model_validate(read_json(folder / INDEX)).assets
+    except ValidationError as error:
+        raise InputError(f"{folder / INDEX}: {describe(error)}") from None
+
+
+def write_index(folder: Path, entries: Iterable[Entry]) -> None:
+    index = _Index(version=1, assets=sorted(entries, key=lambda entry: entry.id))
+    write_json(folder / INDEX, index.model_dump(mode="json"))
+
+
+def write_mesh(folder: Path, mesh: Mesh) -> dict[str, Any]:
+    """Returns the `mesh` and `textures` of its `Source`."""
+    arrays = {
+        f"{name}_{level}": np.asarray(array)
+        for level, surface in enumerate(mesh.levels)
+        for name, array in asdict(surface).items()
+    }
+    np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)
+    name, textures = _hash(arrays.values()), [_hash([image]) for image in mesh.textures]
+    write_bytes(_mesh_path(folder, name), packed.getvalue())
+    for texture, image in zip(textures, mesh.textures, strict=True):
+        Image.fromarray(image).save(png := io.BytesIO(), "png", compress_level=1)
+        write_bytes(_texture_path(folder, texture), png.getvalue())
+    return {"mesh": name, "textures": textures}
+
+
+def has_mesh(folder: Path, source: Source) -> bool:
+    textures = (_texture_path(folder, name) for name in source.textures)
+    return all(path.is_file() for path in (_mesh_path(folder, source.mesh), *textures))
+
+
+def _hash(arrays: Iterable[np.ndarray]) -> str:
+    contents = b"".join(repr(array.shape).encode() + array.tobytes() for array in arrays)
+    return hashlib.sha256(contents).hexdigest()[:24]
+
+
+def _mesh_path(folder: Path, name: str) -> Path:
+    return folder / "meshes" / f"{name}.npz"
+
+
+def _texture_path(folder: Path, name: str) -> Path:
+    return folder / "textures" / f"{name}.png"
+
+
+def _read_mesh(folder: Path, source: Source) -> Mesh:
+    path, names = _mesh_path(folder, source.mesh), [field.name for field in fields(Surface)]
+    try:
+        with np.load(path) as stored:
+            count = min(len(stored) // len(names), LEVELS)
+            arrays = {f"{n}_{k}": stored[f"{n}_{k}"] for k in range(count) for n in names}
+        textures = tuple(_read_texture(_texture_path(folder, name)) for name in source.textures)
+        if _hash(arrays.values()) != source.mesh:
+            raise ValueError("its contents have changed")
+    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path}: the mesh of {source.path} cannot be read ({error}); delete it and import again"
+        ) from None
+    levels = tuple(Surface(*(arrays[f"{name}_{k}"] for name in names)) for k in range(count))
+    if any((level.texture >= len(textures)).any() for level in levels):
+        raise InputError(f"{folder / INDEX}: {source.path}: textures: some are missing")
+    return Mesh(levels, textures)
+
+
+def _read_texture(path: Path) -> np.ndarray:
+    if (texture := _textures.get(path)) is None:
+        with Image.open(path) as image:
+            texture = _textures[path] = np.array(image.convert("RGB"))
+    return texture

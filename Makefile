@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py $(wildcard vwjax/native/*.h vwjax/*/native/*)
 
-.PHONY: demo install test test-integration lint
+.PHONY: demo install test test-integration lint gpu-check
 
 demo: install
 	$(BIN)/vwjax train
@@ -15,6 +15,9 @@ test: $(VENV)/installed-test
 
 test-integration: $(VENV)/installed-test
 	$(BIN)/pytest -m integration
+
+gpu-check: $(VENV)/installed-gpu-check
+	$(BIN)/python -m tests.gpu.check
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

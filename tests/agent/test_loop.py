@@ -140,3 +140,36 @@ def test_an_open_ended_case_gets_physical_checks_and_no_reward():
     assert not episode.verdict.height_pass
     with pytest.raises(ValueError, match="open-ended"):
         _ = episode.reward
+
+
+def test_deleting_a_scatter_clears_its_instances_even_if_an_add_takes_its_slot():
+    case, delete = read_case(FIXTURES / "case"), format_call("asset_delete", {"id": 3})
+    far_away = format_call("asset_add", {"asset": "石灯", "x": 900, "y": 900, "z": -900})
+    start, cleared, refilled = (o.views for o in play(delete, far_away, case=case).observations)
+    assert (start != cleared).any()
+    np.testing.assert_array_equal(cleared, refilled)
+
+
+def test_a_group_starts_alike_and_then_each_rollout_has_its_own_map_and_views():
+    class Apart:
+        def respond(self, episodes):
+            calls = [format_call("asset_rotate", {"id": FIRST_ID, "degrees": n}) for n in (0, 20)]
+            return [Reply(c * (not e.replies)) for c, e in zip(calls, episodes, strict=True)]
+
+    still, turned = (e.observations for e in run_episodes([CASE] * 2, Apart(), SETTINGS))
+    assert still[0].text == turned[0].text
+    assert still[1].text.split("Map:")[1] == still[0].text.split("Map:")[1]
+    assert len(set(turned[1].text.split("\n")) - set(still[1].text.split("\n"))) == 1
+    np.testing.assert_array_equal(still[1].views, turned[0].views)
+    assert (turned[1].views != turned[0].views).any()
+
+
+def test_the_largest_world_of_vwe_bench_steps_verifies_and_renders():
+    case = generate_case(2, objects=2114, edits=4)
+    (episode,) = run_episodes([case], OraclePolicy(), EpisodeSettings(width=640, height=384))
+    assert (episode.reward, episode.verdict.collision_pass, episode.verdict.height_pass) == (
+        1,
+        1,
+        1,
+    )
+    assert 0 < (episode.observations[0].views != episode.observations[1].views).mean() < 0.01

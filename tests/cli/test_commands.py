@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import jax
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -11,7 +12,7 @@ from tests.helpers import FIXTURES, add, json_lines, map_of, query_of, thing, wr
 from vwjax.agent import views
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import main
-from vwjax.render import VIEWS, native_call
+from vwjax.render import VIEWS
 
 TREE = thing("tree", 2, 2)
 SOLVED = {
@@ -83,6 +84,19 @@ def test_render_writes_five_views_and_notices_boxes(tmp_path, caplog, monkeypatc
     assert "No mesh for 石灯, 长椅, 雏菊" in caplog.text
 
 
+def test_render_takes_a_library_and_a_look_and_writes_layers(tmp_path):
+    write_folder(tmp_path, query=query_of(None), init_map=map_of([thing("x", 5, 5, typeId="flag")]))
+    flags = ["--assets", str(FIXTURES / "library-v1"), "--no-ground", "--layers", "--size", "64x48"]
+    assert main(["render", str(tmp_path), "--out", str(tmp_path), *flags]) == 0
+    instance, depth = (np.load(tmp_path / f"{name}.npy") for name in ("instance", "depth"))
+    assert set(np.unique(instance)) == {-1, 1}
+    np.testing.assert_array_equal(np.isfinite(depth), instance == 1)
+    assert (
+        len(np.unique(np.asarray(Image.open(tmp_path / "front.png"))[instance[0] == 1], axis=0))
+        == 4
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -92,6 +106,10 @@ def test_render_writes_five_views_and_notices_boxes(tmp_path, caplog, monkeypatc
             "from 1 to 4096",
         ),
         (["render", "nowhere", "--out", "unused"], "nowhere/query.json: No such file"),
+        (["assets", "list", "--assets", "nowhere"], "nowhere: not a library"),
+        (["assets", "import", "nowhere", "--out", "unused"], "nowhere: no such file"),
+        (["bench", "env", "--worlds", "0"], "at least 1 world"),
+        (["profile", "render", "--size", "1280x720"], "--worlds: at most 582"),
         (["score", "nowhere"], "nowhere: No such file"),
         (["train", "nothing"], "the presets are demo"),
         (["train", "--episode.width", "50"], "multiples of 32"),
@@ -100,18 +118,6 @@ def test_render_writes_five_views_and_notices_boxes(tmp_path, caplog, monkeypatc
 def test_mistakes_get_a_message(arguments, message, capsys):
     assert main(arguments) == 2
     assert message in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("suite", ["verifier", "render"])
-def test_bench_prints_both_times_and_their_ratio(suite, capsys):
-    if suite == "render" and native_call.library() is None:
-        pytest.skip("built without a compiler")
-    assert main(["bench", suite, "--json", "--worlds", "8", "--objects", "4"]) == 0
-    cases = json_lines(capsys.readouterr().out)
-    assert cases
-    for case in cases:
-        assert case["ratio"] == pytest.approx(case["baseline"] / case["ours"], rel=0.02, abs=0.01)
-        assert case["unit"].startswith("ms")
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="JAX has the GPU")

@@ -45,7 +45,7 @@ def test_a_repeated_name_is_told_apart_by_its_place():
 def test_every_builtin_asset_has_a_mesh_and_a_size():
     assets = builtin_library().assets
     assert {"tree", "rock", "building", "prop"} <= {asset.category for asset in assets}
-    assert all(len(asset.mesh.triangles) >= 12 and min(asset.size) > 0 for asset in assets)
+    assert all(asset.faces >= 12 and min(asset.size) > 0 for asset in assets)
 
 
 def test_impossible_requests_are_refused():

@@ -4,52 +4,25 @@ import jax
 import numpy as np
 import pytest
 
-from tests.helpers import case_of, thing
+from tests.helpers import thing
+from tests.render.scenes import (
+    SIZE,
+    agreement,
+    backends,
+    both,
+    cameras_at,
+    needs_native,
+    painted_batch,
+    red_boxes,
+    red_pixels,
+    with_mesh,
+)
 from vwjax import InputError
-from vwjax.data import builtin_library, generate_case
-from vwjax.render import VIEWS, Cameras, draw, fit_cameras, native_call, render
-from vwjax.render.meshes import Mesh, mesh_table
-from vwjax.render.scene import SKY, scene_of
+from vwjax.data import generate_case
+from vwjax.render import VIEWS, Cameras, Look, draw, fit_cameras, native_call, render
+from vwjax.render.scene import SKY, scenes_of
 from vwjax.sim import stack_worlds
 from vwjax.sim.world import take
-
-SIZE = (160, 90)
-RED = (1.0, 0.0, 0.0)
-needs_native = pytest.mark.skipif(native_call.library() is None, reason="built without a compiler")
-backends = pytest.mark.parametrize("backend", ["xla", pytest.param("native", marks=needs_native)])
-
-
-def agreement(a, b):
-    """Of the worst view. A colour may round one level either way."""
-    return (np.abs(np.asarray(a, int) - np.asarray(b, int)).max(-1) <= 1).mean((-1, -2)).min()
-
-
-def both(world, cameras, meshes, size=SIZE):
-    return [
-        np.asarray(render(world, cameras, meshes, size=size, backend=b)) for b in ("native", "xla")
-    ]
-
-
-def red_pixels(image):
-    return np.argwhere((image[..., 0] > 90) & (image[..., 1] < 40))
-
-
-def with_mesh(triangles, *elements):
-    """A world whose objects all have this red mesh."""
-    world = take(stack_worlds([case_of(elements).world]), 0)
-    mesh = Mesh(np.array(triangles, float), np.tile(RED, (len(triangles), 1)))
-    return world.replace(asset=np.zeros_like(world.asset)), mesh_table([mesh])
-
-
-def red_boxes(*elements):
-    corners = np.asarray(builtin_library().meshes.corners)[..., :12]
-    return with_mesh(np.moveaxis(corners, -1, 0), *elements)
-
-
-def cameras_at(eye, target):
-    return Cameras(
-        eye=np.tile(eye, (5, 1)) * 1.0, target=np.tile(target, (5, 1)) * 1.0, lens=np.float64(31)
-    )
 
 
 @needs_native
@@ -77,13 +50,11 @@ def test_they_agree_with_cameras_among_and_inside_the_objects():
 
 @needs_native
 def test_every_instruction_set_draws_the_same():
-    case = generate_case(3, objects=20)
-    meshes = case.library.meshes
-    scene = jax.tree.map(
-        lambda x: x[None],
-        jax.jit(scene_of, static_argnums=3)(case.world, case.cameras(SIZE), meshes, SIZE[0]),
+    worlds, cameras, meshes = draw.on_host(painted_batch(2))
+    scenes = scenes_of(worlds, cameras, meshes, SIZE[0], Look())
+    widest, *others = (
+        native_call.rasterise(scenes, meshes, *SIZE, False, lanes).colour for lanes in (16, 8, 4)
     )
-    widest, *others = (native_call.rasterise(scene, meshes, *SIZE, lanes) for lanes in (16, 8, 4))
     assert min(agreement(widest, other) for other in others) >= 0.999
 
 
@@ -170,6 +141,26 @@ def test_a_batch_equals_its_worlds_drawn_alone(backend):
     assert (np.asarray(batch[:, 0, 0, 0]) == SKY).all()
 
 
+@needs_native
+def test_reused_frames_are_drawn_over_in_place():
+    worlds, cameras, meshes = painted_batch(2)
+    first = render(worlds, cameras, meshes, size=SIZE, backend="native")
+    address, swapped = first.unsafe_buffer_pointer(), take((worlds, cameras), np.array([1, 0]))
+    expected = np.array(first)[::-1]
+    second = render(*swapped, meshes, size=SIZE, backend="native", reuse=first)
+    np.testing.assert_array_equal(second, expected)
+    assert second.unsafe_buffer_pointer() == address
+
+
+def test_a_scene_does_not_depend_on_the_size_of_its_batch():
+    worlds, cameras, meshes = painted_batch(1)
+    one, many = (
+        take(scenes_of(*take((worlds, cameras), np.zeros(n, int)), meshes, 64, Look()), -1)
+        for n in (1, 4096)
+    )
+    jax.tree.map(np.testing.assert_array_equal, one, many)
+
+
 def test_fitted_cameras_show_the_whole_box_tightly():
     world, meshes = red_boxes(thing("block", 20, 20, size=(30, 12, 5)))
     for image in np.asarray(
@@ -182,8 +173,9 @@ def test_fitted_cameras_show_the_whole_box_tightly():
         assert (red_pixels(image).min(0) > 0).all()
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has its own default")
 def test_without_the_native_build_it_says_so_once(monkeypatch, caplog):
-    monkeypatch.setattr(native_call, "library", lambda: None)
+    monkeypatch.setattr(native_call, "available", lambda: False)
     draw.resolve_backend.cache_clear()
     with caplog.at_level(logging.WARNING):
         assert [draw.resolve_backend("auto") for _ in range(3)] == ["xla"] * 3

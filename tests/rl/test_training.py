@@ -15,7 +15,7 @@ CONFIG = with_overrides(load_config("smoke"), {"checkpoint_every": 2})
 
 def records(folder):
     lines = json_lines((folder / "metrics.jsonl").read_text())
-    return [{key: value for key, value in line.items() if key != "wall_s"} for line in lines]
+    return [{key: value for key, value in line.items() if key[-2:] != "_s"} for line in lines]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,18 @@ def test_the_command_writes_its_files(finished):
     page = (finished / "report.html").read_text("utf-8")
     assert page.count('alt="top view"') >= 8
     assert "<think>" not in page
+
+
+def test_each_step_says_where_its_time_went(finished):
+    before, step = json_lines((finished / "metrics.jsonl").read_text())[-3:-1]
+    assert {"data", "sample", "step", "render", "observe", "verify", "learn"} <= set(step["time_s"])
+    assert 0 < sum(step["time_s"].values()) <= step["wall_s"] - before["wall_s"] + 0.02
+
+
+def test_worlds_can_be_built_from_an_imported_library(tmp_path):
+    library, shorter = str(FIXTURES / "library-v1"), ["--grpo.steps", "0", "--warmup.steps", "0"]
+    assert main(["train", "smoke", "--assets", library, *shorter, "--out", str(tmp_path)]) == 0
+    assert "- flag " in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("stop_after", [1, 4, 6, 8, 9, 11, 12])
@@ -102,6 +114,7 @@ def test_a_file_overrides_only_the_keys_that_it_gives(tmp_path):
         ("[grpo]\nstpes = 3", "mine.toml: grpo.stpes: Extra inputs"),
         ("[episode]\nwidth = 100", "multiples of 32"),
         ("[sft]\nlearning_rate = nan", "sft.learning_rate"),
+        ("[episode.look]\nshadow = false", "episode.look.shadow"),
         ("seed = ", "not valid TOML"),
         ("version = 2", "version"),
     ],

@@ -95,6 +95,7 @@ def _import(options: ImportOptions) -> int:
             if progress.disable and outcome.converted and counts.total() % _LINE_EVERY == 0:
                 console.print(f"{counts.total()}/{len(job.paths)}")
     print(
-        f"{options.out}: {counts['new']} imported, {counts['kept']} up to date, {counts['failed']} failed"
+        f"{options.out}: {counts['new']} imported, {counts['kept']} up to date, "
+        f"{counts['failed']} failed"
     )
     return 1 if counts["failed"] else 0

@@ -82,7 +82,8 @@ def main(arguments: list[str]) -> int:
 def _show(rows: list[Row], ceilings: Ceilings, out: Path) -> None:
     print(
         f"{rows[0]['kernel']}, {rows[0]['backend']} back end. Ceilings of this {ceilings.device}: "
-        f"{ceilings.operations_per_s / 1e9:,.0f} G operations/s, {ceilings.bytes_per_s / 1e9:,.0f} GB/s"
+        f"{ceilings.operations_per_s / 1e9:,.0f} G operations/s, "
+        f"{ceilings.bytes_per_s / 1e9:,.0f} GB/s"
     )
     titles = (
         "objects",

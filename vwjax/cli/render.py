@@ -14,7 +14,7 @@ from vwjax.cli.flags import Size, parse_size
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
 from vwjax.data.library_files import with_builtin
 from vwjax.render.cameras import VIEWS
-from vwjax.render.draw import Backend
+from vwjax.render.draw import DEFAULT_LOOK, Backend
 from vwjax.render.look import Look
 
 
@@ -35,7 +35,7 @@ class Options:
     """A library from `vwjax assets import`."""
     layers: tyro.conf.FlagCreatePairsOff[bool] = False
     """Also write depth.npy and instance.npy, each [5, height, width]."""
-    look: Annotated[Look, tyro.conf.arg(name="")] = Look()
+    look: Annotated[Look, tyro.conf.arg(name="")] = DEFAULT_LOOK
 
 
 def main(arguments: list[str]) -> int:

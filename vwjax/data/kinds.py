@@ -13,7 +13,8 @@ _CORNERS = [(x, y) for x in _SIDES for y in _SIDES]
 KINDS: dict[str, tuple[str, list[P]]] = {
     "pine": ("tree", [
         P("cylinder", (0.5, 0.5, 1.2), (0, 0, 0), DARK_WOOD),
-        *(P("cone", (2.6 - 0.6 * i, 2.6 - 0.6 * i, 2), (0, 0, 1 + 1.1 * i), NEEDLE) for i in range(3)),
+        *(P("cone", (2.6 - 0.6 * i, 2.6 - 0.6 * i, 2), (0, 0, 1 + 1.1 * i), NEEDLE)
+          for i in range(3)),
     ]),
     "oak": ("tree", [
         P("taper", (0.7, 0.7, 2.2), (0, 0, 0), DARK_WOOD),
@@ -128,13 +129,15 @@ KINDS: dict[str, tuple[str, list[P]]] = {
     "cart": ("prop", [
         P("box", (1.7, 1, 0.5), (0, 0, 0.5), WOOD),
         P("dome", (1.5, 0.9, 0.4), (0, 0, 1), GOLD),
-        *(P("cylinder", (1, 1, 0.12), (0, 0.5 * s, 0.5), DARK_WOOD, (-90 * s, 0, 0)) for s in _SIDES),
+        *(P("cylinder", (1, 1, 0.12), (0, 0.5 * s, 0.5), DARK_WOOD, (-90 * s, 0, 0))
+          for s in _SIDES),
         *(P("box", (1, 0.08, 0.08), (1.3, 0.35 * s, 0.6), DARK_WOOD) for s in _SIDES),
     ]),
     "signpost": ("prop", [
         P("box", (0.14, 0.14, 2), (0, 0, 0), DARK_WOOD),
         *(P("box", (0.9, 0.06, 0.26), (0.25 * s, 0.1, 1.4 + 0.2 * s), PALE_WOOD) for s in _SIDES),
-        *(P("cone", (0.4, 0.06, 0.25), (0.7 * s, 0.1, 1.53 + 0.2 * s), PALE_WOOD, (0, 90 * s, 0)) for s in _SIDES),
+        *(P("cone", (0.4, 0.06, 0.25), (0.7 * s, 0.1, 1.53 + 0.2 * s), PALE_WOOD, (0, 90 * s, 0))
+          for s in _SIDES),
     ]),
     "campfire": ("prop", [
         *(P("box", (1.3, 0.18, 0.18), (0, 0, 0), DARK_WOOD, (0, 0, a)) for a in (0, 60, 120)),
@@ -145,7 +148,8 @@ KINDS: dict[str, tuple[str, list[P]]] = {
         P("box", (1.1, 1.1, 0.8), (0, 0, 0), STONE),
         P("taper", (0.75, 0.55, 1.4), (0, 0, 0.8), PALE_STONE),
         P("ball", (0.45, 0.45, 0.5), (0, 0, 2.2), PALE_STONE),
-        *(P("box", (0.16, 0.16, 0.75), (0.22 * s, 0, 2), PALE_STONE, (0, a, 0)) for s, a in ((1, 35), (-1, -155))),
+        *(P("box", (0.16, 0.16, 0.75), (0.22 * s, 0, 2), PALE_STONE, (0, a, 0))
+          for s, a in ((1, 35), (-1, -155))),
     ]),
     "pond": ("terrain", [
         P("cylinder", (3.6, 2.8, 0.08), (0, 0, 0), "#d9c58f"),

@@ -139,7 +139,8 @@ def _read_mesh(folder: Path, source: Source) -> Mesh:
             raise ValueError("its contents have changed")
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"{path}: the mesh of {source.path} cannot be read ({error}); delete it and import again"
+            f"{path}: the mesh of {source.path} cannot be read ({error}); "
+            "delete it and import again"
         ) from None
     levels = tuple(Surface(*(arrays[f"{name}_{k}"] for name in names)) for k in range(count))
     if any((level.texture >= len(textures)).any() for level in levels):

@@ -14,7 +14,7 @@ _ADDED_CATEGORY, _ADDED_GROUP = "默认场景", "新增组件"
 
 def write_map(case: Case, world: World) -> Map:
     """`world` is `case.world` after any edits, on the host."""
-    slots = {int(world.instance_id[slot]): slot for slot in np.flatnonzero(world.active)}
+    slots = {int(world.instance_id[slot]): int(slot) for slot in np.flatnonzero(world.active)}
     result = copy.deepcopy(case.source)
     lists = [members for _, members in element_lists(result)]
     source_slots = iter(range(case.world.capacity))

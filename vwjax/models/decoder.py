@@ -3,6 +3,8 @@
 Axes: B rows, T tokens, S keys, A the tokens whose output is wanted, W the width.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -108,11 +110,10 @@ class Decoder(nnx.Module):
             normed = layer.input_layernorm(x)
             seen = layer.self_attn.keys_values(normed, rotation)
             if cache is not None:
-                seen = jax.tree.map(
-                    lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, cache.cursor, 2),
-                    cache.layers[depth],
-                    seen,
+                write = partial(
+                    jax.lax.dynamic_update_slice_in_dim, start_index=cache.cursor, axis=2
                 )
+                seen = jax.tree.map(write, cache.layers[depth], seen)
                 written.append(seen)
             if depth == len(self.layers) - 1:
                 # Nothing attends to the last layer's output, so only the wanted tokens need one.

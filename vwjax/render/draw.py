@@ -31,7 +31,7 @@ def resolve_backend(backend: str) -> str:
         raise InputError(f"unknown back end {backend!r}; choose {', '.join(get_args(Backend))}")
     if backend == "xla":
         return "xla"
-    if backend != "native" and nvdiffrast_call.installed() and jax.default_backend() == "gpu":
+    if backend != "native" and nvdiffrast_call.usable():
         return "nvdiffrast"
     if backend == "nvdiffrast":
         raise InputError(
@@ -185,7 +185,7 @@ def _finish(scenes: Scene, drawn: Layers, look: Look, layers: bool) -> Layers:
             drawn.colour[:, :, y::2, x::2].astype(jnp.uint16) for y in (0, 1) for x in (0, 1)
         ]
         drawn = jax.tree.map(lambda layer: layer[:, :, ::2, ::2], drawn)
-        drawn = drawn.replace(colour=((sum(samples) + 2) // 4).astype(jnp.uint8))
+        drawn = drawn.replace(colour=(sum(samples, jnp.uint16(2)) // 4).astype(jnp.uint8))
         ground = scenes.ground.at[..., :2].multiply(2)
         scenes = scenes.replace(focal=scenes.focal / 2, ground=ground)
     if look.has_overlays:

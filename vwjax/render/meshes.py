@@ -127,7 +127,8 @@ def mesh_table(assets: Sequence[Mesh | None]) -> MeshTable:
     """Asset i becomes mesh FIRST_ASSET + i. One with no mesh is a box."""
     surfaces: list[Surface] = []
     numbers: dict[int, int] = {}
-    images, texture_ids, levels, first = [np.zeros((1, 1, 3), np.uint8)], [], [], 0
+    levels: list[list[tuple[int, int, bool]]] = []
+    images, texture_ids, first = [np.zeros((1, 1, 3), np.uint8)], [], 0
     for mesh in (_box(), *assets):
         if mesh is None:
             levels.append(levels[BOX])

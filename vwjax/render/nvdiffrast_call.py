@@ -32,6 +32,10 @@ def installed() -> bool:
     return importlib.util.find_spec("nvdiffrast") is not None
 
 
+def usable() -> bool:
+    return installed() and jax.default_backend() == "gpu"
+
+
 def rasterise(
     scenes: Scene, meshes: MeshTable, width: int, height: int, memory_budget: int
 ) -> Iterator[tuple[Scene, Layers]]:

@@ -93,7 +93,7 @@ def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: 
     hue = world.name[:, None] * _GOLDEN_ANGLE + jnp.arange(3) * (2 * jnp.pi / 3)
 
     view = view_matrices(cameras)
-    lights = np.stack([_SKY_LIGHT * look.sky_light, _SUN_LIGHT * look.sun])
+    lights = jnp.stack([_SKY_LIGHT * look.sky_light, _SUN_LIGHT * look.sun])
     return Scene(
         parts=jnp.stack([first, count * (world.active & (world.scatter == 0)), closed, casts], -1),
         model=jnp.concatenate([linear, world.position[..., None]], axis=-1),

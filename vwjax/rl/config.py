@@ -68,7 +68,7 @@ class SftSettings(ImitationSettings):
     steps: int = Field(default=600, ge=0)
     learning_rate: float = Field(default=3e-3, gt=0)
     batch: int = Field(default=16, ge=1)
-    stop_at_accuracy: float = Field(default=0.48, gt=0)
+    stop_at_accuracy: float = Field(default=0.55, gt=0)
 
 
 class GrpoSettings(StageSettings):
@@ -83,7 +83,8 @@ class GrpoSettings(StageSettings):
     """Optimiser updates a step, each on its share of the groups."""
     temperature: float = Field(default=1.0, gt=0)
     clip: float = Field(default=0.2, gt=0)
-    kl_weight: float = Field(default=0.01, ge=0)
+    kl_weight: float = Field(default=0.1, ge=0)
+    """Nothing else stops replies from running on after their calls, and 0.01 is too weak to."""
     shuffle_rewards: bool = False
     """A control: deals each group's rewards out at random, which should teach nothing."""
 
@@ -104,7 +105,7 @@ class TrainConfig(Settings):
     max_reply_tokens: int = Field(default=24, ge=1)
     micro_batch: int = Field(default=4, ge=1)
     """Distinct episodes that the learner reads at once. On a CPU, few are fastest."""
-    sampler_batch: int = Field(default=16, ge=1)
+    sampler_batch: int = Field(default=8, ge=1)
     """Distinct prompts that the sampler reads at once."""
     checkpoint_every: int = Field(default=50, ge=1)
     """Steps. The end of a stage is saved too."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
+from vwjax.rl.in_parallel import in_parallel
 from vwjax.rl.network import Network, Weights
 from vwjax.rl.objectives import Grpo, Imitation, Metrics
 from vwjax.rl.rows import Batch
@@ -42,12 +43,8 @@ def update(
     batches: Iterable[Batch],
     rate: float,
 ) -> tuple[LearnerState, dict[str, float]]:
-    total = None
-    for batch in batches:
-        share = _gradients(network, objective, state.weights, state.reference, batch)
-        total = share if total is None else _add(total, share)
-    assert total is not None
-    gradients, metrics = total
+    share_of = partial(_gradients, network, objective, state.weights, state.reference)
+    gradients, metrics = reduce(_add, in_parallel(share_of, batches))
     state, norm = _apply(state, gradients, rate)
     measured = {key: float(value) for key, value in {**metrics, "gradient_norm": norm}.items()}
     if not math.isfinite(measured["loss"] + measured["gradient_norm"]):

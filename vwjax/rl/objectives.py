@@ -11,7 +11,7 @@ from vwjax.rl.rows import Batch
 
 Metrics = dict[str, jax.Array]
 
-_MAX_LOG_RATIO = 10.0  # bounds the k3 estimate where the policy has left the reference far behind
+_MAX_LOG_RATIO = 10.0  # bounds k3's exponential side; its linear side must keep a gradient
 
 
 def group_advantages(rewards: np.ndarray) -> np.ndarray:
@@ -84,5 +84,5 @@ class Grpo:
 
 
 def _k3(log_ratio: jax.Array) -> jax.Array:
-    log_ratio = jnp.clip(log_ratio, -_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+    log_ratio = jnp.minimum(log_ratio, _MAX_LOG_RATIO)
     return jnp.expm1(log_ratio) - log_ratio

@@ -17,6 +17,7 @@ import numpy as np
 from flax import struct
 
 from vwjax.models.decoder import Cache, KeysValues
+from vwjax.rl.in_parallel import in_parallel
 from vwjax.rl.network import Network, Weights
 from vwjax.rl.prompts import Prompt, length_bucket
 from vwjax.sim.world import stack_padded, take
@@ -72,13 +73,22 @@ class JaxSampler:
         groups = [each[i : i + size] for each in askers.values() for i in range(0, len(each), size)]
         length = length_bucket(max(len(prompt.tokens) for prompt in prompts))
 
+        chunks = [groups[start : start + self.rows] for start in range(0, len(groups), self.rows)]
+        self.key, key = jax.random.split(self.key)
+
+        def generate(number: int) -> Any:
+            chunk, spare = chunks[number], self.rows - len(chunks[number])
+            padded = [prompts[group[0]] for group in chunk + chunk[:1] * spare]
+            counts = np.array([len(group) for group in chunk] + [0] * spare)
+            return jax.device_get(
+                self._run(padded, counts, length, jax.random.fold_in(key, number))
+            )
+
         completions: dict[int, Completion] = {}
         pasts = []
-        for start in range(0, len(groups), self.rows):
-            chunk = groups[start : start + self.rows]
-            padded = [prompts[group[0]] for group in chunk + chunk[:1] * (self.rows - len(chunk))]
-            counts = np.array([len(group) for group in chunk] + [0] * (self.rows - len(chunk)))
-            tokens, logprobs, lengths, past = jax.device_get(self._run(padded, counts, length))
+        for chunk, (tokens, logprobs, lengths, past) in zip(
+            chunks, in_parallel(generate, range(len(chunks))), strict=True
+        ):
             pasts.append(past)
             for row, group in enumerate(chunk):
                 for sample, index in enumerate(group):
@@ -88,7 +98,7 @@ class JaxSampler:
         self._cached = {prompts[group[0]].key: row for row, group in enumerate(groups)}
         return [completions[index] for index in range(len(prompts))]
 
-    def _run(self, prompts: list[Prompt], counts: np.ndarray, length: int) -> Any:
+    def _run(self, prompts: list[Prompt], counts: np.ndarray, length: int, key: jax.Array) -> Any:
         arrays: list[Any] = [
             stack_padded([prompt.tokens for prompt in prompts], length),
             np.array([len(prompt.tokens) for prompt in prompts], np.int32),
@@ -102,7 +112,6 @@ class JaxSampler:
         else:
             rows = [self._cached[prompt.previous.key] for prompt in prompts if prompt.previous]
             past = take(self._past, np.array(rows))
-        self.key, key = jax.random.split(self.key)
         limits = (self.network, self.end_token, self.max_tokens)
         return _generate(*limits, self.weights, past, _Chunk(*arrays), key, self.temperature)
 

@@ -34,7 +34,7 @@ def task_tokenizer(config: TrainConfig, library: Library) -> Any:
 
 def _common_errors() -> list[str]:
     """Spelt in bytes, one error would be longer than the map."""
-    wrong = [{}, {"id": "x"}, {"id": -1}, {"id": 1, "dx": "x"}, {"id": 1, "asset": 1}]
+    wrong: list[Any] = [{}, {"id": "x"}, {"id": -1}, {"id": 1, "dx": "x"}, {"id": 1, "asset": 1}]
     calls = [OPEN, OPEN + CLOSE, OPEN + "{}" + CLOSE, format_call("", {})]
     calls += [format_call(tool, arguments) for tool in TOOLS for arguments in wrong]
     parsed = parse_calls("".join(calls), len(calls))

@@ -33,6 +33,7 @@ StepResult = tuple[LearnerState, dict[str, float]]
 _WARMUP_STREAM, _ROLLOUT_STREAM, _SHUFFLE_STREAM, _EVAL_STREAM = range(4)
 _BYTE_TOKENS = 256
 _TEST_SEED = 0
+_EVAL_CHUNKS = 2  # of the sampler, in a batch of episodes
 
 
 class Stages:
@@ -83,7 +84,7 @@ class Stages:
 
     def evaluate(self, weights: Weights) -> dict[str, Any]:
         """Pass@1 on the test split, one rollout a query, in all and by the first edit's kind."""
-        total, size = self.config.eval.cases, self.config.sampler_batch
+        total, size = self.config.eval.cases, _EVAL_CHUNKS * self.config.sampler_batch
         rewards, kinds = [], []
         for start in range(0, total, size):
             for episode in self.play_test(weights, start, min(size, total - start)):

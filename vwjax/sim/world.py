@@ -122,7 +122,7 @@ def take(tree: Tree, index: Any) -> Tree:
 def unstack(tree: Tree) -> list[Tree]:
     """Every `take` of a batch on the host."""
     leaves, structure = jax.tree.flatten(tree)
-    return [structure.unflatten(row) for row in zip(*leaves, strict=True)]
+    return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)]
 
 
 def take_slots(world: World, slots: Any) -> World:

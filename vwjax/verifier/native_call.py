@@ -7,6 +7,7 @@ the few objects that a search concerns. Fields are passed in the order of `nativ
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from vwjax import native
 from vwjax.sim.world import World
@@ -34,7 +35,9 @@ def check(initial: World, final: World, criteria: Criteria, rules: Rules) -> Fin
     (cases, slots), length = final.active.shape, criteria.kind.shape[-1]
 
     # The kernels trust these types and shapes, so a mismatch must fail here.
-    def arrays(tree: object, names: tuple[str, ...], dtype: type, rows: int) -> list[jax.Array]:
+    def arrays(
+        tree: object, names: tuple[str, ...], dtype: DTypeLike, rows: int
+    ) -> list[jax.Array]:
         def shape(name: str) -> tuple[int, ...]:
             point = name in (*_WORLD_REALS, "origin", "target")
             return (cases, 2 if name == "bounds" else rows, *(3,) * point)

@@ -77,7 +77,9 @@ def verify_on_device(
         lambda x: jnp.pad(x, [(0, -worlds % chunk)] + [(0, 0)] * (x.ndim - 1)),
         (initial, final, criteria),
     )
-    verdicts = jax.lax.map(lambda case: verify(*case, rules), batch, batch_size=chunk)
+    verdicts = jax.lax.map(
+        lambda case: partial(verify, rules=rules)(*case), batch, batch_size=chunk
+    )
     return jax.tree.map(lambda x: x[:worlds], verdicts)
 
 

@@ -25,7 +25,7 @@ _SCRIPT = Path(__file__).with_name("blender_script.py")
 
 
 def run(library: Library, objects: int, python: Path, pictures: Path) -> Iterator[Row]:
-    """`python` has `bpy`, which pins its own Python and NumPy. Each picture has ours on the left."""
+    """`python` has `bpy`, which pins its own Python and NumPy. Pictures have ours on the left."""
     size = SIZES["720p"]
     stage = staged(library, 1, objects, size)
     scenes = scenes_of(stage.worlds, stage.cameras, stage.meshes, size[0], SAME_TRIANGLES)

@@ -53,7 +53,7 @@ def open_context() -> Any:
     try:
         import moderngl
 
-        context = moderngl.create_standalone_context(backend="egl")
+        context = moderngl.create_standalone_context(backend="egl")  # type: ignore[arg-type]
     except Exception as error:  # glcontext raises nothing more specific
         raise UnavailableError(str(error)) from None
     if "llvmpipe" not in context.info["GL_RENDERER"]:
@@ -160,7 +160,7 @@ class Llvmpipe:
             normals[:, None].repeat(3, 1),
             unpack(self._meshes.colours[:, faces].T) / 255,
         ]
-        layout = ("3f 3f 3f", "position", "normal", "colour")
+        layout: tuple[str, ...] = ("3f 3f 3f", "position", "normal", "colour")
         if texture >= 0:
             columns.append(np.moveaxis(self._meshes.uv[..., faces], -1, 0))
             layout = ("3f 3f 3f 2f", *layout[1:], "uv")

@@ -1,14 +1,14 @@
 """All four checks, beside the plain-Python reference."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
 
 from vwjax.analysis.bench.timing import Row, Timing, comparison, time_calls
 from vwjax.analysis.bench.workloads import edited_worlds, repeats
-from vwjax.sim.world import take
+from vwjax.sim.world import World, take
+from vwjax.verifier.criteria import Criteria
 from vwjax.verifier.reference.run import prepared
 from vwjax.verifier.rules import RULE_SETS, Rules, precision
 from vwjax.verifier.verify import resolve_backend, verify_on_device
@@ -34,8 +34,10 @@ def run(worlds: int, sizes: tuple[int, ...]) -> Iterator[Row]:
         }
 
 
-def _time(batch: Any, copies: np.ndarray, rules: Rules) -> tuple[Timing, Timing]:
-    checks = [prepared(*take(batch, index), rules) for index in range(copies.max() + 1)]
+def _time(
+    batch: tuple[World, World, Criteria], copies: np.ndarray, rules: Rules
+) -> tuple[Timing, Timing]:
+    checks = [prepared(*take(batch, index), rules=rules) for index in range(copies.max() + 1)]
     with precision(rules):
         inputs = (*jax.device_put(batch), rules, resolve_backend("auto"))
         ours, distinct_once = time_calls(

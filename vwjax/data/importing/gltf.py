@@ -30,7 +30,8 @@ def prepare(data: bytes, binary: bool) -> tuple[bytes, Header]:
         if extension in _COMPRESSIONS:
             what = _COMPRESSIONS[extension]
             raise InputError(f"has {what} ({extension}); export it without compression")
-    materials = header["materials"] = [*header.get("materials", ()), {}]
+    header["materials"] = [*header.get("materials", ()), {}]
+    materials = header["materials"]
     for index, material in enumerate(materials):
         material["name"] = str(index)
     for mesh in header.get("meshes", ()):

@@ -71,8 +71,10 @@ class Import:
                 else:
                     stale.append(path)
             for path, result in zip(stale, self._convert_all(stale), strict=True):
-                failed = isinstance(result, str)
-                yield Outcome(path, error=result) if failed else self._record(path, result, True)
+                if isinstance(result, str):
+                    yield Outcome(path, error=result)
+                else:
+                    yield self._record(path, result, converted=True)
                 if time.monotonic() - saved_at > _SAVE_EVERY_S:
                     write_index(self._out, self._entries.values())
                     saved_at = time.monotonic()
@@ -118,13 +120,12 @@ class Import:
         asset_id = self._ids[path]
         row = self._table.get(asset_id, Row())
         folders = [name for name in path.relative_to(self._root).parent.parts if name != path.stem]
+        x, y, z = (float(f"{n:.6g}") for n in row.sized(np.array(source.size) * self._scale))
         self._entries[asset_id] = Entry(
             id=asset_id,
             name=row.name or path.stem,
             category=row.category or (folders[-1] if folders else _NO_CATEGORY),
-            size_m=[
-                float(f"{length:.6g}") for length in row.sized(np.array(source.size) * self._scale)
-            ],
+            size_m=(x, y, z),
             source=source,
         )
         return Outcome(path, converted, warnings=source.warnings)

@@ -35,7 +35,7 @@ class Model:
     texture: np.ndarray
     textures: list[np.ndarray]
     linked: list[Path]  # the other files that it refers to, found or not
-    warnings: list[str]
+    warnings: tuple[str, ...]
 
 
 class _Links(trimesh.resolvers.FilePathResolver):
@@ -70,9 +70,10 @@ class _Paints:
     _numbers: dict[int, int] = field(default_factory=dict)
 
     def of(self, mesh: Any) -> tuple[np.ndarray, np.ndarray, int]:
-        material, uv = getattr(mesh.visual, "material", None), getattr(mesh.visual, "uv", None)
+        uv: Any = getattr(mesh.visual, "uv", None)
         uv = None if uv is None else uv * (1, -1) + (0, 1)  # trimesh has v up the image
         if self.header:
+            material = mesh.visual.material
             base, image = gltf.base_colour(self.header, material.name), material.baseColorTexture
             painted = np.asarray(mesh.visual.vertex_attributes.get("color", np.ones((1, 3))))
             whole = np.iinfo(painted.dtype).max if painted.dtype.kind == "u" else 1
@@ -135,10 +136,10 @@ def read_model(path: Path, root: Path, up: Up) -> Model:
 
     paints, parts = _Paints(header), []
     for matrix, mesh in placed:
-        linear, (colours, uv, texture) = _TO_WORLD[up] @ matrix[:3, :3], paints.of(mesh)
+        linear, (colours, uv, number) = _TO_WORLD[up] @ matrix[:3, :3], paints.of(mesh)
         corners = (mesh.vertices @ linear.T + _TO_WORLD[up] @ matrix[:3, 3])[mesh.faces]
         outward = np.s_[:, ::-1] if np.linalg.det(linear) < 0 else np.s_[:]
-        parts.append((corners[outward], colours[outward], uv[outward], np.full(len(uv), texture)))
+        parts.append((corners[outward], colours[outward], uv[outward], np.full(len(uv), number)))
     triangles, colours, uv, texture = map(np.concatenate, zip(*parts, strict=True))
     if not (np.isfinite(triangles).all() and np.isfinite(uv).all()):
         raise InputError("has coordinates that are not finite")
@@ -151,7 +152,7 @@ def read_model(path: Path, root: Path, up: Up) -> Model:
     if paints.unreadable and not warnings:
         warnings.append("a texture cannot be read, so it is drawn without it")
     colours = np.round(colours * 255).astype(np.uint8)
-    return Model(triangles, colours, uv, texture, paints.textures, links.linked, warnings)
+    return Model(triangles, colours, uv, texture, paints.textures, links.linked, tuple(warnings))
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -35,7 +35,7 @@ def _augment(owner: jax.Array, eligible: jax.Array, cost: jax.Array, root: jax.A
     has_free = free.any(-1)
 
     # Breadth first from the root, through the owners of objects that a reached row could use.
-    def widen(search: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+    def widen(search: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         frontier, reached, parent = search
         wants = frontier[:, None] & (eligible[:, None] & holds).any(-1) & ~reached  # [R, R]
         frontier = wants.any(0)
@@ -49,7 +49,7 @@ def _augment(owner: jax.Array, eligible: jax.Array, cost: jax.Array, root: jax.A
     )
 
     # The last row takes a free object, and each row on the path hands one to its parent.
-    def hand_over(path: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+    def hand_over(path: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         row, choices, owner = path
         slot = jnp.argmin(jnp.where(choices, jnp.nan_to_num(cost[row]), jnp.inf))
         owner = owner.at[slot].set(row.astype(owner.dtype))

@@ -1,0 +1,47 @@
+"""A GPU's kernels against the CPU's. nvdiffrast's tests are in render/test_nvdiffrast.py."""
+
+import jax
+import numpy as np
+import pytest
+
+from tests.helpers import STRICT, VWE
+from tests.render.scenes import SIZE, agreement, needs_native, painted_batch
+from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
+from vwjax.analysis.bench.workloads import edited_worlds
+from vwjax.data import generate_case
+from vwjax.render import render
+from vwjax.rl import load_config, train
+from vwjax.sim.world import take
+from vwjax.verifier import verify_batch
+from vwjax.verifier.reference.run import prepared
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("rules", [STRICT, VWE], ids=["strict", "vwe"])
+def test_verdicts_equal_the_reference(rules):
+    batch = edited_worlds(64, 64)
+    verdicts = verify_batch(*batch, rules)
+    for index in range(64):
+        expected, verdict = prepared(*take(batch, index), rules)(), take(verdicts, index)
+        assert verdict.reward == pytest.approx(expected.reward)
+        assert set(np.flatnonzero(verdict.colliding)) == expected.colliding
+        assert {slot: verdict.height[slot] for slot in expected.height} == expected.height
+
+
+@needs_native
+def test_xla_draws_what_the_native_rasteriser_does():
+    native, xla = (render(*painted_batch(2), size=SIZE, backend=b) for b in ("native", "xla"))
+    assert xla.devices() == {jax.devices()[0]}
+    assert agreement(native, xla) >= 0.995
+
+
+def test_the_oracle_scores_1():
+    cases, settings = map(generate_case, range(8)), EpisodeSettings(width=64, height=64)
+    assert {each.reward for each in run_episodes(list(cases), OraclePolicy(), settings)} == {1}
+
+
+def test_the_sampler_and_the_learner_agree(tmp_path):
+    records = []
+    train(load_config("smoke"), tmp_path, on_record=records.append)
+    assert max(record["sampler_kl"] for record in records if record["stage"] == "grpo") < 1e-3

@@ -1,0 +1,20 @@
+"""Runs small programs side by side on a CPU, where XLA cannot keep every core busy with one."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+
+from vwjax.native import usable_cores
+
+_MOST_THREADS = 8
+
+
+def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """As `map`. Results keep their order, so a sum of them does not depend on the cores."""
+    if jax.default_backend() != "cpu":
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+        yield from pool.map(lambda item: jax.block_until_ready(function(item)), items)

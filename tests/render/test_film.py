@@ -52,8 +52,8 @@ def test_an_edit_stores_little_and_an_unchanged_copy_nothing():
     edits = Edit.stack([[Edit.translate(worlds.instance_id[0, 0], (1, 0, 0))], []])
     film.advance(step_batch(take(worlds, np.zeros(2, int)), edits)[0])
     assert film._latest.unsafe_buffer_pointer() == address
-    assert list(film._undo[0]) == [0]
-    assert sum(pixels.size for _, pixels in film._undo[0][0]) < first.size / 10
+    assert not film._undo[0].rectangles[1].any()
+    assert 0 < film._undo[0].pixels.size < first.size / 10
     assert (film.frames(0) != first).any()
     np.testing.assert_array_equal(film.frames(1), first)
     with pytest.raises(IndexError):

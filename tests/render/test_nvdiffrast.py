@@ -67,7 +67,7 @@ def test_a_budget_splits_the_batch_and_changes_no_pixel(nvdiffrast, monkeypatch)
 
     monkeypatch.setattr(nvdiffrast, "rasterize", counted)
     inputs = painted_batch(3, 6, SIZE)
-    whole, split = (render(*inputs, size=SIZE, memory_budget=n) for n in (2**30, 15_000_000))
+    whole, split = (render(*inputs, size=SIZE, memory_budget=n) for n in (2**30, 18_000_000))
     assert sizes == [30, 20, 20]  # two images a view
     np.testing.assert_array_equal(whole, split)
 

@@ -86,7 +86,7 @@ def test_positive_yaw_is_clockwise_from_above(backend):
 @backends
 def test_an_open_mesh_shows_both_sides_at_its_true_size(backend):
     world, meshes = with_mesh(
-        [[[0, 0, 0], [1, 0, 0], [0, 0, 1]]], thing("sail", 20, 20, size=(8, 0, 4))
+        [[[-0.5, 0, 0], [0.5, 0, 0], [-0.5, 0, 1]]], thing("sail", 20, 20, size=(8, 0, 4))
     )
     pixels_per_metre = SIZE[0] * 31 / 36 / 10
     for side in (10, -10):
@@ -104,7 +104,7 @@ def test_an_open_mesh_shows_both_sides_at_its_true_size(backend):
 
 @backends
 def test_the_near_plane_cuts_a_triangle_that_passes_the_eye(backend):
-    floor = [[[0, 0, 0], [1, 0, 0], [0.5, 1, 0]]]
+    floor = [[[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]]]
     world, meshes = with_mesh(floor, thing("floor", 20, 20, 5, size=(400, 400, 0)))
     image = np.asarray(
         render(world, cameras_at((20, 20, 5.02), (20, 0, 5.02)), meshes, size=SIZE, backend=backend)

@@ -11,15 +11,15 @@ __all__: list[str] = []
 
 
 @functools.cache
-def load(module: str, *handlers: str) -> bool:
-    """Registers each handler under its own name. False if the install had no compiler."""
+def load(module: str, *handlers: str) -> ctypes.CDLL | None:
+    """Registers each handler under its own name. None if the install had no compiler."""
     spec = importlib.util.find_spec(module)
     if spec is None:
-        return False
+        return None
     library = ctypes.CDLL(spec.origin)
     for name in handlers:
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
-    return True
+    return library
 
 
 def usable_cores() -> int:

@@ -19,9 +19,25 @@ from vwjax.render.meshes import MeshTable
 from vwjax.render.scene import Scene, scenes_of
 from vwjax.sim.world import World, take
 
-Patch = tuple[Any, np.ndarray]  # an index into one world's [V, H, W, 3], and what was there
-
 _changed_rectangles = jax.jit(native_call.changed_rectangles, static_argnums=(2, 3))
+
+
+class _Patches:
+    """Rectangles of a batch's frames as they were, one after another in `pixels`."""
+
+    def __init__(self, rectangles: np.ndarray) -> None:
+        self.rectangles = rectangles  # [B, V, A, 4] left, right, top and bottom
+        left, right, top, bottom = np.moveaxis(rectangles.astype(np.int64), -1, 0)
+        sizes = 3 * (right - left) * (bottom - top)
+        self.starts, self.size = sizes.cumsum().reshape(sizes.shape) - sizes, int(sizes.sum())
+        self.pixels = np.empty(0, np.uint8)
+
+    def put_back(self, index: int, frames: np.ndarray) -> None:
+        places = zip(self.rectangles[index].tolist(), self.starts[index].tolist(), strict=True)
+        for image, (rectangles, starts) in zip(frames, places, strict=True):
+            for (left, right, top, bottom), start in zip(rectangles, starts, strict=True):
+                area = image[top:bottom, left:right]
+                area[:] = self.pixels[start : start + area.size].reshape(area.shape)
 
 
 class Film:
@@ -52,7 +68,7 @@ class Film:
             self._latest = np.array(self._latest)
         self._worlds, self._cameras = worlds, cameras
         self._scenes = self._scenes_of(worlds)
-        self._undo: list[dict[int, list[Patch]]] = []
+        self._undo: list[_Patches] = []
 
     @property
     def turn(self) -> int:
@@ -66,8 +82,7 @@ class Film:
         index = range(len(self._latest))[index]
         frames = np.asarray(self._latest)[index].copy()
         for patches in reversed(self._undo[self.turn if turn is None else turn :]):
-            for place, pixels in patches.get(index, ()):
-                frames[place] = pixels
+            patches.put_back(index, frames)
         return frames
 
     def advance(self, worlds: World, meshes: MeshTable | None = None) -> None:
@@ -83,20 +98,26 @@ class Film:
         inputs = (worlds, self._cameras, self._meshes)
         return scenes_of(*(on_host(inputs) if self._partial else inputs), self._size[0], self._look)
 
-    def _repaint(self, scenes: Scene) -> dict[int, list[Patch]]:
+    def _repaint(self, scenes: Scene) -> _Patches:
         rectangles = _changed_rectangles(self._scenes, scenes, *self._size)
-        patches = _cut_out(np.asarray(self._latest), np.asarray(rectangles))
+        patches = _Patches(np.asarray(rectangles))
+        patches.pixels = native_call.cut_out(
+            np.asarray(self._latest), patches.rectangles, patches.starts, patches.size
+        )
         self._latest = repaint(self._latest, scenes, on_host(self._meshes), rectangles, self._look)
         jax.block_until_ready(self._latest)
         return patches
 
-    def _redraw(self, worlds: World, scenes: Scene) -> dict[int, list[Patch]]:
+    def _redraw(self, worlds: World, scenes: Scene) -> _Patches:
         """Draws the changed worlds in full, in a batch of one of a few sizes."""
         differs = jax.tree.map(
             lambda a, b: (a != b).reshape(len(a), -1).any(1), self._scenes, scenes
         )
         changed = np.flatnonzero(np.any(jax.tree.leaves(differs), axis=0))
-        patches = {int(index): [(..., self._latest[index].copy())] for index in changed}
+        whole = np.zeros((*self._latest.shape[:2], 1, 4), np.int32)
+        whole[changed] = (0, self._size[0], 0, self._size[1])
+        patches = _Patches(whole)
+        patches.pixels = self._latest[changed].ravel()
         if len(changed):
             padded = np.resize(
                 changed, min(1 << (len(changed) - 1).bit_length(), len(self._latest))
@@ -104,14 +125,3 @@ class Film:
             drawn = self._render(*take((worlds, self._cameras), padded), self._meshes)
             self._latest[changed] = np.asarray(drawn)[: len(changed)]
         return patches
-
-
-def _cut_out(frames: np.ndarray, rectangles: np.ndarray) -> dict[int, list[Patch]]:
-    patches: dict[int, list[Patch]] = {}
-    used = rectangles[..., 0] < rectangles[..., 1]
-    for (index, view, _), (left, right, top, bottom) in zip(
-        np.argwhere(used).tolist(), rectangles[used].tolist(), strict=True
-    ):
-        place = np.s_[view, top:bottom, left:right]
-        patches.setdefault(index, []).append((place, frames[index][place].copy()))
-    return patches

@@ -1,5 +1,6 @@
 """Calls the C++ rasteriser in `native/` through `jax.ffi`."""
 
+import ctypes
 from typing import Any
 
 import jax
@@ -15,8 +16,27 @@ WIDEST = 16  # lanes: 16 allows AVX-512, 8 AVX2, and 4 only the portable kernel
 _DRAW, _FIND_CHANGES = "VwjaxDraw", "VwjaxFindChanges"
 
 
-def available() -> bool:
+def _library() -> Any:
     return native.load("vwjax.render._kernels", _DRAW, _FIND_CHANGES)
+
+
+def available() -> bool:
+    return _library() is not None
+
+
+def cut_out(
+    frames: np.ndarray, rectangles: np.ndarray, starts: np.ndarray, size: int
+) -> np.ndarray:
+    """The `size` bytes in rectangles [B, V, A, 4] of frames, each from its start [B, V, A]."""
+    pixels, function = np.empty(size, np.uint8), _library().VwjaxCutOut
+    types = (np.uint8, np.int32, np.int64, np.uint8)
+    function.argtypes = [np.ctypeslib.ndpointer(t, flags="C") for t in types] + [ctypes.c_int64] * 5
+    function.restype = ctypes.c_bool
+    worlds, views, areas = starts.shape
+    counts = (worlds * views, areas, *frames.shape[2:4], native.usable_cores())
+    if not function(frames, rectangles, starts, pixels, *counts):
+        raise RuntimeError("the rasteriser could not start its threads")
+    return pixels
 
 
 def rasterise(

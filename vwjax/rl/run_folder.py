@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import jax
 import orbax.checkpoint as ocp
 
 from vwjax.data.library import Library
@@ -54,7 +55,11 @@ class RunFolder:
             saved = self._manager.restore(
                 self._manager.latest_step(), args=ocp.args.Composite(**wanted)
             )
-            state, progress = saved.state, Progress(**saved.progress)
+            # Arrays that Orbax has placed on a device would have every program compiled again.
+            state, progress = (
+                jax.device_put(jax.device_get(saved.state)),
+                Progress(**saved.progress),
+            )
             lines = read_text(self.path / "metrics.jsonl").splitlines()[: progress.records]
         self.records = [json.loads(line) for line in lines]
         write_text(self.path / "metrics.jsonl", "".join(f"{line}\n" for line in lines))

@@ -25,7 +25,7 @@ _THRESHOLDS = (
 
 
 def available() -> bool:
-    return native.load("vwjax.verifier._kernels", _HANDLER)
+    return native.load("vwjax.verifier._kernels", _HANDLER) is not None
 
 
 @jax.named_scope("native_checks")

@@ -16,7 +16,9 @@ test: $(VENV)/installed-test
 test-integration: $(VENV)/installed-test
 	$(BIN)/pytest -m integration
 
-gpu-check: $(VENV)/installed-gpu-check
+gpu-check:
+	@nvidia-smi -L 2>/dev/null || { echo "This machine has no NVIDIA GPU to check."; exit 1; }
+	$(MAKE) $(VENV)/installed-gpu-check
 	$(BIN)/python -m tests.gpu.check
 
 lint: $(VENV)/installed-lint

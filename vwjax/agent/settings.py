@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from vwjax.render.draw import MAX_SIDE, Backend
+from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
 from vwjax.render.look import Look
 from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
 
@@ -31,6 +31,8 @@ class EpisodeSettings(Settings):
     height: int = Field(default=160, ge=1, le=MAX_SIDE)
     backend: Backend = "auto"
     """The rasteriser."""
+    render_budget_mb: int = Field(default=DEFAULT_BUDGET // 2**20, ge=1)
+    """The working memory that nvdiffrast may take."""
     look: Look = Look()
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")
     """What a map line gives after the object's name and id."""

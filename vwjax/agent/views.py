@@ -41,6 +41,7 @@ def start_film(
         size=settings.size,
         look=settings.look,
         backend=settings.backend,
+        memory_budget=settings.render_budget_mb * 2**20,
         copies=copies if len(copies) > len(cases) else None,
     )
 

@@ -13,7 +13,15 @@ import numpy as np
 
 from vwjax.render import native_call
 from vwjax.render.cameras import Cameras
-from vwjax.render.draw import DEFAULT_LOOK, Backend, can_repaint, on_host, render, repaint
+from vwjax.render.draw import (
+    DEFAULT_BUDGET,
+    DEFAULT_LOOK,
+    Backend,
+    can_repaint,
+    on_host,
+    render,
+    repaint,
+)
 from vwjax.render.look import Look
 from vwjax.render.meshes import MeshTable
 from vwjax.render.scene import Scene, scenes_of
@@ -52,12 +60,15 @@ class Film:
         size: tuple[int, int] = (1280, 720),
         look: Look = DEFAULT_LOOK,
         backend: Backend = "auto",
+        memory_budget: int = DEFAULT_BUDGET,
         copies: Any = None,
     ) -> None:
         """Draws turn 0 of a batch. With `copies`, world i of the film is `worlds[copies[i]]`, so
         that a group's first frame is drawn once."""
         self._size, self._look, self._meshes = size, look, meshes
-        self._render = functools.partial(render, size=size, look=look, backend=backend)
+        self._render = functools.partial(
+            render, size=size, look=look, backend=backend, memory_budget=memory_budget
+        )
         self._partial = can_repaint(backend, look)
         self._latest: Any = self._render(worlds, cameras, meshes)
         if copies is not None:

@@ -63,7 +63,9 @@ Rectangle Cover(const Affine& to_camera, const Screen& screen) {
       low[axis] = std::min(low[axis], pixel), high[axis] = std::max(high[axis], pixel);
     }
   }
-  const auto clamp = [&](float pixel, int axis) { return int32_t(std::clamp<float>(pixel, 0, size[axis])); };
+  const auto clamp = [&](float pixel, int axis) {
+    return int32_t(std::clamp<float>(pixel, 0, size[axis]));
+  };
   return {clamp(low[0], 0), clamp(high[0] + 1, 0), clamp(low[1], 1), clamp(high[1] + 1, 1)};
 }
 
@@ -94,7 +96,8 @@ ffi::Error FindChanges(S32 old_parts, F32 old_model, F32 old_tint, S32 parts, F3
   }
   for (int64_t view = 0; view < worlds * views; ++view) {
     auto& [was, is] = rectangles[view];
-    if (const Rectangle both = Union(was, is); Area(both) <= Area(was) + Area(is)) was = both, is = {};
+    if (const Rectangle both = Union(was, is); Area(both) <= Area(was) + Area(is))
+      was = both, is = {};
   }
   return ffi::Error::Success();
 }
@@ -102,12 +105,14 @@ ffi::Error FindChanges(S32 old_parts, F32 old_model, F32 old_tint, S32 parts, F3
 }  // namespace
 
 #pragma GCC visibility push(default)
+// clang-format off
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     VwjaxFindChanges, FindChanges,
     ffi::Ffi::Bind()
         .Arg<S32>().Arg<F32>().Arg<F32>().Arg<S32>().Arg<F32>().Arg<F32>().Arg<F32>().Arg<F32>()
         .Attr<float>("near").Attr<int32_t>("width").Attr<int32_t>("height")
         .Ret<S32>());
+// clang-format on
 #pragma GCC visibility pop
 
 }  // namespace vwjax

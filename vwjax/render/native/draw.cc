@@ -20,8 +20,8 @@ ffi::Error Draw(F32 corners, S32 colours, F32 uv, S32 texture, S32 textures, S32
   const int64_t areas = rectangles.dimensions()[2];
   const int height = shape[2], width = shape[3];
   const bool layers = depth->element_count() > 0;
-  const MeshTable table{corners.typed_data(), colours.typed_data(),  uv.typed_data(),
-                        texture.typed_data(), textures.typed_data(), texels.typed_data(),
+  const MeshTable table{corners.typed_data(),   colours.typed_data(),  uv.typed_data(),
+                        texture.typed_data(),   textures.typed_data(), texels.typed_data(),
                         texture.dimensions()[0]};
   const DrawView draw = ChooseKernel(lanes);
 
@@ -35,9 +35,14 @@ ffi::Error Draw(F32 corners, S32 colours, F32 uv, S32 texture, S32 textures, S32
               reinterpret_cast<const Affine*>(camera.typed_data()) + index * 2,
               lights.typed_data() + index * 6,
               reinterpret_cast<const Plane*>(ground.typed_data()) + index * 5,
-              focal.typed_data()[world], near, ambient.typed_data()[world],
-              sky_colour, ground_colour, shadow_colour,
-              width, height,
+              focal.typed_data()[world],
+              near,
+              ambient.typed_data()[world],
+              sky_colour,
+              ground_colour,
+              shadow_colour,
+              width,
+              height,
               Rectangle{},
               images->typed_data() + pixel * 3,
               layers ? depth->typed_data() + pixel : nullptr,
@@ -52,6 +57,7 @@ ffi::Error Draw(F32 corners, S32 colours, F32 uv, S32 texture, S32 textures, S32
 }  // namespace
 
 #pragma GCC visibility push(default)
+// clang-format off
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     VwjaxDraw, Draw,
     ffi::Ffi::Bind()
@@ -62,6 +68,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
         .Attr<float>("near").Attr<int32_t>("sky").Attr<int32_t>("ground").Attr<int32_t>("shadow")
         .Attr<int32_t>("threads").Attr<int32_t>("lanes")
         .Ret<ffi::Buffer<ffi::U8>>().Ret<F32>().Ret<S32>());
+// clang-format on
 #pragma GCC visibility pop
 
 }  // namespace vwjax

@@ -47,7 +47,8 @@ inline void DrawBackdrop(const View& view, const Band band) {
       const Ints hit = (inside >= 0) & (nearness > 0) & (nearness <= limit);
       Store(band.nearness + band.At(x, y), hit ? nearness : Floats{});
       Store(band.colour + band.At(x, y), hit ? ground : sky);
-      if (band.instance) Store(band.instance + band.At(x, y), hit ? Ints{} + kGroundId : Ints{} + kSkyId);
+      if (band.instance)
+        Store(band.instance + band.At(x, y), hit ? Ints{} + kGroundId : Ints{} + kSkyId);
     }
   }
 }
@@ -69,7 +70,8 @@ inline Ints Blend(const MeshTable& table, const View& view, const Triangle& tria
     Ints at[2];
     for (int axis = 0; axis < 2; ++axis) {
       const float* uv = table.uv + axis * table.triangles + triangle.index;
-      const Floats along = Clamp(Mix(uv[0], uv[2 * table.triangles], uv[4 * table.triangles], second, third), -1e6f, 1e6f);
+      const Floats along = Clamp(
+          Mix(uv[0], uv[2 * table.triangles], uv[4 * table.triangles], second, third), -1e6f, 1e6f);
       const float size = image[1 + axis];
       at[axis] = Truncate(Min((along - ToFloats(Floor(along))) * size, Splat(size - 1)));
     }
@@ -78,7 +80,9 @@ inline Ints Blend(const MeshTable& table, const View& view, const Triangle& tria
   Ints colour{};
   const int32_t* corners = table.colours + triangle.index;
   for (int c = 0; c < 3; ++c) {
-    const auto of = [&](int corner) { return float(corners[corner * table.triangles] >> (8 * c) & 255); };
+    const auto of = [&](int corner) {
+      return float(corners[corner * table.triangles] >> (8 * c) & 255);
+    };
     const float light = triangle.light * view.tint[3 * triangle.slot + c] / 255;
     colour |= AsChannel(Mix(of(0), of(1), of(2), second, third) * Channel(texel, c) * light, c);
   }
@@ -96,7 +100,8 @@ inline void NarrowToRow(const float (&slope)[3], const float (&row)[3], float mi
 }
 
 template <Paint kPaint>
-inline void Fill(const MeshTable& table, const View& view, const Band band, const Triangle triangle) {
+inline void Fill(const MeshTable& table, const View& view, const Band band,
+                 const Triangle triangle) {
   const float middle_x = (view.width - 1) * 0.5f, middle_y = (view.height - 1) * 0.5f;
   const Floats lanes = LaneNumbers() - middle_x;
   const Ints flat = Ints{} + (kPaint == Paint::kShadow ? view.shadow_colour : triangle.colour);
@@ -118,8 +123,8 @@ inline void Fill(const MeshTable& table, const View& view, const Band band, cons
       const int at = band.At(x, y);
       const Floats best = Load<Floats>(band.nearness + at);
       // Rounding can put a sliver's tip outside its box, where a partial draw would not look.
-      const Ints inside = (Min(Min(edges[0], edges[1]), edges[2]) >= 0) &
-                          (u >= left - middle_x) & (u <= right - middle_x);
+      const Ints inside = (Min(Min(edges[0], edges[1]), edges[2]) >= 0) & (u >= left - middle_x) &
+                          (u <= right - middle_x);
       if constexpr (kPaint == Paint::kShadow) {
         Store(band.colour + at, inside & (best > 0) ? flat : Load<Ints>(band.colour + at));
         continue;
@@ -146,7 +151,8 @@ inline void WriteRow(const int32_t* colour, int count, uint8_t* row) {
   for (; x + 1 < count; ++x) std::memcpy(row + 3 * x, colour + x, 4);
 #else
   const __m128i order = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
-  for (; x + 6 <= count; x += 4) Store(row + 3 * x, _mm_shuffle_epi8(Load<__m128i>(colour + x), order));
+  for (; x + 6 <= count; x += 4)
+    Store(row + 3 * x, _mm_shuffle_epi8(Load<__m128i>(colour + x), order));
 #endif
   for (; x < count; ++x) std::memcpy(row + 3 * x, colour + x, 3);
 }

@@ -20,9 +20,15 @@ void Draw(const MeshTable& table, const View& view, Scratch& scratch) {
     DrawBackdrop(view, band);
     for (const Triangle& triangle : scratch.bands[index]) {
       switch (triangle.paint) {
-        case Paint::kShadow: Fill<Paint::kShadow>(table, view, band, triangle); break;
-        case Paint::kFlat: Fill<Paint::kFlat>(table, view, band, triangle); break;
-        case Paint::kBlended: Fill<Paint::kBlended>(table, view, band, triangle); break;
+        case Paint::kShadow:
+          Fill<Paint::kShadow>(table, view, band, triangle);
+          break;
+        case Paint::kFlat:
+          Fill<Paint::kFlat>(table, view, band, triangle);
+          break;
+        case Paint::kBlended:
+          Fill<Paint::kBlended>(table, view, band, triangle);
+          break;
       }
     }
     WriteBand(view, band);

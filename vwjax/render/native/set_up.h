@@ -18,8 +18,8 @@ inline void PixelRange(const Floats (&at)[3], int low, int high, Ints everywhere
   last = everywhere ? Ints{} + (high - 1) : last;
 }
 
-inline void SetUp(const MeshTable& table, const View& view, const Instance& instance,
-                  int32_t first, int count, Scratch& scratch) {
+inline void SetUp(const MeshTable& table, const View& view, const Instance& instance, int32_t first,
+                  int count, Scratch& scratch) {
   const auto& m = instance.to_camera.rows;
   Points corners[3];
   Floats column[3], row[3];
@@ -41,7 +41,9 @@ inline void SetUp(const MeshTable& table, const View& view, const Instance& inst
 
   const Points normal = Cross(Sub(corners[1], corners[0]), Sub(corners[2], corners[0]));
   const Floats offset = Dot(normal, corners[0]);
-  const Floats side = instance.front != 0 ? Splat(instance.front) : offset > 0 ? Splat(1) : Splat(-1);
+  const Floats side = instance.front != 0 ? Splat(instance.front)
+                      : offset > 0        ? Splat(1)
+                                          : Splat(-1);
   uint32_t visible = Bits(reaches_near & (left <= right) & (top <= bottom) & (offset * side > 0));
   visible &= (1u << count) - 1;
   if (!visible) return;
@@ -130,7 +132,8 @@ inline void SetUpInstance(const MeshTable& table, const View& view, int32_t slot
       Outside(instance.to_camera, 1, view.area.bottom - middle_y, 1, view.focal)) {
     return;
   }
-  // Either side of a solid casts all of its shadow. Its back is hidden unless the near plane cuts it.
+  // Either side of a solid casts all of its shadow. Its back is hidden unless the near plane cuts
+  // it.
   const float* z = instance.to_camera.rows[2];
   const float nearest = z[3] - (std::abs(z[0]) + std::abs(z[1])) / 2 + std::min(z[2], 0.0f);
   if (part.closed && shadow) {

@@ -57,7 +57,9 @@ inline Ints Gather(const int32_t* values, Ints index) {
   return gathered;
 }
 
-inline Floats Channel(Ints colour, int channel) { return ToFloats((colour >> (8 * channel)) & 255); }
+inline Floats Channel(Ints colour, int channel) {
+  return ToFloats((colour >> (8 * channel)) & 255);
+}
 inline Ints AsChannel(Floats value, int channel) {
   return Truncate(Clamp(value, 0, 255) + 0.5f) << (8 * channel);
 }

@@ -73,8 +73,8 @@ struct View {
 enum class Paint : int32_t { kShadow, kFlat, kBlended };
 
 struct Triangle {
-  Plane edges[3];  // none is negative inside
-  Plane nearness;  // 1 / depth
+  Plane edges[3];                    // none is negative inside
+  Plane nearness;                    // 1 / depth
   int16_t left, right, top, bottom;  // inclusive
   Paint paint;
   int32_t colour;  // if flat

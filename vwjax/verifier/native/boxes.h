@@ -14,7 +14,14 @@ struct Box {
     const Point<Real> size = world.size[slot];
     Point<Real> half{std::abs(size.x) / 2, std::abs(size.y) / 2, std::abs(size.z) / 2};
     if (world.scatter[slot]) {
-      return {x + size.x / 2, y + size.y / 2, half.x, half.y, 1, 0, z + std::min<Real>(size.z, 0), z + std::max<Real>(size.z, 0)};
+      return {x + size.x / 2,
+              y + size.y / 2,
+              half.x,
+              half.y,
+              1,
+              0,
+              z + std::min<Real>(size.z, 0),
+              z + std::max<Real>(size.z, 0)};
     }
     constexpr Real kRadians = 3.14159265358979323846 / 180;
     const Point<Real> turn = world.rotation[slot];
@@ -28,8 +35,14 @@ struct Box {
               std::abs(sy) * half.x + std::abs(cy * sx) * half.y + std::abs(cy * cx) * half.z};
     }
     const Real cos = std::cos(turn.z * kRadians), sin = std::sin(turn.z * kRadians);
-    return {x + cos * centre.x - sin * centre.y, y + sin * centre.x + cos * centre.y, half.x, half.y,
-            cos, sin, z + (centre.z - half.z), z + (centre.z + half.z)};
+    return {x + cos * centre.x - sin * centre.y,
+            y + sin * centre.x + cos * centre.y,
+            half.x,
+            half.y,
+            cos,
+            sin,
+            z + (centre.z - half.z),
+            z + (centre.z + half.z)};
   }
 
   Real Volume() const { return 4 * half_x * half_y * (top - bottom); }
@@ -37,12 +50,19 @@ struct Box {
   Real ReachY() const { return std::abs(sin) * half_x + std::abs(cos) * half_y; }
 
   Box Shrunk(Real margin) const {
-    return {x, y, std::max<Real>(half_x - margin, 0), std::max<Real>(half_y - margin, 0), cos, sin, bottom + margin, top - margin};
+    return {x,
+            y,
+            std::max<Real>(half_x - margin, 0),
+            std::max<Real>(half_y - margin, 0),
+            cos,
+            sin,
+            bottom + margin,
+            top - margin};
   }
 
   Box SeenFrom(const Box& frame) const {
     const Real dx = x - frame.x, dy = y - frame.y;
-    return {frame.cos * dx + frame.sin * dy, frame.cos * dy - frame.sin * dx, half_x, half_y,
+    return {frame.cos * dx + frame.sin * dy,   frame.cos * dy - frame.sin * dx,   half_x, half_y,
             frame.cos * cos + frame.sin * sin, frame.cos * sin - frame.sin * cos, bottom, top};
   }
 
@@ -53,7 +73,8 @@ struct Box {
 
   bool Unseparated(const Box& other, Real allowance) const {
     const Box b = other.SeenFrom(*this);
-    return std::abs(b.x) <= half_x + b.ReachX() + allowance && std::abs(b.y) <= half_y + b.ReachY() + allowance;
+    return std::abs(b.x) <= half_x + b.ReachX() + allowance &&
+           std::abs(b.y) <= half_y + b.ReachY() + allowance;
   }
 
   Real SharedVolume(const Box& other) const {
@@ -65,7 +86,8 @@ struct Box {
       xs[k] = b.x + u * b.cos - v * b.sin, ys[k] = b.y + u * b.sin + v * b.cos;
     }
     for (int k = 0; k < 4; ++k) {
-      const Real start = std::clamp(ys[k], -half_y, half_y), end = std::clamp(ys[k + 1], -half_y, half_y);
+      const Real start = std::clamp(ys[k], -half_y, half_y),
+                 end = std::clamp(ys[k + 1], -half_y, half_y);
       if (start == end) continue;
       const Real slope = (xs[k + 1] - xs[k]) / (ys[k + 1] - ys[k]);
       const Real from = xs[k] + slope * (start - ys[k]), to = xs[k] + slope * (end - ys[k]);
@@ -78,7 +100,8 @@ struct Box {
   Real MeanClamped(Real low, Real high) const {
     const Real least = std::clamp(low, -half_x, half_x), most = std::clamp(high, -half_x, half_x);
     if (!(least < most)) return least;
-    const Real total = half_x * ((high - most) - (least - low)) + (most - least) * (least + most) / 2;
+    const Real total =
+        half_x * ((high - most) - (least - low)) + (most - least) * (least + most) / 2;
     return std::clamp(total / (high - low), least, most);
   }
 };

@@ -12,7 +12,14 @@ namespace vwjax {
 
 enum Kind : int32_t { kPadding, kAdd, kDelete, kMove, kRotate };
 enum Height : int32_t {
-  kUnlisted, kFlagged, kSupported, kScatterReview, kGround, kPreexisting, kExempt, kHidden
+  kUnlisted,
+  kFlagged,
+  kSupported,
+  kScatterReview,
+  kGround,
+  kPreexisting,
+  kExempt,
+  kHidden
 };
 constexpr int32_t kNoAsset = -1, kNone = -1;
 

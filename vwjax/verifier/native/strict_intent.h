@@ -20,7 +20,8 @@ class StrictIntent {
     for (int32_t k = 0; k < c_.criteria.length; ++k) FindCarriers(k);
     for (int32_t k = 0; k < c_.criteria.length; ++k) FindSubjects(k);
     for (int32_t k = 0; k < c_.criteria.length; ++k) FindOptions(k);
-    while (UnpairSuccessors()) {}
+    while (UnpairSuccessors()) {
+    }
     Assign();
     Report();
   }
@@ -38,11 +39,14 @@ class StrictIntent {
   bool Close(const Point<Real>& a, const Point<Real>& b) const {
     return Distance(a, b) <= Real(rules_.subject_radius + rules_.allowance);
   }
-  bool Left(int32_t k) const { return Any(states_[k].subjects, [&](int32_t s) { return twin_[s] == kNone; }); }
+  bool Left(int32_t k) const {
+    return Any(states_[k].subjects, [&](int32_t s) { return twin_[s] == kNone; });
+  }
 
   void ListNamesakes(const World<Real>& world, int32_t k, Slots& slots) const {
     const int32_t name = c_.criteria.name[k];
-    Select(KindOf(k) == kPadding ? 0 : world.slots, slots, [&](int32_t s) { return world.name[s] == name; });
+    Select(KindOf(k) == kPadding ? 0 : world.slots, slots,
+           [&](int32_t s) { return world.name[s] == name; });
     const auto unusable = [&](int32_t s) { return !world.active[s] || world.scatter[s]; };
     slots.erase(std::remove_if(slots.begin(), slots.end(), unusable), slots.end());
   }
@@ -63,7 +67,8 @@ class StrictIntent {
       const bool moves = KindOf(other) == kMove, arrives = moves || KindOf(other) == kAdd;
       if (criteria.name[other] == criteria.name[k] &&
           ((moves && Close(criteria.origin[k], criteria.origin[other])) ||
-           (arrives && Close(criteria.origin[k], criteria.target[other]) && states_[k].at_origin.empty()))) {
+           (arrives && Close(criteria.origin[k], criteria.target[other]) &&
+            states_[k].at_origin.empty()))) {
         states_[k].carriers.push_back(other), states_[other].ridden = true;
       }
     }
@@ -80,7 +85,9 @@ class StrictIntent {
   void FindSubjects(int32_t k) {
     State& state = states_[k];
     if (KindOf(k) < kDelete || KindOf(k) > kRotate || !state.carriers.empty()) return;
-    const auto gap = [&](int32_t s) { return Distance(c_.initial.position[s], c_.criteria.origin[k]); };
+    const auto gap = [&](int32_t s) {
+      return Distance(c_.initial.position[s], c_.criteria.origin[k]);
+    };
     // Of twins in one place, the request means the one that the agent changed.
     const auto rank = [&](int32_t s) { return std::pair(twin_[s] != kNone, c_.initial.order[s]); };
     while (int32_t(state.subjects.size()) < c_.criteria.count[k]) {
@@ -101,7 +108,9 @@ class StrictIntent {
     if (KindOf(k) == kAdd) {
       const int32_t asset = c_.final.asset[now], stated = c_.criteria.asset[k];
       const auto known = [&](int32_t s) { return c_.initial.asset[s] != kNoAsset; };
-      const auto fits = [&](int32_t s) { return known(s) && SameAsset(asset, c_.initial.asset[s]); };
+      const auto fits = [&](int32_t s) {
+        return known(s) && SameAsset(asset, c_.initial.asset[s]);
+      };
       return (stated == kNoAsset ? !Any(state.namesakes, known) : SameAsset(asset, stated)) ||
              Any(state.namesakes, fits);
     }
@@ -112,7 +121,8 @@ class StrictIntent {
 
   bool Satisfies(int32_t k, int32_t now) const {
     const Real limit = c_.criteria.tolerance[k] + Real(rules_.allowance);
-    if (KindOf(k) == kRotate) return AngleBetween(c_.final.rotation[now].z, c_.criteria.yaw[k]) <= limit;
+    if (KindOf(k) == kRotate)
+      return AngleBetween(c_.final.rotation[now].z, c_.criteria.yaw[k]) <= limit;
     return Distance(c_.final.position[now], c_.criteria.target[k]) <= limit &&
            (KindOf(k) == kAdd || !pairing_->InPlace(states_[k].subjects[0], now));
   }
@@ -138,7 +148,8 @@ class StrictIntent {
     for (int32_t k = 0; k < c_.criteria.length; ++k) {
       if (states_[k].served || !(KindOf(k) == kAdd || (KindOf(k) == kMove && Left(k)))) continue;
       for (int32_t now : states_[k].options[1]) {
-        if (IsSubject(source_[now], KindOf(k) == kAdd) && !Contains(found_, now)) found_.push_back(now);
+        if (IsSubject(source_[now], KindOf(k) == kAdd) && !Contains(found_, now))
+          found_.push_back(now);
       }
     }
     for (int32_t now : found_) twin_[source_[now]] = kNone, source_[now] = kNone;
@@ -155,7 +166,8 @@ class StrictIntent {
     int32_t chosen = kNone;
     for (int32_t now : options) {
       if (source_[now] != kNone || owner_[now] != kNone) continue;
-      if (chosen == kNone || Distance(c_.final.position[now], place) < Distance(c_.final.position[chosen], place)) {
+      if (chosen == kNone ||
+          Distance(c_.final.position[now], place) < Distance(c_.final.position[chosen], place)) {
         chosen = now;
       }
     }
@@ -187,8 +199,10 @@ class StrictIntent {
   // Whether the object that `carrier` claims, or left alone, faces as rotation `k` asks.
   bool Faces(int32_t k, int32_t carrier) const {
     const State& state = states_[carrier];
-    return Any(state.options[0], [&](int32_t now) { return owner_[now] >> 1 == carrier && Satisfies(k, now); }) ||
-           Any(state.subjects, [&](int32_t old) { return twin_[old] != kNone && Satisfies(k, twin_[old]); });
+    return Any(state.options[0],
+               [&](int32_t now) { return owner_[now] >> 1 == carrier && Satisfies(k, now); }) ||
+           Any(state.subjects,
+               [&](int32_t old) { return twin_[old] != kNone && Satisfies(k, twin_[old]); });
   }
 
   void Report() {
@@ -202,11 +216,13 @@ class StrictIntent {
       int32_t done = state.claims[1];
       for (int32_t old : state.subjects) {
         done += KindOf(k) == kDelete && twin_[old] == kNone;
-        if (KindOf(k) == kDelete || state.claims[0] + state.claims[1] > 0) verdict.removed[old] = false;
+        if (KindOf(k) == kDelete || state.claims[0] + state.claims[1] > 0)
+          verdict.removed[old] = false;
       }
-      verdict.passed[k] = KindOf(k) != kRotate      ? done > 0 && done == c_.criteria.count[k]
-                          : state.carriers.empty() ? Faces(k, k)
-                                                   : Any(state.carriers, [&](int32_t c) { return Faces(k, c); });
+      verdict.passed[k] = KindOf(k) != kRotate ? done > 0 && done == c_.criteria.count[k]
+                          : state.carriers.empty()
+                              ? Faces(k, k)
+                              : Any(state.carriers, [&](int32_t c) { return Faces(k, c); });
     }
   }
 

@@ -34,24 +34,32 @@ class Pairing {
     Search(standing, true);
   }
 
-  bool InPlace(int32_t old, int32_t now) const { return Still(initial_.position[old], final_.position[now]); }
-  bool Unturned(int32_t old, int32_t now) const { return Level(initial_.rotation[old].z, final_.rotation[now].z); }
+  bool InPlace(int32_t old, int32_t now) const {
+    return Still(initial_.position[old], final_.position[now]);
+  }
+  bool Unturned(int32_t old, int32_t now) const {
+    return Level(initial_.rotation[old].z, final_.rotation[now].z);
+  }
   bool SameBody(int32_t old, int32_t now) const {
     return initial_.name[old] == final_.name[now] && initial_.scatter[old] == final_.scatter[now] &&
-           SameAsset(initial_.asset[old], final_.asset[now]) && Still(initial_.size[old], final_.size[now]) &&
+           SameAsset(initial_.asset[old], final_.asset[now]) &&
+           Still(initial_.size[old], final_.size[now]) &&
            Level(initial_.rotation[old].x, final_.rotation[now].x) &&
            Level(initial_.rotation[old].y, final_.rotation[now].y);
   }
 
  private:
-  bool Still(const Point<Real>& a, const Point<Real>& b) const { return a == b || Distance(a, b) <= length_; }
+  bool Still(const Point<Real>& a, const Point<Real>& b) const {
+    return a == b || Distance(a, b) <= length_;
+  }
   bool Level(Real a, Real b) const { return a == b || AngleBetween(a, b) <= angle_; }
 
   // Gives each gone object its first unpaired twin, if it has one.
   void Search(Slots& source, bool turned) {
     const auto finds_twin = [&](int32_t old) {
       for (int32_t now : changed) {
-        if (source[now] == kNone && SameBody(old, now) && InPlace(old, now) && (turned || Unturned(old, now))) {
+        if (source[now] == kNone && SameBody(old, now) && InPlace(old, now) &&
+            (turned || Unturned(old, now))) {
           source[now] = old;
           return true;
         }

@@ -74,16 +74,21 @@ class StrictPhysics {
   bool Collide(const Box<Real>& a, const Box<Real>& b) const {
     const Real margin = rules_.collision_slack / 2, larger = std::max(a.Volume(), b.Volume());
     return a.AabbMeets(b) &&
-           (a.Shrunk(margin).SharedVolume(b.Shrunk(margin)) >= Real(rules_.collision_volume * (1 - rules_.allowance)) ||
+           (a.Shrunk(margin).SharedVolume(b.Shrunk(margin)) >=
+                Real(rules_.collision_volume * (1 - rules_.allowance)) ||
             a.SharedVolume(b) > Real(rules_.collision_share + rules_.allowance) * larger);
   }
 
   void FindCollisions(const Case<Real>& c, const Pairing<Real>& pairing, int32_t slot) {
     if (!Solid(c.final, slot)) return;
     for (int32_t other : Neighbours(c.final, slot)) {
-      if (!Solid(c.final, other) || !Collide(Box<Real>::Of(c.final, slot), Box<Real>::Of(c.final, other))) continue;
+      if (!Solid(c.final, other) ||
+          !Collide(Box<Real>::Of(c.final, slot), Box<Real>::Of(c.final, other)))
+        continue;
       const int32_t a = pairing.standing[slot], b = pairing.standing[other];
-      if (a != kNone && b != kNone && Collide(Box<Real>::Of(c.initial, a), Box<Real>::Of(c.initial, b))) continue;
+      if (a != kNone && b != kNone &&
+          Collide(Box<Real>::Of(c.initial, a), Box<Real>::Of(c.initial, b)))
+        continue;
       c.verdict.colliding[slot] = c.verdict.colliding[other] = true;
     }
   }
@@ -104,7 +109,8 @@ class StrictPhysics {
     for (const auto& entry : airborne_) {
       const Box<Real> box = Box<Real>::Of(world, entry.second);
       const auto supports = [&](int32_t s) {
-        if (heights[s] == kFlagged || world.scatter[s] || (world.exempt[s] & kNeedsNoSupport)) return false;
+        if (heights[s] == kFlagged || world.scatter[s] || (world.exempt[s] & kNeedsNoSupport))
+          return false;
         const Box<Real> below = Box<Real>::Of(world, s);
         return below.bottom < box.bottom - allowance && box.bottom <= below.top + gap &&
                box.Unseparated(below, allowance) && below.Unseparated(box, allowance);
@@ -117,7 +123,8 @@ class StrictPhysics {
     for (auto axis : {&Point<Real>::x, &Point<Real>::y, &Point<Real>::z}) {
       const Real low = std::isinf(bounds[0].*axis) ? -rules_.reach : bounds[0].*axis;
       const Real high = std::isinf(bounds[1].*axis) ? rules_.reach : bounds[1].*axis;
-      const Real start = world.position[s].*axis, end = start + (world.scatter[s] ? world.size[s].*axis : 0);
+      const Real start = world.position[s].*axis,
+                 end = start + (world.scatter[s] ? world.size[s].*axis : 0);
       if (std::min(start, end) < low - Real(rules_.allowance)) return false;
       if (std::max(start, end) > high + Real(rules_.allowance)) return false;
     }

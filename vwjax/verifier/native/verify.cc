@@ -45,16 +45,17 @@ struct Cursor {
 };
 
 template <typename Real, template <typename> class Checker>
-ffi::Error CheckAll(const std::vector<Array>& arrays, int64_t cases, int32_t slots, int32_t criteria,
-                    const Rules& rules, int32_t threads) {
-  return ForEachTask<Checker<Real>>(cases, kCasesPerTask, threads, [&](int64_t index, Checker<Real>& checker) {
-    Cursor c{arrays.data(), index};
-    const Case<Real> one{{slots, c, c, c, c, c, c, c, c, c, c, c, c},
-                         {slots, c, c, c, c, c, c, c, c, c, c, c, c},
-                         {criteria, c, c, c, c, c, c, c, c},
-                         {c, c, c, c, c, c}};
-    checker.Check(one, rules);
-  });
+ffi::Error CheckAll(const std::vector<Array>& arrays, int64_t cases, int32_t slots,
+                    int32_t criteria, const Rules& rules, int32_t threads) {
+  return ForEachTask<Checker<Real>>(
+      cases, kCasesPerTask, threads, [&](int64_t index, Checker<Real>& checker) {
+        Cursor c{arrays.data(), index};
+        const Case<Real> one{{slots, c, c, c, c, c, c, c, c, c, c, c, c},
+                             {slots, c, c, c, c, c, c, c, c, c, c, c, c},
+                             {criteria, c, c, c, c, c, c, c, c},
+                             {c, c, c, c, c, c}};
+        checker.Check(one, rules);
+      });
 }
 
 ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool strict,
@@ -74,7 +75,8 @@ ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool st
     arrays.push_back({static_cast<char*>(buffer.untyped_data()), buffer.size_bytes() / cases});
   }
   Rules rules{};
-  std::memcpy(&rules, thresholds.begin(), std::min(sizeof rules, thresholds.size() * sizeof(double)));
+  std::memcpy(&rules, thresholds.begin(),
+              std::min(sizeof rules, thresholds.size() * sizeof(double)));
   const auto check = position.element_type() == ffi::F64
                          ? (strict ? CheckAll<double, StrictChecker> : CheckAll<double, VweChecker>)
                          : (strict ? CheckAll<float, StrictChecker> : CheckAll<float, VweChecker>);

@@ -22,8 +22,15 @@ class VweChecker {
 
  private:
   enum Mark : int32_t {
-    kEffect = 1, kFlying = 2, kAquatic = 4, kTerrain = 8, kExtraTerrain = 16, kHanging = 32,
-    kHasRotate = 64, kNestedPos = 128, kSpelling = 63 << 9,
+    kEffect = 1,
+    kFlying = 2,
+    kAquatic = 4,
+    kTerrain = 8,
+    kExtraTerrain = 16,
+    kHanging = 32,
+    kHasRotate = 64,
+    kNestedPos = 128,
+    kSpelling = 63 << 9,
     kNeverCollides = kEffect | kFlying | kAquatic | kTerrain | kExtraTerrain,
   };
   static constexpr Real kSamePlace = 0.1, kRotationRadius = 1, kHiddenBelow = -5;
@@ -36,9 +43,11 @@ class VweChecker {
 
   // The fixed elements, in map order.
   static void ListFixed(const World<Real>& world, Slots& fixed) {
-    Select(world.slots, fixed, [&](int32_t s) { return world.active[s] & !(world.marks[s] & kNestedPos); });
+    Select(world.slots, fixed,
+           [&](int32_t s) { return world.active[s] & !(world.marks[s] & kNestedPos); });
     const auto earlier = [&](int32_t a, int32_t b) { return world.order[a] < world.order[b]; };
-    if (!std::is_sorted(fixed.begin(), fixed.end(), earlier)) std::sort(fixed.begin(), fixed.end(), earlier);
+    if (!std::is_sorted(fixed.begin(), fixed.end(), earlier))
+      std::sort(fixed.begin(), fixed.end(), earlier);
   }
 
   // The nearest namesake within the radius that `open` allows, earliest on ties, or kNone.
@@ -57,11 +66,15 @@ class VweChecker {
     const auto& [initial, final, criteria, verdict] = c_;
     const int32_t kind = criteria.kind[k], name = criteria.name[k];
     const auto stood_at = [this, name](const Point<Real>& place) {
-      return Any(before_, [&](int32_t s) { return c_.initial.name[s] == name && c_.initial.position[s] == place; });
+      return Any(before_, [&](int32_t s) {
+        return c_.initial.name[s] == name && c_.initial.position[s] == place;
+      });
     };
     if (kind == kAdd || kind == kMove) {
       for (int32_t s : after_) {
-        if (final.name[s] != name || Distance(final.position[s], criteria.target[k]) > criteria.tolerance[k]) continue;
+        if (final.name[s] != name ||
+            Distance(final.position[s], criteria.target[k]) > criteria.tolerance[k])
+          continue;
         if (kind == kMove || !stood_at(final.position[s])) return true;
       }
     }
@@ -82,7 +95,9 @@ class VweChecker {
     for (int32_t old : before_) {
       const int32_t name = c_.initial.name[old];
       const Point<Real>& place = c_.initial.position[old];
-      const auto exact = [&](int32_t s) { return added[s] && c_.final.position[s] == place && c_.final.name[s] == name; };
+      const auto exact = [&](int32_t s) {
+        return added[s] && c_.final.position[s] == place && c_.final.name[s] == name;
+      };
       int32_t twin = kNone;
       if (!Any(skipped_, exact)) {
         const auto found = std::find_if(after_.begin() + next, after_.end(), exact);
@@ -92,8 +107,10 @@ class VweChecker {
         }
       }
       if (twin == kNone) twin = Nearest(c_.final, after_, added, name, place, kSamePlace);
-      if (twin == kNone) c_.verdict.removed[old] = true;
-      else added[twin] = false;
+      if (twin == kNone)
+        c_.verdict.removed[old] = true;
+      else
+        added[twin] = false;
     }
   }
 
@@ -105,9 +122,11 @@ class VweChecker {
         const int32_t name = criteria.name[k];
         for (int32_t n = 0; criteria.kind[k] == kind && n < criteria.count[k]; ++n) {
           int32_t old = kNone, now = kNone;
-          if (kind != kAdd) old = Nearest(c_.initial, before_, removed, name, criteria.origin[k], kSamePlace);
+          if (kind != kAdd)
+            old = Nearest(c_.initial, before_, removed, name, criteria.origin[k], kSamePlace);
           if (kind == kMove) {
-            now = Nearest(c_.final, after_, added, name, criteria.target[k], criteria.tolerance[k] + kSamePlace);
+            now = Nearest(c_.final, after_, added, name, criteria.target[k],
+                          criteria.tolerance[k] + kSamePlace);
           }
           for (size_t i = 0; kind != kDelete && now == kNone && i < after_.size(); ++i) {
             if (added[after_[i]] && c_.final.name[after_[i]] == name) now = after_[i];
@@ -121,7 +140,9 @@ class VweChecker {
   }
 
   static Box BoxOf(const Point<Real>& at, const Point<Real>& extend, int32_t slot) {
-    return {{at.x - extend.x, at.y - extend.y, at.z}, {at.x + extend.x, at.y + extend.y, at.z + extend.z}, slot};
+    return {{at.x - extend.x, at.y - extend.y, at.z},
+            {at.x + extend.x, at.y + extend.y, at.z + extend.z},
+            slot};
   }
 
   // Sweeps along x over the boxes that are large enough to collide at all.
@@ -140,7 +161,8 @@ class VweChecker {
       const Box box = BoxOf(c_.final.position[slot], {Whole(e.x), Whole(e.y), Whole(e.z)}, slot);
       if (!(c_.final.marks[slot] & kNeverCollides) && collide(box, box)) boxes_.push_back(box);
     }
-    std::sort(boxes_.begin(), boxes_.end(), [](const Box& a, const Box& b) { return a.low.x < b.low.x; });
+    std::sort(boxes_.begin(), boxes_.end(),
+              [](const Box& a, const Box& b) { return a.low.x < b.low.x; });
     for (auto a = boxes_.begin(); a != boxes_.end(); ++a) {
       for (auto b = a + 1; b != boxes_.end() && a->high.x - b->low.x - slack > 0; ++b) {
         if (collide(*a, *b)) c_.verdict.colliding[a->slot] = c_.verdict.colliding[b->slot] = true;
@@ -149,7 +171,9 @@ class VweChecker {
   }
 
   // std::trunc is a library call on the baseline x86-64.
-  static Real Whole(Real value) { return std::abs(value) < Real{1e15} ? Real(int64_t(value)) : value; }
+  static Real Whole(Real value) {
+    return std::abs(value) < Real{1e15} ? Real(int64_t(value)) : value;
+  }
 
   Height HeightOf(int32_t slot) const {
     const World<Real>&initial = c_.initial, &final = c_.final;
@@ -158,13 +182,17 @@ class VweChecker {
     const bool weightless = (marks & (kEffect | kFlying)) || ((marks & kAquatic) && at.z <= 0);
     if (marks & kNestedPos) {
       if (weightless) return kExempt;
-      return at.z == 0 ? kGround : at.z > 0 ? kScatterReview : at.z < kHiddenBelow ? kHidden : kUnlisted;
+      return at.z == 0             ? kGround
+             : at.z > 0            ? kScatterReview
+             : at.z < kHiddenBelow ? kHidden
+                                   : kUnlisted;
     }
     if (at.z < kHiddenBelow) return kHidden;
     if (weightless || ((marks & kTerrain) && at.z == 0)) return kExempt;
     if (at.z == 0) return kGround;
     const auto unmoved = [&](int32_t s) {
-      return initial.name[s] == name && initial.position[s] == at && !((initial.marks[s] ^ marks) & kSpelling);
+      return initial.name[s] == name && initial.position[s] == at &&
+             !((initial.marks[s] ^ marks) & kSpelling);
     };
     if (Any(before_, unmoved)) return kPreexisting;
     if (marks & (kTerrain | kHanging)) return kExempt;

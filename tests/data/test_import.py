@@ -185,7 +185,7 @@ def test_ids_are_stems_unless_shared_and_never_change(run):
 @pytest.mark.parametrize(
     "table",
     [
-        "id,name,category,x,y,z\n00007,旗,flying,,,1.5\nwide,,,8,1,2\n",
+        "id,name,category,x,y,z,notes\n00007,旗,flying,,,1.5,new\nwide,,,8,1,2\n",
         '\ufeff\r\nID;Name ;Category;X;Y;Z;\r\n7;"旗";flying;;;1,5;\r\n;;;\r\nwide;;;8;1;2;\r\n',
     ],
 )
@@ -207,7 +207,7 @@ def test_a_table_gives_names_categories_and_sizes_without_converting_again(run, 
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("id,height\na,2", "table.csv:1: the columns are id, height"),
+        ("id,height\na,2", "table.csv:1: the columns are ['id', 'height']"),
         ("id,z\na,-2", "table.csv:2: z: expected metres above 0"),
         ("id,z\na,1,5", "table.csv:2: has more cells"),
         ("id,z\na,1\na,2", "table.csv:3: id: a is listed twice"),

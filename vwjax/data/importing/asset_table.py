@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,7 @@ def read_table(path: Path) -> dict[str, Row]:
             cells = [cell.strip() for cell in cells]
             with located(f"{path}:{reader.line_num}"):
                 if any(cells) and not header:
-                    header = _read_header(cells)
+                    header = _read_header(cells, path)
                 elif any(cells):
                     _add_row(rows, header, cells, delimiter)
     except csv.Error as error:
@@ -51,14 +52,15 @@ def read_table(path: Path) -> dict[str, Row]:
     return rows
 
 
-def _read_header(cells: list[str]) -> list[str]:
+def _read_header(cells: list[str], path: Path) -> list[str]:
     header = [cell.lower() for cell in cells]
-    named = list(filter(None, header))
-    if "id" not in named or not set(named) <= set(_COLUMNS) or len(set(named)) < len(named):
+    known = [column for column in header if column in _COLUMNS]
+    if "id" not in known or len(known) < 2 or len(set(known)) < len(known):
         raise InputError(
-            f"the columns are {', '.join(named)}; expected id and any of "
-            f"{', '.join(_COLUMNS[1:])}, once each"
+            f"the columns are {header}; expected id and any of {', '.join(_COLUMNS[1:])}, once each"
         )
+    if others := [column for column in header if column and column not in known]:
+        logging.getLogger(__name__).warning("%s: these columns are not read: %s", path, others)
     return header
 
 

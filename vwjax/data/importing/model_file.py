@@ -103,14 +103,10 @@ def _obj_paint(visual: Any) -> tuple[Image.Image | None, np.ndarray]:
     if visual.kind == "vertex":
         return None, visual.vertex_colors[:, :3] / 255
     material = getattr(visual, "material", None)
-    if material is None or material.name is None or (not material.kwargs and _is_stock(material)):
+    # For a mesh with uv and no material, trimesh makes up one with an image from no file.
+    if material is None or (material.image and "file_path" not in material.image.info):
         return None, np.full(3, _UNPAINTED)
     return material.image, material.diffuse[:3] / 255 if material.image is None else np.ones(3)
-
-
-def _is_stock(material: Any) -> bool:
-    """trimesh's own material, for a file that has none."""
-    return material.image is not None and material.image.size == (2, 2)
 
 
 def read_model(path: Path, root: Path, up: Up) -> Model:
@@ -119,7 +115,7 @@ def read_model(path: Path, root: Path, up: Up) -> Model:
         raise InputError(f"{suffix} files are not read; convert it to GLB")
     data, header = _read_bytes(path), None
     if suffix == ".obj":  # names may be in any encoding, and only numbers matter
-        data = data.decode("utf-8-sig", "replace").encode()
+        data = "\n".join(data.decode("utf-8-sig", "replace").splitlines()).encode()
     else:
         data, header = gltf.prepare(data, binary=suffix == ".glb")
     scene = trimesh.load_scene(io.BytesIO(data), suffix[1:], resolver=links, process=False)

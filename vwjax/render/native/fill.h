@@ -126,7 +126,7 @@ inline void Fill(const MeshTable& table, const View& view, const Band band,
       const Ints inside = (Min(Min(edges[0], edges[1]), edges[2]) >= 0) & (u >= left - middle_x) &
                           (u <= right - middle_x);
       if constexpr (kPaint == Paint::kShadow) {
-        Store(band.colour + at, inside & (best > 0) ? flat : Load<Ints>(band.colour + at));
+        Store(band.colour + at, (inside & (best > 0)) ? flat : Load<Ints>(band.colour + at));
         continue;
       }
       const Floats here = triangle.nearness.a * u + nearness_row;

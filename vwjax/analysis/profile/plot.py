@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from vwjax.analysis.bench.timing import Row
 from vwjax.analysis.profile.measure import Ceilings
@@ -35,5 +36,11 @@ def write_plot(rows: list[Row], ceilings: Ceilings, path: Path) -> None:
     time.legend(frameon=False)
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 3)))
+            axis.set_major_formatter("{x:,g}")
+            axis.set_minor_formatter("")
+    for panel in (time, memory):
+        panel.set_xticks(sorted({row["worlds"] for row in rows}))
     figure.suptitle(f"{rows[0]['kernel']}, {rows[0]['backend']} back end, {ceilings.device}")
     figure.savefig(path, dpi=120)

@@ -1,7 +1,9 @@
 """Imports a folder into a library. A model that has not changed is not converted again."""
 
 import multiprocessing
+import os
 import signal
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -109,11 +111,8 @@ class Import:
         if workers < 2:
             yield from map(convert, paths)
             return
-        context, on_interrupt = (
-            multiprocessing.get_context("spawn"),
-            (signal.SIGINT, signal.SIG_IGN),
-        )
-        with ProcessPoolExecutor(workers, context, signal.signal, on_interrupt) as pool:
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(workers, context, _follow_parent) as pool:
             yield from pool.map(convert, paths)
 
     def _record(self, path: Path, source: Source, converted: bool) -> Outcome:
@@ -129,6 +128,18 @@ class Import:
             source=source,
         )
         return Outcome(path, converted, warnings=source.warnings)
+
+
+def _follow_parent() -> None:
+    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _is_readable(path: Path) -> bool:

@@ -31,7 +31,7 @@ def main(worlds=4096, sizes=(64, 258)):
     table.title = jax.devices()[0].device_kind
     for name, outcome in outcomes.items():
         table.add_row(name, outcome)
-    Console(width=160).print(table)
+    Console(width=160, markup=False).print(table)
     return status
 
 

@@ -27,7 +27,11 @@ from vwjax.render.meshes import MeshTable
 from vwjax.render.scene import Scene, scenes_of
 from vwjax.sim.world import World, take
 
-_changed_rectangles = jax.jit(native_call.changed_rectangles, static_argnums=(2, 3))
+# Patches are carved from blocks large enough to get huge pages. On small pages, faulting the
+# memory in takes as long as the drawing does.
+_LEAST_BLOCK_BYTES = 2**25
+
+_changed_rectangles = jax.jit(native_call.changed_rectangles, static_argnums=(3, 4))
 
 
 class _Patches:
@@ -79,6 +83,7 @@ class Film:
             self._latest = np.array(self._latest)
         self._worlds, self._cameras = worlds, cameras
         self._scenes = self._scenes_of(worlds)
+        self._spare = np.empty(0, np.uint8)
         self._undo: list[_Patches] = []
 
     @property
@@ -110,12 +115,16 @@ class Film:
         return scenes_of(*(on_host(inputs) if self._partial else inputs), self._size[0], self._look)
 
     def _repaint(self, scenes: Scene) -> _Patches:
-        rectangles = _changed_rectangles(self._scenes, scenes, *self._size)
+        meshes = on_host(self._meshes)
+        rectangles = _changed_rectangles(self._scenes, scenes, meshes, *self._size)
         patches = _Patches(np.asarray(rectangles))
-        patches.pixels = native_call.cut_out(
-            np.asarray(self._latest), patches.rectangles, patches.starts, patches.size
+        if len(self._spare) < patches.size:
+            self._spare = np.empty(max(patches.size, _LEAST_BLOCK_BYTES), np.uint8)
+        patches.pixels, self._spare = np.split(self._spare, [patches.size])
+        native_call.cut_out(
+            np.asarray(self._latest), patches.rectangles, patches.starts, patches.pixels
         )
-        self._latest = repaint(self._latest, scenes, on_host(self._meshes), rectangles, self._look)
+        self._latest = repaint(self._latest, scenes, meshes, rectangles, self._look)
         jax.block_until_ready(self._latest)
         return patches
 

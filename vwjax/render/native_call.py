@@ -25,10 +25,10 @@ def available() -> bool:
 
 
 def cut_out(
-    frames: np.ndarray, rectangles: np.ndarray, starts: np.ndarray, size: int
-) -> np.ndarray:
-    """The `size` bytes in rectangles [B, V, A, 4] of frames, each from its start [B, V, A]."""
-    pixels, function = np.empty(size, np.uint8), _library().VwjaxCutOut
+    frames: np.ndarray, rectangles: np.ndarray, starts: np.ndarray, pixels: np.ndarray
+) -> None:
+    """Copies rectangles [B, V, A, 4] of frames into `pixels`, each from its start [B, V, A]."""
+    function = _library().VwjaxCutOut
     types = (np.uint8, np.int32, np.int64, np.uint8)
     function.argtypes = [np.ctypeslib.ndpointer(t, flags="C") for t in types] + [ctypes.c_int64] * 5
     function.restype = ctypes.c_bool
@@ -36,7 +36,6 @@ def cut_out(
     counts = (worlds * views, areas, *frames.shape[2:4], native.usable_cores())
     if not function(frames, rectangles, starts, pixels, *counts):
         raise RuntimeError("the rasteriser could not start its threads")
-    return pixels
 
 
 def rasterise(
@@ -54,14 +53,17 @@ def repaint(
 
 
 @jax.named_scope("find_changes")
-def changed_rectangles(before: Scene, after: Scene, width: int, height: int) -> jax.Array:
+def changed_rectangles(
+    before: Scene, after: Scene, meshes: MeshTable, width: int, height: int
+) -> jax.Array:
     """[B, V, 2, 4] left, right, top and bottom, half open: round what changed, and its shadow,
     where it was and where it is. The scenes have the same cameras and bounds."""
     rectangles = jax.ShapeDtypeStruct((*after.view.shape[:2], 2, 4), jnp.int32)
     instances = [getattr(s, field) for s in (before, after) for field in ("parts", "model", "tint")]
     return jax.ffi.ffi_call(_FIND_CHANGES, rectangles, vmap_method="sequential")(
-        *instances, after.view, after.focal,
+        meshes.corners, *instances, after.view, after.focal,
         near=np.float32(NEAR), width=np.int32(width), height=np.int32(height),
+        threads=np.int32(native.usable_cores()), lanes=np.int32(WIDEST),
     )  # fmt: skip
 
 

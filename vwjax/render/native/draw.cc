@@ -23,7 +23,7 @@ ffi::Error Draw(F32 corners, S32 colours, F32 uv, S32 texture, S32 textures, S32
   const MeshTable table{corners.typed_data(),   colours.typed_data(),  uv.typed_data(),
                         texture.typed_data(),   textures.typed_data(), texels.typed_data(),
                         texture.dimensions()[0]};
-  const DrawView draw = ChooseKernel(lanes);
+  const auto draw = ChooseKernel(lanes).draw;
 
   return ForEachTask<Scratch>(shape[0] * views, 1, threads, [&](int64_t index, Scratch& scratch) {
     const int64_t world = index / views, slot = world * instances, pixel = index * height * width;

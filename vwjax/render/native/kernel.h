@@ -4,6 +4,7 @@ constexpr int32_t kLanes = LANES;
 
 #include "vectors.h"
 // The stages build on the vectors.
+#include "cover.h"
 #include "fill.h"
 #include "set_up.h"
 

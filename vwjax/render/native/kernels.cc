@@ -45,14 +45,14 @@ namespace avx512 {
 END_TARGET
 #endif
 
-DrawView ChooseKernel([[maybe_unused]] int max_lanes) {
+Kernel ChooseKernel([[maybe_unused]] int max_lanes) {
 #if defined(__x86_64__)
-  if (max_lanes >= 16 && __builtin_cpu_supports("avx512dq")) return avx512::Draw;
+  if (max_lanes >= 16 && __builtin_cpu_supports("avx512dq")) return {avx512::Draw, avx512::Cover};
   if (max_lanes >= 8 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return avx2::Draw;
+    return {avx2::Draw, avx2::Cover};
   }
 #endif
-  return portable::Draw;
+  return {portable::Draw, portable::Cover};
 }
 
 }  // namespace vwjax

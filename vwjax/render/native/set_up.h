@@ -24,9 +24,7 @@ inline void SetUp(const MeshTable& table, const View& view, const Instance& inst
   Points corners[3];
   Floats column[3], row[3];
   for (int k = 0; k < 3; ++k) {
-    const float* from = table.corners + 3 * k * table.triangles + first;
-    const Points local{Load<Floats>(from), Load<Floats>(from + table.triangles),
-                       Load<Floats>(from + 2 * table.triangles)};
+    const Points local = LoadCorners(table, first, k);
     corners[k] = {Dot(local, m[0]) + m[0][3], Dot(local, m[1]) + m[1][3],
                   Dot(local, m[2]) + m[2][3]};
     const Floats scale = view.focal / corners[k].z;

@@ -75,3 +75,10 @@ inline Floats Dot(const Points& a, const float* b) { return a.x * b[0] + a.y * b
 inline Points Cross(const Points& a, const Points& b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
+
+// Corner `corner` of kLanes triangles.
+inline Points LoadCorners(const MeshTable& table, int32_t first, int corner) {
+  const float* from = table.corners + 3 * corner * table.triangles + first;
+  return {Load<Floats>(from), Load<Floats>(from + table.triangles),
+          Load<Floats>(from + 2 * table.triangles)};
+}

@@ -88,9 +88,17 @@ struct Scratch {
   std::vector<int32_t> memory;               // a band's three buffers
 };
 
-using DrawView = void (*)(const MeshTable&, const View&, Scratch&);
+struct Screen {
+  float focal, near;
+  int width, height;
+};
+
+struct Kernel {
+  void (*draw)(const MeshTable&, const View&, Scratch&);
+  Rectangle (*cover)(const MeshTable&, const Part&, const Affine& to_camera, const Screen&);
+};
 
 // The widest kernel that this processor runs, of at most `max_lanes` lanes.
-DrawView ChooseKernel(int max_lanes);
+Kernel ChooseKernel(int max_lanes);
 
 }  // namespace vwjax

@@ -40,6 +40,7 @@ def write_plot(rows: list[Row], ceilings: Ceilings, path: Path) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 3)))
             axis.set_major_formatter("{x:,g}")
             axis.set_minor_formatter("")
+    roofline.xaxis.set_major_locator(LogLocator(numticks=6))  # its labels are the widest
     for panel in (time, memory):
         panel.set_xticks(sorted({row["worlds"] for row in rows}))
     figure.suptitle(f"{rows[0]['kernel']}, {rows[0]['backend']} back end, {ceilings.device}")

@@ -1,4 +1,4 @@
-"""The error that users can mend themselves."""
+"""The errors that reach users as a message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,10 @@ _PROBLEMS_SHOWN = 5
 
 class InputError(ValueError):
     """A file, flag or setting is wrong. The message names it and the cause."""
+
+
+class ServiceError(RuntimeError):
+    """A server has failed past its retries, or gives answers that cannot be trusted."""
 
 
 @contextmanager

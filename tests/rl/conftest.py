@@ -1,17 +1,14 @@
 import pytest
 
-from vwjax.data import builtin_library
-from vwjax.rl import load_config
-from vwjax.rl.small_model import task_tokenizer
-from vwjax.rl.stages import Stages
+from tests.rl.rig import Rig, smoke
 
 
 @pytest.fixture(scope="session")
-def stages():
-    config = load_config("smoke")
-    return Stages(config, task_tokenizer(config, builtin_library()), builtin_library())
+def rig(tmp_path_factory):
+    return Rig(tmp_path_factory.mktemp("model"), smoke())
 
 
 @pytest.fixture(scope="session")
-def weights(stages):
-    return stages.network.initial_weights(0)
+def rig_with(rig):
+    """The same vocabulary and dimensions under other settings."""
+    return lambda **overrides: Rig(rig.assembly.description, smoke(**overrides))

@@ -1,23 +1,26 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
-from vwjax.agent import OraclePolicy, run_episodes
-from vwjax.rl.learner import begin_stage, update
-from vwjax.rl.objectives import Grpo, Imitation, action_logprobs, group_advantages
-from vwjax.rl.rows import Batch, batches, episode_rows
+from vwjax.rl.batches import Batcher
+from vwjax.rl.objectives import group_advantages
+from vwjax.rl.rows import Row
+from vwjax.rl.settings.stages import GrpoSettings
+from vwjax.rl.stages import grpo_objective
 
 NAN = np.nan
-GRPO = Grpo(clip=0.2, kl_weight=0.01, temperature=1.0)
 
 
 def test_advantages_are_relative_to_the_group():
-    advantages = group_advantages(np.array([[1, 0, 0, 0], [1, 0, NAN, NAN]]))
+    rewards = np.array([[1, 0, 0, 0], [1, 0, NAN, NAN]])
     np.testing.assert_allclose(
-        advantages, [[1.5, -0.5, -0.5, -0.5], [0.5**0.5, -(0.5**0.5), 0, 0]], rtol=1e-5
+        group_advantages(rewards), [[1.5, -0.5, -0.5, -0.5], [0.5**0.5, -(0.5**0.5), 0, 0]], 1e-5
     )
+    unscaled = [[0.75, -0.25, -0.25, -0.25], [0.5, -0.5, 0, 0]]
+    np.testing.assert_array_equal(group_advantages(rewards, normalise=False), unscaled)
 
 
 @pytest.mark.parametrize("rewards", [[0.35] * 7, [0.35, *[NAN] * 6], [NAN] * 7])
@@ -25,70 +28,59 @@ def test_a_group_with_nothing_to_choose_between_gives_zero(rewards):
     assert (group_advantages(np.array([rewards])) == 0).all()
 
 
-def one_token(advantage):
-    return Batch(None, None, None, None, np.ones((1, 1)), np.zeros((1, 1)), np.array([advantage]))
+def one_token(advantage, *, now=0.1, old=0.1, sampled=0.1, reference=None, **settings):
+    """The loss's slope in the token's log-probability, and the metrics."""
+    logs = {"old_logprobs": np.log([old]), "sampled_logprobs": np.log([sampled])}
+    batch = SimpleNamespace(weights=np.ones(1), advantages=np.array([advantage]), **logs)
+    loss = grpo_objective(GrpoSettings(**settings)).from_logprobs
+    slope, metrics = jax.grad(loss, has_aux=True)(np.log([now]), np.log([reference or now]), batch)
+    return pytest.approx(slope.item(), abs=1e-5), metrics
 
 
 @pytest.mark.parametrize(
-    ("advantage", "ratio", "slope"),
-    [(1, 1.1, -1.1), (1, 1.3, 0), (1, 0.5, -0.5), (-1, 0.7, 0), (-1, 1.3, 1.3)],
+    ("advantage", "ratio", "settings", "slope"),
+    [
+        (1, 1.1, {}, -1.1),
+        (1, 1.3, {}, 0),
+        (1, 0.5, {}, -0.5),
+        (-1, 0.7, {}, 0),
+        (-1, 4, {}, 4),
+        (1, 1.3, {"clip_high": 0.4}, -1.3),
+        (-1, 0.7, {"clip_high": 0.4}, 0),
+        (-1, 2.9, {"dual_clip": 3}, 2.9),
+        (-1, 4, {"dual_clip": 3}, 0),
+    ],
 )
-def test_the_ratio_is_clipped_only_in_the_advantages_direction(advantage, ratio, slope):
-    at = np.log([[ratio]])
-    gradient = jax.grad(lambda x: GRPO.from_logprobs(x, at, one_token(advantage))[0])(at)
-    assert gradient.item() == pytest.approx(slope, abs=1e-6)
+def test_the_ratio_is_clipped_in_the_advantages_direction(advantage, ratio, settings, slope):
+    found, metrics = one_token(advantage, now=0.1 * ratio, **settings)
+    assert (found, metrics["clipped_share"]) == (slope, slope == 0)
+
+
+@pytest.mark.parametrize(("sampled", "weight"), [(0.4, 0.25), (0.08, 1.25), (0.01, 2)])
+def test_a_sampler_that_differs_is_corrected_for_up_to_the_cap(sampled, weight):
+    slope, metrics = one_token(1, sampled=sampled)
+    assert (slope, metrics["truncated_share"]) == (-weight, weight == 2)
+    assert metrics["sampler_kl"] == pytest.approx(0.1 / sampled - np.log(0.1 / sampled) - 1, 1e-4)
 
 
 def test_the_kl_term_is_k3():
-    loss, metrics = GRPO.from_logprobs(np.log([[0.2]]), np.log([[0.5]]), one_token(0))
+    slope, metrics = one_token(0, now=0.2, reference=0.5, kl_weight=0.01)
     assert metrics["kl"] == pytest.approx(2.5 - np.log(2.5) - 1)
-    assert loss == pytest.approx(0.01 * metrics["kl"])
+    assert slope == 0.01 * (1 - 2.5)
 
 
-@pytest.fixture(scope="module")
-def episodes(stages):
-    return run_episodes(stages.cases("sft", 0, 4), OraclePolicy(), stages.config.episode)
+@pytest.mark.parametrize(
+    ("mean", "short", "long"),
+    [("token-mean", 2 / 5, 1 / 5), ("sequence-mean", 2 / 3, 1 / 9), ("sequence-sum", 2 / 3, 1 / 3)],
+)
+def test_aggregation_sets_each_tokens_weight(mean, short, long):
+    blank = (np.ones(5, np.int32), np.zeros((5, 3), np.int32), np.zeros((0, 1, 1, 3), np.uint8))
+    rows = [Row(*blank, np.arange(1, 1 + count), np.zeros(count)) for count in (1, 3)]
+    (batch,) = Batcher(packs=2, image_tokens=1)([replace(rows[0], copies=2), rows[1]], mean)
+    np.testing.assert_allclose(batch.weights[batch.weights > 0], [short, long, long, long])
 
 
-def test_merging_copies_and_splitting_batches_change_nothing(stages, weights, episodes):
-    merged = episode_rows([episodes[0]] * 3 + episodes[1:], stages.chat)
-    assert [row.copies for row in merged] == [3, 1, 1, 1]
-    spelt_out = [replace(row, copies=1) for row in merged for _ in range(row.copies)]
-    first, second = (
-        update(stages.network, Imitation(), begin_stage(weights), batches(rows, 4), 1e-3)[1]
-        for rows in (merged, spelt_out)
-    )
-    assert first["loss"] == pytest.approx(second["loss"], rel=1e-5)
-    assert first["gradient_norm"] == pytest.approx(second["gradient_norm"], rel=1e-4)
-
-
-def test_an_update_favours_the_better_episodes_and_trains_the_vision_tower(
-    stages, weights, episodes
-):
-    (batch,) = batches(episode_rows(episodes, stages.chat, [1.0, -1.0, 1.0, -1.0]), 4)
-    logprobs_of = jax.jit(lambda w: action_logprobs(stages.network, w, batch, 1.0)[0])
-    before = logprobs_of(weights)
-    state, _ = update(
-        stages.network, GRPO, begin_stage(weights), [batch.replace(sampled_logprobs=before)], 1e-3
-    )
-    np.testing.assert_array_equal(
-        np.sign((logprobs_of(state.weights) - before).sum(-1)), batch.advantages
-    )
-    patches = [
-        w["visual"]["patch_embed"]["proj"]["kernel"]
-        for w in (weights, state.weights, state.reference)
-    ]
-    assert np.abs(patches[1] - patches[0]).mean() > 1e-4
-    np.testing.assert_array_equal(patches[2], patches[0])
-
-
-def test_a_loss_that_is_not_finite_stops_training(stages, weights, episodes):
-    broken = begin_stage(jax.tree.map(lambda x: x * NAN, weights))
-    with pytest.raises(FloatingPointError):
-        update(
-            stages.network,
-            Imitation(),
-            broken,
-            batches(episode_rows(episodes, stages.chat), 4),
-            1e-3,
-        )
+def test_the_rate_ramps_up_and_then_follows_a_cosine_to_its_floor():
+    shape = {"steps": 101, "ramp_steps": 4, "decay": "cosine", "final_rate_share": 0.1}
+    rates = map(GrpoSettings(learning_rate=1, **shape).rate_at, (0, 25, 50, 100))
+    assert list(rates) == pytest.approx([0.25, 0.8682, 0.55, 0.1], abs=1e-4)

@@ -49,3 +49,10 @@ def _parse_block(block: str) -> Call:
         if first["type"] == "json_invalid":
             return "error: the call is not valid JSON"
         return ": ".join(["error", *(str(p)[:_QUOTED_LENGTH] for p in first["loc"]), first["msg"]])
+
+
+def tools_in_words() -> str:
+    """For the system prompt of a model whose chat template says nothing of tools."""
+    lines = [f"{name}({', '.join(t.model_fields)}): {t.__doc__}" for name, t in TOOLS.items()]
+    example = format_call("asset_translate", {"id": 7, "dx": -2})
+    return "\n".join(["", "Tools:", *lines, f"Write a call like this: {example}"])

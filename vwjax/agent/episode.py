@@ -1,6 +1,7 @@
 """The record of an episode, and what a policy must do."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -51,6 +52,7 @@ class Episode:
 
 
 class Policy(Protocol):
-    def respond(self, episodes: Sequence[Episode]) -> Sequence[Reply]:
-        """One reply to the latest observation of each episode."""
+    def respond(self, episodes: Sequence[Episode]) -> Sequence[Reply | Future[Reply]]:
+        """One reply to the latest observation of each episode. While a future is pending, the
+        other episodes go on with their turns."""
         ...

@@ -1,6 +1,8 @@
-"""The one episode loop. Every world of a batch steps in one call, finished ones with no-ops."""
+"""The one episode loop. Every world of a batch steps in one call, idle ones with no-ops."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
 import jax
@@ -20,6 +22,9 @@ from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.rules import precision
 from vwjax.verifier.verify import verify_batch
 
+# After one reply arrives, others may join its turn for this many times what the last turn took.
+_GATHER_FACTOR, _LONGEST_GATHER_S = 10, 1.0
+
 
 def run_episodes(
     cases: Sequence[Case], policy: Policy, settings: EpisodeSettings | None = None
@@ -31,13 +36,13 @@ def run_episodes(
 
 
 class EpisodeBatch:
-    """Episodes that take their turns together."""
+    """Episodes whose turns are taken together, as their replies come."""
 
     def __init__(
         self, cases: Sequence[Case], settings: EpisodeSettings, stopwatch: Stopwatch
     ) -> None:
         self.settings, self._timed, self._cases = settings, stopwatch, cases
-        self.waiting = list(range(len(cases)))  # the episodes that expect a reply
+        self.waiting = list(range(len(cases)))  # the episodes that have a new observation
 
         # The rollouts of a group share their first observation, which is made once.
         numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
@@ -64,17 +69,24 @@ class EpisodeBatch:
             ]
 
     def play(self, policy: Policy) -> list[Episode]:
-        while self.waiting:
+        pending: dict[int, Reply | Future[Reply]] = {}
+        turn_s = 0.0
+        while self.waiting or pending:
             with self._timed("sample"):
-                replies = policy.respond([self.episodes[index] for index in self.waiting])
+                if self.waiting:
+                    answers = policy.respond([self.episodes[index] for index in self.waiting])
+                    pending.update(zip(self.waiting, answers, strict=True))
+                replies = _take_ready(pending, min(_GATHER_FACTOR * turn_s, _LONGEST_GATHER_S))
+            start = time.perf_counter()
             self.advance(replies)
+            turn_s = time.perf_counter() - start
         return self.verify()
 
-    def advance(self, replies: Sequence[Reply]) -> None:
-        """Takes a reply for each waiting episode, runs its calls, and observes the results."""
+    def advance(self, replies: Mapping[int, Reply]) -> None:
+        """Takes replies by episode, runs their calls, and observes the results."""
         calls: dict[int, list[Call]] = {}
         with self._timed("parse"):
-            for index, reply in zip(self.waiting, replies, strict=True):
+            for index, reply in replies.items():
                 self.episodes[index].replies.append(reply)
                 if parsed := parse_calls(reply.text, self.settings.max_calls):
                     calls[index] = parsed
@@ -119,6 +131,15 @@ class EpisodeBatch:
         for index in calls:
             self.episodes[index].worlds.append(worlds[index])
         return {i: _results(calls[i], statuses[i].tolist(), next_ids[i]) for i in calls}
+
+
+def _take_ready(pending: dict[int, Reply | Future[Reply]], gather_s: float) -> dict[int, Reply]:
+    futures = [answer for answer in pending.values() if isinstance(answer, Future)]
+    if len(futures) == len(pending):
+        wait(futures, return_when=FIRST_COMPLETED)
+    late = wait(futures, gather_s).not_done
+    ready = {index: pending.pop(index) for index in sorted(pending) if pending[index] not in late}
+    return {i: each.result() if isinstance(each, Future) else each for i, each in ready.items()}
 
 
 def _results(calls: list[Call], statuses: list[int], next_id: int) -> list[str]:

@@ -1,6 +1,6 @@
 """The editing tools: their arguments, and the edits that they compile to."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -85,3 +85,17 @@ class Translate(Tool):
 
 
 TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (Add, Delete, Rotate, Translate)}
+
+
+def tool_schemas() -> list[dict[str, Any]]:
+    """As chat templates take them."""
+    schemas = []
+    for name, tool in TOOLS.items():
+        schema = tool.model_json_schema()
+        for field in schema["properties"].values():
+            for noise in ("title", "minimum", "exclusiveMaximum"):
+                field.pop(noise, None)
+        parameters = {key: schema[key] for key in ("type", "properties", "required")}
+        function = {"name": name, "description": schema["description"], "parameters": parameters}
+        schemas.append({"type": "function", "function": function})
+    return schemas

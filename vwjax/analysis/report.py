@@ -58,13 +58,15 @@ def _picture(pixels: np.ndarray) -> str:
 def _curves(records: list[Record]) -> str:
     figure = Figure(figsize=(11, 5.4), layout="constrained")
     for axes, (stage, key, title) in zip(figure.subplots(2, 3).flat, _CURVES, strict=True):
-        values = [record[key] for record in records if record["stage"] == stage]
-        steps = range(1, len(values) + 1)
-        smooth = [np.mean(values[max(0, step - _SMOOTHING_STEPS) : step]) for step in steps]
+        shown = [record for record in records if record["stage"] == stage and key in record]
+        steps, values = ([record[name] for record in shown] for name in ("step", key))
+        ends = range(1, len(values) + 1)
+        smooth = [np.mean(values[max(0, end - _SMOOTHING_STEPS) : end]) for end in ends]
         axes.plot(steps, values, color="#b9cde8", linewidth=0.8)
         axes.plot(steps, smooth, color="#27589c")
         axes.set_title(title, fontsize=10)
         axes.set_xlabel("step")
+        axes.set_visible(bool(shown))
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(png := io.BytesIO(), format="png", dpi=130)
     return _data_url(png)

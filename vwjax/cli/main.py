@@ -10,15 +10,17 @@ from collections.abc import Sequence
 
 import platformdirs
 
-from vwjax.errors import InputError
+from vwjax.errors import InputError, ServiceError
 
 STARTED = time.monotonic()
 COMMANDS = {
     "train": "train a policy with SFT and GRPO",
+    "plan": "say whether a training run fits in memory, with no weights or GPU",
+    "export": "write a run's model as a Hugging Face folder",
     "score": "score result folders or JSON Lines with the verifier",
     "render": "draw a case's five views",
     "assets": "import meshes into a library, or list one",
-    "bench": "time the verifier, the rasterisers or a whole turn beside a baseline",
+    "bench": "time the verifier, the rasterisers, a whole turn or training",
     "profile": "measure a kernel against this machine's ceilings",
 }
 
@@ -52,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (InputError, OSError, FloatingPointError) as error:
+    except (InputError, ServiceError, OSError, FloatingPointError) as error:
         print(f"vwjax {command}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

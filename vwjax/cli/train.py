@@ -1,35 +1,45 @@
 """`vwjax train`"""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-import tyro
-from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from vwjax.analysis.report import write_report
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import STARTED
-from vwjax.errors import InputError, describe
-from vwjax.rl.config import TrainConfig, load_config, preset_names
+from vwjax.cli.presets import Overrides, parse_with_preset
+from vwjax.errors import InputError
+from vwjax.rl.cluster import is_leader, join
+from vwjax.rl.config import TrainConfig
 from vwjax.rl.training import Record, run_stages
 
 _DEFAULT_OUT = Path("runs/demo")
-_LINE_EVERY = {"warmup": 100, "sft": 50, "grpo": 10}  # steps, where no bar can be drawn
+_LINE_EVERY_S = 10  # where no bar can be drawn
 
 
 @dataclass(frozen=True)
 class Options:
-    config: Annotated[TrainConfig, tyro.conf.arg(name="")]
+    config: Overrides
     out: Path = _DEFAULT_OUT
     """The run's folder. Running the same command again resumes it."""
+    processes: int = 1
+    """That train together, one a machine. All of them must see the run's folder."""
+    rank: int = 0
+    """Of this process. Rank 0 also plays the episodes and writes the files."""
+    coordinator: str = ""
+    """HOST:PORT on which rank 0 listens for the others."""
 
 
 def main(arguments: list[str]) -> int:
-    options = _parse(arguments)
+    options = parse_with_preset(Options, arguments, "train", "--out DIR")
+    _join(options)
     warn_if_gpu_unused()
+    if not is_leader():
+        run_stages(options.config, options.out, None, STARTED)
+        return 0
     with _Display(options.config) as display:
         outcome = run_stages(options.config, options.out, display.show, STARTED)
     write_report(outcome, options.config, options.out / "report.html")
@@ -41,25 +51,14 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _parse(arguments: list[str]) -> Options:
-    # The preset is the first argument, or the first after `--out DIR`.
-    at = 2 if arguments[:1] == ["--out"] else 0
-    named = at < len(arguments) and not arguments[at].startswith("-")
-    preset = load_config(arguments.pop(at)) if named else load_config()
-    description = (
-        "vwjax train [PRESET or FILE.toml] [--dotted.overrides] --out DIR\n\n"
-        f"Presets: {', '.join(preset_names())}."
-    )
-    try:
-        return tyro.cli(
-            Options,
-            args=arguments,
-            default=Options(preset),
-            prog="vwjax train",
-            description=description,
-        )
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
+def _join(options: Options) -> None:
+    if options.processes == 1 and not options.rank and not options.coordinator:
+        return
+    if not (
+        re.fullmatch(r".+:[0-9]+", options.coordinator) and 0 <= options.rank < options.processes
+    ):
+        raise InputError("give --coordinator HOST:PORT, --processes N and a --rank from 0 to N - 1")
+    join(options.coordinator, options.processes, options.rank)
 
 
 class _Display(Progress):
@@ -77,7 +76,7 @@ class _Display(Progress):
             console=console,
             disable=not console.is_terminal,
         )
-        self._config = config
+        self._config, self._last_line_s = config, 0.0
         console.print("Starting. Each stage compiles for some seconds before its first step.")
 
     def show(self, record: Record) -> None:
@@ -89,11 +88,12 @@ class _Display(Progress):
             return
         steps = getattr(self._config, stage).steps
         key = "reward" if stage == "grpo" else "loss"
-        note = f"{key} {record[key]:.3f}"
+        note = f"{key} {record[key]:.3f}" if key in record else "every query was skipped"
         if not self.tasks or self.tasks[-1].description != stage:
             self.add_task(stage, total=steps, note=note)
         self.update(self.tasks[-1].id, completed=record["step"], note=note)
-        if self.disable and record["step"] % _LINE_EVERY[stage] == 0:
+        if self.disable and record["wall_s"] >= self._last_line_s + _LINE_EVERY_S:
+            self._last_line_s = record["wall_s"]
             self.console.print(
                 f"{stage} {record['step']}/{steps}  {note}  {record['wall_s']:.0f} s"
             )

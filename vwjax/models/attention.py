@@ -1,12 +1,19 @@
-"""Rotary embeddings and grouped-query attention, shared by the vision tower and the decoder.
+"""Rotary embeddings and grouped-query attention, shared by the vision towers and the decoder.
 
 Axes: B rows, T queries, S keys, H query heads, K key heads, D head size.
 """
 
+import math
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 
+from vwjax.models.execution import Execution
+
 Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
+
+SCORES_AT_ONCE = 2**22
 
 
 def rotation_of(angles: jax.Array) -> Rotation:
@@ -17,19 +24,101 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
     """`x` is [B, T, H, D]. Channel i pairs with channel i + D / 2."""
     cos, sin = (part[..., None, :] for part in rotation)
     first, second = jnp.split(x, 2, axis=-1)
-    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+    turned = jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+    return turned.astype(x.dtype)
+
+
+def causal_mask(queries: jax.Array, length: int, segments: jax.Array | None) -> jax.Array:
+    """[B or 1, T, S] for the queries at indices [T]. `segments` [B, S] tells episodes apart."""
+    mask = (jnp.arange(length) <= queries[:, None])[None]
+    return mask if segments is None else mask & (segments[:, queries, None] == segments[:, None])
 
 
 def attend(query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array | None) -> jax.Array:
     """Query [B, T, H, D], key and value [B, K, S, D] and mask [B, T, S] to [B, T, H D]."""
     rows, length, heads, size = query.shape
     key_heads = key.shape[1]
+    product = partial(jnp.matmul, preferred_element_type=jnp.float32)
     # The heads that share a key become more queries, so each product is one plain batched matmul.
     query = query.swapaxes(1, 2).reshape(rows, key_heads, -1, size) * size**-0.5
-    scores = (query @ key.mT).reshape(rows, heads, length, -1)
+    scores = product(query, key.mT).reshape(rows, heads, length, -1)
     if mask is not None:
         scores = jnp.where(mask[:, None], scores, -1e30)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    mixed = weights.reshape(rows, key_heads, -1, key.shape[2]) @ value
+    mixed = product(weights.reshape(rows, key_heads, -1, key.shape[2]).astype(value.dtype), value)
     mixed = mixed.reshape(rows, heads, length, size) / weights.sum(-1, keepdims=True)
-    return mixed.swapaxes(1, 2).reshape(rows, length, heads * size)
+    return mixed.astype(value.dtype).swapaxes(1, 2).reshape(rows, length, heads * size)
+
+
+def attend_within_images(
+    query: jax.Array, key: jax.Array, value: jax.Array, execution: Execution
+) -> jax.Array:
+    """Three [images, patches, H, D] to [images, patches, H D]."""
+    return _attend_whole_rows(query, key, value, False, None, execution)
+
+
+def attend_causally(
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    segments: jax.Array | None,
+    execution: Execution,
+) -> jax.Array:
+    """Query [B, T, H, D], key and value [B, T, K, D] and segments [B, T] to [B, T, H D].
+
+    Devices that each hold a span of the tokens trade them for all tokens of a few heads.
+    """
+    axis = execution.sequence_axis
+    if axis is None:
+        return _attend_whole_rows(query, key, value, True, segments, execution)
+    spans = jax.lax.axis_size(axis)
+    copies = spans // math.gcd(spans, key.shape[2])
+    key, value = (jnp.repeat(each, copies, axis=2) for each in (key, value))
+    query, key, value = jax.lax.all_to_all((query, key, value), axis, 2, 1, tiled=True)
+    if segments is not None:
+        segments = jax.lax.all_gather(segments, axis, axis=1, tiled=True)
+    mixed = _attend_whole_rows(query, key, value, True, segments, execution)
+    return jax.lax.all_to_all(mixed, axis, 1, 2, tiled=True)
+
+
+def _attend_whole_rows(
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    causal: bool,
+    segments: jax.Array | None,
+    execution: Execution,
+) -> jax.Array:
+    rows, length, heads, _ = query.shape
+    if execution.fused_attention:
+        same = None if segments is None else segments[:, None, :, None] == segments[:, None, None]
+        mixed = jax.nn.dot_product_attention(
+            query, key, value, mask=same, is_causal=causal, implementation=execution.fused_attention
+        )
+        return mixed.reshape(rows, length, -1)
+    key, value = key.swapaxes(1, 2), value.swapaxes(1, 2)
+    if not execution.remat or rows * heads * length**2 <= SCORES_AT_ONCE:
+        mask = causal_mask(jnp.arange(length), length, segments) if causal else None
+        return attend(query, key, value, mask)
+    one_row = jax.tree.map(lambda array: array[:, None], (query, key, value, segments))
+    return jax.lax.map(lambda row: _attend_in_blocks(*row, causal), one_row)
+
+
+def _attend_in_blocks(
+    query: jax.Array, key: jax.Array, value: jax.Array, segments: jax.Array | None, causal: bool
+) -> jax.Array:
+    """One row's [T, H D], a block of queries at a time, so that memory grows with T and not T²."""
+    _, length, heads, _ = query.shape
+    blocks = min(-(-heads * length**2 // SCORES_AT_ONCE), length)
+    size = -(-length // blocks)
+    indices = jnp.minimum(jnp.arange(-(-length // size) * size), length - 1).reshape(-1, size)
+
+    @jax.checkpoint
+    def attend_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
+        # Or JAX lifts every block's mask out of the loops round this one, and stores them all.
+        queries, at = jax.lax.optimization_barrier(block)
+        mask = causal_mask(at, length, segments) if causal else None
+        return attend(queries[None], key, value, mask)
+
+    mixed = jax.lax.map(attend_block, (query[0, indices], indices))
+    return mixed.reshape(indices.size, -1)[:length]

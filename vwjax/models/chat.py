@@ -11,53 +11,83 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
+from vwjax.models.images import ImageFormat
+
 _MARKER = "\ue000"  # private use, so that no template contains it
-_VISION_TOKENS = ("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>")
+_THINK, _END_THINK = "<think>", "</think>"
 
 
 class Chat:
-    def __init__(self, tokenizer: Any, images: int, tokens_per_image: int) -> None:
-        """Every observation has `images` images after its text."""
-        self.tokenizer = tokenizer
-        self.end_token: int = tokenizer.eos_token_id
-        self.image_token: int = tokenizer.convert_tokens_to_ids("<|image_pad|>")
-        self.banned_tokens = tuple(tokenizer.convert_tokens_to_ids(list(_VISION_TOKENS)))
+    def __init__(
+        self,
+        tokenizer: Any,
+        images: ImageFormat,
+        views: int,
+        tools: Sequence[dict[str, Any]] = (),
+        tools_in_words: str = "",
+    ) -> None:
+        """Every observation has `views` images after its text. A template that has no place for
+        the schemas in `tools` gets `tools_in_words` after the system prompt."""
+        self.tokenizer, self.images = tokenizer, images
+        self.banned_tokens = tuple(self._ids(images.reserved))
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._plain.encode_special_tokens = True
         self.text = functools.lru_cache(maxsize=4096)(self._encode_text)
 
-        seen = [{"type": "text", "text": _MARKER}, *[{"type": "image"}] * images]
-        roles = {"system": _MARKER, "user": seen, "assistant": _MARKER, "tool": seen}
-        rendered = tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in roles.items()],
-            add_generation_prompt=True,
-            tokenize=False,
-        )
-        self._glue = []
-        for part in rendered.split(_MARKER):
-            ids = np.array(tokenizer.encode(part, add_special_tokens=False), np.int32)
-            self._glue.append(
-                np.repeat(ids, np.where(ids == self.image_token, tokens_per_image, 1))
-            )
+        def render(turns: int, schemas: Sequence[dict[str, Any]]) -> list[str]:
+            said = [{"type": "text", "text": _MARKER}]
+            seen = said + [{"type": "image"}] * views
+            roles = {"system": said, "user": seen, "assistant": said, "tool": seen}
+            messages = [{"role": role, "content": content} for role, content in roles.items()]
+            options = {"add_generation_prompt": True, "tokenize": False, "tools": schemas or None}
+            return tokenizer.apply_chat_template(messages[: 2 * turns], **options).split(_MARKER)
+
+        self._opening, self._following = render(1, tools), render(2, tools)[3:]
+        self._after_system = tools_in_words if self._opening == render(1, ()) else ""
+        self._opens_thought = self._opening[-1].rstrip().endswith(_THINK)
+        self._glue = functools.cache(self._encode_glue)
+        self.end_token = int(self._glue(self._following[0])[0])
 
     def opening(self, system_prompt: str, observation: str) -> np.ndarray:
-        start, after_system, after_user = self._glue[:3]
-        parts = [start, self.text(system_prompt), after_system, self.text(observation), after_user]
-        return np.concatenate(parts)
+        return self._join(self._opening, [system_prompt + self._after_system, observation])
 
     def continuation(self, reply: np.ndarray, observation: str) -> np.ndarray:
         """The reply as it was sampled, and all that follows it up to the next one."""
-        after_reply, after_tool = self._glue[3:]
-        if reply[-1] == self.end_token:  # otherwise it was cut off, and the template closes it
-            after_reply = after_reply[1:]
-        return np.concatenate([reply, after_reply, self.text(observation), after_tool])
+        following = self._join(self._following, [observation])
+        ended = reply[-1] == self.end_token  # otherwise it was cut off, and the template closes it
+        return np.concatenate([reply, following[int(ended) :]])
 
     def reply(self, text: str) -> np.ndarray:
+        if self._opens_thought:
+            text = text.removeprefix(_THINK) if text.startswith(_THINK) else _END_THINK + text
         return np.append(self.text(text), np.int32(self.end_token))
 
     def decode(self, reply: Sequence[int] | np.ndarray) -> str:
         ids = [int(token) for token in reply if token != self.end_token]
-        return self._plain.decode(ids, skip_special_tokens=False)
+        return _THINK * self._opens_thought + self._plain.decode(ids, skip_special_tokens=False)
+
+    def unexpanded(self, tokens: np.ndarray) -> np.ndarray:
+        """With one placeholder an image, as a processor takes them."""
+        is_image = tokens == self.images.token
+        repeated = is_image & ((is_image.cumsum() - 1) % self.images.tokens > 0)
+        added = np.isin(tokens, self._ids(self.images.before + self.images.after))
+        return tokens[~(repeated | added)]
+
+    def _join(self, glues: list[str], texts: list[str]) -> np.ndarray:
+        parts = []
+        for glue, text in zip(glues, texts, strict=False):
+            space = " " * glue.endswith(" ")  # a tokenizer joins it to the next word
+            parts += [self._glue(glue.removesuffix(" ")), self.text(space + text)]
+        return np.concatenate([*parts, self._glue(glues[-1])])
+
+    def _ids(self, tokens: Sequence[str]) -> list[int]:
+        return self.tokenizer.convert_tokens_to_ids(list(tokens))
+
+    def _encode_glue(self, glue: str) -> np.ndarray:
+        images = self.images
+        image = self._ids(images.before) + [images.token] * images.tokens + self._ids(images.after)
+        ids = self.tokenizer.encode(glue, add_special_tokens=False)
+        return np.array([i for t in ids for i in (image if t == images.token else [t])], np.int32)
 
     def _encode_text(self, text: str) -> np.ndarray:
         valid = text.encode(errors="replace").decode()  # JSON can hold lone surrogates

@@ -1,4 +1,4 @@
-"""Qwen3-VL's text decoder. Attribute names are those of the Hugging Face weights.
+"""The text decoder of every model. Attribute names are those of the Hugging Face weights.
 
 Axes: B rows, T tokens, S keys, A the tokens whose output is wanted, W the width.
 """
@@ -10,24 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx, struct
 
-from vwjax.models.attention import Rotation, attend, rotate, rotation_of
-from vwjax.models.config import TextConfig
+from vwjax.models.attention import Rotation, attend, attend_causally, rotate, rotation_of
+from vwjax.models.config import Lora, TextConfig
+from vwjax.models.execution import Execution, run_layers
+from vwjax.models.experts import MixtureOfExperts
+from vwjax.models.linear import RESIDUAL_GAIN, Projection
 
 KeysValues = tuple[jax.Array, jax.Array]  # [B, key heads, S, head size] each
-
-# Large embeddings and small residual branches keep a token's identity clear through the layers
-# of an untrained model, which then learns to copy several times sooner.
-_RESIDUAL_GAIN = 0.1
 
 
 class Cache(struct.PyTreeNode):
     layers: tuple[KeysValues, ...]
     cursor: jax.Array  # [] where the next tokens are written, in every row
-
-
-def _linear(inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0) -> nnx.Linear:
-    initial = nnx.initializers.normal(gain * inputs**-0.5)
-    return nnx.Linear(inputs, outputs, use_bias=False, kernel_init=initial, rngs=rngs)
 
 
 def _norm(width: int, config: TextConfig, rngs: nnx.Rngs) -> nnx.RMSNorm:
@@ -40,75 +34,105 @@ def _select(array: jax.Array, wanted: jax.Array | None) -> jax.Array:
 
 
 class _Attention(nnx.Module):
-    def __init__(self, config: TextConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TextConfig, lora: Lora | None, rngs: nnx.Rngs) -> None:
         width, self.head_dim = config.hidden_size, config.head_dim
-        self.q_proj = _linear(width, config.num_attention_heads * config.head_dim, rngs)
-        self.k_proj = _linear(width, config.num_key_value_heads * config.head_dim, rngs)
-        self.v_proj = _linear(width, config.num_key_value_heads * config.head_dim, rngs)
-        self.o_proj = _linear(
-            config.num_attention_heads * config.head_dim, width, rngs, _RESIDUAL_GAIN
-        )
-        self.q_norm = _norm(config.head_dim, config, rngs)
-        self.k_norm = _norm(config.head_dim, config, rngs)
+        queries = config.num_attention_heads * config.head_dim
+        keys = config.num_key_value_heads * config.head_dim
+        self.q_proj = Projection(width, queries, lora, rngs)
+        self.k_proj = Projection(width, keys, lora, rngs)
+        self.v_proj = Projection(width, keys, lora, rngs)
+        self.o_proj = Projection(queries, width, lora, rngs, RESIDUAL_GAIN)
+        self.q_norm = _norm(config.head_dim, config, rngs) if config.qk_norm else None
+        self.k_norm = _norm(config.head_dim, config, rngs) if config.qk_norm else None
 
-    def keys_values(self, x: jax.Array, rotation: Rotation) -> KeysValues:
-        key = rotate(self.k_norm(self._heads(self.k_proj(x))), rotation)
-        return key.swapaxes(1, 2), self._heads(self.v_proj(x)).swapaxes(1, 2)
+    def queries(self, x: jax.Array, rotation: Rotation) -> jax.Array:
+        return rotate(self._heads(self.q_proj(x), self.q_norm), rotation)
 
-    def __call__(
-        self, x: jax.Array, rotation: Rotation, seen: KeysValues, mask: jax.Array
-    ) -> jax.Array:
-        query = rotate(self.q_norm(self._heads(self.q_proj(x))), rotation)
-        return self.o_proj(attend(query, *seen, mask))
+    def keys_values(self, x: jax.Array, rotation: Rotation) -> tuple[jax.Array, jax.Array]:
+        key = rotate(self._heads(self.k_proj(x), self.k_norm), rotation)
+        return key, self._heads(self.v_proj(x), None)
 
-    def _heads(self, x: jax.Array) -> jax.Array:
-        return x.reshape(*x.shape[:2], -1, self.head_dim)
+    def _heads(self, x: jax.Array, norm: nnx.RMSNorm | None) -> jax.Array:
+        heads = x.reshape(*x.shape[:2], -1, self.head_dim)
+        return heads if norm is None else norm(heads)
 
 
 class _Mlp(nnx.Module):
-    def __init__(self, config: TextConfig, rngs: nnx.Rngs) -> None:
-        self.gate_proj = _linear(config.hidden_size, config.intermediate_size, rngs)
-        self.up_proj = _linear(config.hidden_size, config.intermediate_size, rngs)
-        self.down_proj = _linear(config.intermediate_size, config.hidden_size, rngs, _RESIDUAL_GAIN)
+    def __init__(self, config: TextConfig, lora: Lora | None, rngs: nnx.Rngs) -> None:
+        width, inner = config.hidden_size, config.intermediate_size
+        self.gate_proj = Projection(width, inner, lora, rngs)
+        self.up_proj = Projection(width, inner, lora, rngs)
+        self.down_proj = Projection(inner, width, lora, rngs, RESIDUAL_GAIN)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.down_proj(jax.nn.silu(self.gate_proj(x)) * self.up_proj(x))
 
 
 class _Layer(nnx.Module):
-    def __init__(self, config: TextConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TextConfig, lora: Lora | None, rngs: nnx.Rngs) -> None:
         self.input_layernorm = _norm(config.hidden_size, config, rngs)
-        self.self_attn = _Attention(config, rngs)
+        self.self_attn = _Attention(config, lora, rngs)
         self.post_attention_layernorm = _norm(config.hidden_size, config, rngs)
-        self.mlp = _Mlp(config, rngs)
+        self.mlp = (
+            MixtureOfExperts(config, rngs) if config.num_experts else _Mlp(config, lora, rngs)
+        )
+
+    def finish(self, x: jax.Array, attended: jax.Array) -> jax.Array:
+        x += self.self_attn.o_proj(attended)
+        return x + self.mlp(self.post_attention_layernorm(x))
 
 
 class Decoder(nnx.Module):
-    def __init__(self, config: TextConfig, rngs: nnx.Rngs) -> None:
-        self.config = config
+    def __init__(
+        self, config: TextConfig, lora: Lora | None, execution: Execution, rngs: nnx.Rngs
+    ) -> None:
+        self.config, self.execution = config, execution
         self.embed_tokens = nnx.Embed(
             config.vocab_size,
             config.hidden_size,
             embedding_init=nnx.initializers.normal(1.0),
             rngs=rngs,
         )
-        self.layers = nnx.List([_Layer(config, rngs) for _ in range(config.num_hidden_layers)])
+        self.layers = nnx.List(
+            [_Layer(config, lora, rngs) for _ in range(config.num_hidden_layers)]
+        )
         self.norm = _norm(config.hidden_size, config, rngs)
 
-    def __call__(
+    def causal(
         self,
         x: jax.Array,  # [B, T, W]
         positions: jax.Array,  # [B, T, 3]
-        mask: jax.Array,  # [B, T, S]; without a cache S is T
+        segments: jax.Array | None,  # [B, T] which of a row's episodes a token belongs to
         deepstack: tuple[jax.Array, ...],  # [B, T, W] each, added after the first layers
-        cache: Cache | None,
         wanted: jax.Array | None,  # [B, A]
+    ) -> jax.Array:
+        """Hidden states [B, A, W] of rows of any length."""
+        rotation, layers = self._rotation(positions), list(self.layers)
+
+        def apply(layer: _Layer, x: jax.Array) -> jax.Array:
+            normed, attention = layer.input_layernorm(x), layer.self_attn
+            heads = (attention.queries(normed, rotation), *attention.keys_values(normed, rotation))
+            return layer.finish(x, attend_causally(*heads, segments, self.execution))
+
+        for layer, features in zip(layers, deepstack, strict=False):
+            x = run_layers([layer], apply, x, self.execution) + features
+        x = run_layers(layers[len(deepstack) :], apply, x, self.execution)
+        return self.norm(_select(x, wanted))
+
+    def masked(
+        self,
+        x: jax.Array,
+        positions: jax.Array,
+        mask: jax.Array,  # [B, T, S]; without a cache S is T
+        deepstack: tuple[jax.Array, ...],
+        wanted: jax.Array | None,
+        cache: Cache | None,
     ) -> tuple[jax.Array, Cache | None]:
-        """Hidden states [B, A, W], and the cache with these tokens written to it."""
+        """As `causal` under any mask, and the cache with these tokens written to it."""
         rotation, written = self._rotation(positions), []
         for depth, layer in enumerate(self.layers):
             normed = layer.input_layernorm(x)
-            seen = layer.self_attn.keys_values(normed, rotation)
+            seen = tuple(a.swapaxes(1, 2) for a in layer.self_attn.keys_values(normed, rotation))
             if cache is not None:
                 write = partial(
                     jax.lax.dynamic_update_slice_in_dim, start_index=cache.cursor, axis=2
@@ -120,8 +144,8 @@ class Decoder(nnx.Module):
                 x, normed, rotation, mask, deepstack = jax.tree.map(
                     lambda array: _select(array, wanted), (x, normed, rotation, mask, deepstack)
                 )
-            x += layer.self_attn(normed, rotation, seen, mask)
-            x += layer.mlp(layer.post_attention_layernorm(x))
+            query = layer.self_attn.queries(normed, rotation)
+            x = layer.finish(x, attend(query, seen[0], seen[1], mask))
             if depth < len(deepstack):
                 x += deepstack[depth]
         if cache is not None:

@@ -10,8 +10,11 @@ from pydantic import Field, ValidationError, model_validator
 from vwjax.agent.settings import EpisodeSettings, Settings
 from vwjax.errors import InputError, describe, located
 from vwjax.files import read_text
+from vwjax.rl.settings.machines import LearnerSettings, VllmSettings
+from vwjax.rl.settings.model import ModelSettings
+from vwjax.rl.settings.stages import EvalSettings, GrpoSettings, SftSettings, WarmupSettings
 
-IMAGE_TOKEN_SIDE = 32
+_IMAGE_TOKEN_SIDE = 32
 
 
 class DataSettings(Settings):
@@ -21,81 +24,6 @@ class DataSettings(Settings):
     """In each request."""
 
 
-class ModelSettings(Settings):
-    """A Qwen3-VL with random weights and a head size of 32."""
-
-    width: int = Field(default=64, ge=8)
-    layers: int = Field(default=3, ge=1)
-    heads: int = Field(default=4, ge=1)
-    key_value_heads: int = Field(default=2, ge=1)
-    mlp_width: int = Field(default=128, ge=8)
-    vision_width: int = Field(default=32, ge=32, multiple_of=32)
-    vision_layers: int = Field(default=1, ge=1)
-
-
-class StageSettings(Settings):
-    steps: int = Field(ge=0)
-    learning_rate: float = Field(gt=0)
-    """The peak, reached over `ramp_steps`. It then falls in a line."""
-    ramp_steps: int = Field(default=10, ge=1)
-    final_rate_share: float = Field(default=1.0, ge=0, le=1)
-    """The last step's learning rate, over the peak."""
-
-    def rate_at(self, step: int) -> float:
-        decay = 1 - (1 - self.final_rate_share) * step / max(self.steps - 1, 1)
-        return self.learning_rate * min(1, (step + 1) / self.ramp_steps) * decay
-
-
-class ImitationSettings(StageSettings):
-    batch: int = Field(ge=1)
-    stop_at_accuracy: float = Field(gt=0)
-    """Ends the stage early, once this share of the last ten steps' fresh sequences was
-    predicted exactly. Above 1, it never does."""
-
-
-class WarmupSettings(ImitationSettings):
-    """Copying repeated runs of tokens, which stands in for pretraining."""
-
-    steps: int = Field(default=1200, ge=0)
-    learning_rate: float = Field(default=6e-3, gt=0)
-    batch: int = Field(default=32, ge=1)
-    stop_at_accuracy: float = Field(default=0.8, gt=0)
-
-
-class SftSettings(ImitationSettings):
-    """The cold start, on the oracle's trajectories."""
-
-    steps: int = Field(default=600, ge=0)
-    learning_rate: float = Field(default=3e-3, gt=0)
-    batch: int = Field(default=16, ge=1)
-    stop_at_accuracy: float = Field(default=0.55, gt=0)
-
-
-class GrpoSettings(StageSettings):
-    steps: int = Field(default=280, ge=0)
-    learning_rate: float = Field(default=1e-3, gt=0)
-    final_rate_share: float = Field(default=0.2, ge=0, le=1)
-    prompts: int = Field(default=16, ge=1)
-    """Queries a step."""
-    group_size: int = Field(default=8, ge=2)
-    """Rollouts a query."""
-    updates: int = Field(default=1, ge=1)
-    """Optimiser updates a step, each on its share of the groups."""
-    temperature: float = Field(default=1.0, gt=0)
-    clip: float = Field(default=0.2, gt=0)
-    kl_weight: float = Field(default=0.1, ge=0)
-    """Nothing else stops replies from running on after their calls, and 0.01 is too weak to."""
-    shuffle_rewards: bool = False
-    """A control: deals each group's rewards out at random, which should teach nothing."""
-
-
-class EvalSettings(Settings):
-    cases: int = Field(default=512, ge=1)
-    """From the test split, which is the same whatever the seed."""
-    temperature: float = Field(default=0.0, ge=0)
-    """0 takes the likeliest token."""
-
-
 class TrainConfig(Settings):
     version: Literal[1] = 1
     """Of this format."""
@@ -103,10 +31,14 @@ class TrainConfig(Settings):
     assets: Path | None = None
     """A library from `vwjax assets import`, to build worlds from in place of the built-in one."""
     max_reply_tokens: int = Field(default=24, ge=1)
+    max_episode_tokens: int = Field(default=8192, ge=2)
+    """An episode ends at the last observation that fits whole."""
+    max_prompt_tokens: int | None = Field(default=None, ge=1)
+    """A query whose first prompt is longer is left out, and counted as `skipped`."""
     micro_batch: int = Field(default=4, ge=1)
-    """Distinct episodes that the learner reads at once. On a CPU, few are fastest."""
+    """Rows that a device reads at once, each a distinct episode or a pack of them."""
     sampler_batch: int = Field(default=8, ge=1)
-    """Distinct prompts that the sampler reads at once."""
+    """Distinct prompts that the in-process sampler reads at once."""
     checkpoint_every: int = Field(default=50, ge=1)
     """Steps. The end of a stage is saved too."""
     data: DataSettings = DataSettings()
@@ -114,6 +46,8 @@ class TrainConfig(Settings):
         max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y")
     )
     model: ModelSettings = ModelSettings()
+    learner: LearnerSettings = LearnerSettings()
+    vllm: VllmSettings = VllmSettings()
     warmup: WarmupSettings = WarmupSettings()
     sft: SftSettings = SftSettings()
     grpo: GrpoSettings = GrpoSettings()
@@ -122,8 +56,18 @@ class TrainConfig(Settings):
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         problems = {
-            f"episode.width and episode.height must be multiples of {IMAGE_TOKEN_SIDE}": any(
-                side % IMAGE_TOKEN_SIDE for side in self.episode.size
+            f"episode.width and episode.height must be multiples of {_IMAGE_TOKEN_SIDE}": (
+                not self.model.pretrained
+                and any(side % _IMAGE_TOKEN_SIDE for side in self.episode.size)
+            ),
+            "warmup.steps must be 0 with model.pretrained": (
+                self.model.pretrained and self.warmup.steps
+            ),
+            "model.experts_per_token must not exceed model.experts": (
+                0 < self.model.experts < self.model.experts_per_token
+            ),
+            "grpo.overlap needs vllm.urls or vllm.environment": (
+                self.grpo.overlap and not self.vllm.is_used
             ),
             "model.heads must be a multiple of model.key_value_heads": self.model.heads
             % self.model.key_value_heads,

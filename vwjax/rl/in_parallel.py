@@ -11,10 +11,16 @@ from vwjax.native import usable_cores
 _MOST_THREADS = 8
 
 
-def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+def in_parallel(
+    function: Callable[[Any], Any], items: Iterable[Any], allowed: bool = True
+) -> Iterator[Any]:
     """As `map`. Results keep their order, so a sum of them does not depend on the cores."""
-    if jax.default_backend() != "cpu":
-        yield from map(function, items)
+
+    def finished(item: Any) -> Any:
+        return jax.block_until_ready(function(item))
+
+    if not allowed or jax.default_backend() != "cpu":
+        yield from map(finished, items)
         return
     with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
-        yield from pool.map(lambda item: jax.block_until_ready(function(item)), items)
+        yield from pool.map(finished, items)

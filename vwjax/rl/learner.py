@@ -1,66 +1,155 @@
-"""One optimiser update, with gradients summed over micro-batches."""
+"""One optimiser update, with gradients summed over micro-batches and devices."""
 
 import math
-from collections.abc import Iterable
-from functools import partial, reduce
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
+from jax.sharding import PartitionSpec
 
+from vwjax.rl.batches import Batch, Batcher
 from vwjax.rl.in_parallel import in_parallel
-from vwjax.rl.network import Network, Weights
-from vwjax.rl.objectives import Grpo, Imitation, Metrics
-from vwjax.rl.rows import Batch
+from vwjax.rl.network import Network, Weights, joined
+from vwjax.rl.objectives import Grpo, Imitation, Metrics, action_logprobs
+from vwjax.rl.placement import ROWS_AND_TOKENS, Placement
+from vwjax.rl.rows import Row
+from vwjax.rl.settings.stages import Aggregation, StageSettings
 
 Objective = Imitation | Grpo
 
-# AdamW without its learning rate, which is an argument so that all stages share one program.
-_DIRECTION = optax.chain(
-    optax.clip_by_global_norm(1.0),
-    optax.scale_by_adam(b1=0.9, b2=0.95),
-    optax.add_decayed_weights(0.01),
-)
-
 
 class LearnerState(struct.PyTreeNode):
+    """Of the trained weights alone."""
+
     weights: Weights
     reference: Weights  # the weights that this stage began with; GRPO's KL term stays near them
     optimiser: Any
 
 
-@jax.jit
-def begin_stage(weights: Weights) -> LearnerState:
-    return LearnerState(weights, weights, _DIRECTION.init(weights))
+@dataclass(frozen=True)
+class _AdamW:
+    """Without its learning rate, which is an argument so that all steps share one program."""
 
+    betas: tuple[float, float] = (0.9, 0.95)
+    weight_decay: float = 0.0
+    max_gradient_norm: float = 1.0
 
-def update(
-    network: Network,
-    objective: Objective,
-    state: LearnerState,
-    batches: Iterable[Batch],
-    rate: float,
-) -> tuple[LearnerState, dict[str, float]]:
-    share_of = partial(_gradients, network, objective, state.weights, state.reference)
-    gradients, metrics = reduce(_add, in_parallel(share_of, batches))
-    state, norm = _apply(state, gradients, rate)
-    measured = {key: float(value) for key, value in {**metrics, "gradient_norm": norm}.items()}
-    if not math.isfinite(measured["loss"] + measured["gradient_norm"]):
-        raise FloatingPointError(
-            "the loss or its gradient is not finite; try a lower learning rate"
+    def direction(self) -> Any:
+        return optax.chain(
+            optax.clip_by_global_norm(self.max_gradient_norm),
+            optax.scale_by_adam(*self.betas),
+            optax.add_decayed_weights(self.weight_decay),
         )
-    return state, measured
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    network: Network
+    placement: Placement
+    batcher: Batcher
+    frozen: Weights
+
+    def begin_stage(self, weights: Weights) -> LearnerState:
+        return LearnerState(weights, *_begin(self.placement, self.network.execution.dtype, weights))
+
+    def batches(
+        self, rows: Sequence[Row], mean: Aggregation = "token-mean", at_once: int | None = None
+    ) -> Iterator[Batch]:
+        shards, batcher = self.placement.data_shards, self.batcher
+        if at_once:
+            batcher = replace(batcher, packs=-(-at_once // shards) * shards)
+        for batch in batcher(rows, mean):
+            yield jax.tree.map(lambda array: self.placement.put(array, ROWS_AND_TOKENS), batch)
+
+    def logprobs(self, weights: Weights, batch: Batch, temperature: float) -> jax.Array:
+        all_weights = joined(weights, self.frozen)
+        return _logprobs(self.network, self.placement, all_weights, batch, temperature)
+
+    def gradients(
+        self, objective: Objective, state: LearnerState, batch: Batch
+    ) -> tuple[Weights, Metrics]:
+        weights = (state.weights, state.reference, self.frozen)
+        return gradients_of(self.network, self.placement, objective, weights, batch)
+
+    def apply(
+        self, state: LearnerState, gradients: Weights, settings: StageSettings, step: int
+    ) -> tuple[LearnerState, Metrics]:
+        """Uses up the state, whose arrays are updated in place."""
+        adam = _AdamW(settings.betas, settings.weight_decay, settings.max_gradient_norm)
+        weights, optimiser, norms = _apply(
+            self.placement, adam, state.weights, state.optimiser, gradients, settings.rate_at(step)
+        )
+        return LearnerState(weights, state.reference, optimiser), norms
+
+    def update(
+        self,
+        objective: Objective,
+        state: LearnerState,
+        batches: Iterable[Batch],
+        settings: StageSettings,
+        step: int,
+    ) -> tuple[LearnerState, dict[str, float]]:
+        # Collectives must be issued in one order, and a large model's gradients one at a time.
+        is_small = self.placement.mesh is None and not self.network.execution.remat
+        shares = in_parallel(partial(self.gradients, objective, state), batches, is_small)
+        total = next(shares)
+        for share in shares:
+            total = _add(total, share)
+            del share  # or it would be held while the next is computed
+        gradients, metrics = total
+        state, norms = self.apply(state, gradients, settings, step)
+        measured = {key: float(value) for key, value in (metrics | norms).items()}
+        checked = (measured["loss"], measured["gradient_norm"], measured.pop("weight_norm"))
+        if not math.isfinite(sum(checked)):
+            raise FloatingPointError(
+                "the loss, its gradient or a weight is not finite; try a lower learning rate"
+            )
+        return state, measured
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _gradients(
-    network: Network, objective: Objective, weights: Weights, reference: Weights, batch: Batch
+def _begin(placement: Placement, dtype: str, weights: Weights) -> tuple[Weights, Any]:
+    reference = jax.tree.map(lambda weight: weight.astype(dtype), weights)
+    return placement.constrain((reference, _AdamW().direction().init(weights)))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _logprobs(
+    network: Network, placement: Placement, weights: Weights, batch: Batch, temperature: float
+) -> jax.Array:
+    def local(weights: Weights, batch: Batch) -> jax.Array:
+        return action_logprobs(network, weights, batch, temperature)[0]
+
+    with network.precision():
+        return placement.per_device(local, lambda _: ROWS_AND_TOKENS)(weights, batch)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def gradients_of(
+    network: Network,
+    placement: Placement,
+    objective: Objective,
+    weights: tuple[Weights, Weights, Weights],  # trained, reference and frozen
+    batch: Batch,
 ) -> tuple[Weights, Metrics]:
-    with_gradient = jax.value_and_grad(objective, argnums=1, has_aux=True)
-    (loss, metrics), gradients = with_gradient(network, weights, reference, batch)
-    return gradients, {"loss": loss, **metrics}
+    def local(weights: tuple[Weights, ...], batch: Batch) -> tuple[Weights, Metrics]:
+        trained, reference, frozen = weights
+
+        def loss_of(trained: Weights) -> tuple[jax.Array, Metrics]:
+            return objective(network, joined(trained, frozen), joined(reference, frozen), batch)
+
+        (loss, metrics), gradients = jax.value_and_grad(loss_of, has_aux=True)(trained)
+        return placement.total((gradients, {"loss": loss, **metrics}))
+
+    with network.precision():
+        return placement.per_device(local, lambda specs: (specs[0], PartitionSpec()))(
+            weights, batch
+        )
 
 
 @partial(jax.jit, donate_argnums=0)
@@ -68,8 +157,16 @@ def _add(total: Any, share: Any) -> Any:
     return jax.tree.map(jnp.add, total, share)
 
 
-@jax.jit
-def _apply(state: LearnerState, gradients: Weights, rate: float) -> tuple[LearnerState, jax.Array]:
-    direction, optimiser = _DIRECTION.update(gradients, state.optimiser, state.weights)
-    weights = jax.tree.map(lambda weight, step: weight - rate * step, state.weights, direction)
-    return state.replace(weights=weights, optimiser=optimiser), optax.tree.norm(gradients)
+@partial(jax.jit, static_argnums=(0, 1), donate_argnums=(2, 3))
+def _apply(
+    placement: Placement,
+    adam: _AdamW,
+    weights: Weights,
+    optimiser: Any,
+    gradients: Weights,
+    rate: float,
+) -> tuple[Weights, Any, Metrics]:
+    direction, optimiser = adam.direction().update(gradients, optimiser, weights)
+    weights = jax.tree.map(lambda weight, step: weight - rate * step, weights, direction)
+    norms = {"gradient_norm": optax.tree.norm(gradients), "weight_norm": optax.tree.norm(weights)}
+    return *placement.constrain((weights, optimiser)), norms

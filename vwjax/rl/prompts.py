@@ -2,14 +2,14 @@
 
 import functools
 import hashlib
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
 
-from vwjax.agent.episode import Episode, Reply
+from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.models.chat import Chat
-from vwjax.models.qwen3_vl import mrope_positions
-from vwjax.rl.config import IMAGE_TOKEN_SIDE
+from vwjax.models.images import ImageFormat
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +18,8 @@ class Prompt:
 
     previous: "Prompt | None"
     tokens: np.ndarray  # [T] with a placeholder for each image token
-    images: np.ndarray  # [I, H, W, 3] uint8
-    image_token: int
+    images: np.ndarray  # [I, H, W, 3] uint8, at the size that the model reads
+    image_format: ImageFormat
 
     @functools.cached_property
     def key(self) -> bytes:
@@ -32,30 +32,52 @@ class Prompt:
     @functools.cached_property
     def positions(self) -> tuple[np.ndarray, int]:
         """Of `tokens` [T, 3], and of the reply's first token."""
-        count, height, width, _ = self.images.shape
-        grids = [(height // IMAGE_TOKEN_SIDE, width // IMAGE_TOKEN_SIDE)] * count
         start = self.previous.positions[1] if self.previous else 0
-        return mrope_positions(self.tokens == self.image_token, grids, start)
+        return self.image_format.positions(self.tokens, start)
+
+    @property
+    def length(self) -> int:
+        return sum(len(turn.tokens) for turn in self.turns())
 
     def turns(self) -> list["Prompt"]:
         return [*(self.previous.turns() if self.previous else []), self]
 
 
-def reply_tokens(reply: Reply, chat: Chat) -> np.ndarray:
-    return chat.reply(reply.text) if reply.tokens is None else reply.tokens
+class Prompter:
+    """Makes each observation's prompt once, and knows how long an episode may grow."""
 
+    def __init__(self, chat: Chat, max_tokens: int, max_first_tokens: int | None = None) -> None:
+        self.chat, self._max_tokens = chat, max_tokens
+        self._max_first_tokens = max_first_tokens or max_tokens
+        self._made: weakref.WeakKeyDictionary[Observation, Prompt] = weakref.WeakKeyDictionary()
 
-def latest_prompt(episode: Episode, chat: Chat) -> Prompt:
-    first, *later = episode.observations
-    tokens = chat.opening(episode.system_prompt, first.text)
-    prompt = Prompt(None, tokens, first.views, chat.image_token)
-    for reply, observation in zip(episode.replies, later, strict=False):
-        tokens = chat.continuation(reply_tokens(reply, chat), observation.text)
-        prompt = Prompt(prompt, tokens, observation.views, chat.image_token)
-    return prompt
+    def latest(self, episode: Episode) -> Prompt:
+        chat, prompt = self.chat, None
+        for turn, observation in enumerate(episode.observations):
+            if observation not in self._made:
+                if turn == 0:
+                    tokens = chat.opening(episode.system_prompt, observation.text)
+                else:
+                    reply = self.reply_tokens(episode.replies[turn - 1])
+                    tokens = chat.continuation(reply, observation.text)
+                images = chat.images.fit(observation.views)
+                self._made[observation] = Prompt(prompt, tokens, images, chat.images)
+            prompt = self._made[observation]
+        assert prompt is not None
+        return prompt
+
+    def room_after(self, prompt: Prompt) -> int:
+        """Tokens that a reply may have. There are none if the prompt does not fit."""
+        if prompt.previous is None and prompt.length > self._max_first_tokens:
+            return 0
+        return max(self._max_tokens - prompt.length, 0)
+
+    def reply_tokens(self, reply: Reply) -> np.ndarray:
+        return self.chat.reply(reply.text) if reply.tokens is None else reply.tokens
 
 
 def length_bucket(length: int) -> int:
-    """Rounds up to 32, 48, 64, 96, 128, 192, ..., since each length is compiled once."""
-    granule = 1 << max(length.bit_length() - 2, 0)
+    """Rounds up to 32, 48, 64, 96, 128, 192, ..., since each length is compiled once. From 4,096
+    the steps are half as large, as padding then costs more than compiling."""
+    granule = 1 << max(length.bit_length() - (2 if length < 4096 else 3), 0)
     return max(32, -(-length // granule) * granule)

@@ -9,7 +9,7 @@ Axes: U distinct prompts, G samples of each, T new tokens, P cached ones, L repl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,18 +19,9 @@ from flax import struct
 from vwjax.models.decoder import Cache, KeysValues
 from vwjax.rl.in_parallel import in_parallel
 from vwjax.rl.network import Network, Weights
+from vwjax.rl.policy import Completion
 from vwjax.rl.prompts import Prompt, length_bucket
 from vwjax.sim.world import stack_padded, take
-
-
-@dataclass(frozen=True)
-class Completion:
-    tokens: np.ndarray  # [L], the last being the end token unless the reply was cut off
-    logprobs: np.ndarray  # [L] under the distribution that they were drawn from
-
-
-class Sampler(Protocol):
-    def sample(self, prompts: Sequence[Prompt]) -> list[Completion]: ...
 
 
 class _Past(struct.PyTreeNode):
@@ -61,10 +52,9 @@ class JaxSampler:
     group_size: int = 1
 
     def __post_init__(self) -> None:
-        self._cached: dict[bytes, int] = {}  # a prompt's row in `_past`
-        self._past: _Past | None = None
+        self._cached: dict[bytes, _Past] = {}  # a prompt's row, on the host
 
-    def sample(self, prompts: Sequence[Prompt]) -> list[Completion]:
+    def sample(self, prompts: Sequence[Prompt], limits: Sequence[int]) -> list[Completion]:
         """The prompts are first turns, or continue prompts of the previous call."""
         askers: dict[bytes, list[int]] = {}
         for index, prompt in enumerate(prompts):
@@ -85,17 +75,16 @@ class JaxSampler:
             )
 
         completions: dict[int, Completion] = {}
-        pasts = []
+        cached = {}
         for chunk, (tokens, logprobs, lengths, past) in zip(
             chunks, in_parallel(generate, range(len(chunks))), strict=True
         ):
-            pasts.append(past)
             for row, group in enumerate(chunk):
+                cached[prompts[group[0]].key] = take(past, row)
                 for sample, index in enumerate(group):
-                    reply = np.s_[row, sample, : lengths[row, sample]]
+                    reply = np.s_[row, sample, : min(lengths[row, sample], limits[index])]
                     completions[index] = Completion(tokens[reply], logprobs[reply])
-        self._past = jax.tree.map(lambda *parts: np.concatenate(parts), *pasts)
-        self._cached = {prompts[group[0]].key: row for row, group in enumerate(groups)}
+        self._cached = cached
         return [completions[index] for index in range(len(prompts))]
 
     def _run(self, prompts: list[Prompt], counts: np.ndarray, length: int, key: jax.Array) -> Any:
@@ -111,14 +100,16 @@ class JaxSampler:
             past = _empty_past(self.network, self.rows)
         else:
             rows = [self._cached[prompt.previous.key] for prompt in prompts if prompt.previous]
-            past = take(self._past, np.array(rows))
+            past = jax.tree.map(lambda *parts: np.stack(parts), *rows)
         limits = (self.network, self.end_token, self.max_tokens)
-        return _generate(*limits, self.weights, past, _Chunk(*arrays), key, self.temperature)
+        with self.network.precision():
+            return _generate(*limits, self.weights, past, _Chunk(*arrays), key, self.temperature)
 
 
 def _empty_past(network: Network, rows: int) -> Any:
     text = network.config.text
-    nothing: Any = np.zeros((rows, text.num_key_value_heads, 0, text.head_dim), np.float32)
+    shape = (rows, text.num_key_value_heads, 0, text.head_dim)
+    nothing: Any = np.zeros(shape, jnp.dtype(network.execution.dtype))
     valid: Any = np.zeros((rows, 0), bool)
     return _Past(((nothing, nothing),) * text.num_hidden_layers, valid)
 
@@ -147,15 +138,14 @@ def _generate(
         return jnp.concatenate([earlier, jnp.broadcast_to(own, (rows, *own.shape))], axis=-1)
 
     model = network.bind(weights)
-    logits, cache = model(
+    logits, cache = model.extend(
+        _with_room(past, length),
         chunk.tokens,
         chunk.positions,
+        mask_after(past.valid, jnp.tri(length, dtype=bool)),
         model.see(chunk.images),
-        mask=mask_after(past.valid, jnp.tri(length, dtype=bool)),
-        cache=_with_room(past, length),
         wanted=chunk.lengths[:, None] - 1,
     )
-    assert cache is not None
     is_token = jnp.arange(length) < chunk.lengths[:, None]
     past = _Past(cache.layers, jnp.concatenate([past.valid, is_token], axis=1))
     slot_step, slot_sample = jnp.divmod(jnp.arange(max_tokens * samples), samples)
@@ -170,9 +160,7 @@ def _generate(
         position = jnp.broadcast_to(
             (chunk.reply_position + step)[:, None, None], (rows, samples, 3)
         )
-        logits, cache = model(
-            token, position, mask=mask_after(past.valid, own), cache=state["cache"]
-        )
+        logits, cache = model.extend(state["cache"], token, position, mask_after(past.valid, own))
         logprob = jnp.take_along_axis(logprobs, token[..., None], -1)[..., 0]
         return {
             "step": step + 1,

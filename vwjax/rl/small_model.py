@@ -8,9 +8,10 @@ from vwjax.agent.oracle import solution_text
 from vwjax.agent.tools import TOOLS, Add
 from vwjax.data.edit_queries import ANGLES, generate_case
 from vwjax.data.library import Library
-from vwjax.models.config import Qwen3VLConfig, TextConfig, VisionConfig
+from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.small_tokenizer import small_tokenizer
-from vwjax.rl.config import ModelSettings, TrainConfig
+from vwjax.rl.config import TrainConfig
+from vwjax.rl.settings.model import ModelSettings
 from vwjax.sim.edits import Status
 from vwjax.sim.world import stack_worlds
 
@@ -42,8 +43,8 @@ def _common_errors() -> list[str]:
     return [call for call in parsed if isinstance(call, str)] + failures
 
 
-def model_config(settings: ModelSettings, tokenizer: Any) -> Qwen3VLConfig:
-    return Qwen3VLConfig(
+def model_config(settings: ModelSettings, tokenizer: Any) -> ModelConfig:
+    return ModelConfig(
         text=TextConfig(
             vocab_size=len(tokenizer),
             hidden_size=settings.width,
@@ -52,8 +53,10 @@ def model_config(settings: ModelSettings, tokenizer: Any) -> Qwen3VLConfig:
             num_attention_heads=settings.heads,
             num_key_value_heads=settings.key_value_heads,
             head_dim=_HEAD_SIZE,
+            num_experts=settings.experts,
+            num_experts_per_tok=settings.experts_per_token if settings.experts else 0,
         ),
-        vision=VisionConfig(
+        vision=QwenVisionConfig(
             depth=settings.vision_layers,
             hidden_size=settings.vision_width,
             intermediate_size=2 * settings.vision_width,

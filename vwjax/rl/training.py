@@ -2,20 +2,25 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from vwjax.agent.episode import Episode
-from vwjax.data.library import builtin_library
-from vwjax.data.library_files import read_library
 from vwjax.files import write_json
-from vwjax.rl.config import ImitationSettings, TrainConfig
-from vwjax.rl.learner import begin_stage
-from vwjax.rl.run_folder import FORMAT_VERSION, Progress, open_run
+from vwjax.rl.assembly import Assembly, library_of, write_description
+from vwjax.rl.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
+from vwjax.rl.cluster import from_leader
+from vwjax.rl.config import TrainConfig
+from vwjax.rl.engine import Engine, InProcess
+from vwjax.rl.learner import Learner
+from vwjax.rl.placement import Placement
+from vwjax.rl.run_folder import Log, claim
+from vwjax.rl.settings.stages import ImitationSettings
 from vwjax.rl.stages import Stages
+from vwjax.rl.tasks import Tasks
+from vwjax.rl.vllm.engine import VllmEngine
 
 Record = dict[str, Any]
 
@@ -46,38 +51,82 @@ def run_stages(
     config: TrainConfig, out: Path, on_record: Callable[[Record], None] | None, started: float
 ) -> Outcome:
     """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts."""
-    library = read_library(config.assets) if config.assets else builtin_library()
-    with open_run(out, config) as folder:
-        stages = Stages(config, folder.tokenizer(config, library), library)
-        state, progress = folder.resume(begin_stage(stages.network.initial_weights(config.seed)))
-        started -= progress.wall_s
+    library = library_of(config)
+    placement = Placement.on_all_devices(config.learner.sequence_shards)
+    with claim(out, config), open_checkpoints(out) as checkpoints:
+        if not checkpoints.exist:
+            from_leader(lambda: write_description(out / "model", config, library))
+        assembly, tasks = Assembly(out / "model", config, placement), Tasks(config, library)
+        learner = assembly.learner()
+        with _engine(assembly, learner, tasks, out) as engine:
+            stages = Stages(tasks, assembly.prompter, learner, engine)
+            run = _Run(assembly, learner, stages, checkpoints, out, on_record, started)
+            for stage, result in list(STAGES.items())[run.progress.stages_done :]:
+                run.finish_stage(stage, result)
 
-        def log(record: Record) -> None:
-            progress.wall_s = round(time.monotonic() - started, 2)
-            folder.log({**record, "time_s": stages.stopwatch.lap(), "wall_s": progress.wall_s})
-            if on_record:
-                on_record(folder.records[-1])
+            parameters = sum(shape.size for shape in assembly.network.shapes().values())
+            summary = _summary(config, run.progress, parameters)
+            from_leader(lambda: write_json(out / "summary.json", summary))
+            shown = min(_SHOWN_EPISODES, config.eval.cases, config.sampler_batch)
+            after = stages.play_test(run.state.weights, shown)
+            before = stages.play_test(run.state.reference, shown)
+            return Outcome(summary, run.log.records, before, after)
 
-        for stage, result in list(STAGES.items())[progress.stages_done :]:
-            if progress.step == 0:
-                state = begin_stage(state.weights)
-            while not _finished(config, stage, progress.step, folder.records):
-                state, metrics = getattr(stages, stage)(state, progress.step)
-                progress.step += 1
-                log({"stage": stage, "step": progress.step, **metrics})
-                if progress.step % config.checkpoint_every == 0:
-                    folder.save(state, progress)
-            scores = stages.evaluate(state.weights)
-            log({"stage": "eval", "of": result, **scores})
-            progress.results[result] = {**scores, "steps": progress.step}
-            progress.stages_done, progress.step = progress.stages_done + 1, 0
-            folder.save(state, progress)
 
-        summary = _summary(config, progress, sum(x.size for x in jax.tree.leaves(state.weights)))
-        write_json(out / "summary.json", summary)
-        shown = min(_SHOWN_EPISODES, config.eval.cases, config.sampler_batch)
-        before, after = (stages.play_test(w, 0, shown) for w in (state.reference, state.weights))
-        return Outcome(summary, folder.records, before, after)
+def _engine(
+    assembly: Assembly, learner: Learner, tasks: Tasks, out: Path
+) -> AbstractContextManager[Engine]:
+    if assembly.config.vllm.is_used:
+        return VllmEngine(assembly, learner, tasks, out / "sampler")
+    return nullcontext(InProcess(assembly, learner))
+
+
+class _Run:
+    def __init__(
+        self,
+        assembly: Assembly,
+        learner: Learner,
+        stages: Stages,
+        checkpoints: Checkpoints,
+        out: Path,
+        on_record: Callable[[Record], None] | None,
+        started: float,
+    ) -> None:
+        self._learner, self._stages, self._checkpoints = learner, stages, checkpoints
+        if checkpoints.exist:
+            self.state, self.progress = checkpoints.restore(learner)
+        else:
+            self.state = learner.begin_stage(assembly.first_weights(trained=True))
+            self.progress = Progress()
+        self.log = Log(out, self.progress.records)
+        self._on_record, self._started = on_record, started - self.progress.wall_s
+
+    def finish_stage(self, stage: str, result: str) -> None:
+        progress, config = self.progress, self._stages.config
+        if progress.step == 0:
+            weights = self.state.weights
+            del self.state  # two optimisers may not fit at once
+            self.state = self._learner.begin_stage(weights)
+            del weights
+        while not _finished(config, stage, progress.step, self.log.records):
+            self.state, metrics = getattr(self._stages, stage)(self.state, progress.step)
+            progress.step += 1
+            self._record({"stage": stage, "step": progress.step, **metrics})
+            if progress.step % config.checkpoint_every == 0:
+                self._checkpoints.save(self.state, progress)
+        scores = self._stages.evaluate(self.state.weights)
+        self._record({"stage": "eval", "of": result, **scores})
+        progress.results[result] = {**scores, "steps": progress.step}
+        progress.stages_done, progress.step = progress.stages_done + 1, 0
+        self._checkpoints.save(self.state, progress)
+
+    def _record(self, record: Record) -> None:
+        self.progress.wall_s = round(time.monotonic() - self._started, 2)
+        times = {"time_s": self._stages.stopwatch.lap(), "wall_s": self.progress.wall_s}
+        self.log.append(record | times)
+        self.progress.records = len(self.log.records)
+        if self._on_record:
+            self._on_record(self.log.records[-1])
 
 
 def _finished(config: TrainConfig, stage: str, step: int, records: list[Record]) -> bool:
@@ -90,7 +139,7 @@ def _finished(config: TrainConfig, stage: str, step: int, records: list[Record])
 
 
 def _summary(config: TrainConfig, progress: Progress, parameters: int) -> Record:
-    measures = ("pass_at_1", "perfect", "by_kind", "steps")
+    measures = ("pass_at_1", "perfect", "by_kind", "skipped", "steps")
     return {
         "version": FORMAT_VERSION,
         "rules": config.episode.rules,

@@ -51,7 +51,7 @@ def _time_turns(stage: Stage) -> tuple[Timing, dict[str, float]]:
         ]
 
         def take_turn(replies: list[Reply] = replies) -> None:
-            batch.advance(replies)
+            batch.advance(dict(enumerate(replies)))
             batch.verify()
             with stopwatch("read"):  # each one's pixels, as a policy would
                 for episode in batch.episodes:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 
 from vwjax.verifier.loops import for_each
 
+_Three = tuple[jax.Array, jax.Array, jax.Array]
+
 
 def held(owner: jax.Array, claimants: int) -> jax.Array:
     """Each object's claimant [N], or -1, as a mask [R, N]."""
@@ -35,7 +37,7 @@ def _augment(owner: jax.Array, eligible: jax.Array, cost: jax.Array, root: jax.A
     has_free = free.any(-1)
 
     # Breadth first from the root, through the owners of objects that a reached row could use.
-    def widen(search: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def widen(search: _Three) -> _Three:
         frontier, reached, parent = search
         wants = frontier[:, None] & (eligible[:, None] & holds).any(-1) & ~reached  # [R, R]
         frontier = wants.any(0)
@@ -49,7 +51,7 @@ def _augment(owner: jax.Array, eligible: jax.Array, cost: jax.Array, root: jax.A
     )
 
     # The last row takes a free object, and each row on the path hands one to its parent.
-    def hand_over(path: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def hand_over(path: _Three) -> _Three:
         row, choices, owner = path
         slot = jnp.argmin(jnp.where(choices, jnp.nan_to_num(cost[row]), jnp.inf))
         owner = owner.at[slot].set(row.astype(owner.dtype))

@@ -3,13 +3,16 @@
 Axes: I images of one size, P patches, W the tower's width.
 """
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from vwjax.models.attention import Rotation, attend, rotate, rotation_of
-from vwjax.models.config import VisionConfig
+from vwjax.models.attention import Rotation, attend_within_images, rotate, rotation_of
+from vwjax.models.config import QwenVisionConfig
+from vwjax.models.execution import Execution, run_layers
 
 
 def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -17,21 +20,21 @@ def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 
 class _Attention(nnx.Module):
-    def __init__(self, config: VisionConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.heads = config.num_heads
         self.qkv = nnx.Linear(config.hidden_size, 3 * config.hidden_size, rngs=rngs)
         self.proj = nnx.Linear(config.hidden_size, config.hidden_size, rngs=rngs)
 
-    def __call__(self, x: jax.Array, rotation: Rotation) -> jax.Array:
+    def __call__(self, x: jax.Array, rotation: Rotation, execution: Execution) -> jax.Array:
         query, key, value = jnp.unstack(
             self.qkv(x).reshape(*x.shape[:2], 3, self.heads, -1), axis=2
         )
-        key = rotate(key, rotation).swapaxes(1, 2)
-        return self.proj(attend(rotate(query, rotation), key, value.swapaxes(1, 2), None))
+        key, query = rotate(key, rotation), rotate(query, rotation)
+        return self.proj(attend_within_images(query, key, value, execution))
 
 
 class _Mlp(nnx.Module):
-    def __init__(self, config: VisionConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.linear_fc1 = nnx.Linear(config.hidden_size, config.intermediate_size, rngs=rngs)
         self.linear_fc2 = nnx.Linear(config.intermediate_size, config.hidden_size, rngs=rngs)
 
@@ -40,21 +43,21 @@ class _Mlp(nnx.Module):
 
 
 class _Block(nnx.Module):
-    def __init__(self, config: VisionConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.norm1 = _layer_norm(config.hidden_size, rngs)
         self.attn = _Attention(config, rngs)
         self.norm2 = _layer_norm(config.hidden_size, rngs)
         self.mlp = _Mlp(config, rngs)
 
-    def __call__(self, x: jax.Array, rotation: Rotation) -> jax.Array:
-        x += self.attn(self.norm1(x), rotation)
+    def __call__(self, x: jax.Array, rotation: Rotation, execution: Execution) -> jax.Array:
+        x += self.attn(self.norm1(x), rotation, execution)
         return x + self.mlp(self.norm2(x))
 
 
 class _Merger(nnx.Module):
     """Joins each square of patches into one token of the decoder's width."""
 
-    def __init__(self, config: VisionConfig, norm_after_joining: bool, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: QwenVisionConfig, norm_after_joining: bool, rngs: nnx.Rngs) -> None:
         self.joined = config.hidden_size * config.spatial_merge_size**2
         self.normed = self.joined if norm_after_joining else config.hidden_size
         self.norm = _layer_norm(self.normed, rngs)
@@ -69,7 +72,7 @@ class _Merger(nnx.Module):
 class _PatchProjection(nnx.Module):
     """A 3D convolution with the stride of its kernel. A still image repeats over time."""
 
-    def __init__(self, config: VisionConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         shape = (config.temporal_patch_size, config.patch_size, config.patch_size, 3)
         self.kernel = nnx.Param(
             nnx.initializers.lecun_normal()(rngs.params(), (*shape, config.hidden_size))
@@ -80,9 +83,9 @@ class _PatchProjection(nnx.Module):
         return patches @ self.kernel[...].sum(0).reshape(patches.shape[-1], -1) + self.bias[...]
 
 
-class VisionTower(nnx.Module):
-    def __init__(self, config: VisionConfig, rngs: nnx.Rngs) -> None:
-        self.config = config
+class QwenVision(nnx.Module):
+    def __init__(self, config: QwenVisionConfig, execution: Execution, rngs: nnx.Rngs) -> None:
+        self.config, self.execution = config, execution
         self.patch_embed = nnx.Dict(proj=_PatchProjection(config, rngs))
         self.pos_embed = nnx.Embed(config.num_position_embeddings, config.hidden_size, rngs=rngs)
         self.blocks = nnx.List([_Block(config, rngs) for _ in range(config.depth)])
@@ -111,24 +114,22 @@ class VisionTower(nnx.Module):
         )
         row, column = places.swapaxes(2, 3).reshape(2, -1)
 
-        x = (
-            self.patch_embed["proj"](patches / 127.5 - 1)
-            + self._positions(rows, columns)[row, column]
-        )
+        x = self.patch_embed["proj"]((patches / 127.5 - 1).astype(self.execution.dtype))
+        x += self._positions(rows, columns)[row, column].astype(x.dtype)
         quarter = config.hidden_size // config.num_heads // 4
         frequencies = config.rope_theta ** -(np.arange(quarter) / quarter)
         angles = np.concatenate([row[:, None] * frequencies, column[:, None] * frequencies], -1)
         rotation = rotation_of(jnp.asarray(angles, jnp.float32))
 
-        mergers = dict(
-            zip(config.deepstack_visual_indexes, self.deepstack_merger_list, strict=True)
-        )
-        levels = []
-        for depth, block in enumerate(self.blocks):
-            x = block(x, rotation)
-            if depth in mergers:
-                levels.append(mergers[depth](x))
-        return jnp.stack([self.merger(x), *levels], axis=1)
+        def apply(block: _Block, x: jax.Array) -> jax.Array:
+            return block(x, rotation, self.execution)
+
+        stops = [0, *(depth + 1 for depth in config.deepstack_visual_indexes), config.depth]
+        mergers, levels = [*self.deepstack_merger_list, self.merger], []
+        for (start, stop), merger in zip(itertools.pairwise(stops), mergers, strict=True):
+            x = run_layers(list(self.blocks)[start:stop], apply, x, self.execution)
+            levels.append(merger(x))
+        return jnp.stack([levels[-1], *levels[:-1]], axis=1)
 
     def _positions(self, rows: int, columns: int) -> jax.Array:
         """The learned square of position embeddings, stretched bilinearly: [rows, columns, W]."""

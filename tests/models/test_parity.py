@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.models.parity import largest_error
+from vwjax import InputError
+from vwjax.models.hf_config import read_config
+from vwjax.models.hf_weights import read_weights
+from vwjax.rl.network import Network
+
+START, IMAGE, END = 90, 91, 92
+TEXT = {"vocab_size": 100, "hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 3}
+TEXT |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32}
+VISION = {"depth": 3, "hidden_size": 32, "intermediate_size": 56, "num_heads": 2}
+VISION |= {"out_hidden_size": 48, "num_position_embeddings": 25, "deepstack_visual_indexes": (0, 2)}
+
+
+def save_random(folder, config, **options):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    for parameter in model.parameters():  # so that biases and norms matter, and logits are large
+        inputs = parameter.shape[-1] if parameter.ndim == 3 else parameter[0].numel()
+        parameter.data += torch.randn_like(parameter) * inputs**-0.5 * 0.7
+    model.save_pretrained(folder, max_shard_size="200KB", **options)
+    assert len(list(folder.glob("*.safetensors"))) > 1
+    return folder
+
+
+def qwen(expert_width=None, tied=False):
+    import transformers
+
+    rope = {"rope_type": "default", "rope_theta": 5000.0, "mrope_section": [6, 5, 5]}
+    experts = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": expert_width}
+    return (transformers.Qwen3VLMoeConfig if expert_width else transformers.Qwen3VLConfig)(
+        text_config=TEXT | {"rope_parameters": rope} | (experts if expert_width else {}),
+        vision_config=VISION,
+        image_token_id=IMAGE,
+        vision_start_token_id=START,
+        vision_end_token_id=END,
+        tie_word_embeddings=tied,
+    )
+
+
+def conversation(grids):
+    random = np.random.default_rng(0)
+    images = [random.integers(0, 256, (32 * h, 32 * w, 3), np.uint8) for h, w in grids]
+    pieces = [[*random.integers(0, START, 5), START, *[IMAGE] * (h * w), END] for h, w in grids]
+    return np.concatenate([*pieces, random.integers(0, START, 7)]), images
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"tied": True}, {"expert_width": 40}, {"expert_width": 24}],
+    ids=["dense", "tied", "experts", "experts whose first matrix is square"],
+)
+def test_qwen_equals_transformers_with_several_non_square_images(tmp_path, options):
+    folder = save_random(tmp_path, qwen(**options))
+    assert largest_error(folder, *conversation([(2, 3), (4, 1), (1, 5)])) < 1e-4
+
+
+def test_smolvlm_equals_transformers(tmp_path):
+    import transformers
+
+    vision = {"hidden_size": 32, "intermediate_size": 56, "num_hidden_layers": 2}
+    vision |= {"num_attention_heads": 2, "image_size": 64, "patch_size": 16}
+    config = transformers.Idefics3Config(
+        text_config=TEXT | {"model_type": "llama"},
+        vision_config=vision,
+        image_token_id=IMAGE,
+        pad_token_id=0,
+        scale_factor=2,
+    )
+    assert largest_error(save_random(tmp_path, config), *conversation([(2, 2)] * 2)) < 1e-4
+
+
+def test_a_model_that_we_would_misread_is_refused_by_file_and_field(tmp_path):
+    folder = save_random(tmp_path, qwen())
+    config, written = read_config(folder), json.loads((folder / "config.json").read_text())
+    shapes, shard = Network(config, ()).shapes(), sorted(folder.glob("*.safetensors"))[0]
+    shard.write_bytes(shard.read_bytes()[:-100])
+    with pytest.raises(InputError, match=f"{shard.name}: damaged or cut short"):
+        list(read_weights(folder, config, shapes))
+    shard.unlink()
+    with pytest.raises(InputError, match="safetensors file holds"):
+        list(read_weights(folder, config, shapes))
+
+    for change, message in [
+        ({"model_type": "llava"}, "model_type: 'llava' is not one of"),
+        ({"quantization_config": {"quant_method": "fp8"}}, "quantised"),
+        ({"text_config": written["text_config"] | {"hidden_act": "relu"}}, "hidden_act: only"),
+        ({"text_config": written["text_config"] | {"hidden_size": "wide"}}, "hidden_size"),
+    ]:
+        (folder / "config.json").write_text(json.dumps(written | change))
+        with pytest.raises(InputError, match=rf"config\.json: .*{message}"):
+            read_config(folder)

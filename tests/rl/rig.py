@@ -1,0 +1,97 @@
+"""A run's parts, without its loop."""
+
+import json
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tests.helpers import json_lines
+from vwjax.agent import OraclePolicy, run_episodes
+from vwjax.agent.calls import format_call
+from vwjax.data import builtin_library
+from vwjax.rl import load_config
+from vwjax.rl.assembly import Assembly, write_description
+from vwjax.rl.config import with_overrides
+from vwjax.rl.network import flat
+from vwjax.rl.placement import Placement, to_host
+from vwjax.rl.rows import episode_rows
+from vwjax.rl.stages import grpo_objective
+from vwjax.rl.tasks import Tasks
+
+
+def smoke(**overrides):
+    return with_overrides(load_config("smoke"), overrides)
+
+
+def records(folder):
+    lines = json_lines((folder / "metrics.jsonl").read_text())
+    return [{key: value for key, value in line.items() if key[-2:] != "_s"} for line in lines]
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def largest_gap(first, second):
+    assert flat(first).keys() == flat(second).keys()
+    return max(jax.tree.leaves(jax.tree.map(lambda a, b: np.abs(a - b).max(), first, second)))
+
+
+class Rig:
+    def __init__(self, folder, config, placement=None):
+        self.config, self.tasks = config, Tasks(config, builtin_library())
+        if not (folder / "config.json").exists():
+            write_description(folder, config, builtin_library())
+        self.assembly = Assembly(folder, config, placement or Placement())
+        self.network, self.chat = self.assembly.network, self.assembly.chat
+        self.prompter, self.learner = self.assembly.prompter, self.assembly.learner()
+        self.weights = self.assembly.first_weights(trained=True)
+
+    def demonstrations(self, count):
+        return run_episodes(self.tasks.cases("sft", 0, count), OraclePolicy(), self.config.episode)
+
+    def rows(self):
+        """Of one turn and of two, so that their lengths and images differ."""
+        episodes = self.demonstrations(5)
+        for episode in episodes[:2]:
+            del episode.observations[1:], episode.replies[1:]
+        rows = episode_rows(episodes, self.prompter, [1.0, -1.0, 0.5, -0.5, 0.0])
+        return [replace(row, sampled_logprobs=row.sampled_logprobs - 7) for row in rows]
+
+    def begin(self):
+        """On a copy, since an update uses up its weights."""
+        return self.learner.begin_stage(jax.tree.map(jnp.copy, self.weights))
+
+    def step(self, rows, objective=None):
+        """Metrics, gradients and new weights, from a reference that differs from the weights."""
+        state, settings = self.begin(), self.config.grpo
+        state = state.replace(reference=jax.tree.map(lambda x: x * 0.9, state.reference))
+        batches = self.learner.batches(rows, settings.aggregation)
+        objective = objective or grpo_objective(settings)
+        state, metrics = self.learner.update(objective, state, batches, settings, 0)
+        moments, weights = jax.tree.map(to_host, (state.optimiser[1].mu, state.weights))
+        return metrics, jax.tree.map(lambda x: x / (1 - settings.betas[0]), moments), weights
+
+    def logprobs(self, rows, temperature=1.0, weights=None):
+        """Each row's, at its actions."""
+        found = []
+        for row in rows:
+            (batch,) = self.learner.batches([row], at_once=1)
+            ours = self.learner.logprobs(weights or self.weights, batch, temperature)
+            found.append(np.asarray(ours)[np.asarray(batch.weights) > 0])
+        return found
+
+
+class KeepsEditing:
+    """Keeps the sampled tokens, but shows the loop a call, so that episodes take every turn."""
+
+    def __init__(self, policy):
+        self.policy = policy
+
+    def respond(self, episodes):
+        replies = [r.result() if hasattr(r, "result") else r for r in self.policy.respond(episodes)]
+        ids = [int(episode.case.world.instance_id[0]) for episode in episodes]
+        calls = [format_call("asset_translate", {"id": each, "dx": 2}) for each in ids]
+        return [replace(reply, text=call) for reply, call in zip(replies, calls, strict=True)]

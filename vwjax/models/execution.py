@@ -1,0 +1,68 @@
+"""How a model is run: its precision, what it recomputes, and what is spread over devices.
+
+On several devices the model runs inside `shard_map`, so each sees only its own arrays: its rows,
+its span of their tokens, and a `Shard` of each weight, which is gathered where it is used.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from flax import nnx, struct
+from jax.sharding import PartitionSpec
+
+DtypeName = Literal["float32", "bfloat16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    dtype: DtypeName = "float32"
+    remat: bool = False  # keeps only each layer's input for the backward pass
+    fused_attention: Literal["cudnn", "xla"] | None = None  # `xla` runs the same call on a CPU
+    sequence_axis: str | None = None  # the mesh axis that a row's tokens are split along
+
+
+class Shard(struct.PyTreeNode):
+    array: jax.Array
+    spec: PartitionSpec = struct.field(pytree_node=False)
+
+
+def is_shard(node: Any) -> bool:
+    return isinstance(node, Shard)
+
+
+def gathered(tree: Any) -> Any:
+    """Makes every `Shard` whole. Its gradient is summed over the devices and scattered back."""
+
+    def whole(node: Any) -> Any:
+        if not is_shard(node):
+            return node
+        array = node.array
+        for dimension, axes in enumerate(node.spec):
+            if axes:
+                array = jax.lax.all_gather(array, axes, axis=dimension, tiled=True)
+        return array
+
+    return jax.tree.map(whole, tree, is_leaf=is_shard)
+
+
+def run_layers(
+    layers: Sequence[nnx.Module],
+    apply: Callable[[Any, jax.Array], jax.Array],
+    x: jax.Array,
+    execution: Execution,
+) -> jax.Array:
+    """With `remat`, a loop that is compiled once and holds one whole layer at a time."""
+    if not (execution.remat and layers):
+        for layer in layers:
+            x = apply(layer, x)
+        return x
+    graph = nnx.graphdef(layers[0])
+
+    def step(x: jax.Array, state: Any) -> tuple[jax.Array, None]:
+        return apply(nnx.merge(graph, gathered(state)), x), None
+
+    stacked = jax.tree.map(lambda *each: jnp.stack(each), *map(nnx.state, layers))
+    return jax.lax.scan(jax.checkpoint(step), x, stacked)[0]

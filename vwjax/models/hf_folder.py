@@ -1,0 +1,78 @@
+"""A model's Hugging Face folder, from the Hub or from disk.
+
+Its description is every file but the weights: config, tokenizer, chat template and processor.
+"""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from vwjax.errors import InputError
+from vwjax.files import read_json, write_json
+from vwjax.models.config import ModelConfig
+from vwjax.models.hf_config import qwen_config_json
+
+_DESCRIPTION = ("*.json", "*.jinja", "*.txt")
+_WEIGHTS = ("model*.safetensors",)
+_MOST_PIXELS = 4096**2
+
+
+def locate(name: str, *, weights: bool) -> Path:
+    """A folder as it is, or a Hub model's, which is downloaded once."""
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser().resolve()
+    import huggingface_hub  # slow to import
+
+    patterns = [*_DESCRIPTION, *(_WEIGHTS if weights else ())]
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"{name}: not a folder, and the Hub did not give it: {cause}") from None
+
+
+def copy_description(source: Path, target: Path, dtype: str | None = None) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for path in (path for pattern in _DESCRIPTION for path in source.glob(pattern)):
+        if not path.name.endswith(".index.json"):
+            shutil.copyfile(path, target / path.name)
+    if dtype:
+        config = read_json(target / "config.json")
+        for part in (config, config["text_config"], config["vision_config"]):
+            part.pop("torch_dtype", None)
+            part["dtype"] = dtype
+        write_json(target / "config.json", config)
+
+
+def read_tokenizer(folder: Path) -> Any:
+    from transformers import AutoTokenizer  # slow to import
+
+    if not (folder / "tokenizer.json").exists():
+        raise InputError(f"{folder}: has no tokenizer.json")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    if (processors := folder / "chat_template.json").exists():
+        tokenizer.chat_template = read_json(processors)["chat_template"]
+    if not tokenizer.chat_template:
+        raise InputError(f"{folder}: has no chat template")
+    return tokenizer
+
+
+def write_qwen_description(folder: Path, config: ModelConfig, tokenizer: Any) -> None:
+    """Of a new Qwen3-VL, whose processor resizes no image with sides that tokens divide."""
+    tokenizer.save_pretrained(folder)
+    names = {"vision_start": "vision_start", "vision_end": "vision_end", "video": "video_pad"}
+    ids = {f"{k}_token_id": tokenizer.convert_tokens_to_ids(f"<|{v}|>") for k, v in names.items()}
+    write_json(folder / "config.json", qwen_config_json(config) | ids)
+    write_json(folder / "generation_config.json", {"eos_token_id": tokenizer.eos_token_id})
+    side, patch = config.vision.token_side, config.vision.patch_size
+    processor = {
+        "processor_class": "Qwen3VLProcessor",
+        "image_processor_type": "Qwen2VLImageProcessor",
+        "video_processor_type": "Qwen3VLVideoProcessor",
+        "size": {"shortest_edge": side**2, "longest_edge": _MOST_PIXELS},
+        "patch_size": patch,
+        "merge_size": side // patch,
+        "image_mean": [0.5] * 3,
+        "image_std": [0.5] * 3,
+    }
+    write_json(folder / "preprocessor_config.json", processor)

@@ -1,0 +1,92 @@
+"""A vision-language model: images become tokens of the decoder. Axes are as in decoder.py."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from vwjax.models.attention import causal_mask
+from vwjax.models.config import ModelConfig, QwenVisionConfig
+from vwjax.models.decoder import Cache, Decoder
+from vwjax.models.execution import Execution
+from vwjax.models.qwen_vision import QwenVision
+from vwjax.models.smol_vision import SmolVision
+
+
+class Model(nnx.Module):
+    def __init__(self, config: ModelConfig, execution: Execution, rngs: nnx.Rngs) -> None:
+        self.config, self.execution = config, execution
+        self.visual = (
+            QwenVision(config.vision, execution, rngs)
+            if isinstance(config.vision, QwenVisionConfig)
+            else SmolVision(config.vision, execution, rngs)
+        )
+        self.language_model = Decoder(config.text, config.lora, execution, rngs)
+        if not config.tie_word_embeddings:
+            width, vocabulary = config.text.hidden_size, config.text.vocab_size
+            self.lm_head = nnx.Linear(width, vocabulary, use_bias=False, rngs=rngs)
+
+    def see(self, images: jax.Array) -> jax.Array | None:
+        """uint8 [B, images, height, width, 3] to [B, image tokens, levels, W]."""
+        if images.shape[1] == 0:
+            return None
+        features = self.visual(images.reshape(-1, *images.shape[2:]))
+        features = features.reshape(len(images), -1, *features.shape[1:])
+        axis = self.execution.sequence_axis  # whose devices have each seen some of the images
+        return jax.lax.all_gather(features, axis, axis=1, tiled=True) if axis else features
+
+    def read(
+        self,
+        tokens: jax.Array,  # [B, T]
+        positions: jax.Array,  # [B, T, 3]
+        features: jax.Array | None,  # from `see`, in the order of a row's placeholders
+        *,
+        segments: jax.Array | None = None,  # [B, T] for rows that hold several episodes
+        wanted: jax.Array | None = None,  # [B, A], by default all tokens
+    ) -> jax.Array:
+        """Hidden states [B, A, W] of whole rows."""
+        x, deepstack = self._embed(tokens, features)
+        how = self.execution
+        if how.remat or how.fused_attention or how.sequence_axis:
+            return self.language_model.causal(x, positions, segments, deepstack, wanted)
+        rows, length = tokens.shape
+        mask = causal_mask(jnp.arange(length), length, segments)
+        mask = jnp.broadcast_to(mask, (rows, length, length))
+        return self.language_model.masked(x, positions, mask, deepstack, wanted, None)[0]
+
+    def extend(
+        self,
+        cache: Cache,
+        tokens: jax.Array,
+        positions: jax.Array,
+        mask: jax.Array,  # [B, T, S]
+        features: jax.Array | None = None,
+        wanted: jax.Array | None = None,
+    ) -> tuple[jax.Array, Cache]:
+        """Logits [B, A, vocabulary], and the cache with these tokens in it."""
+        x, deepstack = self._embed(tokens, features)
+        hidden, extended = self.language_model.masked(x, positions, mask, deepstack, wanted, cache)
+        assert extended is not None
+        return self.logits(hidden), extended
+
+    def logits(self, hidden: jax.Array) -> jax.Array:
+        """In float32."""
+        if self.config.tie_word_embeddings:
+            kernel = self.language_model.embed_tokens.embedding[...].T
+        else:
+            kernel = self.lm_head.kernel[...]
+        return jnp.matmul(hidden, kernel.astype(hidden.dtype), preferred_element_type=jnp.float32)
+
+    def _embed(
+        self, tokens: jax.Array, features: jax.Array | None
+    ) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+        x = self.language_model.embed_tokens(tokens).astype(self.execution.dtype)
+        if features is None:
+            return x, ()
+        is_image = tokens == self.config.image_token_id
+        count = jnp.cumsum(is_image, axis=1)
+        if axis := self.execution.sequence_axis:
+            totals = jax.lax.all_gather(count[:, -1:], axis)
+            count += (totals.cumsum(0) - totals)[jax.lax.axis_index(axis)]
+        placed = jax.vmap(lambda row, at: row[at])(features, jnp.maximum(count - 1, 0))
+        first, *deepstack = jnp.unstack(placed * is_image[..., None, None], axis=2)
+        return jnp.where(is_image[..., None], first, x), tuple(deepstack)

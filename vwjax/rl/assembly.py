@@ -1,0 +1,107 @@
+"""Puts a run's model together from its settings: description, chat, network and first weights."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from vwjax.agent.calls import tools_in_words
+from vwjax.agent.tools import tool_schemas
+from vwjax.data.library import Library, builtin_library
+from vwjax.data.library_files import read_library
+from vwjax.errors import InputError
+from vwjax.models import hf_folder
+from vwjax.models.chat import Chat
+from vwjax.models.config import Lora, ModelConfig
+from vwjax.models.execution import Execution
+from vwjax.models.hf_config import read_config
+from vwjax.models.hf_weights import Place, read_weights
+from vwjax.models.images import read_image_format
+from vwjax.models.linear import ADAPTER_LEAVES
+from vwjax.render.cameras import VIEWS
+from vwjax.rl.batches import Batcher
+from vwjax.rl.config import TrainConfig
+from vwjax.rl.learner import Learner
+from vwjax.rl.network import Network, Weights, nested
+from vwjax.rl.placement import Placement
+from vwjax.rl.prompts import Prompter
+from vwjax.rl.small_model import model_config, task_tokenizer
+
+
+def library_of(config: TrainConfig) -> Library:
+    return read_library(config.assets) if config.assets else builtin_library()
+
+
+def write_description(folder: Path, config: TrainConfig, library: Library) -> None:
+    if config.model.pretrained:
+        source = hf_folder.locate(config.model.pretrained, weights=False)
+        read_config(source)  # so that an error names the user's file and not the copy
+        hf_folder.copy_description(source, folder)
+    else:
+        tokenizer = task_tokenizer(config, library)
+        hf_folder.write_qwen_description(folder, model_config(config.model, tokenizer), tokenizer)
+
+
+def network_of(
+    config: TrainConfig, model: ModelConfig, banned: tuple[int, ...], placement: Placement
+) -> Network:
+    settings, heads = config.learner, model.text.num_attention_heads
+    if heads % placement.sequence_shards:
+        raise InputError(
+            f"learner.sequence_shards: {placement.sequence_shards} does not divide "
+            f"the model's {heads} attention heads"
+        )
+    can_fuse = settings.dtype == "bfloat16" and jax.default_backend() == "gpu"
+    execution = Execution(
+        dtype=settings.dtype,
+        remat=settings.remat,
+        fused_attention="cudnn" if settings.fused_attention and can_fuse else None,
+        sequence_axis=placement.sequence_axis,
+    )
+    lora = Lora(config.model.lora_rank, config.model.lora_alpha) if config.model.lora_rank else None
+    return Network(replace(model, lora=lora), banned, execution, config.model.freeze_vision)
+
+
+def batcher_of(config: TrainConfig, image_tokens: int, placement: Placement) -> Batcher:
+    return Batcher(
+        packs=config.micro_batch * placement.data_shards,
+        image_tokens=image_tokens,
+        pack_tokens=config.learner.pack_tokens,
+        spans=placement.sequence_shards,
+    )
+
+
+class Assembly:
+    def __init__(self, description: Path, config: TrainConfig, placement: Placement) -> None:
+        self.description, self.config, self.placement = description, config, placement
+        model = read_config(description)
+        images = read_image_format(description, model, config.episode.size)
+        # The small model has no words for the tools, and learns them from the oracle.
+        tools: Any = (tool_schemas(), tools_in_words()) if config.model.pretrained else ()
+        self.chat = Chat(hf_folder.read_tokenizer(description), images, len(VIEWS), *tools)
+        self.prompter = Prompter(self.chat, config.max_episode_tokens, config.max_prompt_tokens)
+        self.network = network_of(config, model, self.chat.banned_tokens, placement)
+
+    def learner(self) -> Learner:
+        batcher = batcher_of(self.config, self.chat.images.tokens, self.placement)
+        return Learner(self.network, self.placement, batcher, self.first_weights(trained=False))
+
+    def first_weights(self, *, trained: bool) -> Weights:
+        placed = {place: self.placement.put(array) for place, array in self.read(trained=trained)}
+        return nested(placed)
+
+    def read(self, *, trained: bool) -> Iterator[tuple[Place, np.ndarray]]:
+        """The weights that training starts from, or those that it leaves frozen, one at a time."""
+        network, name = self.network, self.config.model.pretrained
+        shapes = {p: s for p, s in network.shapes().items() if network.trains(p) == trained}
+        stored = {p: s for p, s in shapes.items() if name and p[-1] not in ADAPTER_LEAVES}
+        if fresh := [place for place in shapes if place not in stored]:
+            for place, array in network.random_weights(self.config.seed, fresh).items():
+                yield place, np.asarray(array, shapes[place].dtype)
+        if name and stored:
+            folder = hf_folder.locate(name, weights=True)
+            for place, read in read_weights(folder, network.config, stored):
+                yield place, read.astype(shapes[place].dtype, order="C")

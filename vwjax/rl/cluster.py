@@ -1,0 +1,58 @@
+"""Several processes as one learner.
+
+All of them run the same loop and learn. The first, the leader, also plays the episodes and writes
+the files, and hands the others what they need. So a run does not depend on how many there are.
+"""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+Result = TypeVar("Result")
+
+_LEAST_PIECE, _LARGEST_PIECE = 2**12, 2**26  # bytes; each size is compiled once
+
+
+def join(coordinator: str, processes: int, rank: int) -> None:
+    """Before any array is made. The leader listens on `coordinator`, and on no other address."""
+    jax.distributed.initialize(coordinator, processes, rank, coordinator_bind_address=coordinator)
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def from_leader(job: Callable[[], Result], together: Iterable[Any] = ()) -> Result:
+    """Runs `job` on the leader. Every process gets its result, or raises its error.
+
+    `together` is an iterator that the job consumes and that needs every process for each item.
+    """
+    if jax.process_count() == 1:
+        return job()
+    outcome: Any = None
+    try:
+        outcome = job() if is_leader() else None
+    except Exception as error:
+        outcome = error
+    deque(together, maxlen=0)
+    received = _broadcast(pickle.dumps(outcome))
+    if not is_leader():
+        outcome = pickle.loads(received)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _broadcast(data: bytes) -> bytes:
+    def share(piece: bytes, size: int) -> bytes:
+        array = np.frombuffer(piece.ljust(size, b"\0"), np.int32)
+        return np.asarray(multihost_utils.broadcast_one_to_all(array)).tobytes()
+
+    length = int.from_bytes(share(len(data).to_bytes(8), 8))
+    size = min(max(1 << length.bit_length(), _LEAST_PIECE), _LARGEST_PIECE)
+    return b"".join(share(data[at : at + size], size) for at in range(0, length, size))[:length]

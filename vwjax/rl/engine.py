@@ -1,0 +1,54 @@
+"""What holds the weights that are sampled from: this process, or vLLM servers."""
+
+from dataclasses import replace
+from typing import Protocol
+
+import jax
+import numpy as np
+
+from vwjax.rl.assembly import Assembly
+from vwjax.rl.learner import Learner
+from vwjax.rl.network import Weights, joined
+from vwjax.rl.placement import to_host
+from vwjax.rl.policy import Sampler
+from vwjax.rl.sampler import JaxSampler
+
+
+class Engine(Protocol):
+    test_batch: int  # episodes that an evaluation plays at once
+
+    def load(self, weights: Weights) -> dict[str, float]:
+        """Every process calls it with the trained weights. Returns what it measured."""
+        ...
+
+    def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
+        """On the leader, for one batch of episodes."""
+        ...
+
+
+class InProcess:
+    """Samples on one device, which must hold the whole model."""
+
+    def __init__(self, assembly: Assembly, learner: Learner) -> None:
+        self._assembly, self._learner = assembly, learner
+        self._weights: Weights = {}
+        self.test_batch = 2 * assembly.config.sampler_batch
+
+    def load(self, weights: Weights) -> dict[str, float]:
+        self._weights = joined(weights, self._learner.frozen)
+        if self._learner.placement.mesh:
+            self._weights = jax.device_put(jax.tree.map(to_host, self._weights))
+        return {}
+
+    def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
+        network, config = self._assembly.network, self._assembly.config
+        return JaxSampler(
+            network=replace(network, execution=replace(network.execution, sequence_axis=None)),
+            weights=self._weights,
+            key=jax.random.key(random.integers(2**31)),
+            temperature=temperature,
+            end_token=self._assembly.chat.end_token,
+            max_tokens=config.max_reply_tokens,
+            rows=config.sampler_batch,
+            group_size=group_size,
+        )

@@ -1,0 +1,119 @@
+"""Keeps vLLM servers on the learner's weights, which reach them through the run's folder."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from vwjax.models.hf_folder import locate
+from vwjax.models.hf_weights import Place, write_adapter
+from vwjax.models.linear import ADAPTER_LEAVES
+from vwjax.rl.assembly import Assembly
+from vwjax.rl.cluster import from_leader, is_leader
+from vwjax.rl.export import write_model
+from vwjax.rl.learner import Learner
+from vwjax.rl.network import Weights, flat, joined
+from vwjax.rl.placement import to_host
+from vwjax.rl.rows import Row, row_of
+from vwjax.rl.tasks import Tasks
+from vwjax.rl.vllm import probe
+from vwjax.rl.vllm.pool import Pool
+from vwjax.rl.vllm.process import LocalProcess, python_of, server_flags
+from vwjax.rl.vllm.sampler import VllmSampler
+from vwjax.rl.vllm.server import Release, Server
+
+
+class VllmEngine:
+    def __init__(self, assembly: Assembly, learner: Learner, tasks: Tasks, folder: Path) -> None:
+        self._assembly, self._learner, self._tasks = assembly, learner, tasks
+        self._config, self._folder = assembly.config, folder.resolve()
+        settings = self._config.vllm
+        self.test_batch = settings.in_flight * (len(settings.urls) or settings.servers)
+        self._threads = ThreadPoolExecutor(self.test_batch)
+        self._pool = Pool([], settings.retries)
+        # A server may outlive a run, so a version must not repeat one of an earlier invocation.
+        self._invocation, self._syncs = uuid.uuid4().hex[:8], 0
+
+    def __enter__(self) -> Self:
+        try:
+            from_leader(self._start)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.close()
+        self._threads.shutdown(wait=False)
+        if is_leader():
+            self._remove_weights()
+
+    def sampler(
+        self, temperature: float, random: np.random.Generator, group_size: int
+    ) -> VllmSampler:
+        return VllmSampler(self._pool, self._threads, self._assembly.chat, temperature)
+
+    def load(self, weights: Weights) -> dict[str, float]:
+        model, dtype = self._assembly.network.config, self._config.learner.dtype
+        self._syncs += 1
+        version = f"{self._invocation}-{self._syncs}"
+        folder = self._folder / "weights" / version
+        sent = weights if model.lora else joined(weights, self._learner.frozen)
+        tensors = ((place, to_host(array.astype(dtype))) for place, array in flat(sent).items())
+        if model.lora:
+            from_leader(lambda: write_adapter(folder, model, tensors, None), tensors)
+        else:
+            from_leader(lambda: write_model(folder, self._assembly, tensors, dtype), tensors)
+        release = Release(version, folder, bool(model.lora), bool(model.text.num_experts))
+        rows = from_leader(lambda: self._publish(release))
+        probed = probe.compare(rows, self._learner, weights, self._config)
+        return probed | {"retries": self._pool.retried}
+
+    def _start(self) -> None:
+        settings = self._config.vllm
+        self._folder.mkdir(exist_ok=True)
+        self._remove_weights()
+        servers = [Server(settings, source) for source in settings.urls or self._processes()]
+        self._pool = Pool(servers, settings.retries)
+        self._pool.start()
+        self._probe = probe.probe_prompt(self._tasks, self._assembly.prompter)
+
+    def _processes(self) -> list[LocalProcess]:
+        config, width = self._config, self._config.vllm.tensor_parallel
+        assert config.vllm.environment
+        python = python_of(config.vllm.environment)
+        if config.model.pretrained:
+            base = locate(config.model.pretrained, weights=True)
+        else:
+            base = self._folder / "base"
+            write_model(base, self._assembly, self._base_weights(), config.learner.dtype)
+        flags = ["--model", str(base), *server_flags(config, self._assembly.network.config)]
+        return [
+            LocalProcess(
+                python, flags, range(n * width, (n + 1) * width), self._folder / f"server-{n}.log"
+            )
+            for n in range(config.vllm.servers)
+        ]
+
+    def _base_weights(self) -> Iterator[tuple[Place, np.ndarray]]:
+        for trained in (False, True):
+            weights = self._assembly.read(trained=trained)
+            yield from (each for each in weights if each[0][-1] not in ADAPTER_LEAVES)
+
+    def _publish(self, release: Release) -> list[Row]:
+        homes = self._pool.publish(release)
+        for earlier in set(release.folder.parent.iterdir()) - {release.folder}:
+            shutil.rmtree(earlier)
+        sampler = VllmSampler(self._pool, self._threads, self._assembly.chat, probe.TEMPERATURE)
+        limit = max(min(probe.TOKENS, self._config.max_episode_tokens - self._probe.length), 1)
+        request = sampler.request(self._probe, limit, stops=False)
+        replies = self._threads.map(lambda home: list(self._pool.generate(home, request, 1)), homes)
+        return [row_of(self._probe, reply) for reply in replies]
+
+    def _remove_weights(self) -> None:
+        for name in ("base", "weights"):
+            shutil.rmtree(self._folder / name, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""The one folder that vLLM gets on its path."""

@@ -1,4 +1,5 @@
 import random
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from tests.helpers import FIXTURES
 from vwjax.agent import EpisodeSettings, OraclePolicy, Reply, run_episodes
 from vwjax.agent.calls import format_call, parse_calls
+from vwjax.agent.discounts import turn_discounts
+from vwjax.agent.oracle import solution_text
 from vwjax.agent.tools import Tool
 from vwjax.analysis.results import read_results
 from vwjax.analysis.scoring import score_results
@@ -130,6 +133,37 @@ def test_episodes_of_a_batch_end_at_their_own_time():
 
     episodes = run_episodes([generate_case(index) for index in range(3)], Staggered(), SETTINGS)
     assert [len(episode.replies) for episode in episodes] == [1, 2, 3]
+
+
+def test_a_slow_reply_holds_up_no_other_episode_and_the_rest_step_together():
+    slow, asked = Future(), []
+
+    class Uneven:
+        def respond(self, episodes):
+            asked.append([len(episode.replies) for episode in episodes])
+            replies = Script("<tool_call>", "<tool_call>").respond(episodes)
+            if len(asked) == 3:
+                slow.set_result(Reply(solution_text(CASE)))
+            return [slow, *replies[1:]] if len(asked) == 1 else replies
+
+    episodes = run_episodes([CASE] * 3, Uneven(), SETTINGS)
+    assert asked == [[0, 0, 0], [1, 1], [2, 2], [1], [2]]
+    assert [episode.reward for episode in episodes] == [1, 0, 0]
+
+
+def test_the_released_discounts_count_turns_before_and_after_the_best():
+    solve, idle = solution_text(CASE), format_call("asset_rotate", {"id": FIRST_ID, "degrees": 0})
+    scripts = [
+        [solve],
+        [idle, solve],
+        [solve, idle, idle],
+        [idle, idle, solve, idle],
+        [idle] * 2,
+        [],
+    ]
+    episodes = [play(*turns) for turns in scripts]
+    expected = [1, 0.7, 0.9**2, 0.7**2 * 0.9, 0.9, 1]
+    assert turn_discounts(episodes, SETTINGS.rule_set, 0.7, 0.9) == pytest.approx(expected)
 
 
 def test_an_open_ended_case_gets_physical_checks_and_no_reward():

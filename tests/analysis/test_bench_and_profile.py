@@ -40,6 +40,14 @@ def test_a_turn_is_timed_part_by_part(capsys):
     assert set(row["spent_ms"]) == {"parse", "step", "render", "observe", "verify", "read"}
 
 
+def test_training_is_timed_stage_by_stage(capsys):
+    assert main(["bench", "train", "smoke", "--steps", "2", "--json"]) == 0
+    (row,) = json_lines(capsys.readouterr().out)
+    assert row["episodes_per_s"] == pytest.approx(16 / row["step_s"], rel=0.05)
+    assert {"sample", "learn", "render", "verify"} <= set(row["shares"])
+    assert 0 < row["environment_share"] < 1 - row["shares"]["learn"]
+
+
 @needs_native
 def test_llvmpipe_draws_the_same_textured_picture(capsys):
     try:

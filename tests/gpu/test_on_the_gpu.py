@@ -6,6 +6,7 @@ import pytest
 
 from tests.helpers import STRICT, VWE
 from tests.render.scenes import SIZE, agreement, needs_native, painted_batch
+from tests.rl.rig import Rig, largest_gap, smoke
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.analysis.bench.workloads import edited_worlds
 from vwjax.data import generate_case
@@ -39,6 +40,18 @@ def test_xla_draws_what_the_native_rasteriser_does():
 def test_the_oracle_scores_1():
     cases, settings = map(generate_case, range(8)), EpisodeSettings(width=64, height=64)
     assert {each.reward for each in run_episodes(list(cases), OraclePolicy(), settings)} == {1}
+
+
+@pytest.mark.parametrize("pack_tokens", [0, 512])
+def test_cudnn_attention_gives_the_plain_step(tmp_path, pack_tokens):
+    settings = {"dtype": "bfloat16", "remat": True, "pack_tokens": pack_tokens}
+    fused, plain = (
+        Rig(tmp_path, smoke(learner=settings | {"fused_attention": on})) for on in (True, False)
+    )
+    assert fused.network.execution.fused_attention == "cudnn"
+    found, expected = (rig.step(rig.rows()) for rig in (fused, plain))
+    assert found[0]["entropy"] == pytest.approx(expected[0]["entropy"], rel=0.01)
+    assert largest_gap(found[1], expected[1]) < 0.01
 
 
 def test_the_sampler_and_the_learner_agree(tmp_path):

@@ -34,6 +34,7 @@ def test_every_picture_loads_and_a_model_s_text_stays_text(tmp_path):
     scores = dict.fromkeys(("base", "sft", "grpo"), 1)
     summary = {"pass_at_1": scores, "steps": scores, "by_kind": {name: {} for name in scores}}
     summary |= {"parameters": 1, "wall_s": 1, "rules": "strict", "eval_cases": 1}
+    summary["skipped"] = dict.fromkeys(scores, 0)
     page = tmp_path / "report.html"
     write_report(Outcome(summary, [], [unruly], [solved]), config, page)
     page.write_text(page.read_text("utf-8") + PROBE, "utf-8")

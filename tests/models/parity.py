@@ -11,6 +11,21 @@ from vwjax.models.images import mrope_positions
 from vwjax.rl.network import Network, nested
 
 
+def their_image_inputs(config, ids, images_by_row):
+    import transformers
+
+    rows = list(map(list, images_by_row))
+    plain = {"do_resize": False, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    if config.model_type == "idefics3":
+        processor = transformers.Idefics3ImageProcessorPil(
+            do_image_splitting=False, max_image_size={"longest_edge": len(rows[0][0])}, **plain
+        )
+        return processor(rows, return_tensors="pt")
+    processor = transformers.Qwen2VLImageProcessorPil(patch_size=16, merge_size=2, **plain)
+    inputs = processor([image for row in rows for image in row], return_tensors="pt")
+    return {**inputs, "mm_token_type_ids": (ids == config.image_token_id).int()}
+
+
 def their_logits(folder, tokens, images):
     import torch
     import transformers
@@ -20,16 +35,7 @@ def their_logits(folder, tokens, images):
     )
     assert not any(report.values())
     ids = torch.tensor(np.asarray(tokens, np.int64))[None]
-    plain = {"do_resize": False, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
-    if model.config.model_type == "idefics3":
-        processor = transformers.Idefics3ImageProcessorPil(
-            do_image_splitting=False, max_image_size={"longest_edge": len(images[0])}, **plain
-        )
-        inputs = processor([list(images)], return_tensors="pt")
-    else:
-        processor = transformers.Qwen2VLImageProcessorPil(patch_size=16, merge_size=2, **plain)
-        inputs = processor(list(images), return_tensors="pt")
-        inputs["mm_token_type_ids"] = (ids == model.config.image_token_id).int()
+    inputs = their_image_inputs(model.config, ids, [images])
     with torch.no_grad():
         return model(input_ids=ids, **inputs).logits[0].numpy()
 

@@ -54,8 +54,8 @@ def conversation(grids):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"tied": True}, {"expert_width": 40}, {"expert_width": 24}],
-    ids=["dense", "tied", "experts", "experts whose first matrix is square"],
+    [{}, {"tied": True}, {"expert_width": 40}],
+    ids=["dense", "tied", "experts"],
 )
 def test_qwen_equals_transformers_with_several_non_square_images(tmp_path, options):
     folder = save_random(tmp_path, qwen(**options))
@@ -75,6 +75,13 @@ def test_smolvlm_equals_transformers(tmp_path):
         scale_factor=2,
     )
     assert largest_error(save_random(tmp_path, config), *conversation([(2, 2)] * 2)) < 1e-4
+
+
+@pytest.mark.parametrize("expert_width", [24, 48])
+def test_experts_whose_orientation_cannot_be_told_are_refused(tmp_path, expert_width):
+    qwen(expert_width).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"moe_intermediate_size: .* square"):
+        read_config(tmp_path)
 
 
 def test_a_model_that_we_would_misread_is_refused_by_file_and_field(tmp_path):

@@ -1,6 +1,5 @@
 """A run's parts, without its loop."""
 
-import json
 from dataclasses import replace
 
 import jax
@@ -13,10 +12,12 @@ from vwjax.agent.calls import format_call
 from vwjax.data import builtin_library
 from vwjax.rl import load_config
 from vwjax.rl.assembly import Assembly, write_description
+from vwjax.rl.checkpoints import latest_weights
 from vwjax.rl.config import with_overrides
 from vwjax.rl.network import flat
 from vwjax.rl.placement import Placement, to_host
 from vwjax.rl.rows import episode_rows
+from vwjax.rl.run_folder import stored_config
 from vwjax.rl.stages import grpo_objective
 from vwjax.rl.tasks import Tasks
 
@@ -30,8 +31,8 @@ def records(folder):
     return [{key: value for key, value in line.items() if key[-2:] != "_s"} for line in lines]
 
 
-def summary(folder):
-    return json.loads((folder / "summary.json").read_text())
+def saved_weights(run):
+    return latest_weights(run, Assembly(run / "model", stored_config(run), Placement()).network)
 
 
 def largest_gap(first, second):

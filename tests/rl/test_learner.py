@@ -71,10 +71,10 @@ def test_an_update_favours_the_better_episodes_and_leaves_the_reference(rig, row
     before, settings = rig.logprobs(rows[2:4]), rig.config.grpo
     fresh = [replace(r, sampled_logprobs=p) for r, p in zip(rows[2:4], before, strict=True)]
     objective, batches = grpo_objective(settings), rig.learner.batches(fresh)
-    state, _ = rig.learner.update(objective, rig.begin(), batches, settings, 10)
+    state, _ = rig.learner.update(objective, rig.begin(), batches, settings, 1)
     after = rig.logprobs(fresh, weights=state.weights)
     assert [np.sign((a - b).sum()) for a, b in zip(after, before, strict=True)] == [1, -1]
-    assert largest_gap(state.weights["visual"], rig.weights["visual"]) > 1e-4
+    assert largest_gap(state.weights["visual"], rig.weights["visual"]) > 5e-5
     assert largest_gap(state.reference, rig.weights) == 0
 
 

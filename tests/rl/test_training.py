@@ -1,21 +1,44 @@
+import itertools
 import json
 import shutil
+import signal
+import subprocess
+import sys
 
 import filelock
+import numpy as np
 import pytest
 
-from tests.helpers import FIXTURES, json_lines
+from tests.helpers import FIXTURES, ROOT, json_lines
+from tests.rl.rig import largest_gap, records, saved_weights, smoke
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import TrainConfig, load_config, train
 from vwjax.rl.config import preset_names, with_overrides
+from vwjax.rl.network import flat
 
-CONFIG = with_overrides(load_config("smoke"), {"checkpoint_every": 2})
+CONFIG = smoke(checkpoint_every=2)
 
 
-def records(folder):
-    lines = json_lines((folder / "metrics.jsonl").read_text())
-    return [{key: value for key, value in line.items() if key[-2:] != "_s"} for line in lines]
+def interrupt(config, folder, records_made):
+    counter = itertools.count(1)
+
+    def count(record):
+        if next(counter) == records_made:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(config, folder, on_record=count)
+
+
+def run_with_fault(fault, folder):
+    command = [sys.executable, "-m", "tests.rl.faulty_run", fault, folder]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+
+def assert_same_run(found, expected):
+    assert records(found) == records(expected)
+    assert largest_gap(saved_weights(found), saved_weights(expected)) == 0
 
 
 @pytest.fixture(scope="module")
@@ -51,18 +74,46 @@ def test_worlds_can_be_built_from_an_imported_library(tmp_path):
 
 @pytest.mark.parametrize("stop_after", [1, 4, 6, 8, 9, 11, 12])
 def test_an_interrupted_run_resumes_to_the_unbroken_one(finished, tmp_path, stop_after):
+    interrupt(CONFIG, tmp_path, stop_after)
     seen = []
-
-    def interrupt(record):
-        seen.append(record)
-        if len(seen) == stop_after:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train(CONFIG, tmp_path, on_record=interrupt)
     train(CONFIG, tmp_path, on_record=seen.append)
-    assert records(tmp_path) == records(finished)
-    assert len(seen) <= len(records(finished)) + 2  # at most one checkpoint's steps are repeated
+    assert_same_run(tmp_path, finished)
+    assert stop_after + len(seen) <= len(records(finished)) + 2  # one checkpoint's steps repeat
+
+
+def test_a_run_resumes_at_the_end_of_an_epoch(tmp_path):
+    config = with_overrides(CONFIG, {"sft": {"queries": 8}, "grpo": {"queries": 4}})
+    train(config, tmp_path / "unbroken")
+    for records_made in (6, 6):  # each is a step past a checkpoint that ends an epoch
+        interrupt(config, tmp_path / "broken", records_made)
+    train(config, tmp_path / "broken")
+    assert_same_run(tmp_path / "broken", tmp_path / "unbroken")
+
+
+def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_path):
+    assert run_with_fault("kill", tmp_path).returncode == -signal.SIGKILL
+    assert any(not path.name.isdigit() for path in (tmp_path / "checkpoints").iterdir())
+    train(CONFIG, tmp_path)
+    assert_same_run(tmp_path, finished)
+
+
+def test_a_full_disk_stops_a_run_and_leaves_its_last_checkpoint(finished, tmp_path):
+    stopped = run_with_fault("full-disk", tmp_path)
+    assert stopped.returncode == 2
+    assert "earlier ones are intact" in stopped.stderr
+    assert "Traceback" not in stopped.stderr
+    seen = []
+    train(CONFIG, tmp_path, on_record=seen.append)
+    assert (seen[0]["stage"], seen[0]["step"]) == ("sft", 3)
+    assert_same_run(tmp_path, finished)
+
+
+def test_a_weight_that_is_not_finite_is_never_saved(tmp_path):
+    config = with_overrides(CONFIG, {"checkpoint_every": 1, "sft": {"learning_rate": 1e12}})
+    with pytest.raises(FloatingPointError, match="lower learning rate"):
+        train(config, tmp_path)
+    assert records(tmp_path)[-1]["stage"] == "sft"
+    assert all(np.isfinite(each).all() for each in flat(saved_weights(tmp_path)).values())
 
 
 def test_a_finished_run_is_not_trained_again(finished):
@@ -115,6 +166,9 @@ def test_a_file_overrides_only_the_keys_that_it_gives(tmp_path):
         ("[episode]\nwidth = 100", "multiples of 32"),
         ("[sft]\nlearning_rate = nan", "sft.learning_rate"),
         ("[episode.look]\nshadow = false", "episode.look.shadow"),
+        ("[model]\nexperts = 4\nmlp_width = 32", "neither model.mlp_width nor twice"),
+        ("[grpo]\noverlap = true", "grpo.overlap needs vllm"),
+        ("[vllm]\nurls = ['localhost:8000']", "vllm.urls"),
         ("seed = ", "not valid TOML"),
         ("version = 2", "version"),
     ],

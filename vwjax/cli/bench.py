@@ -19,7 +19,10 @@ from vwjax.data.library_files import read_library
 
 @dataclass(frozen=True)
 class Options:
-    """Time vwjax beside a baseline, on the same cores. Compilation is reported apart."""
+    """Time vwjax beside a baseline, on the same cores. Compilation is reported apart.
+
+    `vwjax bench train` times whole GRPO steps, and has its own --help.
+    """
 
     suite: tyro.conf.Positional[Literal["verifier", "render", "env"]]
     json: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -37,6 +40,10 @@ class Options:
 
 
 def main(arguments: list[str]) -> int:
+    if arguments[:1] == ["train"]:
+        from vwjax.cli import bench_train  # the learner is slow to import
+
+        return bench_train.main(arguments[1:])
     options = tyro.cli(Options, args=arguments, prog="vwjax bench")
     check_workload((options.worlds,), options.objects)
     warn_if_gpu_unused()

@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
 def _in_words(found: dict[str, Any], options: Options) -> str:
     sizes = found["bytes_per_device"] | {"total": found["total_bytes"]}
     lines = [
-        f"{found['parameters']:,} parameters, of which {found['trained_parameters']:,} are trained.",
+        f"{found['parameters']:,} parameters, {found['trained_parameters']:,} of them trained.",
         f"On each of {options.devices} device(s), "
         f"for episodes of {options.config.max_episode_tokens:,} tokens:",
         *(f"  {name:12}{size / 1e9:9.2f} GB" for name, size in sizes.items() if size),

@@ -14,15 +14,19 @@ Overrides = Annotated[TrainConfig, tyro.conf.arg(name="")]
 
 
 def parse_with_preset(
-    options: Callable[[TrainConfig], Options], arguments: list[str], command: str, usage: str
+    options: Callable[[TrainConfig], Options],
+    arguments: list[str],
+    command: str,
+    usage: str,
+    preset: str = "demo",
 ) -> Options:
     # The preset is the first argument, or the first after `--out DIR`.
     at = 2 if arguments[:1] == ["--out"] else 0
     named = at < len(arguments) and not arguments[at].startswith("-")
-    default = options(load_config(arguments.pop(at)) if named else load_config())
+    default = options(load_config(arguments.pop(at) if named else preset))
     description = (
         f"vwjax {command} [PRESET or FILE.toml] [--dotted.overrides] {usage}\n\n"
-        f"Presets: {', '.join(preset_names())}."
+        f"Presets: {', '.join(preset_names())}. The default is {preset}."
     )
     try:
         return tyro.cli(

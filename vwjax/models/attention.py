@@ -101,11 +101,11 @@ def _attend_whole_rows(
         mask = causal_mask(jnp.arange(length), length, segments) if causal else None
         return attend(query, key, value, mask)
     one_row = jax.tree.map(lambda array: array[:, None], (query, key, value, segments))
-    return jax.lax.map(lambda row: _attend_in_blocks(*row, causal), one_row)
+    return jax.lax.map(lambda row: _attend_in_blocks(causal, *row), one_row)
 
 
 def _attend_in_blocks(
-    query: jax.Array, key: jax.Array, value: jax.Array, segments: jax.Array | None, causal: bool
+    causal: bool, query: jax.Array, key: jax.Array, value: jax.Array, segments: jax.Array | None
 ) -> jax.Array:
     """One row's [T, H D], a block of queries at a time, so that memory grows with T and not T²."""
     _, length, heads, _ = query.shape

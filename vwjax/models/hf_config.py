@@ -22,6 +22,7 @@ _REQUIRED_TEXT = {
 
 
 def read_config(folder: Path) -> ModelConfig:
+    from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig  # slow to import; it knows every key's default
 
     path = folder / "config.json"
@@ -33,7 +34,10 @@ def read_config(folder: Path) -> ModelConfig:
             raise InputError(f"model_type: {kind!r} is not one of {known}")
         if written.get("quantization_config"):
             raise InputError("quantization_config: quantised weights cannot be trained")
-        whole = AutoConfig.from_pretrained(folder)
+        try:
+            whole = AutoConfig.from_pretrained(folder)
+        except StrictDataclassError as error:
+            raise InputError(" ".join(str(error).split())) from None
         is_qwen = kind in _QWEN_TYPES
         return ModelConfig(
             text=_text(whole.text_config, is_qwen),
@@ -57,6 +61,11 @@ def _text(text: Any, is_qwen: bool) -> TextConfig:
     for key, value in wanted.items():
         if found[key] != value:
             raise InputError(f"text_config.{key}: only {value!r} is supported, not {found[key]!r}")
+    if getattr(text, "moe_intermediate_size", None) in (text.hidden_size, text.hidden_size / 2):
+        raise InputError(
+            "text_config.moe_intermediate_size: it makes an expert's matrix square. Files hold "
+            "those either way round, and transformers and vLLM would read them differently"
+        )
     sections = rope.get("mrope_section", (24, 20, 20)) if is_qwen else (0, 0, 0)
     own = {
         "intermediate_size": getattr(text, "moe_intermediate_size", text.intermediate_size),

@@ -33,7 +33,8 @@ class ImageFormat:
         """The one resizing that uint8 [I, height, width, 3] gets, for sampler and learner alike."""
         if views.shape[2:0:-1] == self.size:
             return views
-        return np.stack([Image.fromarray(view).resize(self.size, self.resample) for view in views])
+        resized = (Image.fromarray(view).resize(self.size, self.resample) for view in views)
+        return np.stack(list(map(np.asarray, resized)))
 
     def positions(self, tokens: np.ndarray, start: int) -> tuple[np.ndarray, int]:
         is_image = (tokens == self.token) & self.has_grid_positions

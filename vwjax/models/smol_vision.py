@@ -3,6 +3,8 @@
 Axes: I images, P patches, W the tower's width.
 """
 
+from typing import Any
+
 import jax
 from flax import nnx
 
@@ -50,7 +52,7 @@ class SmolVision(nnx.Module):
     def __init__(self, config: SmolVisionConfig, execution: Execution, rngs: nnx.Rngs) -> None:
         self.config, self.execution = config, execution
         width, patch = config.hidden_size, config.patch_size
-        self.embeddings = nnx.Dict(
+        self.embeddings: Any = nnx.Dict(
             patch_embedding=nnx.Conv(3, width, (patch, patch), rngs=rngs),
             position_embedding=nnx.Embed((config.image_size // patch) ** 2, width, rngs=rngs),
         )

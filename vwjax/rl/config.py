@@ -66,6 +66,9 @@ class TrainConfig(Settings):
             "model.experts_per_token must not exceed model.experts": (
                 0 < self.model.experts < self.model.experts_per_token
             ),
+            "with experts, model.width must be neither model.mlp_width nor twice it": (
+                self.model.experts and self.model.width / self.model.mlp_width in (1, 2)
+            ),
             "grpo.overlap needs vllm.urls or vllm.environment": (
                 self.grpo.overlap and not self.vllm.is_used
             ),

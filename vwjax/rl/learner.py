@@ -169,4 +169,4 @@ def _apply(
     direction, optimiser = adam.direction().update(gradients, optimiser, weights)
     weights = jax.tree.map(lambda weight, step: weight - rate * step, weights, direction)
     norms = {"gradient_norm": optax.tree.norm(gradients), "weight_norm": optax.tree.norm(weights)}
-    return *placement.constrain((weights, optimiser)), norms
+    return placement.constrain(weights), placement.constrain(optimiser), norms

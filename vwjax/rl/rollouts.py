@@ -60,8 +60,8 @@ class Rollouts:
         if settings.shuffle_rewards:
             rewards = self.tasks.random(Stream.REWARD_SHUFFLE, step).permuted(rewards, axis=1)
         advantages = group_advantages(rewards, settings.normalise_advantages)
-        mixed, known = advantages.any(axis=1), ~np.isnan(rewards)
-        kept = known & (mixed[:, None] | (not settings.drop_equal_groups))
+        mixed, known = advantages.any(axis=1, keepdims=True), ~np.isnan(rewards)
+        kept = known & (mixed | (not settings.drop_equal_groups))
 
         rows = []
         with self.timed("data"):

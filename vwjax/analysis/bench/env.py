@@ -1,8 +1,6 @@
 """A whole turn of the episode loop, beside a full draw of the same worlds."""
 
-import resource
 import statistics
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +10,7 @@ from vwjax.agent.episode import Reply
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.analysis.bench.render import SAME_TRIANGLES, SIZES, full_draws
-from vwjax.analysis.bench.timing import Row, Timing, comparison, seconds_of, time_calls
+from vwjax.analysis.bench.timing import Row, Timing, comparison, peak_gb, seconds_of, time_calls
 from vwjax.analysis.bench.workloads import Stage, staged
 from vwjax.data.library import Library
 from vwjax.stopwatch import Stopwatch
@@ -25,13 +23,11 @@ _OFFSETS = ((2, 1), (-2, -1))
 def run(library: Library, worlds: int, objects: int) -> Iterator[Row]:
     stage = staged(library, worlds, objects, _SIZE)
     ours, spent = _time_turns(stage)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = peak_gb()
     (baseline,) = time_calls(full_draws(stage, _SIZE))
     tenth, _ = _time_turns(staged(library, -(-worlds // 10), objects, _SIZE))
     yield comparison(f"env-{worlds}", ours, baseline, "ms per turn", "our full draw") | {
-        "peak_gb": round(peak / 1e9, 2),
+        "peak_gb": peak,
         "times_a_tenth": round(ours.ms / tenth.ms, 2),
         "spent_ms": spent,
     }

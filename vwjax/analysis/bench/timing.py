@@ -1,6 +1,8 @@
 """Times a call apart from its compilation, and writes a case's line."""
 
+import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +41,12 @@ def time_calls(*calls: Callable[[], Any]) -> list[Timing]:
                 seconds.append(seconds_of(call))
     medians = map(statistics.median, runs)
     return [Timing(m * 1e3, max(first - m, 0)) for first, m in zip(firsts, medians, strict=True)]
+
+
+def peak_gb() -> float:
+    """The most host memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9, 2)
 
 
 def comparison(case: str, ours: Timing, baseline: Timing, unit: str, against: str) -> Row:

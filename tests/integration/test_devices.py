@@ -1,0 +1,82 @@
+"""A step, or a run, is the same on one device, on a mesh of them and in several processes."""
+
+import json
+import os
+import pickle
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT
+from tests.rl.rig import Rig, largest_gap, records, saved_weights, smoke
+from vwjax.rl import train
+
+pytestmark = pytest.mark.integration
+
+EXPERTS = {"experts": 4, "mlp_width": 24}
+LEAN = {"sequence_shards": 2, "remat": True, "pack_tokens": 512}
+
+
+def run_together(commands, devices):
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+    children = [
+        subprocess.Popen([sys.executable, "-m", *map(str, each)], cwd=ROOT, env=environment)
+        for each in commands
+    ]
+    try:
+        assert [child.wait(600) for child in children] == [0] * len(children)
+    finally:
+        for child in children:
+            child.kill()
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return f"127.0.0.1:{spare.getsockname()[1]}"
+
+
+@pytest.mark.parametrize(
+    ("processes", "devices", "model", "learner"),
+    [(1, 8, {}, {}), (2, 1, {}, {}), (2, 4, EXPERTS, LEAN), (1, 24, {"width": 96}, LEAN)],
+    ids=["8 devices", "2 processes", "experts and sequences in 2 processes", "24 devices"],
+)
+def test_a_step_gives_the_loss_and_weights_of_one_device(
+    tmp_path, processes, devices, model, learner
+):
+    rig = Rig(tmp_path, smoke(model=model))
+    metrics, gradients, weights = rig.step(rig.rows())
+
+    overrides = json.dumps({"model": model, "learner": learner, "micro_batch": 1})
+    command, address = ["tests.rl.one_step", tmp_path, overrides], free_address()
+    ranks = [[address, processes, rank] for rank in range(processes)] if processes > 1 else [[]]
+    run_together([command + rank for rank in ranks], devices)
+    found, share_held = pickle.loads((tmp_path / "step.pickle").read_bytes())
+
+    gaps = largest_gap(found[1], gradients), largest_gap(found[2], weights)
+    print("loss, gradient and weight gaps:", abs(found[0]["loss"] - metrics["loss"]), *gaps)
+    assert found[0] == pytest.approx(metrics, rel=1e-4, abs=1e-6)
+    assert gaps[0] < 1e-6
+    assert gaps[1] < largest_gap(weights, rig.weights) / 10
+    assert share_held < 1.5 / (processes * devices)
+
+
+def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
+    def stop(record):
+        if record["stage"] == "sft":
+            raise KeyboardInterrupt
+
+    train(smoke(), tmp_path / "one")
+    with pytest.raises(KeyboardInterrupt):
+        train(smoke(), tmp_path / "two", on_record=stop)
+    command = ["vwjax", "train", "smoke", "--out", tmp_path / "two"]
+    command += ["--coordinator", free_address(), "--processes", 2, "--rank"]
+    run_together([[*command, rank] for rank in range(2)], devices=1)
+
+    for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):
+        assert found.pop("by_kind", None) == expected.pop("by_kind", None)
+        assert found == pytest.approx(expected, abs=1e-3)
+    assert (tmp_path / "two/report.html").exists()
+    # Adam magnifies rounding in a gradient that is nearly 0, up to the learning rate.
+    assert largest_gap(saved_weights(tmp_path / "two"), saved_weights(tmp_path / "one")) < 1e-3

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.models.parity import largest_error
+from tests.models.parity import our_logits, their_logits
 from tests.rl.rig import Rig
 from vwjax.agent.tools import TOOLS
+from vwjax.models.chat import Chat
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
 from vwjax.models.published import PUBLISHED
@@ -41,10 +42,16 @@ def test_a_prompt_is_what_its_own_processor_makes(rig):
     assert np.abs(np.moveaxis(np.asarray(theirs["pixel_values"][0]), 1, -1) - ours).max() < 1e-6
 
 
-def test_logits_equal_transformers(rig):
+def test_logits_equal_transformers_as_nearly_as_float32_allows(rig):
+    """Its float32 logits are themselves over 1e-4 from its float64 ones on this model."""
     (episode,) = rig.demonstrations(1)
-    prompt = rig.prompter.latest(episode).turns()[0]
-    is_image = prompt.tokens == rig.chat.images.token
-    two_images = prompt.tokens[: np.flatnonzero(is_image)[2 * rig.chat.images.tokens]]
-    tokens = np.concatenate([two_images[-200:], rig.chat.reply(episode.replies[0].text)])
-    assert largest_error(locate(NAME, weights=True), tokens, prompt.images[:2]) < 1e-4
+    chat = Chat(rig.chat.tokenizer, rig.chat.images, 2)
+    opening = chat.opening("Edit the world.", episode.case.request)
+    tokens = np.concatenate([opening, chat.reply(episode.replies[0].text)])
+    given = locate(NAME, weights=True), tokens, episode.observations[0].views[:2]
+    ours, theirs, exact = our_logits(*given), their_logits(*given), their_logits(*given, "float64")
+    pairs = {"ours to theirs": ours - theirs, "ours": ours - exact, "theirs": theirs - exact}
+    errors = {name: float(np.abs(gap).max()) for name, gap in pairs.items()}
+    print(errors)
+    assert errors["ours to theirs"] < 1e-3
+    assert errors["ours"] < 3 * errors["theirs"]

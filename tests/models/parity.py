@@ -26,12 +26,12 @@ def their_image_inputs(config, ids, images_by_row):
     return {**inputs, "mm_token_type_ids": (ids == config.image_token_id).int()}
 
 
-def their_logits(folder, tokens, images):
+def their_logits(folder, tokens, images, dtype="float32"):
     import torch
     import transformers
 
     model, report = transformers.AutoModelForImageTextToText.from_pretrained(
-        folder, dtype="float32", output_loading_info=True
+        folder, dtype=dtype, output_loading_info=True
     )
     assert not any(report.values())
     ids = torch.tensor(np.asarray(tokens, np.int64))[None]

@@ -145,6 +145,7 @@ def test_a_run_folder_of_version_1_resumes(tmp_path):
     )
     assert records(tmp_path)[: len(stored)] == stored
     assert summary["steps"]["grpo"] == 3
+    assert main(["export", str(tmp_path), "--out", str(tmp_path / "exported")]) == 0
 
 
 @pytest.mark.parametrize("name", preset_names())

@@ -48,6 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1]).command
 
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
     _set_defaults(command)
     try:
         return importlib.import_module(f"vwjax.cli.{command}").main(arguments[1:])

@@ -18,7 +18,7 @@ from vwjax.models.chat import Chat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
 from vwjax.models.hf_config import read_config
-from vwjax.models.hf_weights import Place, read_weights
+from vwjax.models.hf_weights import Place, read_weights, write_weights
 from vwjax.models.images import read_image_format
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.render.cameras import VIEWS
@@ -36,13 +36,17 @@ def library_of(config: TrainConfig) -> Library:
 
 
 def write_description(folder: Path, config: TrainConfig, library: Library) -> None:
+    """A new model's first weights go with it, since a seed need not give the same ones again."""
     if config.model.pretrained:
         source = hf_folder.locate(config.model.pretrained, weights=False)
         read_config(source)  # so that an error names the user's file and not the copy
         hf_folder.copy_description(source, folder)
     else:
         tokenizer = task_tokenizer(config, library)
-        hf_folder.write_qwen_description(folder, model_config(config.model, tokenizer), tokenizer)
+        network = Network(model_config(config.model, tokenizer), ())
+        hf_folder.write_qwen_description(folder, network.config, tokenizer)
+        weights = network.random_weights(config.seed, list(network.shapes()))
+        write_weights(folder, network.config, jax.device_get(weights).items())
 
 
 def network_of(
@@ -95,13 +99,16 @@ class Assembly:
 
     def read(self, *, trained: bool) -> Iterator[tuple[Place, np.ndarray]]:
         """The weights that training starts from, or those that it leaves frozen, one at a time."""
-        network, name = self.network, self.config.model.pretrained
+        network = self.network
         shapes = {p: s for p, s in network.shapes().items() if network.trains(p) == trained}
-        stored = {p: s for p, s in shapes.items() if name and p[-1] not in ADAPTER_LEAVES}
-        if fresh := [place for place in shapes if place not in stored]:
-            for place, array in network.random_weights(self.config.seed, fresh).items():
-                yield place, np.asarray(array, shapes[place].dtype)
-        if name and stored:
-            folder = hf_folder.locate(name, weights=True)
-            for place, read in read_weights(folder, network.config, stored):
+        stored = {p: s for p, s in shapes.items() if p[-1] not in ADAPTER_LEAVES}
+        if adapters := [place for place in shapes if place not in stored]:
+            yield from jax.device_get(network.random_weights(self.config.seed, adapters)).items()
+        if stored:
+            for place, read in read_weights(self.base(), network.config, stored):
                 yield place, read.astype(shapes[place].dtype, order="C")
+
+    def base(self) -> Path:
+        """The folder of the model that training starts from."""
+        name = self.config.model.pretrained
+        return hf_folder.locate(name, weights=True) if name else self.description.resolve()

@@ -2,16 +2,13 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from vwjax.models.hf_folder import locate
-from vwjax.models.hf_weights import Place, write_adapter
-from vwjax.models.linear import ADAPTER_LEAVES
+from vwjax.models.hf_weights import write_adapter
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.cluster import from_leader, is_leader
 from vwjax.rl.export import write_model
@@ -86,11 +83,7 @@ class VllmEngine:
         config, width = self._config, self._config.vllm.tensor_parallel
         assert config.vllm.environment
         python = python_of(config.vllm.environment)
-        if config.model.pretrained:
-            base = locate(config.model.pretrained, weights=True)
-        else:
-            base = self._folder / "base"
-            write_model(base, self._assembly, self._base_weights(), config.learner.dtype)
+        base = self._assembly.base()
         flags = ["--model", str(base), *server_flags(config, self._assembly.network.config)]
         return [
             LocalProcess(
@@ -98,11 +91,6 @@ class VllmEngine:
             )
             for n in range(config.vllm.servers)
         ]
-
-    def _base_weights(self) -> Iterator[tuple[Place, np.ndarray]]:
-        for trained in (False, True):
-            weights = self._assembly.read(trained=trained)
-            yield from (each for each in weights if each[0][-1] not in ADAPTER_LEAVES)
 
     def _publish(self, release: Release) -> list[Row]:
         homes = self._pool.publish(release)
@@ -115,5 +103,4 @@ class VllmEngine:
         return [row_of(self._probe, reply) for reply in replies]
 
     def _remove_weights(self) -> None:
-        for name in ("base", "weights"):
-            shutil.rmtree(self._folder / name, ignore_errors=True)
+        shutil.rmtree(self._folder / "weights", ignore_errors=True)

@@ -47,7 +47,10 @@ class Request:
 class Server:
     def __init__(self, settings: VllmSettings, source: str | LocalProcess) -> None:
         self._timeout_s = settings.timeout_s
-        self._http = urllib3.PoolManager(maxsize=settings.in_flight, retries=False)
+        # vLLM closes idle connections, and a request that met one closing would count as a fault.
+        self._http = urllib3.PoolManager(
+            headers={"Connection": "close"}, maxsize=settings.in_flight, retries=False
+        )
         self._process = None if isinstance(source, str) else source
         self._adapter: str | None = None
         self.url = source.rstrip("/") if isinstance(source, str) else ""

@@ -29,6 +29,8 @@ def _set_defaults(command: str) -> None:
     """Through the environment, before JAX is imported, so that a user's own values win."""
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # nvdiffrast shares the GPU
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both names at once
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.9")  # as `plan` assumes
     if command not in ("bench", "profile"):  # they report how long compiling takes
         cache = platformdirs.user_cache_path("vwjax") / "compiled"
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))

@@ -10,4 +10,4 @@ class Extension:
         """The CPU build keeps experts in a packed layout, and a reload does not pack them."""
         for module in self.model_runner.get_model().modules():
             if hasattr(module, "w13_weight") and module.w13_weight.device.type == "cpu":
-                module.quant_method.process_weights_after_loading(module)
+                module.quant_method.moe_kernel.fused_experts.process_weights_after_loading(module)

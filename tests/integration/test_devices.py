@@ -67,16 +67,17 @@ def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
         if record["stage"] == "sft":
             raise KeyboardInterrupt
 
-    train(smoke(), tmp_path / "one")
+    # With no reward, a GRPO gradient is only rounding, which Adam magnifies over later steps.
+    config = smoke(grpo={"steps": 1})
+    train(config, tmp_path / "one")
     with pytest.raises(KeyboardInterrupt):
-        train(smoke(), tmp_path / "two", on_record=stop)
-    command = ["vwjax", "train", "smoke", "--out", tmp_path / "two"]
+        train(config, tmp_path / "two", on_record=stop)
+    command = ["vwjax", "train", "smoke", "--grpo.steps", 1, "--out", tmp_path / "two"]
     command += ["--coordinator", free_address(), "--processes", 2, "--rank"]
     run_together([[*command, rank] for rank in range(2)], devices=1)
 
     for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):
         assert found.pop("by_kind", None) == expected.pop("by_kind", None)
-        assert found == pytest.approx(expected, abs=1e-3)
+        assert found == pytest.approx(expected, abs=1e-5)
     assert (tmp_path / "two/report.html").exists()
-    # Adam magnifies rounding in a gradient that is nearly 0, up to the learning rate.
-    assert largest_gap(saved_weights(tmp_path / "two"), saved_weights(tmp_path / "one")) < 1e-3
+    assert largest_gap(saved_weights(tmp_path / "two"), saved_weights(tmp_path / "one")) < 1e-4

@@ -13,7 +13,7 @@ from vwjax.models.execution import Execution
 
 Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
 
-SCORES_AT_ONCE = 2**22
+SCORES_AT_ONCE = 2**21
 
 
 def rotation_of(angles: jax.Array) -> Rotation:
@@ -89,7 +89,7 @@ def _attend_whole_rows(
     segments: jax.Array | None,
     execution: Execution,
 ) -> jax.Array:
-    rows, length, heads, _ = query.shape
+    rows, length, heads, size = query.shape
     if execution.fused_attention:
         same = None if segments is None else segments[:, None, :, None] == segments[:, None, None]
         mixed = jax.nn.dot_product_attention(
@@ -100,14 +100,21 @@ def _attend_whole_rows(
     if not execution.remat or rows * heads * length**2 <= SCORES_AT_ONCE:
         mask = causal_mask(jnp.arange(length), length, segments) if causal else None
         return attend(query, key, value, mask)
-    one_row = jax.tree.map(lambda array: array[:, None], (query, key, value, segments))
-    return jax.lax.map(lambda row: _attend_in_blocks(causal, *row), one_row)
+    # One key head of one row at a time: its products are then large and its scores few.
+    key_heads = key.shape[1]
+    query = query.reshape(rows, length, key_heads, -1, size).swapaxes(1, 2)
+    query = query.reshape(rows * key_heads, 1, length, -1, size)
+    key, value = (each.reshape(-1, 1, 1, length, size) for each in (key, value))
+    if segments is not None:
+        segments = jnp.repeat(segments, key_heads, axis=0)[:, None]
+    mixed = jax.lax.map(lambda part: _attend_in_blocks(causal, *part), (query, key, value, segments))
+    return mixed.reshape(rows, key_heads, length, -1).swapaxes(1, 2).reshape(rows, length, -1)
 
 
 def _attend_in_blocks(
     causal: bool, query: jax.Array, key: jax.Array, value: jax.Array, segments: jax.Array | None
 ) -> jax.Array:
-    """One row's [T, H D], a block of queries at a time, so that memory grows with T and not T²."""
+    """[T, H D] of one row, a block of queries at a time, so that memory grows with T, not T²."""
     _, length, heads, _ = query.shape
     blocks = min(-(-heads * length**2 // SCORES_AT_ONCE), length)
     size = -(-length // blocks)

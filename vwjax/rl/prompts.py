@@ -77,7 +77,7 @@ class Prompter:
 
 
 def length_bucket(length: int) -> int:
-    """Rounds up to 32, 48, 64, 96, 128, 192, ..., since each length is compiled once. From 4,096
+    """Rounds up to 32, 48, 64, 96, 128, 192, ..., since each length is compiled once. From 1,024
     the steps are half as large, as padding then costs more than compiling."""
-    granule = 1 << max(length.bit_length() - (2 if length < 4096 else 3), 0)
+    granule = 1 << max(length.bit_length() - (2 if length < 1024 else 3), 0)
     return max(32, -(-length // granule) * granule)

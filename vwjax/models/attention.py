@@ -107,7 +107,9 @@ def _attend_whole_rows(
     key, value = (each.reshape(-1, 1, 1, length, size) for each in (key, value))
     if segments is not None:
         segments = jnp.repeat(segments, key_heads, axis=0)[:, None]
-    mixed = jax.lax.map(lambda part: _attend_in_blocks(causal, *part), (query, key, value, segments))
+    mixed = jax.lax.map(
+        lambda part: _attend_in_blocks(causal, *part), (query, key, value, segments)
+    )
     return mixed.reshape(rows, key_heads, length, -1).swapaxes(1, 2).reshape(rows, length, -1)
 
 

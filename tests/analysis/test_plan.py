@@ -50,7 +50,7 @@ def test_the_flags_that_it_advises_make_a_run_fit(capsys):
     ("model", "remat", "least", "most"),
     [
         ({"layers": 4}, True, 0.8, 1.25),
-        ({"experts": 8, "mlp_width": 96}, True, 0.8, 1.25),
+        ({"experts": 8, "mlp_width": 96}, True, 0.65, 1.25),  # XLA copies experts' gradients
         ({}, False, 1, 2.5),  # it counts copies of the attention scores that XLA does not keep
     ],
     ids=["remat", "experts", "no remat"],
@@ -58,7 +58,9 @@ def test_the_flags_that_it_advises_make_a_run_fit(capsys):
 def test_activations_are_near_the_compiled_programs(model, remat, least, most):
     config = smoke(model=model, learner={"remat": remat}, max_episode_tokens=512, micro_batch=8)
     step = AbstractStep(config, _model_of(config), 1)
-    used = step.traced().lower().compile().memory_analysis()
+    # The estimate is of a program ordered to save memory. A CPU's default is for concurrency.
+    ordered = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    used = step.traced().lower().compile(ordered).memory_analysis()
     ratio = step.learner_bytes()["activations"] / (
         used.temp_size_in_bytes + used.output_size_in_bytes
     )

@@ -101,7 +101,8 @@ def test_a_full_disk_stops_a_run_and_leaves_its_last_checkpoint(finished, tmp_pa
     stopped = run_with_fault("full-disk", tmp_path)
     assert stopped.returncode == 2
     assert "earlier ones are intact" in stopped.stderr
-    assert "Traceback" not in stopped.stderr
+    # TensorStore may print a traceback of its own, if a write ends after Orbax has given up.
+    assert "vwjax/rl" not in stopped.stderr
     seen = []
     train(CONFIG, tmp_path, on_record=seen.append)
     assert (seen[0]["stage"], seen[0]["step"]) == ("sft", 3)

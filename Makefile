@@ -18,7 +18,7 @@ test: $(VENV)/installed-test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-integration: $(VENV)/installed-test
-	$(BIN)/pytest -m integration
+	$(BIN)/pytest -m integration -n 2 --dist loadfile
 
 test-vllm: $(VENV)/installed-test $(VLLM)/installed
 	$(BIN)/pytest -m vllm

@@ -5,7 +5,7 @@ import pytest
 
 from tests.models.parity import our_logits, their_logits
 from tests.rl.rig import Rig
-from vwjax.agent.tools import TOOLS
+from vwjax.agent.tools import EDIT_TOOLS
 from vwjax.models.chat import Chat
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
@@ -33,7 +33,7 @@ def test_a_prompt_is_what_its_own_processor_makes(rig):
     prompt = rig.prompter.latest(episode)
     tokens = np.concatenate([turn.tokens for turn in prompt.turns()])
     text = rig.chat.tokenizer.decode(rig.chat.unexpanded(tokens))
-    assert all(tool in text for tool in TOOLS)
+    assert all(tool in text for tool in EDIT_TOOLS)
     views = [view for each in episode.observations for view in each.views]
     as_sent = {"do_image_splitting": False, "size": {"longest_edge": 512}}
     theirs = AutoProcessor.from_pretrained(NAME, **as_sent)(text=text, images=[views])

@@ -9,17 +9,16 @@ import numpy as np
 from tests.helpers import json_lines
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.calls import format_call
-from vwjax.data import builtin_library
 from vwjax.rl import load_config
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checkpoints import latest_weights
-from vwjax.rl.config import with_overrides
 from vwjax.rl.network import flat
 from vwjax.rl.placement import Placement, to_host
 from vwjax.rl.rows import episode_rows
 from vwjax.rl.run_folder import stored_config
 from vwjax.rl.stages import grpo_objective
 from vwjax.rl.tasks import Tasks
+from vwjax.settings import with_overrides
 
 
 def smoke(**overrides):
@@ -42,9 +41,9 @@ def largest_gap(first, second):
 
 class Rig:
     def __init__(self, folder, config, placement=None):
-        self.config, self.tasks = config, Tasks(config, builtin_library())
+        self.config, self.tasks = config, Tasks(config)
         if not (folder / "config.json").exists():
-            write_description(folder, config, builtin_library())
+            write_description(folder, self.tasks)
         self.assembly = Assembly(folder, config, placement or Placement())
         self.network, self.chat = self.assembly.network, self.assembly.chat
         self.prompter, self.learner = self.assembly.prompter, self.assembly.learner()

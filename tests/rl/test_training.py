@@ -14,8 +14,8 @@ from tests.rl.rig import largest_gap, records, saved_weights, smoke
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import TrainConfig, load_config, train
-from vwjax.rl.config import preset_names, with_overrides
 from vwjax.rl.network import flat
+from vwjax.settings import presets, with_overrides
 
 CONFIG = smoke(checkpoint_every=2)
 
@@ -149,7 +149,7 @@ def test_a_run_folder_of_version_1_resumes(tmp_path):
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "exported")]) == 0
 
 
-@pytest.mark.parametrize("name", preset_names())
+@pytest.mark.parametrize("name", presets())
 def test_every_preset_parses(name):
     assert load_config(name).grpo.group_size == 8
 

@@ -3,6 +3,7 @@
 from vwjax.agent.episode import Episode, Observation, Policy, Reply
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
+from vwjax.agent.released.results import write_episode
 from vwjax.agent.settings import EpisodeSettings
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "Policy",
     "Reply",
     "run_episodes",
+    "write_episode",
 ]

@@ -23,16 +23,27 @@ def format_call(name: str, arguments: dict[str, Any]) -> str:
     return OPEN + json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False) + CLOSE
 
 
+def after_thought(reply: str) -> str:
+    _, thought_closed, after = reply.partition("</think>")
+    return after if thought_closed or reply.lstrip().startswith("<think>") else reply
+
+
 def parse_calls(reply: str, max_calls: int) -> list[Call]:
     """The calls after the thought, in order. None at all ends the episode."""
-    _, thought_closed, after = reply.partition("</think>")
-    if not thought_closed:
-        after = "" if reply.lstrip().startswith("<think>") else reply
-    blocks = after.split(OPEN, max_calls + 1)[1:]
+    blocks = after_thought(reply).split(OPEN, max_calls + 1)[1:]
     calls = [_parse_block(block) for block in blocks[:max_calls]]
-    if len(blocks) > max_calls:
-        calls.append(f"error: only the first {max_calls} calls of a turn are run")
-    return calls
+    return [*calls, too_many(max_calls)] if len(blocks) > max_calls else calls
+
+
+def too_many(max_calls: int) -> str:
+    return f"error: only the first {max_calls} calls of a turn are run"
+
+
+def complaint(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return "error: the call is not valid JSON"
+    return ": ".join(["error", *(str(p)[:_QUOTED_LENGTH] for p in first["loc"]), first["msg"]])
 
 
 def _parse_block(block: str) -> Call:
@@ -45,14 +56,4 @@ def _parse_block(block: str) -> Call:
             return "error: there is no tool of that name"
         return TOOLS[envelope.name].model_validate(envelope.arguments)
     except ValidationError as error:
-        first = error.errors()[0]
-        if first["type"] == "json_invalid":
-            return "error: the call is not valid JSON"
-        return ": ".join(["error", *(str(p)[:_QUOTED_LENGTH] for p in first["loc"]), first["msg"]])
-
-
-def tools_in_words() -> str:
-    """For the system prompt of a model whose chat template says nothing of tools."""
-    lines = [f"{name}({', '.join(t.model_fields)}): {t.__doc__}" for name, t in TOOLS.items()]
-    example = format_call("asset_translate", {"id": 7, "dx": -2})
-    return "\n".join(["", "Tools:", *lines, f"Write a call like this: {example}"])
+        return complaint(error)

@@ -3,12 +3,17 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.data import maps
 from vwjax.data.case import Case
+from vwjax.data.map_writer import write_map
+from vwjax.retriever.index import Hit
 from vwjax.sim.world import World
+from vwjax.verifier.constraints import Outcome
 from vwjax.verifier.verdict import Verdict
 
 
@@ -16,11 +21,20 @@ from vwjax.verifier.verdict import Verdict
 class Observation:
     text: str
     _read_views: Callable[[], np.ndarray] = field(repr=False)
+    images_at: int | None = None  # where in the text the views stand, if not at its end
 
     @property
     def views(self) -> np.ndarray:
-        """A new [5, H, W, 3] uint8 array: front, back, left, right, top."""
+        """A new [5, H, W, 3] uint8 array: front, back, left, right, top.
+
+        The `released` observation of an empty world has none.
+        """
         return self._read_views()
+
+    def round_images(self) -> tuple[str, str]:
+        """The text before the views, and after them."""
+        at = len(self.text) if self.images_at is None else self.images_at
+        return self.text[:at], self.text[at:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +43,13 @@ class Reply:
     # A sampled reply keeps its own tokens, since encoding its text again may split it otherwise.
     tokens: np.ndarray | None = None
     logprobs: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    turn: int  # of the reply that asked, counted from 1
+    query: str
+    hits: tuple[Hit, ...]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -41,14 +62,32 @@ class Episode:
     observations: list[Observation] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     verdict: Verdict | None = None
+    constraints: Outcome | None = None  # which are `met`, and the `reward`, if the case has any
+    retrievals: list[Retrieval] = field(default_factory=list)
+    settings: EpisodeSettings = field(default_factory=EpisodeSettings, repr=False)
+    edited_maps: list[maps.Map] = field(default_factory=list, repr=False)  # in the `vwe` dialect
+
+    def map(self, turn: int = -1) -> maps.Map:
+        """World `turn` as VWE-Bench's JSON. Do not change it."""
+        if self.settings.dialect == "vwe":
+            return [self.case.source, *self.edited_maps][turn]
+        return write_map(self.case, self.worlds[turn])
+
+    def elements(self, turn: int) -> dict[int, maps.Element]:
+        """Those of that map, by instance id."""
+        world: Any = self.worlds[turn]
+        ids = world.instance_id[world.active][world.order[world.active].argsort()].tolist()
+        return dict(zip(ids, (each for _, each in maps.elements(self.map(turn))), strict=True))
 
     @property
     def reward(self) -> float:
         if self.verdict is None:
             raise ValueError("the episode has not ended")
-        if self.case.route != "verified":
+        if self.case.route == "verified":
+            return float(self.verdict.reward)
+        if self.constraints is None:
             raise ValueError(f"case {self.case.id} is open-ended, so kernels give it no reward")
-        return float(self.verdict.reward)
+        return float(self.constraints.reward)
 
 
 class Policy(Protocol):

@@ -3,27 +3,37 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
 from vwjax.agent.calls import Call, parse_calls
-from vwjax.agent.episode import Episode, Observation, Policy, Reply
-from vwjax.agent.observations import MapTexts, first_text, system_prompt
+from vwjax.agent.episode import Episode, Policy, Reply, Retrieval
+from vwjax.agent.observers import FilmObserver, MapObserver
+from vwjax.agent.released.calls import parse_released_calls
+from vwjax.agent.released.texts import retrievals_text
+from vwjax.agent.released.tools import MapTool, run_calls
+from vwjax.agent.retrieval import hits_text, retrieve
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.agent.tools import Add, Tool
-from vwjax.agent.views import advance_film, start_film
+from vwjax.agent.templates import Prompts
+from vwjax.agent.tools import Add, EditTool, Search
+from vwjax.data import maps
 from vwjax.data.case import Case
+from vwjax.data.constraints import traits_of
 from vwjax.sim.edits import Edit, Status, step_batch
-from vwjax.sim.world import stack_worlds, take, unstack
+from vwjax.sim.world import stack_together, stack_worlds, take, unstack
 from vwjax.stopwatch import Stopwatch
+from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.rules import precision
 from vwjax.verifier.verify import verify_batch
 
 # After one reply arrives, others may join its turn for this many times what the last turn took.
 _GATHER_FACTOR, _LONGEST_GATHER_S = 10, 1.0
+
+Calls = dict[int, list[Call]]  # by episode
+Results = dict[int, list[str]]
 
 
 def run_episodes(
@@ -41,6 +51,8 @@ class EpisodeBatch:
     def __init__(
         self, cases: Sequence[Case], settings: EpisodeSettings, stopwatch: Stopwatch
     ) -> None:
+        if any(case.library is not cases[0].library for case in cases):
+            raise ValueError("cases in one batch must share a library")
         self.settings, self._timed, self._cases = settings, stopwatch, cases
         self.waiting = list(range(len(cases)))  # the episodes that have a new observation
 
@@ -51,22 +63,24 @@ class EpisodeBatch:
             starts = stack_worlds([case.world for case in distinct], room=settings.room)
             self.initial = self.worlds = take(starts, copies)
             self._criteria = take(stack_criteria([case.criteria for case in distinct]), copies)
-        with self._timed("render"):
-            self._film = start_film(distinct, starts, copies, settings)
+        self._observer = (
+            FilmObserver(distinct, starts, copies, settings, stopwatch)
+            if settings.is_plain
+            else MapObserver(settings)
+        )
         with self._timed("observe"):
-            self._maps = MapTexts(distinct, starts, settings.map_columns)
-            texts = [first_text(case, self._maps.text(numbers[case])) for case in distinct]
-            self._maps.repeat(copies)
-            prompt, worlds = system_prompt(settings.map_columns), unstack(starts)
+            prompts, worlds = list(map(Prompts(settings).system, distinct)), unstack(starts)
             self.episodes = [
                 Episode(
-                    case=distinct[number],
-                    system_prompt=prompt,
-                    worlds=[worlds[number]],
-                    observations=[self._observation(index, texts[number])],
+                    case=distinct[n],
+                    system_prompt=prompts[n],
+                    worlds=[worlds[n]],
+                    settings=settings,
                 )
-                for index, number in enumerate(copies.tolist())
+                for n in copies.tolist()
             ]
+            for index, episode in enumerate(self.episodes):
+                episode.observations.append(self._observer.observe(index, episode, None))
 
     def play(self, policy: Policy) -> list[Episode]:
         pending: dict[int, Reply | Future[Reply]] = {}
@@ -84,42 +98,64 @@ class EpisodeBatch:
 
     def advance(self, replies: Mapping[int, Reply]) -> None:
         """Takes replies by episode, runs their calls, and observes the results."""
-        calls: dict[int, list[Call]] = {}
+        is_paper = self.settings.dialect == "paper"
+        parse, calls = parse_calls if is_paper else parse_released_calls, {}
         with self._timed("parse"):
             for index, reply in replies.items():
                 self.episodes[index].replies.append(reply)
-                if parsed := parse_calls(reply.text, self.settings.max_calls):
+                if parsed := parse(reply.text, self.settings.max_calls):
                     calls[index] = parsed
+        found = self._retrieve(calls)
         with self._timed("step"):
-            results = self._run(calls) if calls else {}
+            results = (self._step if is_paper else self._edit_maps)(calls, found) if calls else {}
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
         if not self.waiting:
             return
-        with self._timed("render"):
-            advance_film(self._film, self._cases, self.worlds)
+        self._observer.advance(self.worlds)
         with self._timed("observe"):
-            self._maps.update(self.worlds)
             for index in self.waiting:
-                text = "\n".join([*results[index], self._maps.text(index)])
-                self.episodes[index].observations.append(self._observation(index, text))
+                episode = self.episodes[index]
+                episode.observations.append(self._observer.observe(index, episode, results[index]))
 
     def verify(self) -> list[Episode]:
         """Gives each episode the verdict on its latest world."""
         with self._timed("verify"):
+            if self.settings.dialect == "vwe":
+                ends = ([each.worlds[end] for each in self.episodes] for end in (0, -1))
+                self.initial, self.worlds = stack_together(*ends)
             rules = self.settings.rule_set
             verdicts = unstack(verify_batch(self.initial, self.worlds, self._criteria, rules))
             for episode, verdict in zip(self.episodes, verdicts, strict=True):
                 asked = len(episode.case.criteria.kind)
                 episode.verdict = verdict.replace(passed=verdict.passed[:asked])
+            if any(case.constraints is not None for case in self._cases):
+                self._check_constraints()
         return self.episodes
 
-    def _observation(self, index: int, text: str) -> Observation:
-        return Observation(text, partial(self._film.frames, index, self._film.turn))
+    def _check_constraints(self) -> None:
+        """For the whole batch, so that its shape does not vary with how many cases have any."""
+        listed = [case.constraints or constraints_from_rows([]) for case in self._cases]
+        traits = traits_of(self._cases[0].library)
+        outcomes = unstack(check_constraints(self.initial, self.worlds, listed, traits))
+        for episode, constraints, outcome in zip(self.episodes, listed, outcomes, strict=True):
+            if asked := len(constraints.rule):
+                episode.constraints = outcome.replace(met=outcome.met[:asked])
 
-    def _run(self, calls: dict[int, list[Call]]) -> dict[int, list[str]]:
-        """Steps the worlds, and returns each call's result."""
+    def _retrieve(self, calls: Calls) -> dict[int, list[Retrieval]]:
+        asked = [
+            (i, call) for i, made in calls.items() for call in made if isinstance(call, Search)
+        ]
+        found: dict[int, list[Retrieval]] = {}
+        if asked:
+            with self._timed("retrieve"):
+                made = retrieve([(self.episodes[index], call) for index, call in asked])
+            for (index, _), retrieval in zip(asked, made, strict=True):
+                found.setdefault(index, []).append(retrieval)
+        return found
+
+    def _step(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Results:
         turns = [
-            [call.edit(case) for call in calls.get(index, ()) if isinstance(call, Tool)]
+            [call.edit(case) for call in calls.get(index, ()) if isinstance(call, EditTool)]
             for index, case in enumerate(self._cases)
         ]
         edits = Edit.stack(turns, self.settings.max_calls)
@@ -127,10 +163,28 @@ class EpisodeBatch:
         # A number too large for float32 becomes infinite, and then gets that status.
         with precision(self.settings.rule_set), np.errstate(over="ignore"):
             self.worlds, statuses = jax.device_get(step_batch(self.worlds, edits))
-        worlds = unstack(self.worlds)
-        for index in calls:
+        worlds, results = unstack(self.worlds), {}
+        for index, made in calls.items():
             self.episodes[index].worlds.append(worlds[index])
-        return {i: _results(calls[i], statuses[i].tolist(), next_ids[i]) for i in calls}
+            hits = [hits_text(each, self.episodes[index]) for each in found.get(index, ())]
+            results[index] = _results(made, statuses[index].tolist(), next_ids[index], hits)
+        return results
+
+    def _edit_maps(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Results:
+        results = {}
+        for index, made in calls.items():
+            episode, case = self.episodes[index], self._cases[index]
+            edits = [call for call in made if isinstance(call, MapTool)]
+            source, errors = run_calls(edits, episode.map(-1), case)
+            episode.edited_maps.append(source)
+            episode.worlds.append(maps.read_world(source, case.catalog, case.extend_scale))
+            malformed = [call for call in made if isinstance(call, str)]
+            results[index] = [
+                *retrievals_text(found.get(index, ()), case.library),
+                *malformed,
+                *errors,
+            ]
+        return results
 
 
 def _take_ready(pending: dict[int, Reply | Future[Reply]], gather_s: float) -> dict[int, Reply]:
@@ -142,11 +196,12 @@ def _take_ready(pending: dict[int, Reply | Future[Reply]], gather_s: float) -> d
     return {i: each.result() if isinstance(each, Future) else each for i, each in ready.items()}
 
 
-def _results(calls: list[Call], statuses: list[int], next_id: int) -> list[str]:
-    results, remaining = [], map(Status, statuses)
+def _results(calls: list[Call], statuses: list[int], next_id: int, hits: list[str]) -> list[str]:
+    results: list[Any] = []
+    remaining = map(Status, statuses)
     for call in calls:
-        if isinstance(call, str):
-            results.append(call)
+        if not isinstance(call, EditTool):
+            results.append(call if isinstance(call, str) else hits.pop(0))
             continue
         status = next(remaining)
         results.append(call.result(status, next_id))

@@ -12,23 +12,19 @@ from vwjax.render.cameras import VIEWS
 from vwjax.sim.world import World, take
 
 
-def system_prompt(columns: Sequence[MapColumn]) -> str:
+def system_prompt(columns: Sequence[MapColumn] | None) -> str:
+    """There are no `columns` where the map is shown as JSON."""
+    lines = [] if columns is None else [f"Map lines read: {' '.join(['name', 'id', *columns])}."]
     return "\n".join(
         [
             "Edit the 3D world with the tools, changing only what is asked. "
             "A reply without a call ends your work.",
             "Units are metres. +x is right, +y is forward, toward the front camera, and +z is up. "
             "Positive yaw is clockwise from above.",
-            f"Map lines read: {' '.join(['name', 'id', *columns])}.",
+            *lines,
             f"The images are these views: {', '.join(VIEWS)}.",
         ]
     )
-
-
-def first_text(case: Case, map_text: str) -> str:
-    whitelist = case.catalog.whitelist
-    assets = [f"Assets: {', '.join(whitelist)}"] if whitelist else []
-    return "\n".join([case.request, *assets, map_text])
 
 
 class MapTexts:
@@ -74,14 +70,14 @@ class MapTexts:
         """The id follows the name, as it does in a good reply."""
         x, y, z = position
         if scatter:
-            far_x, far_y = _number(x + size[0]), _number(y + size[1])
-            rest = [f"scatter from {_number(x)} {_number(y)} to {far_x} {far_y}"]
+            far_x, far_y = number_text(x + size[0]), number_text(y + size[1])
+            rest = [f"scatter from {number_text(x)} {number_text(y)} to {far_x} {far_y}"]
         else:
             values = {"x": [x], "y": [y], "z": [z], "yaw": rotation[2:], "size": size}
-            rest = ["x".join(map(_number, values[column])) for column in self._columns]
+            rest = ["x".join(map(number_text, values[column])) for column in self._columns]
         return " ".join(["-", self._catalogs[index].name(name), str(instance_id), *rest])
 
 
 @functools.lru_cache(maxsize=4096)
-def _number(value: float) -> str:
+def number_text(value: float) -> str:
     return f"{round(value, 2) + 0:.7g}"  # adding 0 drops the sign of -0.0

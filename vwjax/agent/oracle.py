@@ -1,41 +1,110 @@
-"""The policy that reads a generated case's solution."""
+"""The policy that reads a case's solution."""
 
+import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from vwjax.agent.calls import format_call
 from vwjax.agent.episode import Episode, Reply
+from vwjax.agent.released.calls import calls_between
+from vwjax.data import maps
 from vwjax.data.case import Case, Step
 
-_NUMBERS = {"add": ("x", "y"), "delete": (), "rotate": ("degrees",), "translate": ("dx", "dy")}
+_NUMBERS = {"add": "x y z", "delete": "", "rotate": "degrees", "translate": "dx dy dz"}
 
 
 class OraclePolicy:
-    """Makes every edit in its first turn, and then stops."""
+    """Retrieves what it has to, makes every edit in one turn, looks, and stops."""
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
-        return [Reply("Done." if each.replies else solution_text(each.case)) for each in episodes]
+        return [Reply(_next_reply(each)) for each in episodes]
 
 
-def solution_text(case: Case) -> str:
-    if not case.solution:
-        raise ValueError(f"case {case.id} has no known solution")
-    thought = ";".join(map(_thought, case.solution))
-    return f"<think>{thought}</think>" + "".join(map(_call, case.solution))
+def _next_reply(episode: Episode) -> str:
+    case, is_paper = episode.case, episode.settings.dialect == "paper"
+    searches = list(dict.fromkeys(step.search for step in case.solution if step.search))
+    if searches and not episode.replies:
+        tool, key = ("asset_retrieve", "query") if is_paper else ("retrieve_assets", "entity_name")
+        calls = "".join(format_call(tool, {key: search}) for search in searches)
+        return f"<think> find {', '.join(searches)}</think>{calls}"
+    if len(episode.replies) > bool(searches):
+        return case.closing or "Done."
+    steps = [_with_retrieved_asset(step, episode) for step in case.solution]
+    return solution_text(case, steps) if is_paper else _released_text(case, steps)
 
 
-def _thought(step: Step) -> str:
+def _with_retrieved_asset(step: Step, episode: Episode) -> Step:
+    """The best hit that is what was asked for. The planned asset is one such, if none was found."""
+    if not step.search:
+        return step
+    library, chosen = episode.case.library, step.asset_id or ""
+    for hit in (
+        hit for each in episode.retrievals if each.query == step.search for hit in each.hits
+    ):
+        card = library.cards[library.index_of_id[hit.asset.id]]
+        if step.search in (card.entity, f"{card.colour} {card.entity}"):
+            chosen = hit.asset.id
+            break
+    name = library.assets[index := library.index_of_id[chosen]].name
+    return replace(step, name=name if library.index_of_name[name] == index else chosen)
+
+
+def solution_text(case: Case, steps: Sequence[Step] | None = None) -> str:
+    steps = case.solution if steps is None else steps
+    return _thoughts(case, steps) + "".join(map(_call, steps))
+
+
+def _thoughts(case: Case, steps: Sequence[Step]) -> str:
     """Restates the request in its own words, with the name just before its id, as in the map.
 
     A small model can learn each of these words by copying, and then the call from them.
     """
-    words = (step.kind, step.name, step.instance_id, step.manner)
-    return "".join(f" {word}" for word in words if word is not None)
+    if not steps:
+        raise ValueError(f"case {case.id} has no known solution")
+    words = ((step.kind, step.name, step.instance_id, step.manner) for step in steps)
+    thoughts = ("".join(f" {word}" for word in each if word is not None) for each in words)
+    return f"<think>{';'.join(thoughts)}</think>"
 
 
 def _call(step: Step) -> str:
     subject: dict[str, Any] = (
         {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
     )
-    numbers = dict(zip(_NUMBERS[step.kind], step.vector, strict=True))
+    numbers = dict(zip(_NUMBERS[step.kind].split(), step.vector, strict=False))
     return format_call(f"asset_{step.kind}", subject | numbers)
+
+
+def _released_text(case: Case, steps: Sequence[Step]) -> str:
+    world: Any = case.world
+    ids = world.instance_id.tolist()
+    before = {
+        number: element
+        for number, (_, element) in zip(ids, maps.elements(case.source), strict=True)
+    }
+    after = copy.deepcopy(before)
+    for count, step in enumerate(steps):
+        vector, number = [*step.vector, 0, 0, 0][:3], step.instance_id or 0
+        if step.kind == "add" and (wanted := case.catalog.wanted(step.name)):
+            name, offer = wanted
+            extend = np.divide(offer.size, case.extend_scale).round(4).tolist()
+            after[-1 - count] = {
+                "name": name,
+                "type_id": offer.asset_id,
+                "pos": vector,
+                "Extend": extend,
+            }
+        elif step.kind == "delete":
+            del after[number]
+        elif step.kind == "translate":
+            after[number]["pos"] = (
+                np.add(maps.unwrapped(after[number]["pos"]), vector).round(4).tolist()
+            )
+        elif step.kind == "rotate":
+            *tilt, yaw = world.rotation[ids.index(number)].tolist()
+            after[number]["rotate"] = [*tilt, round(yaw + vector[0], 4) % 360]
+    nameless = [replace(step, instance_id=None) for step in steps]
+    calls = (format_call(each["name"], each["arguments"]) for each in calls_between(before, after))
+    return _thoughts(case, nameless) + "".join(calls)

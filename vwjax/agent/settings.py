@@ -1,20 +1,16 @@
 """How episodes are run, observed and scored."""
 
+from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
 from vwjax.render.look import Look
+from vwjax.settings import Settings
 from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
 
 MapColumn = Literal["x", "y", "z", "yaw", "size"]
-
-
-class Settings(BaseModel):
-    """Frozen, and a misspelt key is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class EpisodeSettings(Settings):
@@ -36,6 +32,22 @@ class EpisodeSettings(Settings):
     look: Look = Look()
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")
     """What a map line gives after the object's name and id."""
+    dialect: Literal["paper", "vwe"] = "paper"
+    """The tools: five that go by instance id, or the released system's four."""
+    observation: Literal["default", "released"] = "default"
+    """released has that system's cameras, view labels, map text and absent ground."""
+    templates: Path | None = None
+    """A TOML file of prompts, to use in place of vwjax's own."""
+    retriever: str = "auto"
+    """lexical, or an encoder's Hub name or folder. auto takes an encoder where it can."""
+    hits: int = Field(default=5, ge=1, le=100)
+    """That a retrieval returns, unless its call asks for another number."""
+    hit_columns: tuple[Literal["size", "score", "caption"], ...] = ("size", "score", "caption")
+    """What a hit gives after the asset's name and id."""
+
+    @property
+    def is_plain(self) -> bool:
+        return self.dialect == "paper" and self.observation == "default"
 
     @property
     def size(self) -> tuple[int, int]:

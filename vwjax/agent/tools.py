@@ -1,12 +1,15 @@
-"""The editing tools: their arguments, and the edits that they compile to."""
+"""The `paper` dialect's tools: their arguments, and the edits that they compile to."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from vwjax.data.cards import SizeClass
 from vwjax.data.case import Case
+from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.sim.edits import Edit, Status
 
+MAX_HITS = 100
 _ID = Field(ge=0, lt=2**31, description="The object's id in the map")
 
 
@@ -16,6 +19,21 @@ class Tool(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
     name: ClassVar[str]
 
+
+class Search(Tool):
+    if TYPE_CHECKING:  # a subclass declares it, after its own first argument
+        top_k: int | None
+
+    @property
+    def text(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def size_classes(self) -> list[str]:
+        raise NotImplementedError
+
+
+class EditTool(Tool):
     def edit(self, case: Case) -> Edit:
         raise NotImplementedError
 
@@ -31,7 +49,7 @@ class Tool(BaseModel):
         }[status]
 
 
-class Add(Tool):
+class Add(EditTool):
     """Add an asset, with the middle of its base at x, y, z."""
 
     name = "asset_add"
@@ -50,7 +68,7 @@ class Add(Tool):
         return f"added {new_id}" if status == Status.DONE else super().result(status, new_id)
 
 
-class Delete(Tool):
+class Delete(EditTool):
     """Delete an object."""
 
     name = "asset_delete"
@@ -60,7 +78,7 @@ class Delete(Tool):
         return Edit.delete(self.id)
 
 
-class Rotate(Tool):
+class Rotate(EditTool):
     """Turn an object where it stands. Positive degrees are clockwise from above."""
 
     name = "asset_rotate"
@@ -71,7 +89,7 @@ class Rotate(Tool):
         return Edit.rotate(self.id, self.degrees)
 
 
-class Translate(Tool):
+class Translate(EditTool):
     """Move an object by an offset in metres."""
 
     name = "asset_translate"
@@ -84,18 +102,24 @@ class Translate(Tool):
         return Edit.translate(self.id, (self.dx, self.dy, self.dz))
 
 
-TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (Add, Delete, Rotate, Translate)}
+class Retrieve(Search):
+    """Search the asset library. Add what it finds by its name or id."""
+
+    name = "asset_retrieve"
+    query: str = Field(
+        min_length=1, max_length=MAX_QUERY_LENGTH, description="A thing, such as: red wooden barrel"
+    )
+    top_k: int | None = Field(default=None, ge=1, le=MAX_HITS)
+    size_class: SizeClass | None = None
+
+    @property
+    def text(self) -> str:
+        return self.query
+
+    @property
+    def size_classes(self) -> list[str]:
+        return [self.size_class] if self.size_class else []
 
 
-def tool_schemas() -> list[dict[str, Any]]:
-    """As chat templates take them."""
-    schemas = []
-    for name, tool in TOOLS.items():
-        schema = tool.model_json_schema()
-        for field in schema["properties"].values():
-            for noise in ("title", "minimum", "exclusiveMaximum"):
-                field.pop(noise, None)
-        parameters = {key: schema[key] for key in ("type", "properties", "required")}
-        function = {"name": name, "description": schema["description"], "parameters": parameters}
-        schemas.append({"type": "function", "function": function})
-    return schemas
+EDIT_TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (Add, Delete, Rotate, Translate)}
+TOOLS = {Retrieve.name: Retrieve, **EDIT_TOOLS}

@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
-from vwjax.render.draw import render_layers
+from vwjax.render.cameras import Cameras
+from vwjax.render.draw import render, render_layers
 from vwjax.render.film import Film
 from vwjax.render.look import Layers
 from vwjax.render.meshes import MeshTable
@@ -26,12 +28,21 @@ def draw_layers(case: Case, world: World, settings: EpisodeSettings) -> Layers:
     return jax.device_get(render_layers(*inputs, size=size, look=look, backend=backend))
 
 
+def draw_views(case: Case, world: World, cameras: Cameras, settings: EpisodeSettings) -> np.ndarray:
+    """One world, as a new array on the host."""
+    drawn = stack_worlds([case.drawn(world)])
+    how: dict[str, Any] = {
+        "size": settings.size,
+        "look": settings.look,
+        "backend": settings.backend,
+    }
+    return np.array(render(take(drawn, 0), cameras, _meshes([case], drawn), **how))
+
+
 def start_film(
     cases: Sequence[Case], worlds: World, copies: np.ndarray, settings: EpisodeSettings
 ) -> Film:
     """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
-    if any(case.library is not cases[0].library for case in cases):
-        raise ValueError("cases in one batch must share a library")
     drawn = _drawn(cases, worlds)
     cameras = jax.tree.map(lambda *rigs: np.stack(rigs), *(c.cameras(settings.size) for c in cases))
     return Film(

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from vwjax.agent.episode import Episode
-from vwjax.agent.views import draw_layers
+from vwjax.agent.observers import views_at
 from vwjax.analysis.scoring import describe_faults
 from vwjax.files import write_text
 from vwjax.render.cameras import VIEWS
@@ -76,13 +77,13 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
     width, height = config.episode.size
     size = {"width": _SHOWN_WIDTH, "height": max(1, _SHOWN_WIDTH * height // width)}
     enlarged = config.episode.model_copy(update=size)
-    larger = [draw_layers(episode.case, world, enlarged).colour for world in episode.worlds]
+    larger = [views_at(replace(episode, settings=enlarged), n) for n in range(len(episode.worlds))]
     turns = [
         {
             "text": observation.text,
             "reply": reply.text,
             "views": zip(
-                VIEWS, map(_picture, views), map(_picture, observation.views), strict=True
+                VIEWS, map(_picture, views), map(_picture, observation.views), strict=False
             ),
         }
         for observation, reply, views in zip(
@@ -102,6 +103,6 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
         "after_last_turn": [
             (name, _picture(view))
             for views in unseen
-            for name, view in zip(VIEWS, views, strict=True)
+            for name, view in zip(VIEWS, views, strict=False)
         ],
     }

@@ -9,6 +9,10 @@ from vwjax.errors import InputError
 from vwjax.render.draw import check_size
 
 Size = Annotated[str, tyro.conf.arg(metavar="WxH")]
+Json = Annotated[tyro.conf.FlagCreatePairsOff[bool], tyro.conf.arg(help="Print JSON.")]
+DataSource = Annotated[
+    str, tyro.conf.arg(metavar="DATA", help="builtin, vwe-bench, hf://OWNER/NAME or a folder.")
+]
 
 
 def parse_size(text: str) -> tuple[int, int]:

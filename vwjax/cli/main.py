@@ -20,6 +20,8 @@ COMMANDS = {
     "score": "score result folders or JSON Lines with the verifier",
     "render": "draw a case's five views",
     "assets": "import meshes into a library, or list one",
+    "data": "build, count, check or draw a dataset",
+    "retriever": "train, compare or query the asset retriever",
     "bench": "time the verifier, the rasterisers, a whole turn or training",
     "profile": "measure a kernel against this machine's ceilings",
 }

@@ -1,32 +1,36 @@
 """Commands that take `[PRESET or FILE.toml] [--dotted.overrides]`."""
 
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import tyro
 from pydantic import ValidationError
 
 from vwjax.errors import InputError, describe
-from vwjax.rl.config import TrainConfig, load_config, preset_names
+from vwjax.rl.config import TrainConfig
+from vwjax.settings import Settings, load_preset, presets
 
 Options = TypeVar("Options")
 Overrides = Annotated[TrainConfig, tyro.conf.arg(name="")]
+_TRAINING = TrainConfig()
 
 
 def parse_with_preset(
-    options: Callable[[TrainConfig], Options],
+    options: Callable[[Any], Options],
     arguments: list[str],
     command: str,
     usage: str,
     preset: str = "demo",
+    defaults: Settings = _TRAINING,
+    folder: str = "",
 ) -> Options:
     # The preset is the first argument, or the first after `--out DIR`.
     at = 2 if arguments[:1] == ["--out"] else 0
     named = at < len(arguments) and not arguments[at].startswith("-")
-    default = options(load_config(arguments.pop(at) if named else preset))
+    default = options(load_preset(defaults, arguments.pop(at) if named else preset, folder))
     description = (
         f"vwjax {command} [PRESET or FILE.toml] [--dotted.overrides] {usage}\n\n"
-        f"Presets: {', '.join(preset_names())}. The default is {preset}."
+        f"Presets: {', '.join(presets(folder))}. The default is {preset}."
     )
     try:
         return tyro.cli(

@@ -1,6 +1,33 @@
-"""Shows users' and models' text."""
+"""Shows progress, and users' and models' text."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+_LINE_EVERY_S = 10  # where no bar can be drawn
 
 
 def printable(text: str) -> str:
     """It must not reach a terminal as control codes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with how many are done, and of how many."""
+    console = Console(stderr=True, highlight=False, markup=False)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task, said_at = bar.add_task(description, total=None), time.monotonic()
+
+        def update(done: int, total: int) -> None:
+            nonlocal said_at
+            bar.update(task, completed=done, total=total)
+            if bar.disable and time.monotonic() > said_at + _LINE_EVERY_S:
+                said_at = time.monotonic()
+                console.print(f"{description} {done}/{total}")
+
+        yield update

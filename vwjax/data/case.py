@@ -10,12 +10,14 @@ import numpy as np
 
 from vwjax.data import maps
 from vwjax.data.catalog import Catalog, Offer, keyword_marks
+from vwjax.data.constraints import read_constraints
 from vwjax.data.library import Library
-from vwjax.data.queries import Route, request_of, route_of
+from vwjax.data.queries import Route, request_of, route_of, type_of
 from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
+from vwjax.verifier.constraints import Constraints
 from vwjax.verifier.criteria import Criteria
 
 EditKind = Literal["add", "delete", "rotate", "translate"]
@@ -32,11 +34,13 @@ class Step:
     instance_id: int | None = None
     vector: tuple[float, ...] = ()  # a place, an offset or the degrees to turn
     manner: str | None = None  # where, or which way and how far, in the request's words
+    search: str | None = None  # what to retrieve, for an add whose name is an entity
+    asset_id: str | None = None  # what to add if retrieval finds nothing that suits
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Case:
-    """Made by `read_case` or `generate_case`. Its arrays are float64, on the host."""
+    """Made by `read_case`, `generate_case` or a dataset. Its arrays are float64, on the host."""
 
     id: str
     world: World
@@ -45,6 +49,7 @@ class Case:
     source: maps.Map = field(repr=False)
     catalog: Catalog = field(repr=False)
     solution: tuple[Step, ...] = ()
+    closing: str | None = None  # what the oracle says at the end, if more than that it is done
     focus: np.ndarray | None = None  # [2, 3] the box that cameras frame, if not the objects'
     fixed_cameras: Cameras | None = None
     scatter_cache: ScatterCache = field(default_factory=dict, repr=False)
@@ -59,6 +64,15 @@ class Case:
         return route_of(self.query)
 
     @property
+    def query_type(self) -> str:
+        return type_of(self.query)
+
+    @functools.cached_property
+    def constraints(self) -> Constraints | None:
+        """What kernels can check of an open-ended request."""
+        return read_constraints(self.query, self.library)
+
+    @property
     def extend_scale(self) -> float:
         return extend_scale(self.query)
 
@@ -67,10 +81,10 @@ class Case:
         return self.catalog.library
 
     def add_edit(self, name: str, position: Sequence[float], yaw: float = 0.0) -> Edit:
-        """Adds the asset of that name. If the case does not offer it, the edit is not allowed."""
-        offer = self.catalog.offer(name)
-        if offer is None:
+        """Adds the asset of that name or id. One that the case does not offer is not allowed."""
+        if (wanted := self.catalog.wanted(name)) is None:
             return Edit.of(Op.ADD, asset=NO_ASSET)
+        name, offer = wanted
         return Edit.of(
             Op.ADD,
             name=self.catalog.name_number(name),
@@ -136,8 +150,11 @@ def extend_scale(query: dict[str, Any]) -> float:
     return 2.0 if route_of(query) == "generate" else 1.0
 
 
-def catalog_for(source: maps.Map, library: Library, whitelist: dict[str, Offer]) -> Catalog:
-    """Without a whitelist, a map that is built from the library may use all of it."""
+def catalog_for(
+    source: maps.Map, library: Library, whitelist: dict[str, Offer], builds: bool = False
+) -> Catalog:
+    """Construction may use all of the library. So may a map that is made from it, and has no
+    whitelist."""
     ids = [each.get("typeId") or each.get("type_id") for _, each in maps.elements(source)]
     from_library = any(isinstance(each, str) and each in library.index_of_id for each in ids)
-    return Catalog(library, whitelist, open_library=from_library and not whitelist)
+    return Catalog(library, whitelist, open_library=builds or (from_library and not whitelist))

@@ -32,17 +32,20 @@ def read_case(folder: str | Path, library: Library | None = None) -> Case:
 def read_case_from(folder: Path, library: Library, map_file: str) -> Case:
     """The case as if it started from `map_file`, with all that is needed to draw it."""
     case = read_unrendered_case(folder, library, map_file)
-    side_files, extras = dict(case.side_files), {}
-    for name, key, read in (
-        (CAMERAS, "fixed_cameras", _read_cameras),
-        (SCATTER, "scatter_cache", read_scatter_cache),
-    ):
+    for name in (CAMERAS, SCATTER):
         places = [folder / name, folder.resolve().parent / name]
         if path := next((place for place in places if place.is_file()), None):
-            side_files[name] = read_json(path)
+            written = read_json(path)
             with located(path):
-                extras[key] = read(side_files[name])
-    return replace(case, side_files=side_files, **extras)  # type: ignore[arg-type]
+                case = with_side_file(case, name, written)
+    return case
+
+
+def with_side_file(case: Case, name: str, written: Any) -> Case:
+    case = replace(case, side_files=case.side_files | {name: written})
+    if name == CAMERAS:
+        return replace(case, fixed_cameras=_read_cameras(written))
+    return replace(case, scatter_cache=read_scatter_cache(written))
 
 
 def read_unrendered_case(folder: Path, library: Library, map_file: str = INIT_MAP) -> Case:
@@ -76,7 +79,7 @@ def build_case(
     with located(components_place):
         whitelist = read_offers(components or {})
     with located(map_place):
-        catalog = catalog_for(source, library, whitelist)
+        catalog = catalog_for(source, library, whitelist, route_of(query) == "generate")
         world = maps.read_world(source, catalog, extend_scale(query))
     with located(query_place):
         criteria = read_criteria(query, catalog)

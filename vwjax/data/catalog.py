@@ -47,12 +47,12 @@ def read_offers(components: Any) -> dict[str, Offer]:
             offers[name] = Offer(
                 fields.get(entry, id_key, fields.asset_id),
                 tuple(abs(cm) / 100 for cm in fields.get(entry, "box", fields.point, [0, 0, 0])),
-                fields.get(entry, "rot", _euler_angles, (0.0, 0.0, 0.0)),
+                fields.get(entry, "rot", euler_angles, (0.0, 0.0, 0.0)),
             )
     return offers
 
 
-def _euler_angles(quaternion: Any) -> tuple[float, ...]:
+def euler_angles(quaternion: Any) -> tuple[float, ...]:
     if len(fields.sequence(quaternion)) != 4:
         raise InputError("expected a quaternion of four numbers")
     x, y, z, w = map(fields.number, quaternion)
@@ -65,7 +65,7 @@ class Catalog:
     def __init__(self, library: Library, whitelist: dict[str, Offer], open_library: bool) -> None:
         self.library = library
         self.whitelist = whitelist
-        self._open_library = open_library  # every library asset is on offer, by its name
+        self.open_library = open_library  # every library asset is on offer, by its name
         self._numbers: dict[str, int] = {}
         self._texts: list[str] = []
 
@@ -94,14 +94,27 @@ class Catalog:
         return assets[number].id if number < len(assets) else self._texts[number - len(assets)]
 
     def offer(self, name: str) -> Offer | None:
-        if self._open_library and name in self.library.index_of_name:
+        if self.open_library and name in self.library.index_of_name:
             asset = self.library.assets[self.library.index_of_name[name]]
             return Offer(asset.id, asset.size)
         return self.whitelist.get(name)
 
+    def wanted(self, name_or_id: str) -> tuple[str, Offer] | None:
+        """The name and offer that an agent means, if it is on offer."""
+        if offer := self.offer(name_or_id):
+            return name_or_id, offer
+        index = self.library.index_of_name.get(name_or_id)
+        asset_id = fields.asset_id(name_or_id) if index is None else self.library.assets[index].id
+        if self.open_library and asset_id in self.library.index_of_id:
+            asset = self.library.assets[self.library.index_of_id[asset_id]]
+            return asset.name, Offer(asset.id, asset.size)
+        return next((each for each in self.whitelist.items() if each[1].asset_id == asset_id), None)
+
     def exempt(self, name: str, asset_id: str | None) -> int:
         """An unknown asset has no exemption, nor has an id that contradicts its element's name."""
         index, offer = self.library.index_of_id.get(asset_id or ""), self.offer(name)
-        if index is None or (offer and offer.asset_id != asset_id):
+        if index is None:
             return 0
-        return self.library.assets[index].exempt
+        asset = self.library.assets[index]
+        is_its_own = self.open_library and asset.name == name
+        return 0 if offer and offer.asset_id != asset_id and not is_its_own else asset.exempt

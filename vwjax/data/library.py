@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from vwjax.data import fields
-from vwjax.data.kinds import KINDS
-from vwjax.data.shapes import assemble
+from vwjax.data.cards import Card, plain_card
+from vwjax.data.procedural.kinds import kinds, mesh_and_size
 from vwjax.errors import located
 from vwjax.files import read_json
 from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
@@ -23,6 +23,16 @@ _EXEMPT_CATEGORIES: dict[str, int] = {
     "effect": Exempt.COLLISION | Exempt.SUPPORT,
     "特效": Exempt.COLLISION | Exempt.SUPPORT,
     "flying": Exempt.COLLISION | Exempt.SUPPORT,
+}
+# The assets of `builtin_library`, by category.
+_PLAIN_KINDS = {
+    "tree": "pine oak birch palm stump",
+    "plant": "bush cactus mushroom sunflower",
+    "rock": "boulder rock",
+    "building": "cottage barn tower windmill tent well",
+    "prop": "barrel crate bench table lamp fence cart signpost campfire statue",
+    "terrain": "pond",
+    "effect": "cloud",
 }
 _FACES_READ_AT_ONCE = 100_000  # a library this small is read whole
 _FACES_KEPT = 4_000_000  # past this, a table drops the meshes that are not in use
@@ -36,6 +46,7 @@ class Asset:
     size: tuple[float, ...]  # x, y, z in metres
     faces: int = 0  # of the finest level of detail
     read_mesh: Callable[[], Mesh] | None = field(default=None, repr=False, compare=False)
+    card: Card | None = field(default=None, repr=False, compare=False)
 
     @property
     def exempt(self) -> int:
@@ -47,6 +58,7 @@ class Library:
 
     def __init__(self, assets: Iterable[Asset]) -> None:
         self.assets = tuple(assets)
+        self.query_prefix: str | None = None  # for encoders that take an instruction
         backwards = list(enumerate(self.assets))[::-1]  # so that the first of twins is found
         self.index_of_id = {asset.id: index for index, asset in backwards}
         self.index_of_name = {asset.name: index for index, asset in backwards}
@@ -55,6 +67,11 @@ class Library:
         self._has_mesh = np.array([*(asset.read_mesh is not None for asset in self.assets), False])
         self._read: dict[int, Mesh] = {}
         self._table: MeshTable | None = None
+
+    @functools.cached_property
+    def cards(self) -> tuple[Card, ...]:
+        """Each asset's own, or else one made from its name and size."""
+        return tuple(asset.card or plain_card(asset.name, asset.size) for asset in self.assets)
 
     @property
     def meshes(self) -> MeshTable:
@@ -68,6 +85,11 @@ class Library:
         used = np.zeros_like(self._has_mesh)
         used[self._entries(worlds)[np.asarray(worlds.active)]] = True
         return self._table_with(used & self._has_mesh)
+
+    def read_small_meshes(self) -> None:
+        """Reads every mesh now if all can be kept, so that the table never has to grow."""
+        if self._faces.sum() <= _FACES_KEPT / 4:
+            self._table_with(self._has_mesh[:-1])
 
     def lacks_mesh(self, worlds: World) -> np.ndarray:
         """[..., N] bool: the objects that are drawn as boxes."""
@@ -100,11 +122,12 @@ def asset_with_mesh(mesh: Mesh, **description: Any) -> Asset:
 def builtin_library() -> Library:
     """Low-poly trees, plants, rocks, buildings and props, made on the spot."""
     assets = []
-    for name, (category, parts) in KINDS.items():
-        mesh, size = assemble(parts)
-        assets.append(
-            asset_with_mesh(mesh, id=f"{name}-01", name=name, category=category, size=size)
-        )
+    for category, names in _PLAIN_KINDS.items():
+        for name in names.split():
+            mesh, size = mesh_and_size(*kinds()[name].painted({}))
+            assets.append(
+                asset_with_mesh(mesh, id=f"{name}-01", name=name, category=category, size=size)
+            )
     return Library(assets)
 
 

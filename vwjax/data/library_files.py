@@ -1,8 +1,9 @@
-"""A library folder: `library.json`, and meshes and textures named by a hash of their contents."""
+"""A library folder: `library.json`, any cards, and meshes and textures named by their hashes."""
 
 import functools
 import hashlib
 import io
+import shutil
 import weakref
 import zipfile
 import zlib
@@ -15,12 +16,14 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
+from vwjax.data.cards import Card
 from vwjax.data.library import Asset, Library, builtin_library
 from vwjax.errors import InputError, describe
 from vwjax.files import read_json, write_bytes, write_json
+from vwjax.records import read_records, write_records
 from vwjax.render.meshes import LEVELS, Mesh, Surface
 
-INDEX = "library.json"
+INDEX, CARDS = "library.json", "cards.jsonl"
 
 _Hash = Annotated[str, Field(pattern="^[0-9a-f]+$")]
 _Length = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -50,14 +53,20 @@ class Entry(BaseModel):
     source: Source
 
 
+class _CardLine(Card):
+    id: str
+
+
 class _Index(BaseModel):
     version: Literal[1]
     assets: list[Entry]
 
 
 def read_library(folder: str | Path) -> Library:
-    """Opens a folder that `vwjax assets import` made. A mesh is read when it is first drawn."""
+    """Opens a folder that `vwjax assets import` or `vwjax data build` made. A mesh is read when it
+    is first drawn."""
     folder = Path(folder).absolute()
+    cards = read_records(folder / CARDS, _CardLine) if (folder / CARDS).exists() else {}
     return Library(
         Asset(
             id=entry.id,
@@ -65,7 +74,8 @@ def read_library(folder: str | Path) -> Library:
             category=entry.category,
             size=entry.size_m,
             faces=entry.source.faces,
-            read_mesh=functools.partial(_read_mesh, folder, entry.source),
+            read_mesh=functools.partial(read_mesh, folder, entry.source),
+            card=cards.get(entry.id),
         )
         for entry in read_index(folder)
     )
@@ -92,6 +102,33 @@ def read_index(folder: Path, missing_ok: bool = False) -> list[Entry]:
 def write_index(folder: Path, entries: Iterable[Entry]) -> None:
     index = _Index(version=1, assets=sorted(entries, key=lambda entry: entry.id))
     write_json(folder / INDEX, index.model_dump(mode="json"))
+
+
+def copy_library(source: Path, folder: Path, library: Library) -> None:
+    """With the cards that `library` has, in place of the source's."""
+    shutil.copyfile(source / INDEX, folder / INDEX)
+    for part in filter(Path.is_dir, (source / "meshes", source / "textures")):
+        shutil.copytree(part, folder / part.name)
+    _write_cards(folder, library)
+
+
+def _write_cards(folder: Path, library: Library) -> None:
+    lines = (_CardLine(**dict(a.card) | {"id": a.id}) for a in library.assets if a.card)
+    write_records(folder / CARDS, lines)
+
+
+def write_generated(folder: Path, library: Library) -> None:
+    """A library whose meshes come from no file."""
+    entries = []
+    for asset in library.assets:
+        assert asset.read_mesh is not None
+        size: Any = asset.size
+        made = {"path": asset.name, "stamps": {}, "up": "z", "faces": asset.faces, "warnings": ()}
+        source = Source(size=size, **made, **write_mesh(folder, asset.read_mesh()))  # type: ignore[arg-type]
+        named = {"id": asset.id, "name": asset.name, "category": asset.category}
+        entries.append(Entry(**named, size_m=size, source=source))
+    write_index(folder, entries)
+    _write_cards(folder, library)
 
 
 def write_mesh(folder: Path, mesh: Mesh) -> dict[str, Any]:
@@ -128,7 +165,7 @@ def _texture_path(folder: Path, name: str) -> Path:
     return folder / "textures" / f"{name}.png"
 
 
-def _read_mesh(folder: Path, source: Source) -> Mesh:
+def read_mesh(folder: Path, source: Source) -> Mesh:
     path, names = _mesh_path(folder, source.mesh), [field.name for field in fields(Surface)]
     try:
         with np.load(path) as stored:

@@ -9,7 +9,7 @@ from vwjax.data.case import Case
 from vwjax.data.maps import Element, Map, element_lists, unwrapped
 from vwjax.sim.world import Mark, World
 
-_ADDED_CATEGORY, _ADDED_GROUP = "默认场景", "新增组件"
+ADDED_CATEGORY, ADDED_GROUP = "默认场景", "新增组件"
 
 
 def write_map(case: Case, world: World) -> Map:
@@ -31,9 +31,9 @@ def write_map(case: Case, world: World) -> Map:
 
     # Added elements go last, where `World.order` has them, so the file scores as the world does.
     if slots:
-        if _ADDED_CATEGORY not in result or not lists:
+        if ADDED_CATEGORY not in result or not lists:
             lists.append([])
-            result[_ADDED_CATEGORY] = {_ADDED_GROUP: lists[-1]}
+            result[ADDED_CATEGORY] = {ADDED_GROUP: lists[-1]}
         lists[-1].extend(_new_element(case, world, slots[key]) for key in sorted(slots))
     return result
 

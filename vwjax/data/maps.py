@@ -38,6 +38,16 @@ def elements(source: Map) -> Iterator[tuple[str, Element]]:
                 yield f"{path}[{index}]", element
 
 
+def layout_of(source: Map) -> frozenset[tuple[Any, ...]]:
+    """What stands where, to a decimetre. It identifies a world, whatever its file looks like."""
+    places = ((each, unwrapped(each.get("pos"))) for _, each in elements(source))
+    return frozenset(
+        (str(each.get("name")), *(round(10 * n) for n in place[:2] if type(n) in (int, float)))
+        for each, place in places
+        if isinstance(place, list) and not _is_nested(place)
+    )
+
+
 def written_id(element: Element) -> str | None:
     key = "typeId" if element.get("typeId") not in (None, "") else "type_id"
     return fields.get(element, key, fields.asset_id, None)

@@ -1,6 +1,6 @@
 """Reads `query.json`: its route, its request and its criteria."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from vwjax.data import fields
 from vwjax.data.catalog import Catalog
@@ -8,8 +8,18 @@ from vwjax.errors import InputError, located
 from vwjax.verifier.criteria import Criteria, Kind, criteria_from_rows
 
 Route = Literal["verified", "refine", "generate"]
+QueryType = Literal[
+    "theme_only", "theme_elements", "full_blueprint", "distractor",
+    "precise_edit", "fuzzy_edit", "critique", "guidance", "restatement", "complex_description",
+]  # fmt: skip
 
 MAX_CRITERIA = 64
+QUERY_TYPES: tuple[QueryType, ...] = get_args(QueryType)
+CONSTRUCTION_TYPES = QUERY_TYPES[:4]
+# The word by which each is known in VWE-Bench's labels, such as "Asset-level edit (fuzzy)".
+_TYPE_WORDS = (
+    "only elements blueprint distractor precise fuzzy critique guidance restatement complex"
+)
 
 
 class IncompleteCriterionError(InputError):
@@ -20,6 +30,15 @@ def route_of(query: dict[str, Any]) -> Route:
     if query.get("task_setting") == "generate":
         return "generate"
     return "verified" if query.get("verifier_type") == "verified" else "refine"
+
+
+def type_of(query: dict[str, Any]) -> str:
+    """One of `QUERY_TYPES`, or else the query's own label, or `unlabelled`."""
+    if route_of(query) == "verified":
+        return "precise_edit"
+    label = str(query.get("query_type") or "unlabelled")
+    known = zip(QUERY_TYPES, _TYPE_WORDS.split(), strict=True)
+    return next((kind for kind, word in known if word in label.lower()), label)
 
 
 def request_of(query: dict[str, Any]) -> str:

@@ -5,9 +5,15 @@ import math
 import random
 from dataclasses import dataclass
 
-from vwjax.data.kinds import THEMES
 from vwjax.data.library import Asset, Library, builtin_library
 
+_THEMES = {
+    "forest": "pine oak birch stump bush mushroom boulder rock pond signpost",
+    "village": "cottage tower well oak barrel crate bench lamp cart statue",
+    "farm": "barn windmill cottage fence cart sunflower well crate birch pond",
+    "camp": "tent campfire pine stump table barrel signpost rock bush lamp",
+    "oasis": "palm cactus pond tent boulder rock statue tower crate table",
+}
 _AREA_PER_OBJECT = 24.0  # m², which leaves room to move any of them
 _GROWTH = 1.2  # of a side, when the chosen assets do not fit
 _HEIGHT = 100
@@ -48,7 +54,9 @@ class SeedWorld:
 @functools.lru_cache(maxsize=8)
 def themes_of(library: Library) -> dict[str, tuple[Asset, ...]]:
     """A library other than the built-in one is a single theme, with one asset of each name."""
-    names = THEMES if library is builtin_library() else {"library": sorted(library.index_of_name)}
+    names = {theme: members.split() for theme, members in _THEMES.items()}
+    if library is not builtin_library():
+        names = {"library": sorted(library.index_of_name)}
     return {
         theme: tuple(library.assets[library.index_of_name[name]] for name in members)
         for theme, members in names.items()

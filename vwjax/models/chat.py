@@ -26,34 +26,44 @@ class Chat:
         tools: Sequence[dict[str, Any]] = (),
         tools_in_words: str = "",
     ) -> None:
-        """Every observation has `views` images after its text. A template that has no place for
-        the schemas in `tools` gets `tools_in_words` after the system prompt."""
+        """An observation has `views` images, unless it says otherwise. A template that has no
+        place for the schemas in `tools` gets `tools_in_words` after the system prompt."""
         self.tokenizer, self.images = tokenizer, images
         self.banned_tokens = tuple(self._ids(images.reserved))
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._plain.encode_special_tokens = True
         self.text = functools.lru_cache(maxsize=4096)(self._encode_text)
 
-        def render(turns: int, schemas: Sequence[dict[str, Any]]) -> list[str]:
+        @functools.cache
+        def render(turns: int, views: int, text_after: bool, with_tools: bool = True) -> list[str]:
             said = [{"type": "text", "text": _MARKER}]
-            seen = said + [{"type": "image"}] * views
+            seen = said + [{"type": "image"}] * views + said * text_after
+            schemas = tools if with_tools else ()
             roles = {"system": said, "user": seen, "assistant": said, "tool": seen}
             messages = [{"role": role, "content": content} for role, content in roles.items()]
             options = {"add_generation_prompt": True, "tokenize": False, "tools": schemas or None}
             return tokenizer.apply_chat_template(messages[: 2 * turns], **options).split(_MARKER)
 
-        self._opening, self._following = render(1, tools), render(2, tools)[3:]
-        self._after_system = tools_in_words if self._opening == render(1, ()) else ""
-        self._opens_thought = self._opening[-1].rstrip().endswith(_THINK)
+        self._render, self._views, opening = render, views, render(1, views, False)
+        self._after_system = tools_in_words if opening == render(1, views, False, False) else ""
+        self._opens_thought = opening[-1].rstrip().endswith(_THINK)
         self._glue = functools.cache(self._encode_glue)
-        self.end_token = int(self._glue(self._following[0])[0])
+        self.end_token = int(self._glue(render(2, views, False)[3])[0])
 
-    def opening(self, system_prompt: str, observation: str) -> np.ndarray:
-        return self._join(self._opening, [system_prompt + self._after_system, observation])
+    def opening(
+        self, system_prompt: str, observation: str, after: str = "", views: int | None = None
+    ) -> np.ndarray:
+        """`observation` is the text before the images, and `after` any that follows them."""
+        views, texts = self._shape(observation, after, views)
+        glues = self._render(1, views, len(texts) > 1)
+        return self._join(glues, [system_prompt + self._after_system, *texts])
 
-    def continuation(self, reply: np.ndarray, observation: str) -> np.ndarray:
+    def continuation(
+        self, reply: np.ndarray, observation: str, after: str = "", views: int | None = None
+    ) -> np.ndarray:
         """The reply as it was sampled, and all that follows it up to the next one."""
-        following = self._join(self._following, [observation])
+        views, texts = self._shape(observation, after, views)
+        following = self._join(self._render(2, views, len(texts) > 1)[2 + len(texts) :], texts)
         ended = reply[-1] == self.end_token  # otherwise it was cut off, and the template closes it
         return np.concatenate([reply, following[int(ended) :]])
 
@@ -72,6 +82,10 @@ class Chat:
         repeated = is_image & ((is_image.cumsum() - 1) % self.images.tokens > 0)
         added = np.isin(tokens, self._ids(self.images.before + self.images.after))
         return tokens[~(repeated | added)]
+
+    def _shape(self, before: str, after: str, views: int | None) -> tuple[int, list[str]]:
+        views = self._views if views is None else views
+        return views, [before, after] if views and after else [before + after]
 
     def _join(self, glues: list[str], texts: list[str]) -> np.ndarray:
         parts = []

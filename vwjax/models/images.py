@@ -33,6 +33,8 @@ class ImageFormat:
         """The one resizing that uint8 [I, height, width, 3] gets, for sampler and learner alike."""
         if views.shape[2:0:-1] == self.size:
             return views
+        if not len(views):
+            return np.zeros((0, *self.size[::-1], 3), np.uint8)
         resized = (Image.fromarray(view).resize(self.size, self.resample) for view in views)
         return np.stack(list(map(np.asarray, resized)))
 

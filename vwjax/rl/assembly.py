@@ -8,10 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from vwjax.agent.calls import tools_in_words
-from vwjax.agent.tools import tool_schemas
-from vwjax.data.library import Library, builtin_library
-from vwjax.data.library_files import read_library
+from vwjax.agent.toolboxes import tool_schemas, tools_in_words
 from vwjax.errors import InputError
 from vwjax.models import hf_folder
 from vwjax.models.chat import Chat
@@ -29,20 +26,18 @@ from vwjax.rl.network import Network, Weights, nested
 from vwjax.rl.placement import Placement
 from vwjax.rl.prompts import Prompter
 from vwjax.rl.small_model import model_config, task_tokenizer
+from vwjax.rl.tasks import Tasks
 
 
-def library_of(config: TrainConfig) -> Library:
-    return read_library(config.assets) if config.assets else builtin_library()
-
-
-def write_description(folder: Path, config: TrainConfig, library: Library) -> None:
+def write_description(folder: Path, tasks: Tasks) -> None:
     """A new model's first weights go with it, since a seed need not give the same ones again."""
+    config = tasks.config
     if config.model.pretrained:
         source = hf_folder.locate(config.model.pretrained, weights=False)
         read_config(source)  # so that an error names the user's file and not the copy
         hf_folder.copy_description(source, folder)
     else:
-        tokenizer = task_tokenizer(config, library)
+        tokenizer = task_tokenizer(tasks)
         network = Network(model_config(config.model, tokenizer), ())
         hf_folder.write_qwen_description(folder, network.config, tokenizer)
         weights = network.random_weights(config.seed, list(network.shapes()))
@@ -84,7 +79,8 @@ class Assembly:
         model = read_config(description)
         images = read_image_format(description, model, config.episode.size)
         # The small model has no words for the tools, and learns them from the oracle.
-        tools: Any = (tool_schemas(), tools_in_words()) if config.model.pretrained else ()
+        told = (config.episode, bool(config.data.source))
+        tools: Any = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
         self.chat = Chat(hf_folder.read_tokenizer(description), images, len(VIEWS), *tools)
         self.prompter = Prompter(self.chat, config.max_episode_tokens, config.max_prompt_tokens)
         self.network = network_of(config, model, self.chat.banned_tokens, placement)

@@ -1,23 +1,27 @@
 """A training run's settings: defaults, under a TOML preset, under flags."""
 
-import tomllib
-from importlib import resources
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from vwjax.agent.settings import EpisodeSettings, Settings
-from vwjax.errors import InputError, describe, located
-from vwjax.files import read_text
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.data.queries import QueryType
 from vwjax.rl.settings.machines import LearnerSettings, VllmSettings
 from vwjax.rl.settings.model import ModelSettings
 from vwjax.rl.settings.stages import EvalSettings, GrpoSettings, SftSettings, WarmupSettings
+from vwjax.settings import Settings, load_preset
 
 _IMAGE_TOKEN_SIDE = 32
 
 
 class DataSettings(Settings):
+    source: str | None = None
+    """builtin, vwe-bench, hf://OWNER/NAME or a folder. By default, cases are generated afresh."""
+    types: tuple[QueryType, ...] = ()
+    """Of a dataset's queries. By default, all that have a reward or, for SFT, a solution."""
+    max_objects: int | None = Field(default=None, ge=0)
+    """Leaves out a dataset's cases whose initial map has more elements."""
     objects: int = Field(default=6, ge=1, le=512)
     """In each generated world."""
     edits: int = Field(default=1, ge=1, le=4)
@@ -69,6 +73,12 @@ class TrainConfig(Settings):
             "with experts, model.width must be neither model.mlp_width nor twice it": (
                 self.model.experts and self.model.width / self.model.mlp_width in (1, 2)
             ),
+            "a dataset has its own assets; give `assets` to `vwjax data build`": (
+                self.data.source and self.assets
+            ),
+            "data.types and data.max_objects need data.source": (
+                not self.data.source and (self.data.types or self.data.max_objects is not None)
+            ),
             "grpo.overlap needs vllm.urls or vllm.environment": (
                 self.grpo.overlap and not self.vllm.is_used
             ),
@@ -85,34 +95,6 @@ class TrainConfig(Settings):
         return self
 
 
-def preset_names() -> list[str]:
-    files = resources.files("vwjax.configs").iterdir()
-    return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
-
-
 def load_config(preset: str | Path = "demo") -> TrainConfig:
     """Reads a preset by name, or a TOML file. Keys that it leaves out keep their defaults."""
-    if isinstance(preset, str) and preset in preset_names():
-        text = (resources.files("vwjax.configs") / f"{preset}.toml").read_text("utf-8")
-    elif Path(preset).exists():
-        text = read_text(Path(preset))
-    else:
-        raise InputError(f"{preset}: no such file, and the presets are {', '.join(preset_names())}")
-    with located(preset):
-        try:
-            return with_overrides(TrainConfig(), tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"not valid TOML: {error}") from None
-
-
-def with_overrides(config: TrainConfig, overrides: dict[str, Any]) -> TrainConfig:
-    try:
-        return TrainConfig.model_validate(_merged(config.model_dump(), overrides))
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
-
-
-def _merged(base: Any, override: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(override, dict)):
-        return override
-    return base | {key: _merged(base.get(key), value) for key, value in override.items()}
+    return load_preset(TrainConfig(), preset)

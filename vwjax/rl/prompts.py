@@ -4,10 +4,11 @@ import functools
 import hashlib
 import weakref
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from vwjax.agent.episode import Episode, Observation, Reply
+from vwjax.agent.episode import Observation, Reply
 from vwjax.models.chat import Chat
 from vwjax.models.images import ImageFormat
 
@@ -43,6 +44,14 @@ class Prompt:
         return [*(self.previous.turns() if self.previous else []), self]
 
 
+class Conversation(Protocol):
+    """An episode, or a stored trajectory."""
+
+    system_prompt: str
+    observations: list[Observation]
+    replies: list[Reply]
+
+
 class Prompter:
     """Makes each observation's prompt once, and knows how long an episode may grow."""
 
@@ -51,16 +60,17 @@ class Prompter:
         self._max_first_tokens = max_first_tokens or max_tokens
         self._made: weakref.WeakKeyDictionary[Observation, Prompt] = weakref.WeakKeyDictionary()
 
-    def latest(self, episode: Episode) -> Prompt:
+    def latest(self, episode: Conversation) -> Prompt:
         chat, prompt = self.chat, None
         for turn, observation in enumerate(episode.observations):
             if observation not in self._made:
+                images = chat.images.fit(observation.views)
+                seen = (*observation.round_images(), len(images))
                 if turn == 0:
-                    tokens = chat.opening(episode.system_prompt, observation.text)
+                    tokens = chat.opening(episode.system_prompt, *seen)
                 else:
                     reply = self.reply_tokens(episode.replies[turn - 1])
-                    tokens = chat.continuation(reply, observation.text)
-                images = chat.images.fit(observation.views)
+                    tokens = chat.continuation(reply, *seen)
                 self._made[observation] = Prompt(prompt, tokens, images, chat.images)
             prompt = self._made[observation]
         assert prompt is not None

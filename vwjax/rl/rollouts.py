@@ -12,11 +12,12 @@ from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.data.case import Case
 from vwjax.data.edit_queries import EDIT_KINDS
+from vwjax.data.queries import QUERY_TYPES
 from vwjax.errors import InputError
 from vwjax.rl.engine import Engine
 from vwjax.rl.objectives import group_advantages
 from vwjax.rl.policy import NO_REPLY, TokenPolicy
-from vwjax.rl.prompts import Prompter
+from vwjax.rl.prompts import Conversation, Prompter
 from vwjax.rl.rows import Row, episode_rows
 from vwjax.rl.tasks import Stream, Tasks
 from vwjax.stopwatch import Stopwatch
@@ -39,9 +40,12 @@ class Rollouts:
 
     def demonstrations(self, step: int) -> list[Row]:
         config = self.tasks.config
+        span = (step * config.sft.batch, config.sft.batch)
         with self.timed("data"):
-            cases = self.tasks.cases("sft", step * config.sft.batch, config.sft.batch)
-        episodes = EpisodeBatch(cases, config.episode, self.timed).play(OraclePolicy())
+            episodes: Sequence[Conversation] = self.tasks.trajectories(*span)
+            cases = [] if episodes else self.tasks.cases("sft", *span)
+        if cases:
+            episodes = EpisodeBatch(cases, config.episode, self.timed).play(OraclePolicy())
         with self.timed("data"):
             if rows := episode_rows(episodes, self.prompter):
                 return rows
@@ -75,21 +79,22 @@ class Rollouts:
         return Groups(list(filter(None, rows)), metrics)
 
     def evaluate(self) -> dict[str, Any]:
-        """Pass@1 on the test split, one rollout a query, in all and by the first edit's kind."""
-        total, size = self.tasks.config.eval.cases, self.engine.test_batch
+        """Pass@1 on the test split, one rollout a query, in all and by kind of query."""
+        total, size = self.tasks.test_cases, self.engine.test_batch
         rewards, kinds = [], []
         for start in range(0, total, size):
             episodes = self.play_test(start, min(size, total - start))
             rewards.append(_rewards(episodes))
-            kinds += [episode.case.solution[0].kind for episode in episodes]
+            kinds += [self.tasks.kind_of(episode.case) for episode in episodes]
         known = ~np.isnan(np.concatenate(rewards))
         if not known.any():
             raise InputError(_NONE_FITS)
         scores, labels = np.concatenate(rewards)[known], np.array(kinds)[known]
+        known_kinds = dict.fromkeys([*EDIT_KINDS, *QUERY_TYPES, *kinds])
         return {
             "pass_at_1": float(scores.mean()),
             "perfect": float((scores == 1).mean()),
-            "by_kind": {k: float(scores[labels == k].mean()) for k in EDIT_KINDS if k in labels},
+            "by_kind": {k: float(scores[labels == k].mean()) for k in known_kinds if k in labels},
             "skipped": int((~known).sum()),
         }
 

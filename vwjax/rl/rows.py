@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vwjax.agent.episode import Episode
 from vwjax.rl.policy import Completion
-from vwjax.rl.prompts import Prompt, Prompter
+from vwjax.rl.prompts import Conversation, Prompt, Prompter
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Row:
 
 
 def episode_rows(
-    episodes: Sequence[Episode], prompter: Prompter, advantages: Sequence[float] | None = None
+    episodes: Sequence[Conversation], prompter: Prompter, advantages: Sequence[float] | None = None
 ) -> list[Row]:
     """A row for each distinct episode, up to its last observation that fits.
 

@@ -9,7 +9,8 @@ from typing import Any
 from vwjax.errors import InputError, located
 from vwjax.files import exclusive, read_json, read_text, write_json, write_text
 from vwjax.rl.cluster import from_leader
-from vwjax.rl.config import TrainConfig, with_overrides
+from vwjax.rl.config import TrainConfig
+from vwjax.settings import with_overrides
 
 _OURS = ("checkpoints", "metrics.jsonl", "summary.json", "report.html", "model", "sampler")
 # They say where and in what pieces the work is done, so a run may resume with others.

@@ -62,6 +62,7 @@ class JaxSampler:
         size = self.group_size
         groups = [each[i : i + size] for each in askers.values() for i in range(0, len(each), size)]
         length = length_bucket(max(len(prompt.tokens) for prompt in prompts))
+        views = max(len(prompt.images) for prompt in prompts)
 
         chunks = [groups[start : start + self.rows] for start in range(0, len(groups), self.rows)]
         self.key, key = jax.random.split(self.key)
@@ -71,7 +72,7 @@ class JaxSampler:
             padded = [prompts[group[0]] for group in chunk + chunk[:1] * spare]
             counts = np.array([len(group) for group in chunk] + [0] * spare)
             return jax.device_get(
-                self._run(padded, counts, length, jax.random.fold_in(key, number))
+                self._run(padded, counts, (length, views), jax.random.fold_in(key, number))
             )
 
         completions: dict[int, Completion] = {}
@@ -87,12 +88,15 @@ class JaxSampler:
         self._cached = cached
         return [completions[index] for index in range(len(prompts))]
 
-    def _run(self, prompts: list[Prompt], counts: np.ndarray, length: int, key: jax.Array) -> Any:
+    def _run(
+        self, prompts: list[Prompt], counts: np.ndarray, shape: tuple[int, int], key: jax.Array
+    ) -> Any:
+        length, views = shape
         arrays: list[Any] = [
             stack_padded([prompt.tokens for prompt in prompts], length),
             np.array([len(prompt.tokens) for prompt in prompts], np.int32),
             stack_padded([prompt.positions[0] for prompt in prompts], length),
-            np.stack([prompt.images for prompt in prompts]),
+            stack_padded([prompt.images for prompt in prompts], views),
             np.array([prompt.positions[1] for prompt in prompts], np.int32),
             np.arange(self.group_size) < counts[:, None],
         ]

@@ -1,43 +1,68 @@
 """The small Qwen3-VL that trains on a CPU, and its vocabulary."""
 
+import re
 from typing import Any
 
 from vwjax.agent.calls import CLOSE, OPEN, format_call, parse_calls
+from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import MapTexts, system_prompt
-from vwjax.agent.oracle import solution_text
-from vwjax.agent.tools import TOOLS, Add
+from vwjax.agent.oracle import OraclePolicy, solution_text
+from vwjax.agent.tools import EDIT_TOOLS, Add
 from vwjax.data.edit_queries import ANGLES, generate_case
-from vwjax.data.library import Library
+from vwjax.data.queries import request_of
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.small_tokenizer import small_tokenizer
-from vwjax.rl.config import TrainConfig
 from vwjax.rl.settings.model import ModelSettings
+from vwjax.rl.tasks import Tasks
 from vwjax.sim.edits import Status
 from vwjax.sim.world import stack_worlds
 
-_SAMPLE_CASES = 128
+_SAMPLE_CASES, _SAMPLE_EPISODES = 128, 64
 _HEAD_SIZE = 32  # the least that vLLM serves
 
 
-def task_tokenizer(config: TrainConfig, library: Library) -> Any:
-    """One token for each word and whole number of the generated task."""
+def task_tokenizer(tasks: Tasks) -> Any:
+    """One token for each word and whole number of the task."""
+    config, library = tasks.config, tasks.library
     samples = ["Done.", "done", "added", *_common_errors()]
-    cases = [generate_case(index, split="sft", library=library) for index in range(_SAMPLE_CASES)]
-    maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
-    for index, case in enumerate(cases):
-        samples += [case.request, maps.text(index), solution_text(case)]
+    names = list(library.index_of_name)
+    if tasks.dataset:
+        # Thousands of names are made of a few hundred words.
+        entities = {card.entity for card in library.cards}
+        words = {word for name in names for word in name.split()} | entities
+        names = sorted(words, key=lambda word: (-len(word), word))
+        samples += _texts_of_dataset(tasks)
+    else:
+        cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
+        maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
+        for index, case in enumerate(cases):
+            samples += [case.request, maps.text(index), solution_text(case)]
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    names = list(library.index_of_name)
     return small_tokenizer(samples, names, [system_prompt(config.episode.map_columns)])
+
+
+def _texts_of_dataset(tasks: Tasks) -> list[str]:
+    """The training splits' requests, and the first observations and solutions of a sample."""
+    assert tasks.dataset is not None
+    splits = [split for split in ("sft", "rl") if split in tasks.dataset.splits]
+    texts = [
+        request_of(query) for split in splits for query in tasks.dataset.queries(split).values()
+    ]
+    if tasks.config.sft.steps and not tasks.config.sft.trajectories:
+        cases = tasks.cases("sft", 0, min(len(tasks.pool("sft")), _SAMPLE_EPISODES))
+        for episode in run_episodes(cases, OraclePolicy(), tasks.config.episode):
+            texts += [each.text for each in (*episode.observations, *episode.replies)]
+    # Ids and decimals would each be a token that is seldom seen.
+    return [re.sub(r"\d{3,}|(?<=\.)\d+", "", text) for text in texts]
 
 
 def _common_errors() -> list[str]:
     """Spelt in bytes, one error would be longer than the map."""
     wrong: list[Any] = [{}, {"id": "x"}, {"id": -1}, {"id": 1, "dx": "x"}, {"id": 1, "asset": 1}]
     calls = [OPEN, OPEN + CLOSE, OPEN + "{}" + CLOSE, format_call("", {})]
-    calls += [format_call(tool, arguments) for tool in TOOLS for arguments in wrong]
+    calls += [format_call(tool, arguments) for tool in EDIT_TOOLS for arguments in wrong]
     parsed = parse_calls("".join(calls), len(calls))
     failures = [Add(asset="", x=0, y=0).result(status, 0) for status in Status]
     return [call for call in parsed if isinstance(call, str)] + failures

@@ -2,13 +2,25 @@
 resumed run repeats an unbroken one."""
 
 import enum
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from vwjax.agent.episode import Observation, Reply
+from vwjax.agent.retrieval import retriever_for
+from vwjax.agent.templates import Prompts
 from vwjax.data.case import Case
+from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.datasets.parquet import Trajectories
 from vwjax.data.edit_queries import Split, generate_case
-from vwjax.data.library import Library
+from vwjax.data.library import Library, builtin_library
+from vwjax.data.library_files import read_library
+from vwjax.data.opening import open_dataset
+from vwjax.data.queries import route_of, type_of
+from vwjax.errors import InputError
 from vwjax.rl.config import TrainConfig
 
 _TEST_SEED = 0
@@ -18,23 +30,128 @@ class Stream(enum.IntEnum):
     WARMUP, ROLLOUTS, REWARD_SHUFFLE, EVALUATION, EPOCHS = range(5)
 
 
+@dataclass
+class Trajectory:
+    system_prompt: str
+    observations: list[Observation]
+    replies: list[Reply]
+
+
 @dataclass(frozen=True)
 class Tasks:
     config: TrainConfig
-    library: Library
+    _pools: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset | None:
+        return open_dataset(self.config.data.source) if self.config.data.source else None
+
+    @functools.cached_property
+    def library(self) -> Library:
+        if self.dataset:
+            return self.dataset.library
+        return read_library(self.config.assets) if self.config.assets else builtin_library()
+
+    @property
+    def test_cases(self) -> int:
+        wanted = self.config.eval.cases
+        return min(wanted, len(self.pool("test"))) if self.dataset else wanted
+
+    def check(self) -> None:
+        """Opens all that a run will need, so that a fault shows before any work."""
+        config = self.config
+        Prompts(config.episode)
+        _ = self.library, self._trajectories
+        if self.dataset:
+            needed = {"sft": config.sft.steps and not self._trajectories, "rl": config.grpo.steps}
+            for split in ("test", *filter(needed.get, needed)):
+                self.pool(split)
+            if self.library.assets:
+                retriever_for(self.library, config.episode.retriever)
+            self.library.read_small_meshes()
 
     def random(self, stream: Stream, step: int) -> np.random.Generator:
         return np.random.default_rng([self.config.seed, stream, step])
 
+    def kind_of(self, case: Case) -> str:
+        return case.query_type if self.dataset else case.solution[0].kind
+
     def cases(self, split: Split, start: int, count: int) -> list[Case]:
-        config, indices = self.config, list(range(start, start + count))
-        if queries := {"sft": config.sft.queries, "rl": config.grpo.queries}.get(split):
-            epochs = {index // queries for index in indices}
-            orders = {e: self.random(Stream.EPOCHS, e).permutation(queries) for e in epochs}
-            indices = [int(orders[index // queries][index % queries]) for index in indices]
+        config = self.config
+        queries = {"sft": config.sft.queries, "rl": config.grpo.queries}.get(split)
+        if self.dataset:
+            pool = self.pool(split)[:queries]
+            indices = self._in_epochs(start, count, None if split == "test" else len(pool))
+            return [self.dataset.case(split, pool[index]) for index in indices]
         seed = _TEST_SEED if split == "test" else config.seed
         shape = {"objects": config.data.objects, "edits": config.data.edits}
         return [
             generate_case(index, split=split, seed=seed, library=self.library, **shape)
-            for index in indices
+            for index in self._in_epochs(start, count, queries)
         ]
+
+    def pool(self, split: str) -> list[str]:
+        """The ids of the dataset's cases that this run can use."""
+        assert self.dataset is not None
+        if split not in self._pools:
+            queries = self.dataset.queries(split).items()
+            self._pools[split] = [
+                key for key, query in queries if self._is_usable(split, key, query)
+            ]
+        if not self._pools[split]:
+            wanted = "a solution" if split == "sft" else "a reward"
+            raise InputError(
+                f"{self.dataset.name}: no {split} case has {wanted} and is within data.types and "
+                "data.max_objects"
+            )
+        return self._pools[split]
+
+    def trajectories(self, start: int, count: int) -> list[Trajectory]:
+        """There are none without `sft.trajectories`."""
+        if (stored := self._trajectories) is None:
+            return []
+        rows = self._in_epochs(
+            start, count, min(len(stored), self.config.sft.queries or len(stored))
+        )
+        size = self.config.episode.size
+        return [
+            Trajectory(
+                system,
+                [
+                    Observation(t.seen, functools.partial(_views, t.images, size), t.images_at)
+                    for t in turns
+                ],
+                [Reply(turn.reply) for turn in turns],
+            )
+            for system, turns in map(stored.read, rows)
+        ]
+
+    @functools.cached_property
+    def _trajectories(self) -> Trajectories | None:
+        return Trajectories(path) if (path := self.config.sft.trajectories) else None
+
+    def _is_usable(self, split: str, case_id: str, query: dict[str, Any]) -> bool:
+        assert self.dataset is not None
+        data, is_sft = self.config.data, split == "sft"
+        if data.types and type_of(query) not in data.types:
+            return False
+        if route_of(query) != "verified" and not query.get("rubric" if is_sft else "constraints"):
+            return False
+        if not is_sft and data.max_objects is None:
+            return True
+        case = self.dataset.case(split, case_id)
+        fits = data.max_objects is None or case.world.capacity <= data.max_objects
+        return fits and (bool(case.solution) or not is_sft)
+
+    def _in_epochs(self, start: int, count: int, size: int | None) -> list[int]:
+        indices = range(start, start + count)
+        if size is None:
+            return list(indices)
+        epochs = {index // size for index in indices}
+        orders = {epoch: self.random(Stream.EPOCHS, epoch).permutation(size) for epoch in epochs}
+        return [int(orders[index // size][index % size]) for index in indices]
+
+
+def _views(images: list[Image.Image], size: tuple[int, int]) -> np.ndarray:
+    resized = [np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images]
+    return np.array(resized, np.uint8).reshape(len(images), *size[::-1], 3)

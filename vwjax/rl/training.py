@@ -9,7 +9,7 @@ from typing import Any
 
 from vwjax.agent.episode import Episode
 from vwjax.files import write_json
-from vwjax.rl.assembly import Assembly, library_of, write_description
+from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
 from vwjax.rl.cluster import from_leader
 from vwjax.rl.config import TrainConfig
@@ -51,12 +51,13 @@ def run_stages(
     config: TrainConfig, out: Path, on_record: Callable[[Record], None] | None, started: float
 ) -> Outcome:
     """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts."""
-    library = library_of(config)
+    tasks = Tasks(config)
+    tasks.check()
     placement = Placement.on_all_devices(config.learner.sequence_shards)
     with claim(out, config), open_checkpoints(out) as checkpoints:
         if not checkpoints.exist:
-            from_leader(lambda: write_description(out / "model", config, library))
-        assembly, tasks = Assembly(out / "model", config, placement), Tasks(config, library)
+            from_leader(lambda: write_description(out / "model", tasks))
+        assembly = Assembly(out / "model", config, placement)
         learner = assembly.learner()
         with _engine(assembly, learner, tasks, out) as engine:
             stages = Stages(tasks, assembly.prompter, learner, engine)
@@ -65,9 +66,9 @@ def run_stages(
                 run.finish_stage(stage, result)
 
             parameters = sum(shape.size for shape in assembly.network.shapes().values())
-            summary = _summary(config, run.progress, parameters)
+            summary = _summary(tasks, run.progress, parameters)
             from_leader(lambda: write_json(out / "summary.json", summary))
-            shown = min(_SHOWN_EPISODES, config.eval.cases, config.sampler_batch)
+            shown = min(_SHOWN_EPISODES, tasks.test_cases, config.sampler_batch)
             after = stages.play_test(run.state.weights, shown)
             before = stages.play_test(run.state.reference, shown)
             return Outcome(summary, run.log.records, before, after)
@@ -138,13 +139,13 @@ def _finished(config: TrainConfig, stage: str, step: int, records: list[Record])
     return step >= settings.steps
 
 
-def _summary(config: TrainConfig, progress: Progress, parameters: int) -> Record:
+def _summary(tasks: Tasks, progress: Progress, parameters: int) -> Record:
     measures = ("pass_at_1", "perfect", "by_kind", "skipped", "steps")
     return {
         "version": FORMAT_VERSION,
-        "rules": config.episode.rules,
+        "rules": tasks.config.episode.rules,
         **{key: {name: each[key] for name, each in progress.results.items()} for key in measures},
-        "eval_cases": config.eval.cases,
+        "eval_cases": tasks.test_cases,
         "parameters": parameters,
         "wall_s": progress.wall_s,
     }

@@ -114,6 +114,12 @@ def stack_worlds(worlds: Sequence[World], *, room: int = 0) -> World:
     return World(**fields)
 
 
+def stack_together(first: Sequence[World], second: Sequence[World]) -> tuple[World, World]:
+    """Two batches of one capacity."""
+    both = stack_worlds([*first, *second])
+    return take(both, np.s_[: len(first)]), take(both, np.s_[len(first) :])
+
+
 def take(tree: Tree, index: Any) -> Tree:
     """Indexes the leading axis of every array in a pytree."""
     return jax.tree.map(lambda array: array[index], tree)

@@ -47,13 +47,16 @@ _DEFAULTS: dict[str, Any] = {
 
 def criteria_from_rows(rows: Sequence[dict[str, Any]]) -> Criteria:
     """Float64 criteria on the host. A row gives the fields that its kind uses."""
-    fields: dict[str, Any] = {
+    return Criteria(**columns_of(rows, _DEFAULTS))
+
+
+def columns_of(rows: Sequence[dict[str, Any]], blanks: dict[str, Any]) -> dict[str, Any]:
+    return {
         field: np.array([row.get(field, blank) for row in rows], blank.dtype).reshape(
             len(rows), *blank.shape
         )
-        for field, blank in _DEFAULTS.items()
+        for field, blank in blanks.items()
     }
-    return Criteria(**fields)
 
 
 def stack_criteria(criteria: Sequence[Criteria], *, at_least: int = 1) -> Criteria:

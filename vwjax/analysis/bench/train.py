@@ -5,8 +5,9 @@ from typing import Any
 
 from vwjax.analysis.bench.timing import Row, peak_gb
 from vwjax.errors import InputError
-from vwjax.rl.config import TrainConfig, with_overrides
+from vwjax.rl.config import TrainConfig
 from vwjax.rl.training import train
+from vwjax.settings import with_overrides
 
 ENVIRONMENT = ("parse", "step", "verify", "render", "observe")
 

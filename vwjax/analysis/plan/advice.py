@@ -10,9 +10,10 @@ from vwjax.models.config import ModelConfig
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
 from vwjax.models.published import PUBLISHED
-from vwjax.rl.assembly import library_of
-from vwjax.rl.config import TrainConfig, with_overrides
+from vwjax.rl.config import TrainConfig
 from vwjax.rl.small_model import model_config, task_tokenizer
+from vwjax.rl.tasks import Tasks
+from vwjax.settings import with_overrides
 
 Changes = dict[str, Any]  # by dotted key
 
@@ -109,7 +110,7 @@ def _starts_vllm(config: TrainConfig) -> bool:
 def _model_of(config: TrainConfig) -> ModelConfig:
     if name := config.model.pretrained:
         return PUBLISHED.get(name) or read_config(locate(name, weights=False))
-    return model_config(config.model, task_tokenizer(config, library_of(config)))
+    return model_config(config.model, task_tokenizer(Tasks(config)))
 
 
 def _read(config: TrainConfig, key: str) -> Any:

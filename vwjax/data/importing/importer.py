@@ -105,7 +105,7 @@ class Import:
         return unchanged and source.up == self._up and has_mesh(self._out, source)
 
     def _convert_all(self, paths: list[Path]) -> Iterator[Source | str]:
-        convert = partial(_convert, root=self._root, out=self._out, up=self._up)
+        convert = partial(convert_model, root=self._root, out=self._out, up=self._up)
         size = sum(_stamp(file)[0] for path in paths for file in (path, path.with_suffix(".bin")))
         workers = min(usable_cores(), len(paths), size // _BYTES_WORTH_A_PROCESS)
         if workers < 2:
@@ -165,7 +165,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else (0, 0)
 
 
-def _convert(path: Path, root: Path, out: Path, up: Up) -> Source | str:
+def convert_model(path: Path, root: Path, out: Path, up: Up) -> Source | str:
     """The stored mesh's record, or why the file cannot be imported."""
     try:
         model = read_model(path, root, up)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from vwjax.agent.settings import Settings
 from vwjax.models.execution import DtypeName
+from vwjax.settings import Settings
 
 _Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")]
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from vwjax.agent.settings import Settings
+from vwjax.settings import Settings
 
 
 class ModelSettings(Settings):

@@ -1,11 +1,12 @@
 """What each stage trains on, and how."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from vwjax.agent.settings import Settings
+from vwjax.settings import Settings
 
 Aggregation = Literal["token-mean", "sequence-mean", "sequence-sum"]
 _Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -55,8 +56,10 @@ class SftSettings(ImitationSettings):
     learning_rate: float = Field(default=3e-3, gt=0)
     batch: int = Field(default=16, ge=1)
     stop_at_accuracy: float = Field(default=0.55, gt=0)
+    trajectories: Path | None = None
+    """An SFT parquet file in VWE-Bench's format, to learn from in place of the oracle."""
     queries: int | None = Field(default=None, ge=1)
-    """A fixed set, shuffled anew each epoch. By default every query is fresh."""
+    """A fixed set, shuffled anew each epoch. By default a dataset's split, or fresh ones."""
 
 
 class GrpoSettings(StageSettings):
@@ -66,7 +69,7 @@ class GrpoSettings(StageSettings):
     prompts: int = Field(default=16, ge=1)
     """Queries a step."""
     queries: int | None = Field(default=None, ge=1)
-    """A fixed set, shuffled anew each epoch. By default every query is fresh."""
+    """A fixed set, shuffled anew each epoch. By default a dataset's split, or fresh ones."""
     group_size: int = Field(default=8, ge=2)
     """Rollouts a query."""
     updates: int = Field(default=1, ge=1)

@@ -1,0 +1,111 @@
+"""Turns a batch's latest worlds into observations."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vwjax.agent.episode import Episode, Observation
+from vwjax.agent.observations import MapTexts
+from vwjax.agent.released.texts import map_text
+from vwjax.agent.released.views import as_drawn, refitted_cameras
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.templates import Prompts
+from vwjax.agent.views import advance_film, draw_views, start_film
+from vwjax.data import maps
+from vwjax.data.case import Case
+from vwjax.sim.world import World
+from vwjax.stopwatch import Stopwatch
+
+
+class FilmObserver:
+    """Fixed cameras and a line an object, so only what an edit touched is made again."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        starts: World,
+        copies: np.ndarray,
+        settings: EpisodeSettings,
+        timed: Stopwatch,
+    ) -> None:
+        """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
+        self._timed, self._prompts = timed, Prompts(settings)
+        self._cases = [cases[number] for number in copies]
+        with timed("render"):
+            self._film = start_film(cases, starts, copies, settings)
+        with timed("observe"):
+            self._maps = MapTexts(cases, starts, settings.map_columns)
+            self._first = {
+                case: self._prompts.observation(case, self._maps.text(number), None)
+                for number, case in enumerate(cases)
+            }
+            self._maps.repeat(copies)
+
+    def advance(self, worlds: World) -> None:
+        with self._timed("render"):
+            advance_film(self._film, self._cases, worlds)
+        with self._timed("observe"):
+            self._maps.update(worlds)
+
+    def observe(self, index: int, episode: Episode, results: list[str] | None) -> Observation:
+        if results is None:
+            text, images_at = self._first[episode.case]
+        else:
+            text, images_at = self._prompts.observation(
+                episode.case, self._maps.text(index), results
+            )
+        return Observation(
+            text, functools.partial(self._film.frames, index, self._film.turn), images_at
+        )
+
+
+class MapObserver:
+    """The map's JSON, and views that are drawn whole when they are asked for. The released
+    cameras move from turn to turn, and its tools may add scatter rules."""
+
+    def __init__(self, settings: EpisodeSettings) -> None:
+        self._prompts = Prompts(settings)
+        self._first: dict[Case, Observation] = {}
+
+    def advance(self, worlds: World) -> None:
+        pass
+
+    def observe(self, index: int, episode: Episode, results: list[str] | None) -> Observation:
+        if results is None and episode.case in self._first:
+            return self._first[episode.case]
+        case, turn = episode.case, len(episode.worlds) - 1
+        source = episode.map(turn)
+        if episode.settings.dialect == "paper":
+            source = copy.deepcopy(source)
+            for (_, element), number in zip(
+                maps.elements(source), episode.elements(turn), strict=True
+            ):
+                element["id"] = number
+        shown = map_text(source, case.route, results is None)
+        text, images_at = self._prompts.observation(case, shown, results, _has_views(episode, turn))
+        observation = Observation(text, functools.partial(views_at, episode, turn), images_at)
+        return self._first.setdefault(case, observation) if results is None else observation
+
+
+def _has_views(episode: Episode, turn: int) -> bool:
+    is_empty = not np.any(episode.worlds[turn].active)
+    return not (is_empty and episode.settings.observation == "released")
+
+
+def views_at(episode: Episode, turn: int) -> np.ndarray:
+    """Of world `turn`, drawn afresh under the episode's settings."""
+    case, settings = episode.case, episode.settings
+    if not _has_views(episode, turn):
+        return np.zeros((0, settings.height, settings.width, 3), np.uint8)
+    if settings.is_plain:
+        return draw_views(case, episode.worlds[turn], case.cameras(settings.size), settings)
+    shown = as_drawn(case, episode.map(turn), list(episode.elements(turn)))
+    if settings.observation == "default":
+        return draw_views(shown, shown.world, case.cameras(settings.size), settings)
+    cameras: Any = case.fixed_cameras or refitted_cameras(shown.drawn(shown.world))
+    bare = settings.model_copy(update={"look": replace(settings.look, ground=False)})
+    return draw_views(shown, shown.world, cameras, bare)

@@ -1,0 +1,1 @@
+"""The tools, observations and result folders of the released VibeWorlding system."""

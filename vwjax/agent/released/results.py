@@ -1,0 +1,140 @@
+"""Writes an episode as a result folder that the released scorer reads."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from vwjax.agent.calls import OPEN, after_thought
+from vwjax.agent.episode import Episode, Retrieval
+from vwjax.agent.observers import views_at
+from vwjax.agent.released.calls import calls_between, parse_released_calls
+from vwjax.agent.released.texts import hit_record, retrievals_text
+from vwjax.agent.released.views import as_drawn
+from vwjax.agent.tools import Tool
+from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case
+from vwjax.data.datasets.actors import actors_of
+from vwjax.data.datasets.parquet import IMAGE_MARK
+from vwjax.files import write_bytes, write_json
+
+_JPEG_QUALITY = 95
+
+
+def write_episode(episode: Episode, folder: str | Path) -> None:
+    """With its maps, views and trajectory. `final_map.json` is written last, so a folder that has
+    it is whole. Calls of the `paper` dialect are written as the released ones of the same effect."""
+    case, folder = episode.case, Path(folder)
+    builds, last = case.route == "generate", len(episode.worlds) - 1
+    write_case(case, folder)
+    if not builds and COMPONENTS not in case.side_files:
+        write_json(folder / COMPONENTS, {})
+
+    def pictures(world: int, inside: str) -> list[str]:
+        observed = world < len(episode.observations)
+        views = episode.observations[world].views if observed else views_at(episode, world)
+        return _write_views(views, folder, inside)
+
+    seen = [[] if builds else pictures(0, "init_image")]
+    for turn in range(1, last + 1):
+        seen.append(pictures(turn, f"turn_{turn}/image"))
+        _write_turn(episode, turn, folder / f"turn_{turn}")
+    pictures(last, "final_image")
+    if builds:
+        found = (hit_record(h, case.library) for each in episode.retrievals for h in each.hits)
+        write_json(folder / "final_component_info.json", dict(map(_component, found)))
+    trajectory = {
+        "system_instruction": episode.system_prompt,
+        "task_setting": "generate" if builds else "refine",
+        "conversations": [
+            message
+            for turn in range(1, len(episode.replies) + 1)
+            for message in (_observed(episode, turn, seen[turn - 1]), _replied(episode, turn))
+        ],
+    }
+    write_json(folder / "sft_trajectory.json", trajectory)
+    write_json(folder / FINAL_MAP, episode.map(last))
+
+
+def _component(hit: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    described = {"native_bbox_m": hit["native_bbox_m"], "category": hit["category_minor"]}
+    return hit["name"], {"typeId": hit["type_id"], **described}
+
+
+def _write_views(views: np.ndarray, folder: Path, inside: str) -> list[str]:
+    names = [f"{inside}/debug_cmd_data_result_{number}.jpg" for number in range(len(views))]
+    for name, view in zip(names, views, strict=True):
+        Image.fromarray(view).save(jpeg := io.BytesIO(), "jpeg", quality=_JPEG_QUALITY)
+        write_bytes(folder / name, jpeg.getvalue())
+    return names
+
+
+def _made_in(episode: Episode, turn: int) -> Sequence[Retrieval]:
+    return [each for each in episode.retrievals if each.turn == turn]
+
+
+def _write_turn(episode: Episode, turn: int, folder: Path) -> None:
+    write_json(folder / "map.json", source := episode.map(turn))
+    drawn = as_drawn(episode.case, source, None)
+    write_json(folder / "pcg_render.json", actors_of(drawn, drawn.world))
+    responses = [
+        _retrieval_call(each)
+        | {
+            "response": {
+                "entity_name": each.query,
+                "results": [hit_record(hit, episode.case.library) for hit in each.hits],
+            }
+        }
+        for each in _made_in(episode, turn)
+    ]
+    if responses:
+        write_json(folder / "retrieve_responses.json", responses)
+
+
+def _retrieval_call(retrieval: Retrieval) -> dict[str, Any]:
+    return {"name": "retrieve_assets", "arguments": {"entity_name": retrieval.query}}
+
+
+def _observed(episode: Episode, turn: int, images: list[str]) -> dict[str, Any]:
+    before, after = episode.observations[turn - 1].round_images()
+    content = before + IMAGE_MARK * len(images) + after
+    if episode.settings.dialect == "paper":
+        found = retrievals_text(_made_in(episode, turn - 1), episode.case.library)
+        content = "\n".join([*found, content])
+    return {
+        "role": "tool" if turn > 1 else "user",
+        "content": content,
+        "images": images,
+        "turn_n": turn,
+    }
+
+
+def _replied(episode: Episode, turn: int) -> dict[str, Any]:
+    text, settings = episode.replies[turn - 1].text, episode.settings
+    answer = after_thought(text)
+    thought = text.removesuffix(answer).strip().removeprefix("<think>").removesuffix("</think>")
+    message = {
+        "role": "assistant",
+        "content": thought.strip(),
+        "function_calls": None,
+        "turn_n": turn,
+    }
+    if turn >= len(episode.worlds):
+        # Construction's judge is given only `content`, and must see what the user was told.
+        said = answer.partition(OPEN)[0].strip()
+        if episode.case.route == "generate":
+            return message | {"content": f"{message['content']}\n{said}".strip()}
+        return message | {"final_content": said}
+    if settings.dialect == "vwe":
+        made = (
+            call
+            for call in parse_released_calls(text, settings.max_calls)
+            if isinstance(call, Tool)
+        )
+        calls = [{"name": c.name, "arguments": c.model_dump(exclude_unset=True)} for c in made]
+    else:
+        calls = list(map(_retrieval_call, _made_in(episode, turn)))
+        calls += calls_between(episode.elements(turn - 1), episode.elements(turn))
+    return message | {"function_calls": calls or None}

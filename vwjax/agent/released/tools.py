@@ -1,0 +1,169 @@
+"""The four released tools. They match and replace a map's JSON, so they run on that."""
+
+import copy
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from vwjax.agent.tools import MAX_HITS, Search, Tool
+from vwjax.data import fields, maps
+from vwjax.data.cards import VWE_SIZE_CLASSES
+from vwjax.data.case import Case
+from vwjax.data.map_writer import ADDED_CATEGORY, ADDED_GROUP
+from vwjax.data.maps import Element, Map
+from vwjax.errors import InputError
+from vwjax.retriever.index import MAX_QUERY_LENGTH
+
+_ALIASES = {
+    **dict.fromkeys(("position", "translation"), "pos"),
+    **dict.fromkeys(("scale", "size"), "Extend"),
+    "rotation": "rotate",
+}
+_LIST_ALIASES = ("elements", "items", "actors", "data", "objects")
+
+_Elements = Annotated[
+    list[dict[str, Any]], BeforeValidator(lambda each: [each] if isinstance(each, dict) else each)
+]
+
+
+class MapTool(Tool):
+    model_config = ConfigDict(extra="ignore", strict=False, frozen=True)
+    listed_under: ClassVar[str] = "modified_data"
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> "MapTool":
+        """The list may come under another name, or be the arguments themselves."""
+        key = next((key for key in (cls.listed_under, *_LIST_ALIASES) if key in arguments), None)
+        return cls.model_validate({cls.listed_under: arguments[key] if key else arguments})
+
+    def edited(self, source: Map, case: Case) -> Map:
+        """A new map. An element that matches nothing is passed over in silence, as released."""
+        raise NotImplementedError
+
+
+class RetrieveAssets(Search):
+    """Find assets in the library. Add one by the type_id that this returns."""
+
+    model_config = ConfigDict(extra="ignore", strict=False, frozen=True)
+    name = "retrieve_assets"
+    entity_name: str = Field(min_length=1, max_length=MAX_QUERY_LENGTH)
+    top_k: int | None = Field(default=None, ge=1, le=MAX_HITS)
+    size_class: str | None = Field(default=None, description="大尺寸物体, 中尺寸物体 or 小尺寸物体")
+    scene_limit: str | None = None  # no card has one, so it filters nothing
+
+    @property
+    def text(self) -> str:
+        return self.entity_name
+
+    @property
+    def size_classes(self) -> list[str]:
+        return [name for name, label in VWE_SIZE_CLASSES.items() if label == self.size_class]
+
+
+class AddElements(MapTool):
+    """Add elements, each with name, type_id, pos and Extend, and perhaps rotate."""
+
+    name = "add"
+    modified_data: _Elements
+
+    def edited(self, source: Map, case: Case) -> Map:
+        added = [_completed(each, case) for each in copy.deepcopy(self.modified_data)]
+        source = copy.deepcopy(source)
+        first = next((members for _, members in maps.element_lists(source)), None)
+        if first is None:
+            source[ADDED_CATEGORY] = {ADDED_GROUP: (first := [])}
+        first += [element for element in added if element.get("type_id")]
+        return source
+
+
+class DeleteElements(MapTool):
+    """Delete elements. Give the name, pos and Extend of each exactly as the map has them."""
+
+    name = "delete"
+    modified_data: _Elements
+
+    def edited(self, source: Map, case: Case) -> Map:
+        keys = [_key(element) for element in self.modified_data]
+        return _replaced(source, lambda element: [] if _key(element) in keys else [element])
+
+
+class MoveElements(MapTool):
+    """Replace elements. Each correction has original_data, with the name, pos and Extend exactly
+    as the map has them, and modified_data, which is the whole new element."""
+
+    name = "rotation_and_translation"
+    listed_under = "corrections"
+    corrections: _Elements
+
+    def edited(self, source: Map, case: Case) -> Map:
+        keys = [
+            _key(fields.get(each, "original_data", fields.mapping)) for each in self.corrections
+        ]
+
+        def corrected(element: Element) -> list[Any]:
+            if _key(element) not in keys:
+                return [element]
+            new = self.corrections[keys.index(_key(element))].get("modified_data")
+            listed = new if isinstance(new, list) else [new]
+            return [each for each in listed if isinstance(each, dict) and "name" in each]
+
+        return _replaced(source, corrected)
+
+
+TOOLS: dict[str, type[Tool]] = {
+    tool.name: tool for tool in (RetrieveAssets, AddElements, DeleteElements, MoveElements)
+}
+
+
+def _key(element: Element) -> list[Any]:
+    return [element.get(key) for key in ("name", "pos", "Extend")]
+
+
+def _replaced(source: Map, replace: Callable[[Element], list[Any]]) -> Map:
+    source = copy.deepcopy(source)
+    for _, members in maps.element_lists(source):
+        members[:] = [
+            new for old in members for new in (replace(old) if isinstance(old, dict) else [old])
+        ]
+    return source
+
+
+def _completed(element: Element, case: Case) -> Element:
+    """Construction takes other words for the fields, and fills in those that are left out."""
+    if "typeId" in element:
+        element.setdefault("type_id", element.pop("typeId"))
+    if case.route != "generate" or not element.get("type_id"):
+        return element
+    transform = element.pop("transform", None)
+    if isinstance(transform, list) and len(transform) == 16:
+        transform = {"pos": transform[12:15] if not any(transform[3:12:4]) else transform[3:12:4]}
+    given = (transform if isinstance(transform, dict) else {}) | element
+    element = {_ALIASES.get(key, key): value for key, value in given.items()} | {
+        key: given[key] for key in _ALIASES.values() if key in given
+    }
+    asset_id = maps.written_id(element) or ""
+    if asset_id in case.library.index_of_id:
+        asset = case.library.assets[case.library.index_of_id[asset_id]]
+        element = {
+            "name": asset.name,
+            "Extend": [round(side / 2, 4) for side in asset.size],
+        } | element
+    element.setdefault("rotate", [0, 0, 0])
+    if "num" not in element:
+        x, y, z = fields.get(element, "pos", lambda each: fields.point(maps.unwrapped(each)))
+        element["pos"] = [x, y, max(z, 0)]
+    return element
+
+
+def run_calls(calls: list[MapTool], source: Map, case: Case) -> tuple[Map, list[str]]:
+    """The map after them, and the errors. A call that would spoil the map changes nothing."""
+    errors = []
+    for call in calls:
+        try:
+            edited = call.edited(source, case)
+            maps.read_world(edited, case.catalog, case.extend_scale)
+            source = edited
+        except InputError as error:
+            errors.append(f"error: {call.name}: {error}")
+    return source, errors

@@ -1,0 +1,141 @@
+"""The wording of prompts: vwjax's own, or a user's from a TOML file."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import field_validator
+
+from vwjax.agent.observations import system_prompt
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.data import fields
+from vwjax.data.case import Case
+from vwjax.data.datasets.parquet import IMAGE_MARK
+from vwjax.errors import InputError, located
+from vwjax.files import parse_json, read_text
+from vwjax.settings import Settings, from_toml
+
+# The second names are the released prompts' own, so that those can be pasted as they are.
+_FIELDS = {
+    **{name: name for name in ("request", "theme", "map", "assets", "results")},
+    **dict.fromkeys(("scene_description", "user_query"), "request"),
+    **{"element_info": "map", "component_info": "assets"},
+}
+_FIELD = re.compile(r"\{(\w+)\}")
+_MISLABELLED = f"Views from the left, right, front, back and top: {IMAGE_MARK}"
+
+
+class Wording(Settings):
+    system: str | None = None  # it is never filled in, so its braces need no care
+    first: str | None = None
+    later: str | None = None
+    later_without_views: str | None = None
+
+    @field_validator("first", "later", "later_without_views")
+    @classmethod
+    def _check_fields(cls, template: str | None) -> str | None:
+        if unknown := [name for name in _FIELD.findall(template or "") if name not in _FIELDS]:
+            raise ValueError(f"{{{unknown[0]}}} is not one of {', '.join(_FIELDS)}")
+        return template
+
+
+class Templates(Settings):
+    version: int = 1
+    tools: str | None = None  # JSON: the schemas that a model is shown
+    refine: Wording = Wording()
+    generate: Wording = Wording()
+
+    @field_validator("version")
+    @classmethod
+    def _check_version(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError("this release reads version 1")
+        return version
+
+
+_RELEASED = Templates(
+    refine=Wording(
+        first=f"Theme: {{theme}}\nRequest: {{request}}\n{_MISLABELLED}\n"
+        "The map:\n{map}\nNames that may be added: {assets}",
+        later=f"{{results}}\nThe map now:\n{{map}}\n{_MISLABELLED}",
+    ),
+    generate=Wording(
+        first="{request}",
+        later=f"{{results}}\nThe map now:\n{{map}}\n{_MISLABELLED}",
+        later_without_views="{results}\nThe map is empty.",
+    ),
+)
+_RELEASED_SYSTEM = (
+    "Build or edit the 3D world with the tools. Units are metres, and z is up. "
+    "A reply without a call ends your work."
+)
+
+
+@functools.lru_cache(maxsize=8)
+def _read_templates(path: Path, stamp: int) -> Templates:
+    text = read_text(path)
+    with located(path):
+        templates = from_toml(Templates(), text)
+        with located("tools"):
+            for schema in fields.sequence(parse_json(templates.tools or "[]")):
+                fields.get(fields.mapping(schema), "function", fields.mapping)
+    return templates
+
+
+class Prompts:
+    def __init__(self, settings: EpisodeSettings) -> None:
+        self._settings, self._users, path = settings, Templates(), settings.templates
+        if path and not path.is_file():
+            raise InputError(
+                f"episode.templates: {path}: no such file; docs/episodes.md says what it holds"
+            )
+        if path:
+            self._users = _read_templates(path.resolve(), path.stat().st_mtime_ns)
+        self._own = _RELEASED if settings.observation == "released" else Templates()
+
+    @property
+    def tools(self) -> list[dict[str, Any]] | None:
+        return parse_json(self._users.tools) if self._users.tools else None
+
+    def system(self, case: Case) -> str:
+        if (given := self._template(case, "system")) is not None:
+            return given
+        if self._settings.observation == "released":
+            return _RELEASED_SYSTEM
+        return system_prompt(
+            self._settings.map_columns if self._settings.dialect == "paper" else None
+        )
+
+    def observation(
+        self, case: Case, map_text: str, results: list[str] | None, has_views: bool = True
+    ) -> tuple[str, int | None]:
+        """The text, and where in it the images stand. There are no `results` in the first."""
+        whitelist = case.catalog.whitelist
+        template = self._template(case, "first" if results is None else "later")
+        if results is not None and not has_views:
+            template = self._template(case, "later_without_views") or template
+        if template is None:
+            assets = [f"Assets: {', '.join(whitelist)}"] if whitelist else []
+            return "\n".join(
+                [*([case.request, *assets] if results is None else results), map_text]
+            ), None
+        values = {
+            "request": case.request,
+            "theme": str(case.query.get("theme") or ""),
+            "map": map_text,
+            "assets": str(list(whitelist)),
+            "results": "\n".join(results or ()),
+        }
+        # Split before it is filled in, so that a request cannot hold a mark or a field.
+        before, *after = (
+            _FIELD.sub(lambda found: values[_FIELDS[found[1]]], part)
+            for part in template.split(IMAGE_MARK)
+        )
+        before = before.lstrip("\n") if template.startswith("{results}") else before
+        return before + "".join(after), len(before) if after else None
+
+    def _template(self, case: Case, key: str) -> str | None:
+        table = "generate" if case.route == "generate" else "refine"
+        given = (getattr(getattr(each, table), key) for each in (self._users, self._own))
+        return next((each for each in given if each is not None), None)

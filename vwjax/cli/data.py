@@ -1,0 +1,127 @@
+"""`vwjax data`"""
+
+import json as json_module
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from vwjax.analysis.gallery import Gallery
+from vwjax.cli.flags import DataSource, Json
+from vwjax.cli.synthesis import SynthesizeOptions
+from vwjax.cli.terminal import printable, progress
+from vwjax.data.building.build import build_dataset
+from vwjax.data.datasets.check import check_dataset
+from vwjax.data.datasets.stats import dataset_stats
+from vwjax.data.opening import open_dataset
+
+_Source = tyro.conf.Positional[DataSource]
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """Make a dataset of VWE-Bench's size and shape. One seed always gives the same files."""
+
+    out: Path
+    """A new or empty folder."""
+    seed: int = 0
+    assets: Path | None = None
+    """A library from `vwjax assets import`, to use in place of the procedural assets."""
+    worlds: Path | None = None
+    """A folder of your own maps, case folders or pcg_scene.json files, to use as seed worlds."""
+    scale: float = 1.0
+    """Multiplies the numbers of assets, worlds and queries."""
+
+    def run(self) -> int:
+        given: dict[str, Any] = {key: value for key, value in vars(self).items() if key != "out"}
+        with progress("Writing queries") as update:
+            build_dataset(self.out, **given, on_progress=update)
+        stats = dataset_stats(open_dataset(self.out))
+        counts = f"{stats['assets']} assets, {stats['worlds']} worlds"
+        print(f"{self.out}: {counts}, {sum(stats['queries'].values())} queries")
+        return 0
+
+
+@dataclass(frozen=True)
+class StatsOptions:
+    """Count what a dataset holds."""
+
+    data: _Source = "builtin"
+    json: Json = False
+
+    def run(self) -> int:
+        stats = dataset_stats(open_dataset(self.data))
+        if self.json:
+            print(json_module.dumps(stats))
+            return 0
+        for key, value in stats.items():
+            parts = value if isinstance(value, dict) else {}
+            print(f"{key.replace('_', ' '):30}{sum(parts.values()) if parts else value or 0:7,}")
+            for name, count in parts.items():
+                print(printable(f"  {name:28}{count:7,}"))
+        return 0
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    """Say what is wrong with a dataset, file by file. The exit status is 1 if it has an error."""
+
+    data: _Source
+    meshes: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Also import every one of VWE-Bench's meshes, which from the Hub is 71 GB."""
+
+    def run(self) -> int:
+        counts: Counter[bool] = Counter()
+
+        def report(message: str, is_error: bool) -> None:
+            counts[is_error] += 1
+            print(printable(f"{'error' if is_error else 'note'}: {message}"))
+
+        read = check_dataset(self.data, report, self.meshes)
+        print(f"Cases read: {read}. Errors: {counts[True]}. Notes: {counts[False]}.")
+        return int(counts[True] > 0)
+
+
+@dataclass(frozen=True)
+class ShowOptions:
+    """Draw contact sheets of assets and worlds, and cases, with an index.html that shows them."""
+
+    data: _Source = "builtin"
+    out: Path = Path("gallery")
+    kind: str | None = None
+    """Draw only the assets of this kind, such as barrel."""
+    case: tuple[str, ...] = ()
+    """Draw only these cases. By default, the split's first of each type."""
+    split: str = "test"
+    kinds: int = 160
+    """On the contact sheets, at most."""
+    worlds: int = 15
+    """Seed worlds to draw."""
+
+    def run(self) -> int:
+        dataset = open_dataset(self.data)
+        dataset.library.read_small_meshes()
+        gallery = Gallery(dataset, self.out)
+        if self.kind or not self.case:
+            gallery.assets(self.kind, self.kinds)
+        if not (self.kind or self.case):
+            gallery.worlds(max(self.worlds, 0))
+        if self.case or (dataset.splits and not self.kind):
+            gallery.cases(self.split, self.case)
+        print(f"Drew {gallery.write_page()}")
+        return 0
+
+
+Options = (
+    Annotated[BuildOptions, tyro.conf.subcommand("build")]
+    | Annotated[StatsOptions, tyro.conf.subcommand("stats")]
+    | Annotated[CheckOptions, tyro.conf.subcommand("check")]
+    | Annotated[ShowOptions, tyro.conf.subcommand("show")]
+    | Annotated[SynthesizeOptions, tyro.conf.subcommand("synthesize")]
+)
+
+
+def main(arguments: list[str]) -> int:
+    return tyro.cli(Options, args=arguments, prog="vwjax data").run()  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""Gemini and OpenAI-compatible chat models behind one interface."""

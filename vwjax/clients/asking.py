@@ -1,0 +1,122 @@
+"""Asks a model for structured answers, and pays for each only once."""
+
+import hashlib
+import json
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import platformdirs
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from vwjax.clients.chat import Client, Part, Request, UnansweredError
+from vwjax.errors import ServiceError
+from vwjax.files import write_text
+
+
+class Form(BaseModel):
+    """The JSON of an answer. A strict schema may have no optional field and no other key."""
+
+    model_config = ConfigDict(extra="ignore", json_schema_extra={"additionalProperties": False})
+
+
+Filled = TypeVar("Filled", bound=Form)
+
+
+class CapError(ServiceError):
+    """The calls that were allowed have been made."""
+
+
+class Asker:
+    """Threads may share it. `usage` counts calls, cached answers, failures and tokens."""
+
+    def __init__(
+        self,
+        client: Client,
+        *,
+        max_calls: int | None = None,
+        max_tokens: int = 8192,
+        cache: Path | None = None,
+    ) -> None:
+        self.client, self._max_calls, self._max_tokens = client, max_calls, max_tokens
+        self._cache = cache or platformdirs.user_cache_path("vwjax") / "answers"
+        self.usage = Counter(
+            dict.fromkeys(("calls", "cached", "failed", "input_tokens", "output_tokens"), 0)
+        )
+        self._lock = threading.Lock()
+        self._asking: dict[str, threading.Lock] = {}
+
+    def ask(
+        self, system: str, parts: Sequence[Part], form: type[Filled], temperature: float = 0
+    ) -> Filled:
+        """Raises `UnansweredError` for an answer that is late, refused, cut off or unreadable.
+        Those are not kept, so asking again tries again."""
+        schema = form.model_json_schema()
+        key = _key([self.client.name, system, schema, temperature], parts)
+        request = Request(
+            system=system,
+            turns=[parts],
+            schema=schema,
+            temperature=temperature,
+            max_tokens=self._max_tokens,
+        )
+        with self._lock:
+            same_question = self._asking.setdefault(key, threading.Lock())
+        try:
+            with same_question:
+                return self._kept_or_asked(self._cache / key[:2] / f"{key}.json", request, form)
+        finally:
+            self._asking.pop(key, None)
+
+    def _kept_or_asked(self, path: Path, request: Request, form: type[Filled]) -> Filled:
+        if path.is_file() and (kept := _read(path.read_bytes(), form)):
+            self._count(cached=1)
+            return kept
+        with self._lock:
+            if self._max_calls is not None and self.usage["calls"] >= self._max_calls:
+                raise CapError(f"{self.client.name}: the cap of {self._max_calls} calls is reached")
+            self.usage["calls"] += 1
+        try:
+            answer = self.client.complete(request)
+            self._count(input_tokens=answer.input_tokens, output_tokens=answer.output_tokens)
+            text = answer.text.rpartition("</think>")[2]  # some servers leave the thought in
+            filled = _read(
+                text[text.find("{") : text.rfind("}") + 1].encode(errors="replace"), form
+            )
+            if answer.is_cut_off or filled is None:
+                fault = (
+                    "cut off" if answer.is_cut_off else "unreadable" if text.strip() else "empty"
+                )
+                raise UnansweredError(f"{self.client.name}: the answer is {fault}")
+        except UnansweredError:
+            self._count(failed=1)
+            raise
+        write_text(path, filled.model_dump_json())
+        return filled
+
+    def _count(self, **amounts: int) -> None:
+        with self._lock:
+            self.usage.update(amounts)
+
+
+def _read(text: bytes, form: type[Filled]) -> Filled | None:
+    try:
+        return form.model_validate_json(text)
+    except ValidationError:
+        return None
+
+
+def _key(settings: list[Any], parts: Sequence[Part]) -> str:
+    shapes = [part if isinstance(part, str) else part.shape for part in parts]
+    digest = hashlib.sha256(json.dumps([settings, shapes]).encode())
+    for part in parts:
+        digest.update(b"" if isinstance(part, str) else np.ascontiguousarray(part).data)
+    return digest.hexdigest()
+
+
+def quoted(**values: Any) -> str:
+    """Text from users and agents, as JSON, in which nothing can end the quotation."""
+    return json.dumps(values, ensure_ascii=False, indent=1)

@@ -1,0 +1,108 @@
+"""Gemini, through google-genai."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg, valid
+from vwjax.errors import InputError
+from vwjax.extras import require
+
+KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+_ANSWERED = (None, "STOP", "MAX_TOKENS", "MALFORMED_FUNCTION_CALL")
+_RESULT_FOLLOWS = {"output": "The result follows."}
+
+
+class GeminiClient(Client):
+    def __init__(self, model: str, url: str | None, timeout_s: float, retries: int) -> None:
+        self.name, self._model = f"gemini:{model}", model
+        self._key = next(filter(None, map(os.environ.get, KEYS)), "").strip()
+        if not self._key:
+            raise InputError(f"{self.name}: set {KEYS[0]}")
+        options = {
+            "base_url": url,
+            "timeout": round(1000 * timeout_s),
+            "retry_options": {"attempts": retries + 1},
+        }
+        self._sdk = require("google.genai", "hosted").Client(
+            api_key=self._key, vertexai=False, http_options=options
+        )
+
+    def check(self) -> None:
+        with self._reporting(is_fatal=True):
+            self._sdk.models.get(model=self._model)
+
+    def complete(self, request: Request) -> Answer:
+        config: dict[str, Any] = {
+            "system_instruction": valid(request.system),
+            "temperature": request.temperature,
+            "max_output_tokens": request.max_tokens,
+            "automatic_function_calling": {"disable": True},
+        }
+        if request.schema:
+            config |= {
+                "response_mime_type": "application/json",
+                "response_json_schema": request.schema,
+            }
+        if request.tools:
+            config["tools"] = [{"function_declarations": list(map(_declaration, request.tools))}]
+        with self._reporting():
+            reply = self._sdk.models.generate_content(
+                model=self._model, contents=_contents(request), config=config
+            )
+            if not reply.candidates:
+                reason = reply.prompt_feedback and reply.prompt_feedback.block_reason
+                raise UnansweredError(
+                    f"{self.name}: " + ("the prompt was blocked" if reason else "no answer came")
+                )
+            return self._answer(reply.candidates[0], reply.usage_metadata)
+
+    def _answer(self, candidate: Any, usage: Any) -> Answer:
+        ending = candidate.finish_reason and candidate.finish_reason.name
+        if ending not in _ANSWERED:
+            raise UnansweredError(f"{self.name}: the answer was blocked ({ending})")
+        parts = (candidate.content and candidate.content.parts) or ()
+        calls = [part.function_call for part in parts if part.function_call]
+        written = (
+            (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0) if usage else 0
+        )
+        return Answer(
+            "".join(part.text or "" for part in parts if not part.thought),
+            (usage and usage.prompt_token_count) or 0,
+            written,
+            "".join(part.text or "" for part in parts if part.thought),
+            tuple({"name": call.name, "arguments": call.args or {}} for call in calls),
+            is_cut_off=ending == "MAX_TOKENS",
+            native=candidate.content if parts else None,  # its thought signatures must go back
+        )
+
+
+def _declaration(tool: dict[str, Any]) -> dict[str, Any]:
+    function = tool["function"]
+    described = {key: function[key] for key in ("name", "description") if key in function}
+    return described | {"parameters_json_schema": function.get("parameters")}
+
+
+def _contents(request: Request) -> list[Any]:
+    contents, responses = [], []
+    for turn in request.turns:
+        if not isinstance(turn, Answer):
+            contents.append({"role": "user", "parts": [*responses, *_parts(turn)]})
+            continue
+        contents.append(turn.native or {"role": "model", "parts": _parts([turn.text or " "])})
+        calls = [part.function_call for part in (turn.native.parts if turn.native else ())]
+        responses = [
+            {"function_response": {"id": call.id, "name": call.name, "response": _RESULT_FOLLOWS}}
+            for call in filter(None, calls)
+        ]
+    return contents
+
+
+def _parts(parts: Sequence[Part]) -> list[dict[str, Any]]:
+    return [
+        {"text": valid(part)}
+        if isinstance(part, str)
+        else {"inline_data": {"mime_type": "image/jpeg", "data": jpeg(part)}}
+        for part in parts
+        if len(part)
+    ]

@@ -1,0 +1,252 @@
+"""Open-ended requests to change a seed world, or a copy of it that has been spoilt on purpose."""
+
+import math
+import random
+
+from vwjax.data import maps
+from vwjax.data.building import wishes
+from vwjax.data.building.draft import Draft, Seed
+from vwjax.data.building.referents import landmarks
+from vwjax.data.building.site import Thing
+from vwjax.data.building.themes import tables, variants_of
+from vwjax.data.building.wishes import NEAR, UnmetError, pick
+from vwjax.data.building.words import a, counted, listed, plural, sentence
+from vwjax.data.case import Step
+
+_MOST_REMOVED = 8
+_KEEP = ("Leave the rest as it is.", "Do not touch anything else.", "Everything else should stay.")
+_FIX = ("Please fix that.", "Can you sort it out?", "Do something about it.")
+
+
+class Refinement:
+    """Each public method writes one type of query. No name is used by two of its wishes."""
+
+    def __init__(self, seed: Seed, draw: random.Random) -> None:
+        self.draft = Draft()
+        self._seed, self._draw, self._site = seed, draw, seed.site.copy()
+        self._names = list(seed.distinct_names)
+        self._may_change: list[str] = []
+
+    def fuzzy_edit(self) -> Draft:
+        wish = self._draw.choice(
+            (self._add_near, self._add_in, self._thin, self._clear, self._bring)
+        )
+        return self._finish(sentence(wish()))
+
+    def critique(self) -> Draft:
+        flaw = self._draw.choice((self._lack, self._misfit, self._clutter))
+        return self._finish(f"{flaw()} {self._draw.choice(_FIX)}")
+
+    def guidance(self) -> Draft:
+        words, zone = wishes.region(self._site, self._draw)
+        if needs := self._needs():
+            need, entities, offered = pick(self._draw, needs)
+            text = self._draw.choice(need["aims"]).format(where=words)
+        else:
+            offered = [self._take(self._addable())]
+            entities = [self._entity(offered[0])]
+            text = f"Let {plural(offered[0])} set the character of {words}."
+        there = [t for t in self._of_entities(entities) if wishes.is_inside(t, zone)]
+        self.draft.constraints.append(wishes.insideness(entities, zone, len(there) + 1))
+        self.draft.rubric.append(f"What was added to {words} serves this aim: {text}")
+        self._add(pick(self._draw, offered), self._draw.randint(2, 3), zone=zone)
+        return self._finish(text)
+
+    def restatement(self) -> Draft:
+        """Lists what the scene should hold. Some of it is already so."""
+        draw, phrases = self._draw, []
+        changes = [draw.choice((-1, 1, 2)), draw.choice((-2, -1, 1)), 0, 0][: draw.randint(3, 4)]
+        names = [self._take(self._removable(1, 6, offered=True)) for _ in changes]
+        for name, change in zip(names, changes, strict=True):
+            wanted = max(len(self._site.named(name)) + change, 0)
+            self._delete(self._site.named(name)[wanted:])
+            self._add(name, max(change, 0))
+            self.draft.constraints.append(wishes.counting([self._entity(name)], wanted, wanted))
+            phrases.append(counted(wanted, name))
+        draw.shuffle(phrases)
+        self.draft.rubric += [f"It ends with exactly {phrase}." for phrase in phrases]
+        opening = draw.choice(("The scene I have in mind is {} with {}", "Picture {} that has {}"))
+        described = opening.format(a(self._seed.record.theme), listed(phrases))
+        return self._finish(f"{described}, among its other things. Make this one match.")
+
+    def complex_description(self) -> Draft:
+        draw = self._draw
+        chosen = [self._add_near, self._add_in, draw.choice((self._thin, self._clear))]
+        chosen += [self._bring] * (draw.random() < 0.4)
+        parts = [sentence(wish()) for wish in draw.sample(chosen, len(chosen))]
+        opening = draw.choice(("I am reworking this {}.", "This {} needs several changes."))
+        return self._finish(
+            " ".join([opening.format(self._seed.record.theme), *parts, draw.choice(_KEEP)])
+        )
+
+    def _finish(self, text: str) -> Draft:
+        self.draft.text = text
+        self.draft.constraints.append({"type": "untouched", "except": self._may_change})
+        self.draft.rubric.append("Whatever the request does not concern is left as it was.")
+        return self.draft
+
+    def _add_near(self) -> str:
+        anchor = self._landmark()
+        name = self._take(self._addable())
+        there = sum(thing.gap(anchor) <= NEAR + 0.01 for thing in self._site.named(name))
+        self._add(name, self._draw.randint(2, 3), near=anchor)
+        self.draft.constraints.append(
+            wishes.nearness(self._entity(name), self._entity(anchor.name), there + 2)
+        )
+        wording = self._draw.choice(("add a few {} near the {}", "put some {} around the {}"))
+        return self._noted(wording.format("more " * bool(there) + plural(name), anchor.name))
+
+    def _add_in(self) -> str:
+        name, (words, zone) = self._take(self._addable()), wishes.region(self._site, self._draw)
+        there = sum(wishes.is_inside(thing, zone) for thing in self._site.named(name))
+        self._add(name, self._draw.randint(2, 3), zone=zone)
+        self.draft.constraints.append(wishes.insideness([self._entity(name)], zone, there + 2))
+        wording = self._draw.choice(("scatter some {} over {}", "dot a few {} about {}"))
+        return self._noted(wording.format("more " * bool(there) + plural(name), words))
+
+    def _thin(self) -> str:
+        name = self._take(self._removable(3, 2 * _MOST_REMOVED))
+        self._halve(name)
+        return self._noted(
+            self._draw.choice(("thin out the {}", "keep only some of the {}")).format(plural(name))
+        )
+
+    def _clear(self) -> str:
+        name = self._take(self._removable(2, _MOST_REMOVED))
+        self._delete(self._site.named(name))
+        self.draft.constraints.append(wishes.counting([self._entity(name)], 0, 0))
+        return self._noted(
+            self._draw.choice(("lose the {}", "I could do without the {}")).format(plural(name))
+        )
+
+    def _bring(self) -> str:
+        anchor = self._landmark()
+        far = [n for n in self._removable(1, 1) if self._site.named(n)[0].gap(anchor) > NEAR + 2]
+        (thing,) = self._site.named(self._take(far))
+        spot = wishes.free_spot(self._site, thing, self._draw, None, anchor)
+        self._site.reserve(spot)
+        offset = (round(spot.x - thing.x, 4), round(spot.y - thing.y, 4))
+        self.draft.solution.append(Step("translate", thing.name, self._id(thing), offset))
+        self._may_change.append(entity := self._entity(thing.name))
+        self.draft.constraints.append(wishes.nearness(entity, self._entity(anchor.name), 1))
+        self.draft.constraints.append(wishes.counting([entity], 1, 1))
+        wording = self._draw.choice(
+            ("bring the {} over to the {}", "the {} belongs next to the {}")
+        )
+        return self._noted(wording.format(thing.name, anchor.name))
+
+    def _lack(self) -> str:
+        need, entities, offered = pick(self._draw, self._needs())
+        for thing in self._of_entities(entities):
+            if thing.z == 0 and not self._site.is_loose(thing):
+                raise UnmetError  # something stands on it
+            self._site.remove(thing)
+            self.draft.without.append(thing.index)
+        self._add(pick(self._draw, offered), self._draw.randint(2, 3))
+        self.draft.constraints.append(wishes.counting(entities, 1))
+        text = self._draw.choice(need["lacks"])
+        self.draft.rubric.append(f"What was added answers this complaint: {text}")
+        return text
+
+    def _misfit(self) -> str:
+        name = pick(self._draw, self._seed.theme.misfits)
+        asset = self._draw.choice(variants_of(self._seed.library)[name])
+        self._spoil(Thing.of(name, asset), 1)
+        self._delete(self.draft.extra)
+        self.draft.constraints.append(wishes.counting([name], 0, 0))
+        self.draft.rubric.append(f"The {name}, which does not belong, is gone.")
+        wording = (
+            "One thing here has no business in {}.",
+            "Something is badly out of place for {}.",
+        )
+        return self._draw.choice(wording).format(a(self._seed.record.theme))
+
+    def _clutter(self) -> str:
+        name = self._take([name for name in self._addable() if len(self._site.named(name)) <= 4])
+        if not all(map(self._site.is_loose, self._site.named(name))):
+            raise UnmetError
+        self._spoil(self._seed.offered(name), self._draw.randint(4, 7))
+        self._halve(name, least=0)
+        self.draft.rubric.append(f"There are clearly fewer {plural(name)}.")
+        wording = (
+            "There are far too many {} here.",
+            "The {} have taken over, and it looks cluttered.",
+        )
+        return self._draw.choice(wording).format(plural(name))
+
+    def _noted(self, wish: str) -> str:
+        self.draft.rubric.append(f"This is done, and looks natural: {wish}.")
+        return wish
+
+    def _spoil(self, thing: Thing, count: int) -> None:
+        for _ in range(count):
+            spot = wishes.free_spot(self._site, thing, self._draw, None, None)
+            self.draft.extra.append(self._site.put(spot))
+
+    def _halve(self, name: str, least: int = 1) -> None:
+        things = self._site.named(name)
+        self._delete(self._draw.sample(things, len(things) // 2))
+        self.draft.constraints.append(wishes.counting([self._entity(name)], least, len(things) - 1))
+
+    def _add(self, name: str, count: int, **where: object) -> None:
+        thing = self._seed.offered(name)
+        wishes.add(self.draft, self._site, thing, count, self._draw, **where)  # type: ignore[arg-type]
+
+    def _delete(self, things: list[Thing]) -> None:
+        """Their ground stays taken, so that the order of the oracle's steps does not matter."""
+        self.draft.solution += [Step("delete", thing.name, self._id(thing)) for thing in things]
+        self._may_change += list(dict.fromkeys(self._seed.entity(each) or "" for each in things))
+
+    def _id(self, thing: Thing) -> int:
+        return wishes.instance_id(
+            self.draft, thing, len(list(maps.elements(self._seed.record.map)))
+        )
+
+    def _take(self, names: list[str]) -> str:
+        self._names.remove(name := pick(self._draw, names))
+        return name
+
+    def _landmark(self) -> Thing:
+        names = [
+            thing.name for thing in landmarks(self._site, self._names) if self._is_lifelike(thing)
+        ]
+        return self._site.named(self._take(names))[0]
+
+    def _is_lifelike(self, thing: Thing) -> bool:
+        """Constraints do not count a thing that is far from its asset's size."""
+        own = thing.asset.size if thing.asset else (math.nan,) * 3
+        return all(b / 2 <= a <= 2 * b for a, b in zip(thing.size, own, strict=True))
+
+    def _entity(self, name: str) -> str:
+        thing = next(iter(self._site.named(name)), None) or self._seed.offered(name)
+        return self._seed.entity(thing) or ""
+
+    def _of_entities(self, entities: list[str]) -> list[Thing]:
+        return [thing for thing in self._site.things if self._seed.entity(thing) in entities]
+
+    def _addable(self) -> list[str]:
+        offered = (self._seed.offered(n) for n in self._names if n in self._seed.record.offers)
+        modest = [thing.name for thing in offered if not thing.exempt]
+        modest.sort(key=lambda name: self._seed.offered(name).radius)
+        modest = modest[: math.ceil(0.7 * len(modest))]
+        return [name for name in modest if all(map(self._is_lifelike, self._site.named(name)))]
+
+    def _removable(self, least: int, most: int, offered: bool = False) -> list[str]:
+        def is_fit(name: str) -> bool:
+            things = self._site.named(name)
+            counts = least <= len(things) <= most and (
+                not offered or name in self._seed.record.offers
+            )
+            return counts and all(self._site.is_loose(t) and self._is_lifelike(t) for t in things)
+
+        return list(filter(is_fit, self._names))
+
+    def _needs(self) -> list[tuple[dict[str, list[str]], list[str], list[str]]]:
+        """Those that an asset on offer would meet, with their entities and the names on offer."""
+        known, found = variants_of(self._seed.library), []
+        for need in tables()["needs"].values():
+            entities = [name for name in need["entities"].split(", ") if name in known]
+            offered = [name for name in entities if name in self._seed.record.offers]
+            if offered and all(map(self._is_lifelike, self._of_entities(entities))):
+                found.append((need, entities, offered))
+        return found

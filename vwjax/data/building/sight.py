@@ -1,0 +1,107 @@
+"""Referents that only the views can resolve: twins in the map, told apart by their colour."""
+
+import functools
+import random
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vwjax.data.building.draft import Seed
+from vwjax.data.building.site import Site, Thing
+from vwjax.data.building.themes import variants_of
+from vwjax.data.cards import colour_shares
+from vwjax.data.datasets.records import refinement_case
+from vwjax.data.library import Asset, Library
+from vwjax.render import native_call
+from vwjax.render.draw import render_layers
+from vwjax.sim.world import stack_worlds, take
+
+SIZE = (64, 64)  # of the views that `vwjax train` draws by default
+LEAST_PIXELS = 16
+_DISTINCT_COLOURS = ("red", "yellow", "green", "blue", "purple", "white")
+_LEAST_SHARE, _STRAY_SHARE = 0.3, 0.08
+_LEAST_CHANGE = 40  # in a channel, for a pixel to show which twin it is
+_CAPACITIES = (64, 320, 8192)  # few, since each is compiled
+
+
+def twins(seed: Seed, draw: random.Random) -> tuple[Site, list[Thing], list[Thing]] | None:
+    """A site in which all things of one name differ only in place and colour, with the things
+    that they replace, and themselves in a random order. Each shows its colour in some view."""
+    (left, _), (right, _) = seed.site.bounds
+    least_area = LEAST_PIXELS * ((right - left) / SIZE[0]) ** 2
+    names = [name for name in seed.distinct_names if name in seed.record.offers]
+    for name in draw.sample(names, len(names)):
+        site, entity = seed.site.copy(), seed.entity(seed.offered(name))
+        old, palette = site.named(name), _palette(seed.library, entity or "")
+        if len(old) > min(3, len(palette)) or len(palette) < 2 or not all(map(site.is_loose, old)):
+            continue
+        colours = draw.sample(list(palette), max(len(old), draw.randint(2, min(3, len(palette)))))
+        assets = [draw.choice(palette[colour]) for colour in colours]
+        size = max((asset.size for asset in assets), key=np.prod)
+        if size[0] * max(size[1:]) < least_area or not _unmistakable(assets, colours):
+            continue
+        model = Thing(name, assets[0], 0, 0, size, old[0].yaw if old else 0)
+        if new := _placed(site, model, old, assets, draw):
+            return (site, old, new) if _all_visible(seed, old, new) else None
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _shares(asset: Asset) -> dict[str, float]:
+    return colour_shares(asset.read_mesh(), asset.size)  # type: ignore[misc]
+
+
+@functools.lru_cache(maxsize=512)
+def _palette(library: Library, entity: str) -> dict[str, list[Asset]]:
+    """The variants that are plainly of their card's colour, by that colour."""
+    palette: dict[str, list[Asset]] = {}
+    for asset in variants_of(library)[entity]:
+        colour = library.cards[library.index_of_id[asset.id]].colour
+        if colour in _DISTINCT_COLOURS and not asset.exempt:
+            palette.setdefault(colour, []).extend(
+                [asset] * (_shares(asset)[colour] >= _LEAST_SHARE)
+            )
+    return {colour: assets for colour, assets in palette.items() if assets}
+
+
+def _unmistakable(assets: list[Asset], colours: list[str]) -> bool:
+    """A red cart with a load of hay could be "the yellow cart"."""
+    shares = np.array([[_shares(asset)[colour] for colour in colours] for asset in assets])
+    return bool((shares[~np.eye(len(assets), dtype=bool)] < _STRAY_SHARE).all())
+
+
+def _placed(
+    site: Site, model: Thing, old: list[Thing], assets: list[Asset], draw: random.Random
+) -> list[Thing] | None:
+    for thing in old:
+        site.remove(thing)
+    trial, spots = site.copy(), []
+    for before in [*old, *[None] * (len(assets) - len(old))]:
+        kept = before and model.at(before.x, before.y)
+        if not (spot := kept if kept and trial.fits(kept) else trial.spot(model, draw)):
+            return None
+        spots.append(trial.put(spot))
+    draw.shuffle(spots)
+    return [site.put(replace(s, asset=asset)) for s, asset in zip(spots, assets, strict=True)]
+
+
+def _all_visible(seed: Seed, old: list[Thing], new: list[Thing]) -> bool:
+    """Draws the world again with the twins' colours passed along, and counts what changes."""
+    changes = [thing.index for thing in old], [thing.element() for thing in new]
+    case = refinement_case("sight", {}, seed.record, *changes, seed.library)
+    world, slots = case.drawn(case.world), np.arange(-len(new), 0) + case.world.capacity
+    room = min(each for each in _CAPACITIES if each >= min(world.capacity, 8192)) - world.capacity
+    pair: Any = stack_worlds([world, world], room=max(room, 0))
+    pair.asset[1, slots] = np.roll(pair.asset[0, slots], 1)
+    # Not on a GPU, whose pixels differ, so that a seed gives one dataset on both.
+    backend: Any = "native" if native_call.available() else "xla"
+    cameras, meshes = case.cameras(SIZE), seed.library.meshes_for(pair)
+    first, second = (
+        render_layers(take(pair, index), cameras, meshes, size=SIZE, backend=backend)
+        for index in (0, 1)
+    )
+    changed = np.abs(np.asarray(first.colour, int) - np.asarray(second.colour)).max(-1)
+    telling = np.where(changed >= _LEAST_CHANGE, np.asarray(first.instance), 0)  # [V, H, W]
+    ids = np.asarray(world.instance_id)[slots]
+    return all((telling == each).sum((1, 2)).max() >= LEAST_PIXELS for each in ids)

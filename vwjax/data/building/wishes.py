@@ -1,0 +1,100 @@
+"""What an open-ended request asks for. A wish adds its constraints and its rubric to a draft, with
+the oracle's steps that meet them. A constraint never demands more than the request's words do."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from vwjax.data.building.draft import Draft
+from vwjax.data.building.site import Rectangle, Site, Thing, around
+from vwjax.data.case import Step
+
+NEAR = 4.0  # metres between two things' edges, at most, for "near"
+_ORACLE_GAP = 2.5
+_REGIONS = {
+    "the left half": ((0, 0), (0.5, 1)),
+    "the right half": ((0.5, 0), (1, 1)),
+    "the back half": ((0, 0), (1, 0.5)),
+    "the front half": ((0, 0.5), (1, 1)),
+    "the back-left quarter": ((0, 0), (0.5, 0.5)),
+    "the back-right quarter": ((0.5, 0), (1, 0.5)),
+    "the front-left quarter": ((0, 0.5), (0.5, 1)),
+    "the front-right quarter": ((0.5, 0.5), (1, 1)),
+}
+
+
+class UnmetError(Exception):
+    """This world has no room or no thing for the wish. Another draft is tried."""
+
+
+def pick(draw: random.Random, options: Sequence[Any]) -> Any:
+    if not options:
+        raise UnmetError
+    return draw.choice(options)
+
+
+def region(site: Site, draw: random.Random) -> tuple[str, Rectangle]:
+    words, shares = draw.choice(list(_REGIONS.items()))
+    (left, back), (right, front) = site.bounds
+    low, high = ((left + x * (right - left), back + y * (front - back)) for x, y in shares)
+    return words, (low, high)
+
+
+def is_inside(thing: Thing, zone: Rectangle) -> bool:
+    return zone[0][0] <= thing.x <= zone[1][0] and zone[0][1] <= thing.y <= zone[1][1]
+
+
+def free_spot(
+    site: Site, thing: Thing, draw: random.Random, zone: Rectangle | None, near: Thing | None
+) -> Thing:
+    """Near enough for any variant of either thing, since the oracle takes what retrieval finds."""
+    for _ in range(4):
+        spot = site.spot(thing, draw, around(near, _ORACLE_GAP + thing.radius) if near else zone)
+        if spot and (near is None or spot.gap(near) <= _ORACLE_GAP - 0.5):
+            return spot
+    raise UnmetError
+
+
+def add(
+    draft: Draft,
+    site: Site,
+    thing: Thing,
+    count: int,
+    draw: random.Random,
+    *,
+    zone: Rectangle | None = None,
+    near: Thing | None = None,
+    search: str | None = None,
+) -> None:
+    for _ in range(count):
+        spot = site.put(free_spot(site, thing, draw, zone, near))
+        place = (int(spot.x), int(spot.y))
+        fallback = spot.asset.id if search and spot.asset else None
+        manner = f"x {place[0]}, y {place[1]}"
+        draft.solution.append(Step("add", spot.name, None, place, manner, search, fallback))
+
+
+def instance_id(draft: Draft, thing: Thing, seed_size: int) -> int:
+    """In the draft's initial world, whose ids count its elements from 1."""
+    if thing in draft.extra:
+        return seed_size - len(draft.without) + draft.extra.index(thing) + 1
+    return thing.index - sum(index < thing.index for index in draft.without) + 1
+
+
+def counting(entities: Sequence[str], least: float, most: float = math.inf) -> dict[str, Any]:
+    if most == 0:
+        return {"type": "absent", "entities": list(entities)}
+    if (least, most) == (1, math.inf):
+        return {"type": "present", "entities": list(entities)}
+    bounds = {"least": least} | ({} if most == math.inf else {"most": most})
+    return {"type": "count", "entities": list(entities), **bounds}
+
+
+def nearness(entity: str, anchor: str, least: int) -> dict[str, Any]:
+    return {"type": "near", "entities": [entity], "to": anchor, "within": NEAR, "least": least}
+
+
+def insideness(entities: Sequence[str], zone: Rectangle, least: int) -> dict[str, Any]:
+    corners = [list(corner) for corner in zone]
+    return {"type": "inside", "entities": list(entities), "zone": corners, "least": least}

@@ -1,0 +1,35 @@
+"""The little English that requests need."""
+
+from collections.abc import Sequence
+
+_PLURALS = {
+    **{"sheep": "sheep", "cactus": "cacti", "loaf": "loaves", "bookshelf": "bookshelves"},
+    **{"snowman": "snowmen", "volcano": "volcanoes", "bamboo": "bamboo clumps"},
+}
+_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+def plural(name: str) -> str:
+    start, space, noun = name.rpartition(" ")
+    if noun in _PLURALS or not noun.isascii():
+        return start + space + _PLURALS.get(noun, noun)
+    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        return f"{name[:-1]}ies"
+    return name + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
+
+
+def a(name: str) -> str:
+    return f"{'an' if name[:1] in 'aeiou' else 'a'} {name}"
+
+
+def counted(count: int, name: str) -> str:
+    number = _NUMBERS[count] if count < len(_NUMBERS) else count
+    return f"{number} {name if count == 1 else plural(name)}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

@@ -1,0 +1,73 @@
+"""What is known of an asset in words. Requests name assets by it, and the retriever reads it."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from PIL import ImageColor
+from pydantic import BaseModel, ConfigDict, Field
+
+from vwjax.render.meshes import Mesh
+
+SizeClass = Literal["tiny", "small", "medium", "large"]
+
+COLOURS = {
+    **{"red": "#d6362f", "orange": "#f28a22", "yellow": "#f2d13b", "green": "#3f9e4a"},
+    **{"blue": "#3578d4", "purple": "#8a4bc2", "pink": "#f29ac1", "brown": "#8a5a34"},
+    **{"white": "#f5f5f2", "grey": "#8f9399", "black": "#33353b"},
+}
+_LONGEST_SIDES: dict[SizeClass, float] = {"tiny": 0.4, "small": 1.5, "medium": 4.0}
+SHADE = 0.72
+VWE_SIZE_CLASSES: dict[SizeClass, str] = {
+    **{"tiny": "小尺寸物体", "small": "小尺寸物体", "medium": "中尺寸物体", "large": "大尺寸物体"}
+}
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    entity: str = Field(min_length=1)  # the kind of thing, as its head noun
+    attributes: dict[str, tuple[str, ...]] = {}
+    caption: str = ""
+    size_class: SizeClass = "medium"
+    synonyms: tuple[str, ...] = ()  # of the entity; only held-out queries use them
+    document: str = ""  # what the retriever reads, if not the name, category and caption
+    subcategory: str = ""
+    written_by: str | None = None  # the model that wrote the caption
+
+    @property
+    def colour(self) -> str | None:
+        return next(iter(self.attributes.get("colour", ())), None)
+
+
+def size_class(size: Sequence[float]) -> SizeClass:
+    return next((name for name, side in _LONGEST_SIDES.items() if max(size) < side), "large")
+
+
+def plain_card(name: str, size: Sequence[float], colour: str | None = None) -> Card:
+    """For an asset with nothing but a name, such as `tree_single_A` or `书架01`."""
+    words = re.split(r"[\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    entity = " ".join(word for word in words if len(word) > word.isascii()) or name
+    attributes: dict[str, tuple[str, ...]] = {"size": (size_class(size),)}
+    attributes |= {"colour": (colour,)} if colour else {}
+    caption = " ".join(filter(None, ["A", size_class(size), colour, f"{entity}."]))
+    return Card(entity=entity, attributes=attributes, caption=caption, size_class=size_class(size))
+
+
+def main_colour(mesh: Mesh, size: Sequence[float]) -> str | None:
+    """The colour that covers most of a mesh, if one does."""
+    shares = colour_shares(mesh, size)
+    return next((name for name, share in shares.items() if share > 0.5), None)
+
+
+def colour_shares(mesh: Mesh, size: Sequence[float]) -> dict[str, float]:
+    """How much of a mesh's area is nearest to each named colour, or to a shade of it."""
+    surface = mesh.levels[0]
+    sides = (surface.triangles[:, 1:] - surface.triangles[:, :1]) * np.array(size)
+    areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=-1)
+    named = np.array([ImageColor.getrgb(code) for code in COLOURS.values()])
+    shades = np.concatenate([named, SHADE * named])
+    nearest = np.linalg.norm(surface.mean_colours[:, None] - shades, axis=-1).argmin(-1)
+    covered = np.bincount(nearest % len(named), areas, len(named))
+    return dict(zip(COLOURS, (covered / max(covered.sum(), 1e-12)).tolist(), strict=True))

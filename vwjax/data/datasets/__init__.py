@@ -1,0 +1,1 @@
+"""Datasets: VWE-Bench, and those that `vwjax data build` makes."""

@@ -1,0 +1,164 @@
+"""VWE-Bench's two kinds of parquet file: RL prompts, and SFT trajectories."""
+
+import functools
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from vwjax.data import fields
+from vwjax.data.case import Case
+from vwjax.data.case_files import CAMERAS, SCATTER, build_case, with_side_file
+from vwjax.data.library import Library
+from vwjax.errors import InputError, located
+from vwjax.extras import require
+from vwjax.files import parse_json
+
+IMAGE_MARK = "<image>"
+
+
+class Table:
+    """Some columns of a file, read a row group at a time."""
+
+    def __init__(self, path: Path, columns: list[str]) -> None:
+        self.path, self._columns = path, columns
+        parquet = require("pyarrow.parquet", "parquet")
+        with self._reporting():
+            self._file = parquet.ParquetFile(path)
+        if missing := [name for name in columns if name not in self._file.schema_arrow.names]:
+            raise InputError(f"{path}: has no column {missing[0]}")
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
+        self._group = functools.lru_cache(maxsize=2)(self._file.read_row_group)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def row(self, number: int) -> dict[str, Any]:
+        group = int(np.searchsorted(self._starts, number, "right")) - 1
+        with self._reporting():
+            rows = self._group(group, tuple(self._columns))
+            return rows.slice(number - self._starts[group], 1).to_pylist()[0]
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.path}: not a readable parquet file: {error}") from None
+
+
+def _value(stored: Any) -> Any:
+    """A field may be JSON text. If not, parquet has filled in other rows' keys with nulls."""
+    if isinstance(stored, str) and stored.lstrip().startswith(("{", "[")):
+        return parse_json(stored)
+    return _without_nulls(stored) if stored != "" else None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+class Prompts:
+    """The rows of an RL file. Only `extra_info` is read, since vwjax draws its own views."""
+
+    def __init__(self, path: Path) -> None:
+        self._table = Table(path, ["extra_info"])
+        self.rows = {f"{number:04}": number for number in range(len(self._table))}
+
+    def query(self, number: int) -> dict[str, Any]:
+        with self._reading(number) as info:
+            return self._query(info)
+
+    def case(self, number: int, library: Library) -> Case:
+        with self._reading(number) as info:
+            source = fields.get(info, "init_map", _value, None) or {}
+            components = fields.get(info, "component_info", _value, None)
+            places = ("user_query", "init_map", "component_info")
+            case = build_case(
+                f"{number:04}", self._query(info), source, components, library, places
+            )
+            for name in (CAMERAS, SCATTER):
+                if written := fields.get(info, key := name.removesuffix(".json"), _value, None):
+                    with located(key):
+                        case = with_side_file(case, name, written)
+            return case
+
+    @contextmanager
+    def _reading(self, number: int) -> Iterator[dict[str, Any]]:
+        row = self._table.row(number)
+        with located(f"{self._table.path}: row {number}"):
+            yield fields.get(row, "extra_info", lambda each: fields.mapping(_value(each)))
+
+    def _query(self, info: dict[str, Any]) -> dict[str, Any]:
+        """The row's own route and criteria rule, as they do in the released trainer."""
+        asked = fields.get(info, "user_query", _value)
+        query = {"user_query": asked, "description": asked} if isinstance(asked, str) else asked
+        query = fields.mapping(query) | {
+            k: info[k] for k in ("query_tag", "query_type") if info.get(k)
+        }
+        if criteria := fields.get(info, "verification_criteria", _value, None):
+            query["verification_criteria"] = criteria
+        route = fields.get(info, "verifier_type", fields.text, "unverified")
+        setting = "generate" if route == "onestep_scene" else "refine"
+        return query | {"task_setting": setting, "verifier_type": route}
+
+
+@dataclass(frozen=True)
+class Turn:
+    seen: str
+    images: list[Image.Image]
+    images_at: int  # where in `seen` they stand
+    reply: str
+
+
+class Trajectories:
+    """The rows of an SFT file."""
+
+    def __init__(self, path: Path) -> None:
+        self._table = Table(path, ["messages", "images"])
+        if not len(self._table):
+            raise InputError(f"{path}: has no rows")
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def read(self, number: int) -> tuple[str, list[Turn]]:
+        """The system prompt, and the turns."""
+        row = self._table.row(number)
+        with located(f"{self._table.path}: row {number}"):
+            images = fields.get(row, "images", lambda each: list(map(_image, each)), [])
+            system, seen, turns = "", [], []
+            for message in fields.get(row, "messages", lambda each: fields.sequence(_value(each))):
+                role = fields.get(fields.mapping(message), "role", fields.text)
+                content = fields.get(message, "content", fields.text, "")
+                if role == "system":
+                    system = content
+                elif role != "assistant":
+                    seen.append(content)
+                else:
+                    before, *after = "\n".join(seen).split(IMAGE_MARK)
+                    if len(after) > len(images):
+                        raise InputError(f"images: fewer than the messages' {IMAGE_MARK} marks")
+                    shown, images, seen = images[: len(after)], images[len(after) :], []
+                    turns.append(Turn(before + "".join(after), shown, len(before), content))
+            if len(images) != "".join(seen).count(IMAGE_MARK):
+                raise InputError(f"images: more than the messages' {IMAGE_MARK} marks")
+            if not turns:
+                raise InputError("messages: none is the assistant's")
+            return system, turns
+
+
+def _image(stored: Any) -> Image.Image:
+    try:
+        data = stored["bytes"] if isinstance(stored, dict) else stored
+        return Image.open(io.BytesIO(data)).convert("RGB")
+    except (OSError, KeyError, TypeError, Image.DecompressionBombError):
+        raise InputError("one is not the bytes of a picture") from None

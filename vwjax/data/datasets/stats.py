@@ -1,0 +1,34 @@
+"""What a dataset holds."""
+
+from collections import Counter
+from typing import Any
+
+from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.queries import QUERY_TYPES, type_of
+
+
+def shared_worlds(dataset: Dataset) -> int:
+    """Worlds are compared by what stands where, so a copy under another id counts."""
+    worlds: dict[str, set[Any]] = {}
+    for split in dataset.splits:  # RL's validation prompts are part of its split
+        worlds.setdefault(split.removesuffix("-val"), set()).update(dataset._worlds_of(split))
+    uses = Counter(world for each in worlds.values() for world in each)
+    return sum(count > 1 for count in uses.values())
+
+
+def dataset_stats(dataset: Dataset) -> dict[str, Any]:
+    library = dataset.library
+    by_split = {split: list(dataset.queries(split).values()) for split in dataset.splits}
+    queries = [query for each in by_split.values() for query in each]
+    return {
+        "assets": len(library.assets),
+        "kinds": len({card.entity for card in library.cards}),
+        "categories": len({asset.category for asset in library.assets}),
+        "size_classes": dict(Counter(card.size_class for card in library.cards).most_common()),
+        "worlds": len(dataset._world_ids()),
+        "queries": dict.fromkeys(QUERY_TYPES, 0) | Counter(map(type_of, queries)),
+        "splits": {split: len(each) for split, each in by_split.items()},
+        "worlds_shared_between_splits": shared_worlds(dataset),
+        "with_constraints": sum(bool(query.get("constraints")) for query in queries),
+        "model_written": sum(bool(query.get("written_by")) for query in queries),
+    }

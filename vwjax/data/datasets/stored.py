@@ -1,0 +1,107 @@
+"""A built dataset's folder: a library with cards, and a line of JSON a world and a query."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from vwjax.data import library_files, maps
+from vwjax.data.case import Case
+from vwjax.data.case_files import build_case
+from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.datasets.records import QueryRecord, WorldRecord, refinement_case
+from vwjax.data.library import Library
+from vwjax.data.solutions import with_solution
+from vwjax.errors import InputError, describe, located
+from vwjax.files import read_json, write_json
+from vwjax.records import read_records, write_records
+
+HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
+
+
+class _Header(BaseModel):
+    version: Literal[1]
+
+
+def write_dataset(
+    folder: Path,
+    header: dict[str, Any],
+    library: Library,
+    meshes_from: Path | None,
+    worlds: Sequence[WorldRecord],
+    queries: Sequence[QueryRecord],
+) -> None:
+    """`meshes_from` is the library's folder, if it has one."""
+    if meshes_from is None:
+        library_files.write_generated(folder, library)
+    else:
+        library_files.copy_library(meshes_from, folder, library)
+    write_records(folder / WORLDS, worlds)
+    write_records(folder / QUERIES, queries)
+    write_json(folder / HEADER, {"version": 1, **header})
+
+
+class StoredDataset(Dataset):
+    def __init__(self, folder: Path, on_error: Callable[[InputError], None] | None = None) -> None:
+        """With `on_error`, a line that cannot be read is reported and left out."""
+        self.name, self.folder = str(folder), folder
+        self.header = read_json(folder / HEADER)
+        try:
+            _Header.model_validate(self.header)
+        except ValidationError as error:
+            raise InputError(f"{folder / HEADER}: {describe(error)}") from None
+        self.worlds = read_records(folder / WORLDS, WorldRecord, on_error)
+        self.records: dict[str, dict[str, QueryRecord]] = {}
+        for record in read_records(folder / QUERIES, QueryRecord, on_error).values():
+            if record.world in self.worlds:
+                self.records.setdefault(self.worlds[record.world].split, {})[record.id] = record
+                continue
+            missing = InputError(
+                f"{folder / QUERIES}: {record.id}: world: there is no {record.world}"
+            )
+            if on_error is None:
+                raise missing
+            on_error(missing)
+        self.splits = tuple(self.records)
+
+    @functools.cached_property
+    def library(self) -> Library:
+        return library_files.read_library(self.folder)
+
+    def _ids(self, split: str) -> dict[str, Any]:
+        return self.records[split]
+
+    def _queries(self, split: str) -> dict[str, dict[str, Any]]:
+        return {case_id: record.query for case_id, record in self.records[split].items()}
+
+    def _case(self, split: str, case_id: str) -> Case:
+        record, library = self.records[split][case_id], self.library
+        with located(f"{self.folder / QUERIES}: {case_id}"):
+            if record.plot is None:
+                changes = (record.without, record.extra)
+                world = self.worlds[record.world]
+                case = refinement_case(case_id, record.query, world, *changes, library)
+            else:
+                size = {"x": record.plot, "y": record.plot, "z": 100}
+                source = {maps.MAP_INFO: {"size": size, "unit": "meter"}}
+                case = build_case(
+                    case_id, record.query, source, None, library, ("query", "plot", "")
+                )
+        if case.route == "verified":
+            return with_solution(case)
+        return replace(case, solution=tuple(record.solution), closing=record.closing)
+
+    def _world_ids(self) -> list[str]:
+        return list(self.worlds)
+
+    def _world(self, world_id: str) -> Case:
+        world, library = self.worlds[world_id], self.library
+        with located(self.folder / WORLDS):
+            return refinement_case(world_id, {"theme": world.theme}, world, (), [], library)
+
+    def _worlds_of(self, split: str) -> set[Any]:
+        used = {record.world for record in self.records[split].values()}
+        return {maps.layout_of(self.worlds[world_id].map) for world_id in used}

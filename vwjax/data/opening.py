@@ -1,0 +1,72 @@
+"""Finds a dataset by its name, folder or address."""
+
+import hashlib
+import logging
+import re
+from importlib import resources
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from vwjax.data.building.build import ASSETS, build_dataset
+from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.datasets.sources import Folder, Hub
+from vwjax.data.datasets.stored import HEADER, StoredDataset
+from vwjax.data.datasets.vwe_bench import VweBench
+from vwjax.data.library import Library
+from vwjax.data.library_files import INDEX, read_library
+from vwjax.data.procedural.variants import procedural_assets
+from vwjax.errors import InputError
+from vwjax.records import OnError
+
+_ALIASES = {"vwe-bench": "hf://usail-hkust/VWE-Bench"}
+_GENERATORS = ("building", "procedural", "procedural/categories")
+
+
+def open_dataset(source: str | Path = "builtin") -> Dataset:
+    """`builtin`, `vwe-bench`, `hf://OWNER/NAME[@REVISION]`, or a folder.
+
+    `builtin` is built on first use, into the user's cache. From the Hub, a file is fetched when it
+    is first needed.
+    """
+    return open_leniently(source, None)
+
+
+def open_library(source: str | Path) -> Library:
+    """A dataset's, without its cases. It may also be a folder from `vwjax assets import`."""
+    if source == "builtin":
+        return Library(procedural_assets(ASSETS, seed=0))
+    if source not in _ALIASES and (Path(source) / INDEX).is_file():
+        return read_library(source)
+    return open_dataset(source).library
+
+
+def open_leniently(source: str | Path, on_error: OnError) -> Dataset:
+    if source == "builtin":
+        source = _built_in()
+    if isinstance(source, str):
+        address = _ALIASES.get(source, source)
+        if hub := re.fullmatch(r"hf://(?:datasets/)?([^/@]+/[^/@]+)/?(?:@(.+))?", address):
+            return VweBench(Hub(*hub.groups()), on_error)
+    if not (folder := Path(source).expanduser()).is_dir():
+        raise InputError(f"{source}: not a folder, nor builtin, vwe-bench or hf://OWNER/NAME")
+    if (folder / HEADER).exists():
+        return StoredDataset(folder, on_error)
+    return VweBench(Folder(folder), on_error)
+
+
+def _built_in() -> Path:
+    """Kept under a hash of its generator, so that an upgrade never reads an older one's."""
+    digest = hashlib.sha256()
+    for part in _GENERATORS:
+        for file in sorted(resources.files("vwjax.data").joinpath(part).iterdir(), key=str):
+            digest.update(file.read_bytes() if file.is_file() else b"")
+    folder = platformdirs.user_cache_path("vwjax", ensure_exists=True) / "datasets"
+    folder /= f"builtin-{digest.hexdigest()[:12]}"
+    folder.parent.mkdir(exist_ok=True)
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            logging.getLogger(__name__).warning("Building the built-in benchmark, once: %s", folder)
+            build_dataset(folder)
+    return folder

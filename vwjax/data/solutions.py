@@ -1,0 +1,61 @@
+"""The edits that meet a verified query's criteria."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vwjax.data.case import Case, Step
+from vwjax.data.edit_queries import DIRECTIONS
+from vwjax.verifier.criteria import Kind
+from vwjax.verifier.rules import StrictRules
+
+_RADIUS = StrictRules().subject_radius
+
+
+def with_solution(case: Case) -> Case:
+    """It has none if a criterion names an object that is not there, or an asset not on offer."""
+    criteria: Any = case.criteria
+    steps = [step for index in range(len(criteria.kind)) for step in _steps(case, criteria, index)]
+    return case if None in steps else replace(case, solution=tuple(filter(None, steps)))
+
+
+def _steps(case: Case, criteria: Any, index: int) -> list[Step | None]:
+    world: Any = case.world
+    kind, count, origin = criteria.kind[index], int(criteria.count[index]), criteria.origin[index]
+    if kind == Kind.UNKNOWN or count > world.capacity + 1:
+        return [None]
+    name = case.catalog.name(int(criteria.name[index]))
+    if kind == Kind.ADD:
+        place = _plain(criteria.target[index])
+        step = Step("add", name, None, place, f"x {place[0]}, y {place[1]}")
+        return [step if case.catalog.offer(name) else None] * count
+
+    moves = (criteria.kind == Kind.MOVE) & (criteria.name == criteria.name[index])
+    arrivals = moves & (np.linalg.norm(criteria.target - origin, axis=-1) <= _RADIUS)
+    if kind == Kind.ROTATE and arrivals.any():  # it is named by where a move takes it
+        origin = criteria.origin[arrivals.argmax()]
+    namesakes = (world.name == criteria.name[index]) & (world.scatter == 0)
+    slots = np.flatnonzero(
+        namesakes & (np.linalg.norm(world.position - origin, axis=-1) <= _RADIUS)
+    )
+    if len(slots) < count:
+        return [None]
+    ids = world.instance_id[slots[:count]].tolist()
+    if kind == Kind.DELETE:
+        return [Step("delete", name, each) for each in ids]
+    if kind == Kind.ROTATE:
+        (turn,) = _plain([(criteria.yaw[index] - world.rotation[slots[0], 2] + 180) % 360 - 180])
+        manner = f"{'counter' * (turn < 0)}clockwise {abs(turn)}"
+        return [Step("rotate", name, ids[0], (turn,), manner)]
+    offset = _plain(criteria.target[index] - world.position[slots[0]])
+    ways = ((word, np.dot(offset[:2], unit)) for word, unit in DIRECTIONS.items())
+    manner = " ".join(f"{word} {length:g}" for word, length in ways if length > 0)
+    return [Step("translate", name, ids[0], offset, manner)]
+
+
+def _plain(numbers: Any) -> tuple[float, ...]:
+    """As a person writes them, and without a z of 0."""
+    rounded = [round(float(number), 4) for number in numbers]
+    written = tuple(int(number) if number.is_integer() else number for number in rounded)
+    return written[:2] if written[2:] == (0,) else written

@@ -1,0 +1,52 @@
+"""JSON Lines files of records that have an `id`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from vwjax.errors import InputError, describe, located
+from vwjax.files import parse_json, read_text, write_text
+
+Record = TypeVar("Record", bound=BaseModel)
+Value = TypeVar("Value")
+OnError = Callable[[InputError], None] | None
+
+
+def read_lines(
+    path: Path, read: Callable[[Any], Value], on_error: OnError = None
+) -> Iterator[Value]:
+    """What `read` makes of each line. With `on_error`, a bad line is reported and left out."""
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        try:
+            with located(f"{path}:{number}"):
+                if line.strip():
+                    yield read(parse_json(line))
+        except InputError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+
+
+def read_records(path: Path, model: type[Record], on_error: OnError = None) -> dict[str, Record]:
+    records: dict[str, Record] = {}
+
+    def read(written: Any) -> Any:
+        try:
+            record: Any = model.model_validate(written)
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
+        if record.id in records:
+            raise InputError(f"id: {record.id} is listed twice")
+        return record
+
+    for record in read_lines(path, read, on_error):
+        records[record.id] = record
+    return records
+
+
+def write_records(path: Path, records: Iterable[BaseModel]) -> None:
+    write_text(
+        path, "".join(f"{each.model_dump_json(exclude_defaults=True)}\n" for each in records)
+    )

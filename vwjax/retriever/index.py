@@ -1,0 +1,85 @@
+"""Exact inner-product search over a library's cards."""
+
+import importlib.util
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vwjax.data.library import Asset, Library
+from vwjax.errors import InputError
+from vwjax.retriever.dense import DenseEncoder, load_model
+from vwjax.retriever.lexical import LexicalEncoder, terms
+
+LEXICAL = "lexical"
+DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_QUERY_LENGTH = 2000
+_SCORES_KEPT = 2**24
+
+
+@dataclass(frozen=True)
+class Hit:
+    asset: Asset
+    score: float  # a cosine
+
+
+def resolve_encoder(name: str) -> str:
+    if name != "auto":
+        return name
+    return DEFAULT_ENCODER if importlib.util.find_spec("sentence_transformers") else LEXICAL
+
+
+def documents_of(library: Library) -> list[str]:
+    """A name that the caption repeats is left out, as tuning takes time by the token."""
+    documents = []
+    for asset, card in zip(library.assets, library.cards, strict=True):
+        is_repeated = set(terms(asset.name)) <= set(terms(card.caption))
+        name = "" if is_repeated else f"{asset.name}. "
+        documents.append(card.document or f"{name}{card.caption} ({asset.category})")
+    return documents
+
+
+class Retriever:
+    def __init__(self, library: Library, encoder: str = "auto") -> None:
+        """`encoder` is `lexical`, or a sentence-transformers model's Hub name or folder. `auto` is
+        a multilingual MiniLM where sentence-transformers is installed, and else `lexical`."""
+        if not library.assets:
+            raise InputError("there are no assets to search")
+        self.library, self.encoder = library, resolve_encoder(encoder)
+        documents = documents_of(library)
+        self._scores = (
+            LexicalEncoder(documents)
+            if self.encoder == LEXICAL
+            else DenseEncoder(load_model(self.encoder), documents, library.query_prefix)
+        ).scores
+        self._size_classes = np.array([card.size_class for card in library.cards])
+        self._kept: OrderedDict[str, np.ndarray] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def scores(self, queries: Sequence[str]) -> np.ndarray:
+        """[queries, assets]. Those not seen lately are encoded in one batch, each once."""
+        if any(len(query) > MAX_QUERY_LENGTH for query in queries):
+            raise InputError(f"a query may have at most {MAX_QUERY_LENGTH} characters")
+        with self._lock:
+            if new := [query for query in dict.fromkeys(queries) if query not in self._kept]:
+                self._kept.update(zip(new, map(np.copy, self._scores(new)), strict=True))
+            rows = [self._kept[query] for query in queries]
+            for query in queries:
+                self._kept.move_to_end(query)
+            while len(self._kept) * len(self._size_classes) > _SCORES_KEPT:
+                self._kept.popitem(last=False)
+        return np.array(rows, np.float32).reshape(len(queries), len(self._size_classes))
+
+    def search(self, queries: Sequence[str], top_k: int = 5) -> list[list[Hit]]:
+        """Each query's best assets, best first. A lexical one shares a word with each of them."""
+        return [self.best(row, top_k) for row in self.scores(queries)]
+
+    def best(self, scores: np.ndarray, top_k: int, size_classes: Sequence[str] = ()) -> list[Hit]:
+        allowed = scores > (0 if self.encoder == LEXICAL else -np.inf)
+        if size_classes:
+            allowed &= np.isin(self._size_classes, size_classes)
+        found = np.flatnonzero(allowed)
+        found = found[np.argsort(-scores[found], kind="stable")[:top_k]]
+        return [Hit(self.library.assets[index], float(scores[index])) for index in found]

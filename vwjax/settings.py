@@ -1,0 +1,58 @@
+"""Settings, and the presets and TOML files that they are read from."""
+
+import tomllib
+from importlib import resources
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from vwjax.errors import InputError, describe, located
+from vwjax.files import read_text
+
+
+class Settings(BaseModel):
+    """Frozen, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+Config = TypeVar("Config", bound=Settings)
+
+
+def presets(folder: str = "") -> dict[str, Traversable]:
+    files = sorted((resources.files("vwjax.configs") / folder).iterdir(), key=lambda f: f.name[:-5])
+    return {file.name.removesuffix(".toml"): file for file in files if file.name.endswith(".toml")}
+
+
+def load_preset(defaults: Config, preset: str | Path, folder: str = "") -> Config:
+    known = presets(folder)
+    if isinstance(preset, str) and preset in known:
+        text = known[preset].read_text("utf-8")
+    elif Path(preset).exists():
+        text = read_text(Path(preset))
+    else:
+        raise InputError(f"{preset}: no such file, and the presets are {', '.join(known)}")
+    with located(preset):
+        return from_toml(defaults, text)
+
+
+def from_toml(defaults: Config, text: str) -> Config:
+    try:
+        return with_overrides(defaults, tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}") from None
+
+
+def with_overrides(config: Config, overrides: dict[str, Any]) -> Config:
+    try:
+        return type(config).model_validate(_merged(config.model_dump(), overrides))
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def _merged(base: Any, override: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: _merged(base.get(key), value) for key, value in override.items()}

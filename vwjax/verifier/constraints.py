@@ -1,0 +1,148 @@
+"""What an open-ended query asks for, where a kernel can check it.
+
+Axes: K constraints, S entities that one of them names, N slots, A assets.
+"""
+
+import enum
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from vwjax.sim.world import World, stack_padded
+from vwjax.verifier.criteria import columns_of, criteria_from_rows, stack_criteria
+from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.strict.pairing import gone, pair
+from vwjax.verifier.verify import verify_batch
+
+MAX_ENTITIES = 16
+ANY, NONE = -1, -2  # as a colour; as an entity or a colour that no asset has
+_LEAST_CONSTRAINTS = 16
+_SCALES = (1 / 3, 3.0)  # of its own size, between which an object passes for its kind
+_STRICT = StrictRules()
+
+
+class Rule(enum.IntEnum):
+    PADDING = 0
+    COUNT = 1  # `present` and `absent` too
+    NEAR = 2
+    INSIDE = 3
+    UNTOUCHED = 4  # all but its entities
+
+
+class Traits(struct.PyTreeNode, kw_only=True):
+    """A library's assets, and last, one that stands for all that it does not know."""
+
+    entity: jax.Array  # [A + 1] int32
+    colour: jax.Array  # [A + 1] int32
+    size: jax.Array  # [A + 1, 3]
+
+
+class Constraints(struct.PyTreeNode, kw_only=True):
+    """Those of one query, or of a batch along leading axes."""
+
+    rule: jax.Array  # [K] int32 of `Rule`
+    entities: jax.Array  # [K, S] int32, padded with NONE
+    colour: jax.Array  # [K] int32
+    least: jax.Array  # [K] int32 objects
+    most: jax.Array  # [K] int32
+    anchor: jax.Array  # [K] int32: the entity to be near
+    gap: jax.Array  # [K] metres, between the circles round two footprints
+    zone: jax.Array  # [K, 2, 2] lowest and highest x and y
+
+
+class Outcome(struct.PyTreeNode, kw_only=True):
+    met: jax.Array  # [K] bool
+    reward: jax.Array  # []
+
+
+_DEFAULTS: dict[str, Any] = {
+    "rule": np.int32(Rule.PADDING),
+    "entities": np.full(MAX_ENTITIES, NONE, np.int32),
+    "colour": np.int32(ANY),
+    "least": np.int32(1),
+    "most": np.int32(2**31 - 1),
+    "anchor": np.int32(NONE),
+    "gap": np.float64(0),
+    "zone": np.zeros((2, 2)),
+}
+
+
+def constraints_from_rows(rows: Sequence[dict[str, Any]]) -> Constraints:
+    return Constraints(**columns_of(rows, _DEFAULTS))
+
+
+def check_constraints(
+    initial: World, final: World, constraints: Sequence[Constraints], traits: Traits
+) -> Outcome:
+    """For a batch, on the host. The reward is the share met of those that the initial world did
+    not meet. It is 0 if one that it did meet is broken, or if `strict` finds a physical fault."""
+    length = max(_LEAST_CONSTRAINTS, *(len(each.rule) for each in constraints))
+    stacked = jax.tree.map(lambda *arrays: stack_padded(arrays, length), *constraints)
+    before, after = jax.device_get(_met_before_and_after(initial, final, stacked, traits, _STRICT))
+    none_asked = stack_criteria([criteria_from_rows([])] * len(constraints))
+    physics = verify_batch(initial, final, none_asked, _STRICT)
+    sound = physics.collision_pass & physics.height_pass & ~(before & ~after).any(-1)
+    share = (after & ~before).sum(-1) / np.maximum((~before).sum(-1), 1)
+    return Outcome(met=after, reward=share * sound)
+
+
+@partial(jax.jit, static_argnames="rules")
+@jax.named_scope("constraints")
+def _met_before_and_after(
+    initial: World, final: World, constraints: Constraints, traits: Traits, rules: StrictRules
+) -> tuple[jax.Array, jax.Array]:
+    def check(initial: World, final: World, constraints: Constraints) -> tuple[jax.Array, ...]:
+        changed = gone(initial, pair(initial, final, rules).untouched)
+        spared = _named(_traits_of(initial, traits).entity, constraints.entities)
+        untouched = ~(changed & ~spared).any(-1)
+        guards = constraints.rule == Rule.UNTOUCHED
+        before, after = (
+            _counts_hold(each, constraints, traits, rules) for each in (initial, final)
+        )
+        return before | guards, jnp.where(guards, untouched, after)
+
+    # In chunks, since `near` compares every pair of slots for every constraint.
+    chunk = max(1, min(len(final.active), 2**20 // final.capacity**2))
+    return jax.lax.map(lambda each: check(*each), (initial, final, constraints), batch_size=chunk)
+
+
+def _traits_of(world: World, traits: Traits) -> Traits:
+    known = (world.asset >= 0) & (world.asset < len(traits.entity)) & (world.scatter == 0)
+    return jax.tree.map(lambda column: column[jnp.where(known, world.asset, -1)], traits)
+
+
+def _named(entity: jax.Array, entities: jax.Array) -> jax.Array:
+    """[N] and [K, S] to [K, N]."""
+    return (entity[:, None] == entities[:, None]).any(-1) & (entity != NONE)
+
+
+def _counts_hold(
+    world: World, constraints: Constraints, traits: Traits, rules: StrictRules
+) -> jax.Array:
+    own, colour = _traits_of(world, traits), constraints.colour[:, None]
+    subjects = world.active & _named(own.entity, constraints.entities)
+    subjects &= (colour == ANY) | (colour == own.colour) & (colour != NONE)
+    # Shrinking an object neither removes it nor earns its place.
+    low, high = (scale * own.size for scale in _SCALES)
+    lifelike = ((world.size >= low - rules.allowance) & (world.size <= high + rules.allowance)).all(
+        -1
+    )
+
+    place, radius = world.position[:, :2], jnp.hypot(world.size[:, 0], world.size[:, 1]) / 2
+    gaps = jnp.hypot(*(place[:, None] - place).T) - radius - radius[:, None]
+    gaps = jnp.where(jnp.eye(world.capacity, dtype=bool), jnp.inf, gaps)
+    anchors = world.active & lifelike & _named(own.entity, constraints.anchor[:, None])
+    nearest = jnp.where(anchors[:, None], gaps, jnp.inf).min(-1)  # [K, N]
+    near = nearest <= constraints.gap[:, None] + rules.allowance
+    start, end = constraints.zone[:, None, 0], constraints.zone[:, None, 1]
+    inside = ((place >= start - rules.allowance) & (place <= end + rules.allowance)).all(-1)
+
+    rule = constraints.rule[:, None]
+    placed = subjects & (near | (rule != Rule.NEAR)) & (inside | (rule != Rule.INSIDE))
+    enough = (placed & lifelike).sum(-1) >= constraints.least
+    return enough & (placed.sum(-1) <= constraints.most) | (constraints.rule == Rule.PADDING)

@@ -1,19 +1,63 @@
 import os
 
+import filelock
 import jax
 import pytest
+
+from tests.wire import KEY
+from vwjax.data import open_dataset
+from vwjax.data.building.build import build_dataset
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # processes share the GPU
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compilation_cache(tmp_path_factory):
-    """Lets workers reuse one another's compiled programs, within this run only."""
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """Shared by the workers, within this run only."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(common_folder):
+    folder = common_folder / "compiled"
     jax.config.update("jax_compilation_cache_dir", str(folder))
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path):
+    """Keeps answers, embeddings and meshes out of the user's cache, and of other tests."""
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def dataset(common_folder):
+    """A small build of the built-in benchmark."""
+    folder = common_folder / "dataset"
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            build_dataset(folder, scale=0.05)
+    opened = open_dataset(folder)
+    opened.library.read_small_meshes()
+    return opened
+
+
+@pytest.fixture
+def keys(monkeypatch):
+    """So that no test can reach a real service with a real key."""
+    for name in ("OPENAI_BASE_URL", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("OPENAI_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+
+
+@pytest.fixture
+def vwe(tmp_path):
+    from tests.data.vwe_layout import write_vwe
+
+    return write_vwe(tmp_path / "VWE 数据")
 
 
 def pytest_runtest_setup(item):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from vwjax.agent import Reply
+from vwjax.agent.calls import format_call
 from vwjax.analysis.results import Result
 from vwjax.analysis.scoring import score_results
 from vwjax.data import builtin_library, maps
@@ -84,6 +86,21 @@ def write_folder(folder, **files):
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content, ensure_ascii=False), "utf-8")
     return folder
+
+
+class Scripted:
+    """A policy that says these things in turn, and then stops."""
+
+    def __init__(self, *replies):
+        self.replies = [*replies, "Done."]
+
+    def respond(self, episodes):
+        said = [self.replies[len(episode.replies)] for episode in episodes]
+        return [Reply(s(e) if callable(s) else s) for s, e in zip(said, episodes, strict=True)]
+
+
+def call(name, **arguments):
+    return format_call(name, arguments)
 
 
 def json_lines(text):

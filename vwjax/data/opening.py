@@ -62,9 +62,9 @@ def _built_in() -> Path:
     for part in _GENERATORS:
         for file in sorted(resources.files("vwjax.data").joinpath(part).iterdir(), key=str):
             digest.update(file.read_bytes() if file.is_file() else b"")
-    folder = platformdirs.user_cache_path("vwjax", ensure_exists=True) / "datasets"
+    folder = platformdirs.user_cache_path("vwjax") / "datasets"
     folder /= f"builtin-{digest.hexdigest()[:12]}"
-    folder.parent.mkdir(exist_ok=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
             logging.getLogger(__name__).warning("Building the built-in benchmark, once: %s", folder)

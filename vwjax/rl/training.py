@@ -52,7 +52,7 @@ def run_stages(
 ) -> Outcome:
     """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts."""
     tasks = Tasks(config)
-    tasks.check()
+    from_leader(tasks.check)
     placement = Placement.on_all_devices(config.learner.sequence_shards)
     with claim(out, config), open_checkpoints(out) as checkpoints:
         if not checkpoints.exist:

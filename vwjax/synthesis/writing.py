@@ -21,7 +21,7 @@ BRIEFS = {
     "theme_only": "Ask for such a place to be built from nothing. Give only its theme and mood.",
     "theme_elements": "Ask for such a place to be built from nothing, naming some things in it.",
     "full_blueprint": "Ask for such a place to be built from nothing. Say what stands where.",
-    "distractor": "Ask for such a place to be built from nothing, with one wish that cannot be met.",
+    "distractor": "Ask for such a place to be built from nothing, with one impossible wish.",
     "fuzzy_edit": "Ask for one change to some of its things, with no exact number or distance.",
     "critique": "Say what is wrong with it, without saying how to mend it.",
     "guidance": "Say how it should come to feel or be used, without naming edits.",
@@ -35,8 +35,8 @@ _FRAME = (
 _CAPTIONING = (
     "You catalogue 3D assets. The pictures show one from five sides, and the JSON has its file's "
     "name, which may mislead. Give the kind of thing as a short singular noun, its main colour "
-    f"(one of {', '.join(COLOURS)}, or empty if none leads), its material, its style in a word, and "
-    "a caption of one sentence."
+    f"(one of {', '.join(COLOURS)}, or empty if none leads), its material, its style in a word, "
+    "and a caption of one sentence."
 )
 _REPHRASING = (
     "A person wants a 3D world built or changed. Say the request again, as that person might type "

@@ -25,7 +25,7 @@ _JPEG_QUALITY = 95
 
 def write_episode(episode: Episode, folder: str | Path) -> None:
     """With its maps, views and trajectory. `final_map.json` is written last, so a folder that has
-    it is whole. Calls of the `paper` dialect are written as the released ones of the same effect."""
+    it is whole. Calls of the `paper` dialect become the released ones of the same effect."""
     case, folder = episode.case, Path(folder)
     builds, last = case.route == "generate", len(episode.worlds) - 1
     write_case(case, folder)

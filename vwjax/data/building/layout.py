@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from vwjax.data.building.site import Point, Rectangle, Site, Thing, map_of, snapped
-from vwjax.data.building.themes import Theme, Wardrobe, variants_of
+from vwjax.data.building.themes import Theme, Wardrobe, tables, variants_of
 from vwjax.data.library import Library
 
 _AREA_AN_OBJECT = 2.4  # times the mean footprint, with its elbow room
-_FRONTAGE_SHARE, _VERGE_SHARE, _ZONES_END = 0.16, 0.14, 0.9
+_FRONTAGE_SHARE, _VERGE_SHARE, _ZONES_END = 0.16, 0.14, 0.8
 _ZONE_SIDE = 13
 _SEA_SHARE = 0.28
 _SKY = ("cloud", "bird", "cloud", "balloon", "rainbow")
@@ -74,7 +74,8 @@ class _Place:
     def _stand(self, zone: str, stack: str, place: Sequence[float], yaw: int) -> Thing | None:
         """Puts a thing, and any that stand on it, where there is room."""
         name, *above = stack.split(" + ")
-        if len(self.groups) >= self._limit:
+        is_spent = name in tables()["one_of_a_kind"] and self._site.named(name)
+        if len(self.groups) >= self._limit or is_spent:
             return None
         thing = Thing.of(name, self._wardrobe.any(name), snapped(place[0]), snapped(place[1]), yaw)
         if not self._site.fits(thing):

@@ -22,7 +22,7 @@ _WORDINGS = {
     "delete": (
         "delete {it}",
         "remove {it}",
-        "take {it} away",
+        "take away {it}",
         "get rid of {it}",
         "clear away {it}",
     ),
@@ -33,19 +33,21 @@ _WORDINGS = {
         "seen from above, spin {it} {angle} degrees {turn}",
     ),
     "translate": (
-        "move {it} by {distance} m {direction}",
+        "move {it} {distance} m {direction}",
         "shift {it} {direction} by {distance} m",
         "take {it} and push it {distance} m {direction}",
         "slide {it} exactly {distance} metres {direction}",
     ),
     "add": ("add {it} {where}", "place {it} {where}", "put {it} {where}", "{where}, set down {it}"),
 }
+# Not "in front of", which could mean the anchor's own front.
 _SIDES = {
     "right": "to the right of",
     "left": "to the left of",
-    "forward": "in front of",
-    "back": "behind",
+    "forward": "forward of",
+    "back": "back from",
 }
+_WAYS = {"left": "to the left", "right": "to the right"}
 _LINKS = ("{}", "then {}", "also {}", "after that, {}", "please {}")
 
 _Step = tuple[dict[str, Any], dict[str, Any]]  # its criterion, and the words for its wording
@@ -132,7 +134,7 @@ def _change(
         criterion = {"type": "rotation_z", **start, "expected_rotate": [0, 0, after.yaw]}
         return criterion, {"angle": angle, "turn": turn}
     criterion = {"type": "position_delta", **start, "expected_pos": after.place}
-    return criterion, {"distance": distance, "direction": direction}
+    return criterion, {"distance": distance, "direction": _WAYS.get(direction, direction)}
 
 
 def _padded(thing: Thing) -> Thing:

@@ -247,6 +247,7 @@ class Refinement:
         for need in tables()["needs"].values():
             entities = [name for name in need["entities"].split(", ") if name in known]
             offered = [name for name in entities if name in self._seed.record.offers]
+            offered = [name for name in offered if not self._seed.offered(name).exempt]
             if offered and all(map(self._is_lifelike, self._of_entities(entities))):
                 found.append((need, entities, offered))
         return found

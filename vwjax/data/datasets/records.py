@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from vwjax.data import maps
@@ -76,4 +78,13 @@ def refinement_case(
         category = next(name for n in range(1, 99) if (name := _EXTRA_CATEGORY * n) not in source)
         source[category] = {_EXTRA_GROUP: extra}
     places = ("query", f"the map of world {world.id}", "offers")
-    return build_case(case_id, query, source, world.components(library), library, places)
+    case = build_case(case_id, query, source, world.components(library), library, places)
+    return replace(case, focus=_ground_and_sky(case.world))
+
+
+def _ground_and_sky(world: Any) -> np.ndarray | None:
+    """The whole map, since a request may send an object to any part of it."""
+    if not np.isfinite(world.bounds[:, :2]).all():
+        return None
+    top = (world.position + world.size)[:, 2].max(initial=0)
+    return np.column_stack([world.bounds[:, :2], (0, top)])

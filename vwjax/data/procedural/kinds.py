@@ -17,10 +17,10 @@ from vwjax.data.procedural.shapes import Part, read_part
 from vwjax.render.meshes import Mesh, Surface, fit_to_unit_box
 
 _PAINTS = {
-    **{"wood": "#a9713f", "darkwood": "#69452a", "palewood": "#d2a76c"},
-    **{"leaf": "#62b148", "needle": "#2c7d4b", "stone": "#94979e", "palestone": "#d3d0c7"},
-    **{"plaster": "#f4e8cd", "tile": "#c9513b", "iron": "#3d424c", "glass": "#79bfe6"},
-    **{"water": "#4d9fdb", "flame": "#ff7b24", "gold": "#ffd84d", "white": "#fafafa"},
+    "wood": "#a9713f", "darkwood": "#69452a", "palewood": "#d2a76c",
+    "leaf": "#62b148", "needle": "#2c7d4b", "stone": "#94979e", "palestone": "#d3d0c7",
+    "plaster": "#f4e8cd", "tile": "#c9513b", "iron": "#3d424c", "glass": "#79bfe6",
+    "water": "#4d9fdb", "flame": "#ff7b24", "gold": "#ffd84d", "white": "#fafafa",
 }
 
 

@@ -1,0 +1,159 @@
+"""Loopback servers that speak the Hub's, OpenAI's and Gemini's wire formats."""
+
+import hashlib
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlparse
+
+COMMIT = "0123456789abcdef0123456789abcdef01234567"
+KEY = "sk-test-0123456789"
+
+
+@contextmanager
+def serving(answer):
+    """`answer(method, path, body)` gives a status, bytes or JSON, and any headers."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def handle_any(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            path = unquote(urlparse(self.path).path)
+            status, content, *headers = answer(self.command, path, sent and json.loads(sent))
+            content = content if isinstance(content, bytes) else json.dumps(content).encode()
+            self.send_response(status)
+            own = {"Content-Type": "application/json", "Content-Length": len(content)}
+            for name, value in (own | dict(*headers)).items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(content)
+
+        do_GET = do_HEAD = do_POST = handle_any
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # a client that timed out has hung up
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+class HubRepository:
+    """A folder as the dataset `lab/bench`."""
+
+    def __init__(self, folder):
+        self.folder, self.downloaded = folder, []
+
+    def __call__(self, method, path, _):
+        if path.startswith("/api/datasets/lab/bench/tree/"):
+            files = [each for each in self.folder.rglob("*") if each.is_file()]
+            names = [each.relative_to(self.folder).as_posix() for each in files]
+            return 200, [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
+        if path.startswith("/api/datasets/lab/bench"):
+            return 200, {"id": "lab/bench", "sha": COMMIT}
+        name = path.removeprefix(f"/datasets/lab/bench/resolve/{COMMIT}/")
+        if name == path:
+            return 404, {"error": "Repository not found"}, {"X-Error-Code": "RepoNotFound"}
+        content = (self.folder / name).read_bytes()
+        self.downloaded += [name] * (method == "GET")
+        return (
+            200,
+            content,
+            {"ETag": f'"{hashlib.sha1(content).hexdigest()}"', "X-Repo-Commit": COMMIT},
+        )
+
+
+class Sent:
+    """A request to either service, in one shape."""
+
+    def __init__(self, service, body):
+        self.service, self.body = service, body
+        if service == "openai":
+            self.system = body["messages"][0]["content"]
+            turns = [each["content"] for each in body["messages"] if each["role"] == "user"]
+            self.schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+        else:
+            self.system = body["systemInstruction"]["parts"][0]["text"]
+            turns = [each["parts"] for each in body["contents"] if each["role"] == "user"]
+            self.schema = body["generationConfig"].get("responseJsonSchema")
+        self.turn = len(turns)
+        self.text = "".join(part.get("text", "") for part in turns[-1])
+        self.images = sum("image_url" in part or "inlineData" in part for part in turns[-1])
+
+
+class ChatModel:
+    """Serves the model `m`. `reply(sent)` gives text, JSON, a list of calls, an HTTP status, or
+    one of the faults "blocked", "empty" and "cut off"."""
+
+    def __init__(self, reply):
+        self.reply, self.seen = reply, []
+
+    def __call__(self, method, path, body):
+        if method == "GET":
+            is_known = path.endswith(("/models", "/models/m"))
+            listed = {
+                "object": "list",
+                "data": [{"id": "m", "object": "model"}],
+                "name": "models/m",
+            }
+            return (200, listed) if is_known else self._error(404)
+        self.seen.append(sent := Sent("openai" if "chat" in path else "gemini", body))
+        said = self.reply(sent)
+        if isinstance(said, int):
+            return self._error(said)
+        calls = said if isinstance(said, list) else []
+        text = json.dumps(said) if isinstance(said, dict) else "" if calls else said
+        fault = text if text in ("blocked", "empty", "cut off") else None
+        text = {"blocked": "", "empty": "", "cut off": '{"request": "Bui'}.get(fault, text)
+        return 200, getattr(self, f"_{sent.service}")(text, calls, fault, sent.turn)
+
+    def _error(self, status):
+        error = {"code": status, "message": f"Failed, with the key {KEY}", "status": "FAILED"}
+        return status, {"error": error}, {"retry-after-ms": "1"}
+
+    def _openai(self, text, calls, fault, turn):
+        made = [
+            {
+                "id": f"call-{turn}-{number}",
+                "type": "function",
+                "function": {"name": call["name"], "arguments": json.dumps(call["arguments"])},
+            }
+            for number, call in enumerate(calls)
+        ]
+        message = {"role": "assistant", "content": text or None, "tool_calls": made or None}
+        ending = {"blocked": "content_filter", "cut off": "length"}.get(fault, "stop")
+        choice = {"index": 0, "message": message, "finish_reason": ending}
+        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        return {
+            "id": "1",
+            "object": "chat.completion",
+            "model": "m",
+            "choices": [choice],
+            "usage": usage,
+        }
+
+    def _gemini(self, text, calls, fault, turn):
+        if fault == "blocked":
+            return {"promptFeedback": {"blockReason": "SAFETY"}}
+        parts = [{"text": text}] * bool(text)
+        parts += [
+            {
+                "functionCall": {"name": c["name"], "args": c["arguments"]},
+                "thoughtSignature": f"sig{turn}",
+            }
+            for c in calls
+        ]
+        ending = "MAX_TOKENS" if fault == "cut off" else "STOP"
+        usage = {"promptTokenCount": 100, "candidatesTokenCount": 4, "thoughtsTokenCount": 6}
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": ending}
+        return {"candidates": [candidate], "usageMetadata": usage}
+
+
+@contextmanager
+def chat_model(service, reply):
+    """Gives the model's name, and the list of what it has been sent."""
+    with serving(model := ChatModel(reply)) as url:
+        yield f"{service}:m@{url}{'/v1' * (service == 'openai')}", model.seen

@@ -1,5 +1,6 @@
 """Loopback servers that speak the Hub's, OpenAI's and Gemini's wire formats."""
 
+import base64
 import hashlib
 import json
 import threading
@@ -64,6 +65,10 @@ class HubRepository:
             content,
             {"ETag": f'"{hashlib.sha1(content).hexdigest()}"', "X-Repo-Commit": COMMIT},
         )
+
+
+def signature(turn):
+    return base64.b64encode(f"signed {turn}".encode()).decode()
 
 
 class Sent:
@@ -142,7 +147,7 @@ class ChatModel:
         parts += [
             {
                 "functionCall": {"name": c["name"], "args": c["arguments"]},
-                "thoughtSignature": f"sig{turn}",
+                "thoughtSignature": signature(turn),
             }
             for c in calls
         ]
@@ -157,3 +162,19 @@ def chat_model(service, reply):
     """Gives the model's name, and the list of what it has been sent."""
     with serving(model := ChatModel(reply)) as url:
         yield f"{service}:m@{url}{'/v1' * (service == 'openai')}", model.seen
+
+
+def judgement(sent, **changes):
+    """The answer of a judge who finds nothing wrong but these, in the form that was asked for."""
+    answer = {
+        "height_issues": [],
+        "ecology_issues": [],
+        "understanding_evidence": "Read rightly.",
+        "understanding": 5,
+        "reasoning_evidence": "Done rightly.",
+        "reasoning": 4,
+        "request_is_feasible": True,
+        "reply_says_so": False,
+        "searches": [{"entity": "it", "reason": "It suits.", "tier": 1}],
+    }
+    return {key: (answer | changes)[key] for key in sent.schema["properties"]}

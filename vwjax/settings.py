@@ -1,6 +1,7 @@
 """Settings, and the presets and TOML files that they are read from."""
 
 import tomllib
+from collections.abc import Iterator
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -50,6 +51,24 @@ def with_overrides(config: Config, overrides: dict[str, Any]) -> Config:
         return type(config).model_validate(_merged(config.model_dump(), overrides))
     except ValidationError as error:
         raise InputError(describe(error)) from None
+
+
+def changed_settings(stored: Settings, given: Settings, ignored: tuple[str, ...]) -> list[str]:
+    """How they differ, in words, but for the keys that start as one of `ignored` does."""
+    before = dict(_flattened(stored.model_dump()))
+    return [
+        f"{key} is {before[key]}, not {value}"
+        for key, value in _flattened(given.model_dump())
+        if value != before[key] and not key.startswith(ignored)
+    ]
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _merged(base: Any, override: Any) -> Any:

@@ -25,7 +25,7 @@ def test_losses_on_logits_worked_by_hand():
 
     logits = torch.tensor([[3.0, 2.0, 1.8, 1.9, 0.0]], requires_grad=True)
     grades = torch.tensor([[0, 0, 1, 2, 3]])
-    assert eco_chain(logits, grades, 0.5).item() == pytest.approx(0.3 + 0.6 + 0)
+    assert eco_chain(logits, grades, 0.5).item() == pytest.approx(0 + 0.6 + 0)
     others = math.exp(1.8) + math.exp(1.9) + 1
     assert info_nce(logits, grades).item() == pytest.approx(math.log(1 + others / math.exp(3)))
     eco_chain(logits, torch.tensor([[0, 0, 3, 3, 3]]), 0.5).backward()

@@ -1,12 +1,8 @@
-import html
-import json
-import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
 
+from tests.browser import MARKUP, probe
 from vwjax.agent import OraclePolicy, Reply, run_episodes
 from vwjax.analysis.report import write_report
 from vwjax.data import generate_case
@@ -15,19 +11,8 @@ from vwjax.rl.training import Outcome
 
 pytestmark = pytest.mark.integration
 
-MARKUP = "</pre><script>document.title = 'ran'</script><b>bold</b>"
-PROBE = """<script>onload = () => { document.body.dataset.seen = JSON.stringify({
-  title: document.title,
-  broken: [...document.images].filter(image => !image.naturalWidth).length,
-  views: document.querySelectorAll('.views figure').length,
-  replies: [...document.querySelectorAll('.reply')].map(reply => reply.textContent),
-  overflows: document.documentElement.scrollWidth > innerWidth,
-}) }</script>"""
-
 
 def test_every_picture_loads_and_a_model_s_text_stays_text(tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
     config = load_config("smoke")
     (solved,) = run_episodes([generate_case(0)], OraclePolicy(), config.episode)
     unruly = replace(solved, replies=[solved.replies[0], Reply(MARKUP)])
@@ -37,12 +22,8 @@ def test_every_picture_loads_and_a_model_s_text_stays_text(tmp_path):
     summary["skipped"] = dict.fromkeys(scores, 0)
     page = tmp_path / "report.html"
     write_report(Outcome(summary, [], [unruly], [solved]), config, page)
-    page.write_text(page.read_text("utf-8") + PROBE, "utf-8")
-
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert json.loads(html.unescape(re.search('data-seen="([^"]*)"', dom)[1])) == {
+    script = "return {views: all('.views figure').length, replies: texts('.reply')}"
+    assert probe(page, script) == {
         "title": "vwjax training run",
         "broken": 0,
         "views": 20,

@@ -45,8 +45,9 @@ def test_without_its_extra_the_default_is_lexical_and_training_names_the_command
 def test_grades_follow_entity_and_attributes(dataset):
     cards = dataset.library.cards
     grader, names = Grader(cards), training_queries(cards, 0)
-    assert all(len(own) == 10 and cards[q.anchor].entity in q.text for own in names for q in own)
-    for query in random.Random(0).sample([q for own in names for q in own[1:]], 20):
+    assert {sum(query.keeps_head_noun for query in own) for own in names} == {10}
+    assert all(cards[q.anchor].entity in q.text for own in names for q in own[:10])
+    for query in random.Random(0).sample([q for own in names for q in own if q.attributes], 20):
         expected = [
             2 * (card.entity != cards[query.anchor].entity)
             + any(value not in card.attributes.get(key, ()) for key, value in query.attributes)

@@ -1,13 +1,19 @@
 """Training on a dataset."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.rl.rig import Rig, records, smoke
+from tests.wire import chat_model, judgement
 from vwjax import InputError
-from vwjax.agent import run_episodes
-from vwjax.rl import load_config, train
+from vwjax.agent import OraclePolicy, run_episodes
+from vwjax.analysis.curves import panels_of
+from vwjax.rl import load_config, rollouts, train
 from vwjax.rl.engine import InProcess
+from vwjax.rl.objectives import group_advantages
 from vwjax.rl.policy import TokenPolicy
 from vwjax.rl.rollouts import Rollouts
 from vwjax.rl.rows import episode_rows
@@ -66,9 +72,51 @@ def test_stored_trajectories_and_the_released_setting_reach_the_learner_and_samp
 
 
 @pytest.mark.integration
-def test_the_mixed_preset_trains_on_construction_and_refinement(dataset, tmp_path):
-    shorter = smoke().model_dump(include={"model", "warmup", "sft", "grpo"})
-    config = with_overrides(load_config("mixed"), shorter | {"data": {"source": dataset.name}})
-    summary = train(with_overrides(config, {"grpo": {"steps": 1}, "sft": {"steps": 1}}), tmp_path)
-    assert {"theme_elements", "precise_edit"} <= summary["by_kind"]["grpo"].keys()
-    assert "reward" in records(tmp_path)[-2]
+def test_the_mixed_preset_trains_while_a_fifth_of_the_judges_calls_fail(
+    dataset, tmp_path, keys, monkeypatch
+):
+    """An untrained model would earn nothing, so every other rollout's text is the oracle's."""
+
+    def respond(policy, episodes):
+        turns = zip(
+            sample(policy, episodes), OraclePolicy().respond(episodes), episodes, strict=True
+        )
+        return [
+            replace(ours, text=right.text) if helped.setdefault(e, len(helped) % 2) else ours
+            for ours, right, e in turns
+        ]
+
+    def advantages(rewards, normalise):
+        groups.append((rewards, group_advantages(rewards, normalise)))
+        return groups[-1][1]
+
+    def judge(sent):
+        return 500 if next(calls) % 5 == 4 else judgement(sent)
+
+    sample, helped, groups, calls = TokenPolicy.respond, {}, [], itertools.count()
+    monkeypatch.setattr(TokenPolicy, "respond", respond)
+    monkeypatch.setattr(rollouts, "group_advantages", advantages)
+    shorter = smoke().model_dump(include={"model"}) | {
+        "data": {"source": dataset.name, "max_objects": 10},
+        "warmup": {"steps": 0},
+        "sft": {"steps": 1, "batch": 4},
+        "grpo": {"steps": 2, "prompts": 6, "group_size": 4},
+        "eval": {"every": 1},
+        "max_reply_tokens": 8,
+    }
+    with chat_model("openai", judge) as (model, seen):
+        judging = {"model": model, "retries": 0, "width": 32, "height": 32, "concurrency": 1}
+        summary = train(
+            with_overrides(load_config("mixed"), shorter | {"judge": judging}), tmp_path
+        )
+
+    steps = [record for record in records(tmp_path) if record["stage"] == "grpo"]
+    rewards, found = (np.concatenate(each) for each in zip(*groups, strict=True))
+    assert np.isnan(rewards).sum() == sum(step["unknown"] for step in steps) > 0
+    assert not found[np.isnan(rewards)].any() and np.allclose(found.sum(1), 0, atol=1e-4)
+    assert steps[-1]["judge_failed"] == steps[-1]["judge_calls"] // 5 and len(seen) >= 10
+    assert max(step["gradient_norm"] for step in steps) > 0
+    panels = panels_of(records(tmp_path))
+    assert list(panels["GRPO: reward by its source"]) == ["verified", "judged"]
+    assert panels["Held out: capabilities"]["collision"][0] == [0, 1, 1, 2, 3, 3]
+    assert summary["capabilities"]["grpo"].keys() >= {"ecology", "retrieval"}

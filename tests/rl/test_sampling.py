@@ -12,7 +12,7 @@ from vwjax.agent.oracle import solution_text
 from vwjax.data import generate_case
 from vwjax.rl import sampler as sampler_module
 from vwjax.rl.engine import InProcess
-from vwjax.rl.policy import NO_REPLY, TokenPolicy
+from vwjax.rl.policy import TOO_LONG, TokenPolicy
 from vwjax.rl.prompts import Prompter
 from vwjax.rl.rows import episode_rows
 
@@ -62,7 +62,7 @@ def test_an_episode_ends_where_its_budget_does(rig, episodes):
     (episode,) = run_episodes([episodes[0].case], KeepsEditing(policy), rig.config.episode)
     assert [len(reply.tokens) for reply in episode.replies] == [2, 0]
     policy = policy_of(rig, prompter=Prompter(rig.chat, 1000, first - 1))
-    assert run_episodes([episodes[0].case], policy, rig.config.episode)[0].replies == [NO_REPLY]
+    assert run_episodes([episodes[0].case], policy, rig.config.episode)[0].replies == [TOO_LONG]
 
 
 def test_only_the_policys_tokens_get_a_loss(rig, episodes):

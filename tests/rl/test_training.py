@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import filelock
+import markupsafe
 import numpy as np
 import pytest
 
@@ -58,6 +59,18 @@ def test_the_command_writes_its_files(finished):
     page = (finished / "report.html").read_text("utf-8")
     assert page.count('alt="top view"') >= 8
     assert "<think>" not in page
+
+
+def test_eval_scores_a_run_as_its_training_did(finished, tmp_path):
+    assert main(["eval", "--policy", str(finished), "--out", str(tmp_path)]) == 0
+    ours, trained = (
+        json.loads((each / "summary.json").read_text()) for each in (tmp_path, finished)
+    )
+    assert (ours["cases"], ours["failure_modes"]) == (4, trained["failure_modes"]["grpo"])
+    story = json.loads(next(tmp_path.glob("episodes/*-0/episode.json")).read_text())
+    assert markupsafe.escape(story["turns"][0]["said"]) in (finished / "report.html").read_text(
+        "utf-8"
+    )
 
 
 def test_each_step_says_where_its_time_went(finished):

@@ -49,7 +49,9 @@ def busy_episodes(monkeypatch):
     """An untrained model neither calls a tool nor earns a reward, so it would learn nothing."""
     monkeypatch.setattr(rollouts, "TokenPolicy", lambda *given: KeepsEditing(TokenPolicy(*given)))
     monkeypatch.setattr(
-        rollouts, "_rewards", lambda played: np.array([e.replies[2].tokens[0] % 2 for e in played])
+        rollouts.Rollouts,
+        "_rewards",
+        lambda _, played: np.array([e.replies[2].tokens[0] % 2 for e in played]),
     )
 
 

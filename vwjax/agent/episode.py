@@ -43,6 +43,8 @@ class Reply:
     # A sampled reply keeps its own tokens, since encoding its text again may split it otherwise.
     tokens: np.ndarray | None = None
     logprobs: np.ndarray | None = None
+    failure: str | None = None  # why there is no reply, where that is not the policy's doing
+    served: dict[str, Any] = field(default_factory=dict, repr=False)  # as a chat API gave it
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Episode:
     verdict: Verdict | None = None
     constraints: Outcome | None = None  # which are `met`, and the `reward`, if the case has any
     retrievals: list[Retrieval] = field(default_factory=list)
+    critiques: list[Reply] = field(default_factory=list, repr=False)  # from a scaffold's critic
     settings: EpisodeSettings = field(default_factory=EpisodeSettings, repr=False)
     edited_maps: list[maps.Map] = field(default_factory=list, repr=False)  # in the `vwe` dialect
 
@@ -80,7 +83,13 @@ class Episode:
         return dict(zip(ids, (each for _, each in maps.elements(self.map(turn))), strict=True))
 
     @property
+    def failure(self) -> str | None:
+        return self.replies[-1].failure if self.replies else None
+
+    @property
     def reward(self) -> float:
+        if self.failure:
+            raise ValueError(f"case {self.case.id} was cut short, so has no reward: {self.failure}")
         if self.verdict is None:
             raise ValueError("the episode has not ended")
         if self.case.route == "verified":

@@ -4,7 +4,6 @@ import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from vwjax.agent.templates import Prompts
 from vwjax.agent.views import advance_film, draw_views, start_film
 from vwjax.data import maps
 from vwjax.data.case import Case
+from vwjax.render.cameras import Cameras
 from vwjax.sim.world import World
 from vwjax.stopwatch import Stopwatch
 
@@ -98,14 +98,19 @@ def _has_views(episode: Episode, turn: int) -> bool:
 
 def views_at(episode: Episode, turn: int) -> np.ndarray:
     """Of world `turn`, drawn afresh under the episode's settings."""
-    case, settings = episode.case, episode.settings
     if not _has_views(episode, turn):
-        return np.zeros((0, settings.height, settings.width, 3), np.uint8)
+        return np.zeros((0, *episode.settings.size[::-1], 3), np.uint8)
+    return draw_views(*staged(episode, turn))
+
+
+def staged(episode: Episode, turn: int) -> tuple[Case, World, Cameras, EpisodeSettings]:
+    """All that it takes to draw world `turn` as the episode shows it."""
+    case, settings = episode.case, episode.settings
     if settings.is_plain:
-        return draw_views(case, episode.worlds[turn], case.cameras(settings.size), settings)
+        return case, episode.worlds[turn], case.cameras(settings.size), settings
     shown = as_drawn(case, episode.map(turn), list(episode.elements(turn)))
     if settings.observation == "default":
-        return draw_views(shown, shown.world, case.cameras(settings.size), settings)
-    cameras: Any = case.fixed_cameras or refitted_cameras(shown.drawn(shown.world))
+        return shown, shown.world, case.cameras(settings.size), settings
+    cameras = case.fixed_cameras or refitted_cameras(shown.drawn(shown.world))
     bare = settings.model_copy(update={"look": replace(settings.look, ground=False)})
-    return draw_views(shown, shown.world, cameras, bare)
+    return shown, shown.world, cameras, bare

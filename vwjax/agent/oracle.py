@@ -32,8 +32,13 @@ def _next_reply(episode: Episode) -> str:
         return f"<think> find {', '.join(searches)}</think>{calls}"
     if len(episode.replies) > bool(searches):
         return case.closing or "Done."
-    steps = [_with_retrieved_asset(step, episode) for step in case.solution]
-    return solution_text(case, steps) if is_paper else _released_text(case, steps)
+    return edits_text(episode, [_with_retrieved_asset(step, episode) for step in case.solution])
+
+
+def edits_text(episode: Episode, steps: Sequence[Step]) -> str:
+    """A reply, in the episode's dialect, that makes these edits to its initial world."""
+    write = solution_text if episode.settings.dialect == "paper" else _released_text
+    return write(episode.case, steps)
 
 
 def _with_retrieved_asset(step: Step, episode: Episode) -> Step:

@@ -20,7 +20,8 @@ from vwjax.settings import Settings, from_toml
 _FIELDS = {
     **{name: name for name in ("request", "theme", "map", "assets", "results")},
     **dict.fromkeys(("scene_description", "user_query"), "request"),
-    "element_info": "map", "component_info": "assets",
+    "element_info": "map",
+    "component_info": "assets",
 }
 _FIELD = re.compile(r"\{(\w+)\}")
 _MISLABELLED = f"Views from the left, right, front, back and top: {IMAGE_MARK}"

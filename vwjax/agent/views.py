@@ -20,11 +20,13 @@ _NAMES_SHOWN = 8
 _noticed: set[str] = set()
 
 
-def draw_layers(case: Case, world: World, settings: EpisodeSettings) -> Layers:
-    """One world from its case's cameras, on the host."""
+def draw_layers(
+    case: Case, world: World, settings: EpisodeSettings, cameras: Cameras | None = None
+) -> Layers:
+    """One world, by default from its case's cameras, on the host."""
     drawn = stack_worlds([case.drawn(world)])
     size, look, backend = settings.size, settings.look, settings.backend
-    inputs = (take(drawn, 0), case.cameras(size), _meshes([case], drawn))
+    inputs = (take(drawn, 0), cameras or case.cameras(size), _meshes([case], drawn))
     return jax.device_get(render_layers(*inputs, size=size, look=look, backend=backend))
 
 

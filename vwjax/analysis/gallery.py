@@ -2,11 +2,9 @@
 
 import random
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -14,13 +12,13 @@ from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
+from vwjax.analysis.html import render_page
 from vwjax.data.building.themes import Wardrobe, variants_of
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.portraits import portraits
 from vwjax.data.queries import type_of
 from vwjax.errors import InputError
-from vwjax.files import write_text
 from vwjax.render.look import Look
 
 _PORTRAIT, _PORTRAITS_A_ROW, _PORTRAITS_A_SHEET = 144, 10, 80
@@ -79,10 +77,8 @@ class Gallery:
             self._cases.append({"case": case, "picture": name})
 
     def write_page(self) -> Path:
-        source = (resources.files("vwjax.analysis") / "gallery.html").read_text("utf-8")
-        page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
         shown = {"name": self._dataset.name, "sheets": self._sheets, "cases": self._cases}
-        write_text(self._out / "index.html", page.render(shown))
+        render_page("gallery.html", self._out / "index.html", **shown)
         return self._out / "index.html"
 
     def _sheet(self, name: str, pictures: Any, labels: Sequence[str], columns: int) -> None:

@@ -1,5 +1,6 @@
 """`vwjax data`"""
 
+import importlib
 import json as json_module
 from collections import Counter
 from dataclasses import dataclass
@@ -114,14 +115,22 @@ class ShowOptions:
         return 0
 
 
+@dataclass(frozen=True)
+class TeachOptions:
+    """Make SFT trajectories from a teacher."""
+
+
 Options = (
     Annotated[BuildOptions, tyro.conf.subcommand("build")]
     | Annotated[StatsOptions, tyro.conf.subcommand("stats")]
     | Annotated[CheckOptions, tyro.conf.subcommand("check")]
     | Annotated[ShowOptions, tyro.conf.subcommand("show")]
     | Annotated[SynthesizeOptions, tyro.conf.subcommand("synthesize")]
+    | Annotated[TeachOptions, tyro.conf.subcommand("teach")]
 )
 
 
 def main(arguments: list[str]) -> int:
+    if arguments[:1] == ["teach"]:
+        return importlib.import_module("vwjax.cli.teach").main(arguments[1:])
     return tyro.cli(Options, args=arguments, prog="vwjax data").run()  # type: ignore[call-overload]

@@ -15,12 +15,16 @@ from vwjax.errors import InputError, ServiceError
 STARTED = time.monotonic()
 COMMANDS = {
     "train": "train a policy with SFT and GRPO",
+    "eval": "play any policy on a dataset, and give the paper's tables",
+    "report": "make a page of evaluations and their episodes",
+    "review": "make a blind page on which a person rates episodes",
+    "agreement": "compare the verifier with ratings, or with another judge",
     "plan": "say whether a training run fits in memory, with no weights or GPU",
     "export": "write a run's model as a Hugging Face folder",
     "score": "score result folders or JSON Lines with the verifier",
     "render": "draw a case's five views",
     "assets": "import meshes into a library, or list one",
-    "data": "build, count, check or draw a dataset",
+    "data": "build, count, check or draw a dataset, or make SFT data from a teacher",
     "retriever": "train, compare or query the asset retriever",
     "bench": "time the verifier, the rasterisers, a whole turn or training",
     "profile": "measure a kernel against this machine's ceilings",

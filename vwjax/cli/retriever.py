@@ -19,8 +19,11 @@ from vwjax.retriever.metrics import evaluate
 from vwjax.retriever.settings import TuningConfig
 
 _MEASURES = {
-    "hit_at_1": "hit@1", "hit_at_10": "hit@10", "precision_at_10": "precision@10",
-    "mrr": "MRR", "ndcg_at_10": "nDCG@10",
+    "hit_at_1": "hit@1",
+    "hit_at_10": "hit@10",
+    "precision_at_10": "precision@10",
+    "mrr": "MRR",
+    "ndcg_at_10": "nDCG@10",
 }
 
 

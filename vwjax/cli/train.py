@@ -45,8 +45,9 @@ def main(arguments: list[str]) -> int:
     write_report(outcome, options.config, options.out / "report.html")
 
     summary = outcome.summary
+    what = "test queries" if options.config.data.source else "unseen worlds"
     scores = ", ".join(f"{name} {score:.1%}" for name, score in summary["pass_at_1"].items())
-    print(f"Pass@1 on {summary['eval_cases']} unseen worlds, {summary['rules']} rules: {scores}")
+    print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
     print(f"Trained in {summary['wall_s']:.0f} s. Report: {options.out / 'report.html'}")
     return 0
 
@@ -81,14 +82,21 @@ class _Display(Progress):
 
     def show(self, record: Record) -> None:
         stage = record["stage"]
-        if stage == "eval":
-            for task in self.tasks:
+        if stage in ("eval", "validation"):
+            for task in self.tasks if stage == "eval" else ():
                 self.update(task.id, total=task.completed)
-            self.console.print(f"{record['of']}: Pass@1 {record['pass_at_1']:.1%}")
+            said = f"{record['of']} {record.get('step', '')}".strip()
+            said += f": Pass@1 {record['pass_at_1']:.1%}"
+            said += (
+                f", constraints {record['constraints']:.1%}"
+                if record["constraints"] is not None
+                else ""
+            )
+            self.console.print(said + f", {record['unknown']} unknown" * bool(record["unknown"]))
             return
         steps = getattr(self._config, stage).steps
         key = "reward" if stage == "grpo" else "loss"
-        note = f"{key} {record[key]:.3f}" if key in record else "every query was skipped"
+        note = f"{key} {record[key]:.3f}" if key in record else "no reward is known"
         if not self.tasks or self.tasks[-1].description != stage:
             self.add_task(stage, total=steps, note=note)
         self.update(self.tasks[-1].id, completed=record["step"], note=note)

@@ -4,15 +4,14 @@ import hashlib
 import json
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from vwjax.clients.chat import Client, Part, Request, UnansweredError
+from vwjax.clients.chat import Client, Part, Request, UnansweredError, jpeg
 from vwjax.errors import ServiceError
 from vwjax.files import write_text
 
@@ -50,11 +49,17 @@ class Asker:
         self._asking: dict[str, threading.Lock] = {}
 
     def ask(
-        self, system: str, parts: Sequence[Part], form: type[Filled], temperature: float = 0
+        self,
+        system: str,
+        parts: Sequence[Part],
+        form: type[Filled],
+        temperature: float = 0,
+        is_usable: Callable[[Filled], bool] = lambda _: True,
     ) -> Filled:
         """Raises `UnansweredError` for an answer that is late, refused, cut off or unreadable.
         Those are not kept, so asking again tries again."""
         schema = form.model_json_schema()
+        parts = [part if isinstance(part, str) else jpeg(part) for part in parts]
         key = _key([self.client.name, system, schema, temperature], parts)
         request = Request(
             system=system,
@@ -67,11 +72,15 @@ class Asker:
             same_question = self._asking.setdefault(key, threading.Lock())
         try:
             with same_question:
-                return self._kept_or_asked(self._cache / key[:2] / f"{key}.json", request, form)
+                return self._kept_or_asked(
+                    self._cache / key[:2] / f"{key}.json", request, form, is_usable
+                )
         finally:
             self._asking.pop(key, None)
 
-    def _kept_or_asked(self, path: Path, request: Request, form: type[Filled]) -> Filled:
+    def _kept_or_asked(
+        self, path: Path, request: Request, form: type[Filled], is_usable: Callable[[Filled], bool]
+    ) -> Filled:
         if path.is_file() and (kept := _read(path.read_bytes(), form)):
             self._count(cached=1)
             return kept
@@ -86,7 +95,7 @@ class Asker:
             filled = _read(
                 text[text.find("{") : text.rfind("}") + 1].encode(errors="replace"), form
             )
-            if answer.is_cut_off or filled is None:
+            if answer.is_cut_off or filled is None or not is_usable(filled):
                 fault = (
                     "cut off" if answer.is_cut_off else "unreadable" if text.strip() else "empty"
                 )
@@ -110,13 +119,10 @@ def _read(text: bytes, form: type[Filled]) -> Filled | None:
 
 
 def _key(settings: list[Any], parts: Sequence[Part]) -> str:
-    shapes = [part if isinstance(part, str) else part.shape for part in parts]
-    digest = hashlib.sha256(json.dumps([settings, shapes]).encode())
-    for part in parts:
-        digest.update(b"" if isinstance(part, str) else np.ascontiguousarray(part).data)
-    return digest.hexdigest()
+    named = [p if isinstance(p, str) else [hashlib.sha256(jpeg(p)).hexdigest()] for p in parts]
+    return hashlib.sha256(json.dumps([settings, named]).encode()).hexdigest()
 
 
 def quoted(**values: Any) -> str:
     """Text from users and agents, as JSON, in which nothing can end the quotation."""
-    return json.dumps(values, ensure_ascii=False, indent=1)
+    return json.dumps(values, ensure_ascii=False)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from vwjax.errors import ServiceError
 
-Part = str | np.ndarray  # text, or a uint8 [H, W, 3] picture
+Part = str | bytes | np.ndarray  # text, or a picture as a JPEG or as uint8 [H, W, 3]
 
 _JPEG_QUALITY = 92
 _QUOTED_LENGTH = 300
@@ -31,7 +31,7 @@ class Answer:
     thought: str = ""
     calls: tuple[dict[str, Any], ...] = ()  # each with a name and arguments
     is_cut_off: bool = False
-    native: Any = field(default=None, repr=False)  # the message as its service wants it back
+    native: Any = field(default=None, repr=False)  # JSON that its service wants back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +42,7 @@ class Request:
     turns: Sequence[Sequence[Part] | Answer]
     schema: dict[str, Any] | None = None  # that the answer's JSON must follow
     tools: Sequence[dict[str, Any]] = ()  # in OpenAI's form
+    calls_in_text: bool = False  # the tools are shown, and the server parses no call
     temperature: float = 0.0
     max_tokens: int = 8192
 
@@ -74,7 +75,9 @@ class Client(abc.ABC):
             raise kind(f"{self.name}: {' '.join(said.split())[:_QUOTED_LENGTH]}") from None
 
 
-def jpeg(picture: np.ndarray) -> bytes:
+def jpeg(picture: bytes | np.ndarray) -> bytes:
+    if isinstance(picture, bytes):
+        return picture
     Image.fromarray(picture).save(written := io.BytesIO(), "jpeg", quality=_JPEG_QUALITY)
     return written.getvalue()
 

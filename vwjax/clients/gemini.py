@@ -73,7 +73,8 @@ class GeminiClient(Client):
             "".join(part.text or "" for part in parts if part.thought),
             tuple({"name": call.name, "arguments": call.args or {}} for call in calls),
             is_cut_off=ending == "MAX_TOKENS",
-            native=candidate.content if parts else None,  # its thought signatures must go back
+            # Whole, since its thought signatures must go back with it.
+            native=candidate.content.model_dump_json(exclude_none=True) if parts else None,
         )
 
 
@@ -89,8 +90,9 @@ def _contents(request: Request) -> list[Any]:
         if not isinstance(turn, Answer):
             contents.append({"role": "user", "parts": [*responses, *_parts(turn)]})
             continue
-        contents.append(turn.native or {"role": "model", "parts": _parts([turn.text or " "])})
-        calls = [part.function_call for part in (turn.native.parts if turn.native else ())]
+        said = require("google.genai", "hosted").types.Content.model_validate_json(turn.native)
+        contents.append(said)
+        calls = [part.function_call for part in said.parts]
         responses = [
             {"function_response": {"id": call.id, "name": call.name, "response": _RESULT_FOLLOWS}}
             for call in filter(None, calls)

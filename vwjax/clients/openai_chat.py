@@ -40,6 +40,8 @@ class OpenAiClient(Client):
 
     def complete(self, request: Request) -> Answer:
         options: dict[str, Any] = {"tools": list(request.tools)} if request.tools else {}
+        if request.tools and request.calls_in_text:
+            options["tool_choice"] = "none"
         if request.schema:
             schema = {"name": "answer", "schema": request.schema, "strict": True}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}

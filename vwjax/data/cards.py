@@ -13,14 +13,25 @@ from vwjax.render.meshes import Mesh
 SizeClass = Literal["tiny", "small", "medium", "large"]
 
 COLOURS = {
-    "red": "#d6362f", "orange": "#f28a22", "yellow": "#f2d13b", "green": "#3f9e4a",
-    "blue": "#3578d4", "purple": "#8a4bc2", "pink": "#f29ac1", "brown": "#8a5a34",
-    "white": "#f5f5f2", "grey": "#8f9399", "black": "#33353b",
+    "red": "#d6362f",
+    "orange": "#f28a22",
+    "yellow": "#f2d13b",
+    "green": "#3f9e4a",
+    "blue": "#3578d4",
+    "purple": "#8a4bc2",
+    "pink": "#f29ac1",
+    "brown": "#8a5a34",
+    "white": "#f5f5f2",
+    "grey": "#8f9399",
+    "black": "#33353b",
 }
 _LONGEST_SIDES: dict[SizeClass, float] = {"tiny": 0.4, "small": 1.5, "medium": 4.0}
 SHADE = 0.72
 VWE_SIZE_CLASSES: dict[SizeClass, str] = {
-    "tiny": "小尺寸物体", "small": "小尺寸物体", "medium": "中尺寸物体", "large": "大尺寸物体"
+    "tiny": "小尺寸物体",
+    "small": "小尺寸物体",
+    "medium": "中尺寸物体",
+    "large": "大尺寸物体",
 }
 
 
@@ -31,7 +42,8 @@ class Card(BaseModel):
     attributes: dict[str, tuple[str, ...]] = {}
     caption: str = ""
     size_class: SizeClass = "medium"
-    synonyms: tuple[str, ...] = ()  # of the entity; only held-out queries use them
+    aliases: tuple[str, ...] = ()  # of the entity, for the retriever's training queries
+    synonyms: tuple[str, ...] = ()  # the same, for its held-out ones
     document: str = ""  # what the retriever reads, if not the name, category and caption
     subcategory: str = ""
     written_by: str | None = None  # the model that wrote the caption

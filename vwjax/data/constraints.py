@@ -21,7 +21,9 @@ from vwjax.verifier.constraints import (
 
 _RULES = {
     **dict.fromkeys(("present", "absent", "count"), Rule.COUNT),
-    "near": Rule.NEAR, "inside": Rule.INSIDE, "untouched": Rule.UNTOUCHED,
+    "near": Rule.NEAR,
+    "inside": Rule.INSIDE,
+    "untouched": Rule.UNTOUCHED,
 }
 
 

@@ -14,11 +14,10 @@ def info_nce(logits: torch.Tensor, grades: torch.Tensor) -> torch.Tensor:
 
 
 def eco_chain(logits: torch.Tensor, grades: torch.Tensor, margin: float) -> torch.Tensor:
-    """G0 over G1, G1 over G2 and G2 over G3: each link holds the weakest document of its better
-    grade above the strongest of its worse one. A link that lacks either costs nothing."""
-    links = []
-    for better in range(3):
-        weakest = logits.masked_fill(grades != better, torch.inf).amin(-1)
-        strongest = logits.masked_fill(grades != better + 1, -torch.inf).amax(-1)
-        links.append((margin - weakest + strongest).relu())
-    return torch.stack(links).sum(0).mean()
+    """G0 over G1, G1 over G2 and G2 over G3: each link holds the best document of one grade
+    above the best of the next. A link that lacks either costs nothing."""
+    of_grade = grades == torch.arange(4, device=grades.device)[:, None, None]  # [4, Q, D]
+    best, present = logits.masked_fill(~of_grade, -torch.inf).amax(-1), of_grade.any(-1)
+    best = best.where(present, 0)
+    links = (margin - best[:-1] + best[1:]).relu() * (present[:-1] & present[1:])
+    return links.sum(0).mean()

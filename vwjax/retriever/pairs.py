@@ -5,6 +5,7 @@ only, and G3 neither. Axes: Q queries, A assets.
 """
 
 import functools
+import itertools
 import random
 import tomllib
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ import numpy as np
 
 from vwjax.data.cards import Card
 
-NAMES_A_CARD = 10
+NAMES_A_CARD, _NAMES_AN_ALIAS = 10, 4
 _MOST_ATTRIBUTES = 3
 _ADJECTIVE_ORDER = ("size", "style", "colour", "material")
 
@@ -58,11 +59,17 @@ class Grader:
 
 
 def training_queries(cards: Sequence[Card], seed: int) -> list[list[Query]]:
-    """For each card, ten names that keep its head noun. The first asks for no attribute."""
+    """For each card, ten names that keep its head noun. The first asks for no attribute.
+
+    A card with aliases gets some more names by those. With the head noun alone, a G1 beats a G2 so
+    easily that the hinge between them teaches nothing.
+    """
     draw, named = random.Random(f"training-{seed}"), []
     for anchor, card in enumerate(cards):
         counts = [0, *(1 + number % _MOST_ATTRIBUTES for number in range(NAMES_A_CARD - 1))]
-        named.append([_query("training", anchor, card, card.entity, n, draw) for n in counts])
+        nouns = [card.entity] * NAMES_A_CARD + [*card.aliases] * _NAMES_AN_ALIAS
+        asked = zip(nouns, itertools.cycle(counts), strict=False)
+        named.append([_query("training", anchor, card, *each, draw) for each in asked])
     return named
 
 

@@ -87,6 +87,7 @@ def _batches(cards: Sequence[Card], grader: Grader, config: TuningConfig) -> Ite
 def _embed(model: Any, texts: list[str], prefix: str) -> torch.Tensor:
     features = model.preprocess(texts, prompt=prefix)
     features = {k: v.to(model.device) if torch.is_tensor(v) else v for k, v in features.items()}
-    with torch.autocast("cuda", torch.bfloat16, enabled=model.device.type == "cuda"):
+    is_faster = model.device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+    with torch.autocast(model.device.type, torch.bfloat16, enabled=bool(is_faster)):
         vectors = model(features)["sentence_embedding"]
     return torch.nn.functional.normalize(vectors.float(), dim=-1)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.queries import QueryType
+from vwjax.judge.settings import JudgeSettings
 from vwjax.rl.settings.machines import LearnerSettings, VllmSettings
 from vwjax.rl.settings.model import ModelSettings
 from vwjax.rl.settings.stages import EvalSettings, GrpoSettings, SftSettings, WarmupSettings
@@ -56,6 +57,7 @@ class TrainConfig(Settings):
     sft: SftSettings = SftSettings()
     grpo: GrpoSettings = GrpoSettings()
     eval: EvalSettings = EvalSettings()
+    judge: JudgeSettings = JudgeSettings()
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -78,6 +80,9 @@ class TrainConfig(Settings):
             ),
             "data.types and data.max_objects need data.source": (
                 not self.data.source and (self.data.types or self.data.max_objects is not None)
+            ),
+            "judge.model needs data.source, as generated cases are all verified": (
+                self.judge.model and not self.data.source
             ),
             "grpo.overlap needs vllm.urls or vllm.environment": (
                 self.grpo.overlap and not self.vllm.is_used

@@ -41,14 +41,24 @@ class InProcess:
         return {}
 
     def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
-        network, config = self._assembly.network, self._assembly.config
-        return JaxSampler(
-            network=replace(network, execution=replace(network.execution, sequence_axis=None)),
-            weights=self._weights,
-            key=jax.random.key(random.integers(2**31)),
-            temperature=temperature,
-            end_token=self._assembly.chat.end_token,
-            max_tokens=config.max_reply_tokens,
-            rows=config.sampler_batch,
-            group_size=group_size,
-        )
+        return sampler_of(self._assembly, self._weights, temperature, random, group_size)
+
+
+def sampler_of(
+    assembly: Assembly,
+    weights: Weights,
+    temperature: float,
+    random: np.random.Generator,
+    group_size: int,
+) -> Sampler:
+    network, config = assembly.network, assembly.config
+    return JaxSampler(
+        network=replace(network, execution=replace(network.execution, sequence_axis=None)),
+        weights=weights,
+        key=jax.random.key(random.integers(2**31)),
+        temperature=temperature,
+        end_token=assembly.chat.end_token,
+        max_tokens=config.max_reply_tokens,
+        rows=config.sampler_batch,
+        group_size=group_size,
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +11,9 @@ from vwjax.agent.episode import Episode, Reply
 from vwjax.rl.prompts import Prompt, Prompter
 
 NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0))  # ends an episode that has no more room
+TOO_LONG = replace(
+    NO_REPLY, failure="the first prompt is past max_prompt_tokens or max_episode_tokens"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class TokenPolicy:
         limits = [min(self.prompter.room_after(each), self.max_reply_tokens) for each in prompts]
         asked = [prompt for prompt, limit in zip(prompts, limits, strict=True) if limit]
         answers = iter(self.sampler.sample(asked, list(filter(None, limits))) if asked else ())
-        return [self._reply(next(answers)) if limit else NO_REPLY for limit in limits]
+        return [
+            self._reply(next(answers)) if limit else NO_REPLY if episode.replies else TOO_LONG
+            for episode, limit in zip(episodes, limits, strict=True)
+        ]
 
     def _reply(self, answer: Completion | Future[Completion]) -> Reply | Future[Reply]:
         if isinstance(answer, Completion):

@@ -13,7 +13,10 @@ from vwjax.agent.oracle import OraclePolicy
 from vwjax.data.case import Case
 from vwjax.data.edit_queries import EDIT_KINDS
 from vwjax.data.queries import QUERY_TYPES
-from vwjax.errors import InputError
+from vwjax.errors import InputError, ServiceError
+from vwjax.evaluation.assessment import assess
+from vwjax.evaluation.result import Result
+from vwjax.evaluation.summary import summarise
 from vwjax.rl.engine import Engine
 from vwjax.rl.objectives import group_advantages
 from vwjax.rl.policy import NO_REPLY, TokenPolicy
@@ -57,9 +60,11 @@ class Rollouts:
             cases = self.tasks.cases("rl", step * settings.prompts, settings.prompts)
         random = self.tasks.random(Stream.ROLLOUTS, step)
         episodes = self._play(cases, settings.temperature, random, settings.group_size)
+        rewards = self._rewards(episodes)
+        apart = _apart(episodes, rewards, "judged" if self.tasks.judge else "constrained")
         with self.timed("verify"):
             discounts = (settings.late_discount, settings.extra_turn_discount)
-            rewards = _rewards(episodes) * turn_discounts(episodes, rules, *discounts)
+            rewards = rewards * turn_discounts(episodes, rules, *discounts)
         rewards = rewards.reshape(-1, settings.group_size)
         if settings.shuffle_rewards:
             rewards = self.tasks.random(Stream.REWARD_SHUFFLE, step).permuted(rewards, axis=1)
@@ -74,28 +79,55 @@ class Rollouts:
                 chosen = [episodes[index] for index in part]
                 rows.append(episode_rows(chosen, self.prompter, advantages.ravel()[part].tolist()))
         metrics = {"reward": float(rewards[known].mean())} if known.any() else {}
-        metrics |= {"mixed_groups": float(mixed.mean()), "skipped": int((~known).sum())}
-        metrics["out_of_room"] = sum(each.replies[-1] is NO_REPLY for each in episodes)
+        skipped = sum(bool(each.failure) for each in episodes)
+        metrics |= {"mixed_groups": float(mixed.mean()), "skipped": skipped}
+        metrics["out_of_room"] = skipped + sum(each.replies[-1] is NO_REPLY for each in episodes)
+        metrics |= apart if self.tasks.dataset else {}
+        if judge := self.tasks.judge:
+            metrics["unknown"] = int((~known).sum()) - skipped
+            metrics |= {f"judge_{key}": count for key, count in judge.usage.items()}
         return Groups(list(filter(None, rows)), metrics)
 
     def evaluate(self) -> dict[str, Any]:
-        """Pass@1 on the test split, one rollout a query, in all and by kind of query."""
-        total, size = self.tasks.test_cases, self.engine.test_batch
-        rewards, kinds = [], []
+        """As `vwjax eval` scores the test split, with one rollout a query."""
+        total, size, rules = (
+            self.tasks.test_cases,
+            self.engine.test_batch,
+            self.tasks.config.episode.rules,
+        )
+        results: list[Result] = []
+        by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
+        skipped = 0
         for start in range(0, total, size):
             episodes = self.play_test(start, min(size, total - start))
-            rewards.append(_rewards(episodes))
-            kinds += [self.tasks.kind_of(episode.case) for episode in episodes]
-        known = ~np.isnan(np.concatenate(rewards))
-        if not known.any():
+            skipped += sum(bool(each.failure) for each in episodes)
+            with self.timed("judge" if self.tasks.judge else "verify"):
+                results += assess(episodes, self.tasks.judge, stop_at_cap=True)
+            for episode, result in zip(episodes, results[start:], strict=True):
+                score = (
+                    result.score(rules) if result.rewards or result.judge else result.constraints
+                )
+                by_kind.setdefault(self.tasks.kind_of(episode.case), []).extend(
+                    [score] if score is not None else []
+                )
+        if skipped == total:
             raise InputError(_NONE_FITS)
-        scores, labels = np.concatenate(rewards)[known], np.array(kinds)[known]
-        known_kinds = dict.fromkeys([*EDIT_KINDS, *QUERY_TYPES, *kinds])
+        summary = summarise(results, [rules])
+        # With no verified or judged query, all that there is to go by is constraints.
+        headline = summary if summary["scored"] else summary["constraints"]
+        if not headline["scored"]:
+            raise ServiceError(f"no test query could be scored: {results[-1].unknown}")
         return {
-            "pass_at_1": float(scores.mean()),
-            "perfect": float((scores == 1).mean()),
-            "by_kind": {k: float(scores[labels == k].mean()) for k in known_kinds if k in labels},
-            "skipped": int((~known).sum()),
+            **{key: headline[key] for key in ("pass_at_1", "perfect")},
+            "by_kind": {kind: float(np.mean(scores)) for kind, scores in by_kind.items() if scores},
+            "skipped": skipped,
+            "unknown": summary["unknown"] - skipped,
+            **{
+                group: summary[group]["pass_at_1"]
+                for group in ("verified", "unverified", "constraints")
+            },
+            "capabilities": {name: each["rate"] for name, each in summary["capabilities"].items()},
+            "failure_modes": summary["failure_modes"],
         }
 
     def play_test(self, start: int, count: int) -> list[Episode]:
@@ -112,7 +144,25 @@ class Rollouts:
         groups = [case for case in cases for _ in range(copies)]
         return EpisodeBatch(groups, config.episode, self.timed).play(policy)
 
+    def _rewards(self, episodes: Sequence[Episode]) -> np.ndarray:
+        """NaN where the policy was never asked, or the judge did not answer."""
+        judge, rules = self.tasks.judge, self.tasks.config.episode.rules
+        judged = [each for each in episodes if judge and each.case.route != "verified"]
+        found: dict[Episode, float] = {}
+        if judged:
+            with self.timed("judge"):
+                results = assess(judged, judge, stop_at_cap=True)
+            found = {e: r.rewards.get(rules, np.nan) for e, r in zip(judged, results, strict=True)}
+        rest = (each for each in episodes if each not in found)
+        found |= {each: np.nan if each.failure else each.reward for each in rest}
+        return np.array([found[each] for each in episodes])
 
-def _rewards(episodes: Sequence[Episode]) -> np.ndarray:
-    """NaN where the policy was never asked."""
-    return np.array([np.nan if each.replies[0] is NO_REPLY else each.reward for each in episodes])
+
+def _apart(episodes: Sequence[Episode], rewards: np.ndarray, open_ended: str) -> dict[str, float]:
+    """The mean of the verified rewards and of the others, before any discount."""
+    verified, known = (
+        np.array([each.case.route == "verified" for each in episodes]),
+        ~np.isnan(rewards),
+    )
+    parts = {"verified": rewards[verified & known], open_ended: rewards[~verified & known]}
+    return {f"reward_{name}": float(part.mean()) for name, part in parts.items() if len(part)}

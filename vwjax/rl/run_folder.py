@@ -10,12 +10,13 @@ from vwjax.errors import InputError, located
 from vwjax.files import exclusive, read_json, read_text, write_json, write_text
 from vwjax.rl.cluster import from_leader
 from vwjax.rl.config import TrainConfig
-from vwjax.settings import with_overrides
+from vwjax.settings import changed_settings, with_overrides
 
 _OURS = ("checkpoints", "metrics.jsonl", "summary.json", "report.html", "model", "sampler")
 # They say where and in what pieces the work is done, so a run may resume with others.
 _MAY_CHANGE = (
     *("vllm.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
+    *(f"judge.{key}" for key in ("concurrency", "max_calls", "timeout_s", "retries")),
     *(f"learner.{key}" for key in ("remat", "fused_attention", "pack_tokens", "sequence_shards")),
 )
 
@@ -61,12 +62,7 @@ def _record_config(folder: Path, config: TrainConfig) -> None:
         if ours := [name for name in _OURS if (folder / name).exists()]:
             raise InputError(f"{folder}: holds {ours[0]} but no vwjax run; choose another folder")
     else:
-        stored = dict(_flatten(stored_config(folder).model_dump()))
-        changed = [
-            f"{key} is {stored[key]}, not {value}"
-            for key, value in _flatten(config.model_dump())
-            if value != stored[key] and not key.startswith(_MAY_CHANGE)
-        ]
+        changed = changed_settings(stored_config(folder), config, _MAY_CHANGE)
         # A run that failed before its first step has nothing to lose.
         log = folder / "metrics.jsonl"
         if changed and (any(folder.glob("checkpoints/*")) or (log.exists() and log.stat().st_size)):
@@ -75,11 +71,3 @@ def _record_config(folder: Path, config: TrainConfig) -> None:
                 "Repeat its settings to resume it, or choose another folder."
             )
     write_json(folder / "config.json", config.model_dump(mode="json"))
-
-
-def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -1,6 +1,6 @@
 """One step of each training stage, and evaluation. Every process takes each of them."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
@@ -71,6 +71,8 @@ class Stages:
         return state, groups.metrics | sampling | means
 
     def evaluate(self, weights: Weights) -> dict[str, Any]:
+        if self._ahead:  # its episodes must end on the weights that they began with
+            wait([self._ahead])
         probed = self._load(weights)
         return from_leader(self._rollouts.evaluate) | probed
 

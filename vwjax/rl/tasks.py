@@ -21,6 +21,7 @@ from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset
 from vwjax.data.queries import route_of, type_of
 from vwjax.errors import InputError
+from vwjax.judge.judging import Judge
 from vwjax.rl.config import TrainConfig
 
 _TEST_SEED = 0
@@ -52,6 +53,10 @@ class Tasks:
             return self.dataset.library
         return read_library(self.config.assets) if self.config.assets else builtin_library()
 
+    @functools.cached_property
+    def judge(self) -> Judge | None:
+        return Judge(self.config.judge) if self.config.judge.model else None
+
     @property
     def test_cases(self) -> int:
         wanted = self.config.eval.cases
@@ -61,7 +66,7 @@ class Tasks:
         """Opens all that a run will need, so that a fault shows before any work."""
         config = self.config
         Prompts(config.episode)
-        _ = self.library, self._trajectories
+        _ = self.judge, self.library, self._trajectories
         if self.dataset:
             needed = {"sft": config.sft.steps and not self._trajectories, "rl": config.grpo.steps}
             for split in ("test", *filter(needed.get, needed)):
@@ -135,7 +140,10 @@ class Tasks:
         data, is_sft = self.config.data, split == "sft"
         if data.types and type_of(query) not in data.types:
             return False
-        if route_of(query) != "verified" and not query.get("rubric" if is_sft else "constraints"):
+        has_its_need = (
+            query.get("rubric") if is_sft else query.get("constraints") or self.config.judge.model
+        )
+        if route_of(query) != "verified" and not has_its_need:
             return False
         if not is_sft and data.max_objects is None:
             return True

@@ -25,6 +25,14 @@ from vwjax.rl.vllm.engine import VllmEngine
 Record = dict[str, Any]
 
 STAGES = {"warmup": "base", "sft": "sft", "grpo": "grpo"}  # and the name of each one's result
+_LATER_MEASURES = (
+    "unknown",
+    "verified",
+    "unverified",
+    "constraints",
+    "capabilities",
+    "failure_modes",
+)
 _RECENT_STEPS = 10
 _SHOWN_EPISODES = 8
 
@@ -113,6 +121,9 @@ class _Run:
             self.state, metrics = getattr(self._stages, stage)(self.state, progress.step)
             progress.step += 1
             self._record({"stage": stage, "step": progress.step, **metrics})
+            if stage != "warmup" and config.eval.every and progress.step % config.eval.every == 0:
+                scores = self._stages.evaluate(self.state.weights)
+                self._record({"stage": "validation", "of": stage, "step": progress.step, **scores})
             if progress.step % config.checkpoint_every == 0:
                 self._checkpoints.save(self.state, progress)
         scores = self._stages.evaluate(self.state.weights)
@@ -133,7 +144,8 @@ class _Run:
 def _finished(config: TrainConfig, stage: str, step: int, records: list[Record]) -> bool:
     settings = getattr(config, stage)
     if isinstance(settings, ImitationSettings) and step >= _RECENT_STEPS:
-        recent = sum(record["accuracy"] for record in records[-_RECENT_STEPS:]) / _RECENT_STEPS
+        own = [record for record in records[-2 * _RECENT_STEPS :] if record["stage"] == stage]
+        recent = sum(record["accuracy"] for record in own[-_RECENT_STEPS:]) / _RECENT_STEPS
         if recent >= settings.stop_at_accuracy:
             return True
     return step >= settings.steps
@@ -145,6 +157,11 @@ def _summary(tasks: Tasks, progress: Progress, parameters: int) -> Record:
         "version": FORMAT_VERSION,
         "rules": tasks.config.episode.rules,
         **{key: {name: each[key] for name, each in progress.results.items()} for key in measures},
+        # A run that began before these were measured lacks them.
+        **{
+            key: {name: each.get(key) for name, each in progress.results.items()}
+            for key in _LATER_MEASURES
+        },
         "eval_cases": tasks.test_cases,
         "parameters": parameters,
         "wall_s": progress.wall_s,

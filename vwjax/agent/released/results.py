@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from vwjax.agent.calls import OPEN, after_thought
 from vwjax.agent.episode import Episode, Retrieval
 from vwjax.agent.observers import views_at
-from vwjax.agent.released.calls import calls_between, parse_released_calls
+from vwjax.agent.released.calls import calls_between
 from vwjax.agent.released.texts import hit_record, retrievals_text
 from vwjax.agent.released.views import as_drawn
-from vwjax.agent.tools import Tool
+from vwjax.agent.transcript import Turn, turns_of
 from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case
 from vwjax.data.datasets.actors import actors_of
 from vwjax.data.datasets.parquet import IMAGE_MARK
@@ -50,8 +49,11 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
         "task_setting": "generate" if builds else "refine",
         "conversations": [
             message
-            for turn in range(1, len(episode.replies) + 1)
-            for message in (_observed(episode, turn, seen[turn - 1]), _replied(episode, turn))
+            for turn, reply in enumerate(turns_of(episode), start=1)
+            for message in (
+                _observed(episode, turn, seen[turn - 1]),
+                _replied(episode, turn, reply),
+            )
         ],
     }
     write_json(folder / "sft_trajectory.json", trajectory)
@@ -111,29 +113,22 @@ def _observed(episode: Episode, turn: int, images: list[str]) -> dict[str, Any]:
     }
 
 
-def _replied(episode: Episode, turn: int) -> dict[str, Any]:
-    text, settings = episode.replies[turn - 1].text, episode.settings
-    answer = after_thought(text)
-    thought = text.removesuffix(answer).strip().removeprefix("<think>").removesuffix("</think>")
+def _replied(episode: Episode, turn: int, reply: Turn) -> dict[str, Any]:
     message = {
         "role": "assistant",
-        "content": thought.strip(),
+        "content": reply.thought,
         "function_calls": None,
         "turn_n": turn,
     }
     if turn >= len(episode.worlds):
         # Construction's judge is given only `content`, and must see what the user was told.
-        said = answer.partition(OPEN)[0].strip()
         if episode.case.route == "generate":
-            return message | {"content": f"{message['content']}\n{said}".strip()}
-        return message | {"final_content": said}
-    if settings.dialect == "vwe":
-        made = (
-            call
-            for call in parse_released_calls(text, settings.max_calls)
-            if isinstance(call, Tool)
-        )
-        calls = [{"name": c.name, "arguments": c.model_dump(exclude_unset=True)} for c in made]
+            return message | {"content": f"{reply.thought}\n{reply.said}".strip()}
+        return message | {"final_content": reply.said}
+    if episode.settings.dialect == "vwe":
+        calls = [
+            {"name": c.name, "arguments": c.model_dump(exclude_unset=True)} for c in reply.made
+        ]
     else:
         calls = list(map(_retrieval_call, _made_in(episode, turn)))
         calls += calls_between(episode.elements(turn - 1), episode.elements(turn))

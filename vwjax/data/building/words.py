@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 
 _PLURALS = {
-    "sheep": "sheep", "cactus": "cacti", "loaf": "loaves", "bookshelf": "bookshelves",
-    "snowman": "snowmen", "volcano": "volcanoes", "bamboo": "bamboo clumps",
+    "sheep": "sheep",
+    "cactus": "cacti",
+    "loaf": "loaves",
+    "bookshelf": "bookshelves",
+    "snowman": "snowmen",
+    "volcano": "volcanoes",
+    "bamboo": "bamboo clumps",
 }
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 

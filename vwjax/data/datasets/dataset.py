@@ -1,12 +1,16 @@
 """What every dataset offers."""
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vwjax.data.case import Case
 from vwjax.data.library import Library
 from vwjax.errors import InputError
+
+
+def _raise(error: InputError) -> None:
+    raise error
 
 
 class Dataset(abc.ABC):
@@ -21,7 +25,7 @@ class Dataset(abc.ABC):
 
     def queries(self, split: str) -> dict[str, dict[str, Any]]:
         """The `query.json` of each case, by its id. It reads no map."""
-        return self._queries(self._known(split))
+        return self._queries(self._known(split), _raise)
 
     def case(self, split: str, case_id: str) -> Case:
         if case_id not in self._ids(self._known(split)):
@@ -41,7 +45,10 @@ class Dataset(abc.ABC):
         """In order, with whatever locates each."""
 
     @abc.abstractmethod
-    def _queries(self, split: str) -> dict[str, dict[str, Any]]: ...
+    def _queries(
+        self, split: str, on_error: Callable[[InputError], Any]
+    ) -> dict[str, dict[str, Any]]:
+        """What `on_error` returns stands for a query that cannot be read."""
 
     @abc.abstractmethod
     def _case(self, split: str, case_id: str) -> Case: ...

@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,6 +154,25 @@ class Trajectories:
             if not turns:
                 raise InputError("messages: none is the assistant's")
             return system, turns
+
+
+@contextmanager
+def trajectory_writer(path: Path) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
+    """Gives a function that appends rows. The file appears only when it is whole."""
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    text = arrow.string()
+    schema = arrow.schema(
+        {
+            "messages": arrow.list_(arrow.struct({"role": text, "content": text})),
+            "images": arrow.list_(arrow.struct({"bytes": arrow.binary()})),
+            **dict.fromkeys(("tools", "case", "calls_by", "written_by"), text),
+        }
+    )
+    partial = path.with_suffix(".partial")
+    with parquet.ParquetWriter(partial, schema) as file:
+        # A row is a group of its own, as training reads them in a random order.
+        yield lambda rows: rows and file.write_table(arrow.Table.from_pylist(rows, schema), 1)
+    partial.replace(path)
 
 
 def _image(stored: Any) -> Image.Image:

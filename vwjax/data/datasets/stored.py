@@ -74,7 +74,9 @@ class StoredDataset(Dataset):
     def _ids(self, split: str) -> dict[str, Any]:
         return self.records[split]
 
-    def _queries(self, split: str) -> dict[str, dict[str, Any]]:
+    def _queries(
+        self, split: str, on_error: Callable[[InputError], Any]
+    ) -> dict[str, dict[str, Any]]:
         return {case_id: record.query for case_id, record in self.records[split].items()}
 
     def _case(self, split: str, case_id: str) -> Case:

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -72,16 +73,24 @@ class VweBench(Dataset):
     def _ids(self, split: str) -> dict[str, Any]:
         return self._prompts(split).rows if split in self._parquet else self.folders[split]
 
-    def _queries(self, split: str) -> dict[str, dict[str, Any]]:
-        if split in self._parquet:
-            return {key: self._prompts(split).query(row) for key, row in self._ids(split).items()}
-        self.fetch_cases(list(self.folders[split].values()), (QUERY,))
+    def _queries(
+        self, split: str, on_error: Callable[[InputError], Any]
+    ) -> dict[str, dict[str, Any]]:
+        self.fetch_cases(list(self.folders.get(split, {}).values()), (QUERY,))
         queries = {}
-        for case_id, folder in self.folders[split].items():
-            written = read_json(path := self.files.root / folder / QUERY)
-            with located(path):
-                queries[case_id] = fields.mapping(written)
+        for case_id, place in self._ids(split).items():
+            try:
+                queries[case_id] = self._query(split, place)
+            except InputError as error:
+                queries[case_id] = on_error(error)
         return queries
+
+    def _query(self, split: str, place: Any) -> dict[str, Any]:
+        if split in self._parquet:
+            return self._prompts(split).query(place)
+        written = read_json(path := self.files.root / place / QUERY)
+        with located(path):
+            return fields.mapping(written)
 
     def _case(self, split: str, case_id: str) -> Case:
         place = self._ids(split)[case_id]

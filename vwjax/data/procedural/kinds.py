@@ -17,10 +17,21 @@ from vwjax.data.procedural.shapes import Part, read_part
 from vwjax.render.meshes import Mesh, Surface, fit_to_unit_box
 
 _PAINTS = {
-    "wood": "#a9713f", "darkwood": "#69452a", "palewood": "#d2a76c",
-    "leaf": "#62b148", "needle": "#2c7d4b", "stone": "#94979e", "palestone": "#d3d0c7",
-    "plaster": "#f4e8cd", "tile": "#c9513b", "iron": "#3d424c", "glass": "#79bfe6",
-    "water": "#4d9fdb", "flame": "#ff7b24", "gold": "#ffd84d", "white": "#fafafa",
+    "wood": "#a9713f",
+    "darkwood": "#69452a",
+    "palewood": "#d2a76c",
+    "leaf": "#62b148",
+    "needle": "#2c7d4b",
+    "stone": "#94979e",
+    "palestone": "#d3d0c7",
+    "plaster": "#f4e8cd",
+    "tile": "#c9513b",
+    "iron": "#3d424c",
+    "glass": "#79bfe6",
+    "water": "#4d9fdb",
+    "flame": "#ff7b24",
+    "gold": "#ffd84d",
+    "white": "#fafafa",
 }
 
 
@@ -28,7 +39,8 @@ _PAINTS = {
 class Kind:
     name: str
     category: str
-    synonyms: tuple[str, ...]
+    aliases: tuple[str, ...]  # other names, which the retriever is tuned on
+    synonyms: tuple[str, ...]  # and those that it is tested on
     materials: tuple[str, ...]  # none for what grows or lies in nature
     colours: tuple[str, ...]  # none for what may be painted any colour
     lines: str
@@ -56,7 +68,8 @@ def kinds() -> dict[str, Kind]:
         name: Kind(
             name=name,
             category=file.name.removesuffix(".toml"),
-            synonyms=tuple(table["also"].split(", ")),
+            aliases=tuple(table["aliases"].split(", ")),
+            synonyms=tuple(table["held_out"].split(", ")),
             materials=tuple(table.get("made_of", "").split()),
             colours=tuple(table.get("colours", "").split()),
             lines=table["parts"],

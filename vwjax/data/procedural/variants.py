@@ -76,6 +76,7 @@ def _asset(asset_id: str, kind: Kind, chosen: dict[str, str]) -> Asset:
         attributes={key: (value,) for key, value in chosen.items() if value},
         caption=f"A {looks}, {_STYLES[style]}.",
         size_class=size_class(metres),
+        aliases=kind.aliases,
         synonyms=kind.synonyms,
     )
     name = " ".join(filter(None, words))

@@ -105,3 +105,5 @@ class EvalSettings(Settings):
     """From the test split, which is the same whatever the seed."""
     temperature: float = Field(default=0.0, ge=0)
     """0 takes the likeliest token."""
+    every: int | None = Field(default=None, ge=1)
+    """Steps of SFT and GRPO between evaluations, besides those that end each stage."""

@@ -1,0 +1,1 @@
+"""Policies other than a model that is being trained."""

@@ -1,0 +1,60 @@
+"""Keeps every reply on disk as it comes. The loop is deterministic, so playing them back restores
+an episode, and nothing is sampled twice."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from vwjax.agent.episode import Episode, Policy, Reply
+from vwjax.data import fields
+from vwjax.data.case import Case
+from vwjax.errors import located
+from vwjax.files import read_json, write_json
+
+REPLIES = "replies"
+
+
+@dataclass(frozen=True)
+class Journalled:
+    policy: Policy
+    folders: Mapping[Case, Path]  # each episode has a case of its own
+    role: str
+
+    def respond(self, episodes: Sequence[Episode]) -> list[Reply | Future[Reply]]:
+        paths = [
+            self.folders[e.case] / REPLIES / f"{self.role}-{len(e.worlds)}.json" for e in episodes
+        ]
+        kept = [_read(path) if path.is_file() else None for path in paths]
+        unanswered = [episode for episode, reply in zip(episodes, kept, strict=True) if not reply]
+        answers = iter(self.policy.respond(unanswered) if unanswered else ())
+        return [
+            reply or _keeping(next(answers), path) for reply, path in zip(kept, paths, strict=True)
+        ]
+
+
+def _read(path: Path) -> Reply:
+    written = read_json(path)
+    with located(path):
+        text = fields.get(fields.mapping(written), "text", fields.text)
+        return Reply(text, served=fields.get(written, "served", fields.mapping, {}))
+
+
+def _keeping(answer: Reply | Future[Reply], path: Path) -> Reply | Future[Reply]:
+    """A reply is on disk before the loop hears of it, and even if the loop has been stopped."""
+    if isinstance(answer, Reply):
+        if not answer.failure:
+            write_json(path, {"text": answer.text, "served": answer.served})
+        return answer
+    kept: Future[Reply] = Future()
+    answer.add_done_callback(functools.partial(_pass_on, kept, path))
+    return kept
+
+
+def _pass_on(kept: Future[Reply], path: Path, done: Future[Reply]) -> None:
+    try:
+        _keeping(done.result(), path)
+        kept.set_result(done.result())
+    except BaseException as error:
+        kept.set_exception(error)

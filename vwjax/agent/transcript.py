@@ -1,0 +1,45 @@
+"""An episode's replies, taken apart for a reader."""
+
+import json
+from dataclasses import dataclass
+
+from vwjax.agent.calls import CLOSE, OPEN, after_thought, parse_calls
+from vwjax.agent.episode import Episode
+from vwjax.agent.released.calls import parse_released_calls
+from vwjax.agent.tools import Search, Tool
+
+
+@dataclass(frozen=True)
+class Turn:
+    thought: str
+    said: str  # to the user, outside its thought and its calls
+    made: list[Tool]
+    calls: list[str]  # each as a line of text, the malformed ones too
+
+    @property
+    def searches(self) -> bool:
+        return any(isinstance(call, Search) for call in self.made)
+
+    @property
+    def edits(self) -> bool:
+        return any(not isinstance(call, Search) for call in self.made)
+
+
+def turns_of(episode: Episode) -> list[Turn]:
+    settings, turns = episode.settings, []
+    parse = parse_calls if settings.dialect == "paper" else parse_released_calls
+    for reply in episode.replies:
+        answer, parsed = after_thought(reply.text), parse(reply.text, settings.max_calls)
+        thought = (
+            reply.text.removesuffix(answer).strip().removeprefix("<think>").removesuffix("</think>")
+        )
+        before, *blocks = answer.split(OPEN)
+        said = before + "".join(block.partition(CLOSE)[2] for block in blocks)
+        made = [call for call in parsed if isinstance(call, Tool)]
+        calls = [call if isinstance(call, str) else _line(call) for call in parsed]
+        turns.append(Turn(thought.strip(), said.strip(), made, calls))
+    return turns
+
+
+def _line(call: Tool) -> str:
+    return f"{call.name} {json.dumps(call.model_dump(exclude_unset=True), ensure_ascii=False)}"

@@ -1,0 +1,1 @@
+"""`vwjax eval`, and what reads its folders."""

@@ -1,0 +1,56 @@
+"""What an evaluation plays, and how."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from vwjax.agent.policies.scaffolds import ScaffoldName
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.settings import Settings
+
+GENERATED = "generated"
+
+
+class Sampling(Settings):
+    temperature: float = Field(default=0.2, ge=0)
+    max_tokens: int = Field(default=16_000, ge=1)
+    """In a reply."""
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    """Requests to a server at once."""
+    timeout_s: float = Field(default=600, gt=0)
+    retries: int = Field(default=4, ge=0)
+
+
+class EvalConfig(Settings):
+    version: Literal[1] = 1
+    """Of this format."""
+    policy: str = "oracle"
+    """oracle, noop, random, a training run's folder, gemini:MODEL, openai:MODEL[@URL] or
+    vllm:MODEL@URL."""
+    scaffold: ScaffoldName | None = None
+    name: str | None = None
+    """What reports call it. By default, the policy."""
+    data: str = "builtin"
+    """builtin, vwe-bench, hf://OWNER/NAME, a folder, or generated. A run's own by default."""
+    split: str = "test"
+    types: str = "all"
+    """verified, unverified, all, or types of query with commas between."""
+    limit: int | None = Field(default=None, ge=1)
+    """Plays only the first so many cases."""
+    samples: int = Field(default=1, ge=1, le=1024)
+    """Rollouts a case, for pass@k."""
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    both_rules: bool = True
+    """Also scores under the rule set that episode.rules does not name."""
+    episode: EpisodeSettings = EpisodeSettings(width=1280, height=720, room=128)
+    sampling: Sampling = Sampling()
+
+    @property
+    def label(self) -> str:
+        policy = self.policy.partition("@http")[0]
+        return self.name or (f"{policy} + {self.scaffold}" if self.scaffold else policy)
+
+    @property
+    def rule_sets(self) -> list[str]:
+        others = {"strict": ["vwe"], "vwe": ["strict"]}[self.episode.rules]
+        return [self.episode.rules, *(others if self.both_rules else ())]

@@ -1,0 +1,83 @@
+"""`vwjax eval`"""
+
+import argparse
+import json as json_module
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import tyro
+from pydantic import ValidationError
+
+from vwjax.analysis.evaluating.players import defaults_for
+from vwjax.analysis.evaluating.running import open_evaluation
+from vwjax.analysis.evaluating.settings import EvalConfig
+from vwjax.analysis.evaluating.tables import summary_lines
+from vwjax.cli.flags import Json
+from vwjax.cli.terminal import printable, progress
+from vwjax.errors import InputError, describe
+from vwjax.judge.settings import JudgeSettings
+from vwjax.rl.config import load_config
+
+
+@dataclass(frozen=True)
+class Options:
+    """Play a policy on a dataset, and give the paper's tables.
+
+    --policy and --out are required. `--judge MODEL` names the judge, and `--preset NAME` takes the
+    data and episode settings of a training preset or file. Running the same command again resumes,
+    and tries the unknowns again. The exit status is 1 if any is left.
+    """
+
+    config: Annotated[EvalConfig, tyro.conf.arg(name="")]
+    judge: JudgeSettings
+    out: Path = Path()
+    json: Json = False
+
+
+Parsed = TypeVar("Parsed", bound=Options)
+
+
+def parse(
+    options: type[Parsed], defaults: EvalConfig, arguments: list[str], command: str
+) -> Parsed:
+    """The policy, scaffold and preset choose the defaults of the other flags."""
+    early = argparse.ArgumentParser(f"vwjax {command}", add_help=False, allow_abbrev=False)
+    wants_help = bool({"-h", "--help"} & set(arguments))
+    early.add_argument("--policy", "--teacher", required=not wants_help, default="oracle")
+    early.add_argument("--out", required=not wants_help, default="", type=Path)
+    for flag in ("--scaffold", "--preset", "--judge"):
+        early.add_argument(flag)
+    first, rest = early.parse_known_args(arguments)
+    if first.preset:
+        preset = load_config(first.preset)
+        own: dict[str, Any] = {
+            "episode": preset.episode,
+            "data": preset.data.source or defaults.data,
+        }
+        defaults = defaults.model_copy(update=own)
+    config = defaults_for(defaults, first.policy, first.scaffold)
+    default = options(config, JudgeSettings(model=first.judge), first.out)
+    try:
+        return tyro.cli(options, args=rest, default=default, prog=f"vwjax {command}")
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    for line in "\n".join(summary_lines(summary)).splitlines():
+        print(printable(line))
+
+
+def main(arguments: list[str]) -> int:
+    options = parse(Options, EvalConfig(), arguments, "eval")
+    with (
+        open_evaluation(options.config, options.judge, options.out) as run,
+        progress("Episodes") as update,
+    ):
+        summary = run.run(update)
+    if options.json:
+        print(json_module.dumps(summary))
+    else:
+        print_summary(summary)
+    return int(bool(summary["unknown_causes"]))

@@ -1,0 +1,32 @@
+"""What is kept of a scored episode."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+CAPABILITIES = ("collision", "height", "ecology", "understanding", "reasoning", "retrieval")
+FAILURE_MODES = (
+    *("reversed_direction", "wrong_axis", "wrong_distance"),
+    *("wrong_object", "over_editing", "no_action"),
+)
+
+
+class Result(BaseModel):
+    version: Literal[1] = 1
+    id: str
+    sample: int = 0
+    type: str
+    route: str
+    # By rule set. One is absent if it is unknown, or if it takes a judge and there was none.
+    rewards: dict[str, float] = {}
+    constraints: float | None = None  # their reward, if the case has any
+    unknown: str | None = None  # why a score that was wanted is missing
+    capabilities: dict[str, bool] = {}
+    failures: list[str] = []
+    judge: str | None = None
+    ratings: dict[str, Any] | None = None
+
+    def score(self, rules: str) -> float | None:
+        """Its share of Pass@1. A judged case passes or fails, whatever its reward."""
+        reward = self.rewards.get(rules)
+        return reward if reward is None or self.route == "verified" else float(reward == 1)

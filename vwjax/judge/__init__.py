@@ -1,0 +1,1 @@
+"""The rubric judge: the half of the verifier that a multimodal model decides."""

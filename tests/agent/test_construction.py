@@ -1,12 +1,14 @@
 import re
-from dataclasses import replace
 
 import numpy as np
 
-from tests.helpers import Scripted, call
+from tests.helpers import Scripted, call, map_of
 from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.agent.retrieval import retriever_for
 from vwjax.agent.toolboxes import tool_schemas
+from vwjax.data import Library
+from vwjax.data.case_files import build_case
+from vwjax.data.procedural.variants import procedural_assets
 
 SETTINGS = EpisodeSettings(width=64, height=64, retriever="lexical", room=8)
 
@@ -16,16 +18,17 @@ def first_case(dataset, kind):
     return dataset.case("sft", key)
 
 
-def test_an_episode_retrieves_places_looks_and_corrects(dataset):
-    case = first_case(dataset, "theme_only")
-    wanted = {"type": "count", "entities": ["oak"], "colour": "red", "least": 2, "most": 2}
-    case = replace(case, query=case.query | {"constraints": [wanted]})
+def test_an_episode_retrieves_places_looks_and_corrects():
+    tents = Library(each for each in procedural_assets(1800, 0) if each.card.entity == "tent")
+    wanted = {"type": "count", "entities": ["tent"], "colour": "red", "least": 2, "most": 2}
+    query = {"task_setting": "generate", "user_query": "Two red tents.", "constraints": [wanted]}
+    case = build_case("camp", query, map_of([], side=12), None, tents, ("query", "map", ""))
 
     def place(episode):
-        asset_id = re.search(r"- .*red oak (\d+) ", episode.observations[-1].text)[1]
+        asset_id = re.search(r"- .*red tent (\d+) ", episode.observations[-1].text)[1]
         return 2 * call("asset_add", asset=asset_id, x=4, y=4)
 
-    retrieve = call("asset_retrieve", query="red oak", top_k=3)
+    retrieve = call("asset_retrieve", query="red tent", top_k=3)
     correct = call("asset_translate", id=2, dx=5)
     stacked, apart = (
         run_episodes([case], Scripted(retrieve, place, *more), SETTINGS)[0]
@@ -34,7 +37,7 @@ def test_an_episode_retrieves_places_looks_and_corrects(dataset):
     assert apart.observations[1].text.startswith("found 3 (name id size score caption):\n- ")
     assert (stacked.reward, apart.reward) == (0, 1)
     empty, _, placed, moved = (each.views[4].astype(int) for each in apart.observations)
-    red = [((v[..., 0] - v[..., 1]) > 40).sum() for v in (empty, placed, moved)]
+    red = [((v[..., 0] - v[..., 1]) > 30).sum() for v in (empty, placed, moved)]
     assert red[0] == 0 and red[2] > 1.5 * red[1] > 0
 
 

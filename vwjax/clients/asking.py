@@ -91,10 +91,11 @@ class Asker:
         try:
             answer = self.client.complete(request)
             self._count(input_tokens=answer.input_tokens, output_tokens=answer.output_tokens)
-            text = answer.text.rpartition("</think>")[2]  # some servers leave the thought in
-            filled = _read(
-                text[text.find("{") : text.rfind("}") + 1].encode(errors="replace"), form
-            )
+            text = answer.text.strip()
+            if not text.startswith("{"):  # some servers leave the thought or a fence round it
+                text = text.split("</think>", 1)[-1]
+                text = text[text.find("{") : text.rfind("}") + 1] or text
+            filled = _read(text.encode(errors="replace"), form)
             if answer.is_cut_off or filled is None or not is_usable(filled):
                 fault = (
                     "cut off" if answer.is_cut_off else "unreadable" if text.strip() else "empty"

@@ -51,4 +51,4 @@ class Judge:
         return Ratings.of(scene, intent, retrieval, evidence.builds, evidence.used_tools)
 
     def _ask(self, question: questions.Question, form: type[Filled]) -> Filled:
-        return self._asker.ask(question.system, question.parts, form)
+        return self._asker.ask(question.system, question.parts, form, self.settings.temperature)

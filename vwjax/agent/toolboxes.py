@@ -19,7 +19,7 @@ def toolbox(settings: EpisodeSettings, retrieves: bool = True) -> dict[str, type
     """A generated case names what it wants, so its policy need not hear of `asset_retrieve`."""
     if settings.dialect == "vwe":
         return released.TOOLS
-    return {**tools.TOOLS} if retrieves else {**tools.EDIT_TOOLS}
+    return tools.TOOLS if retrieves else tools.EDIT_TOOLS
 
 
 def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[dict[str, Any]]:

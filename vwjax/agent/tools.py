@@ -122,4 +122,4 @@ class Retrieve(Search):
 
 
 EDIT_TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (Add, Delete, Rotate, Translate)}
-TOOLS = {Retrieve.name: Retrieve, **EDIT_TOOLS}
+TOOLS: dict[str, type[Tool]] = {Retrieve.name: Retrieve, **EDIT_TOOLS}

@@ -73,7 +73,9 @@ class Gallery:
                 (episode,) = run_episodes([case], OraclePolicy(), _VIEWS)
                 rows.append(_views(case, episode.worlds[-1]))
             name = f"case-{len(self._cases) + 1}.png"
-            Image.fromarray(np.vstack([np.hstack(row) for row in rows])).save(self._out / name)
+            Image.fromarray(np.vstack([np.hstack(list(row)) for row in rows])).save(
+                self._out / name
+            )
             self._cases.append({"case": case, "picture": name})
 
     def write_page(self) -> Path:

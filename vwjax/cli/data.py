@@ -133,4 +133,5 @@ Options = (
 def main(arguments: list[str]) -> int:
     if arguments[:1] == ["teach"]:
         return importlib.import_module("vwjax.cli.teach").main(arguments[1:])
-    return tyro.cli(Options, args=arguments, prog="vwjax data").run()  # type: ignore[call-overload]
+    options: Any = tyro.cli(Options, args=arguments, prog="vwjax data")  # type: ignore[call-overload]
+    return options.run()

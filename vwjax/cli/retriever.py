@@ -86,7 +86,7 @@ class SearchOptions:
         (hits,) = Retriever(library, self.encoder).search([self.text], self.top_k)
         for hit in hits:
             found = {"id": hit.asset.id, "name": hit.asset.name, "score": round(hit.score, 4)}
-            plain = printable("{score:6.3f}  {id}  {name}".format(**found))
+            plain = printable(f"{hit.score:6.3f}  {hit.asset.id}  {hit.asset.name}")
             print(json_module.dumps(found) if self.json else plain)
         if not hits and not self.json:
             print("No asset shares a word with it.")

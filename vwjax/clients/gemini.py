@@ -85,7 +85,7 @@ def _declaration(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def _contents(request: Request) -> list[Any]:
-    contents, responses = [], []
+    contents, responses = list[Any](), list[Any]()
     for turn in request.turns:
         if not isinstance(turn, Answer):
             contents.append({"role": "user", "parts": [*responses, *_parts(turn)]})

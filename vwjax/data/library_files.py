@@ -113,7 +113,9 @@ def copy_library(source: Path, folder: Path, library: Library) -> None:
 
 
 def _write_cards(folder: Path, library: Library) -> None:
-    lines = (_CardLine(**dict(a.card) | {"id": a.id}) for a in library.assets if a.card)
+    lines = (
+        _CardLine.model_validate(dict(a.card) | {"id": a.id}) for a in library.assets if a.card
+    )
     write_records(folder / CARDS, lines)
 
 

@@ -42,9 +42,9 @@ def layout_of(source: Map) -> frozenset[tuple[Any, ...]]:
     """What stands where, to a decimetre. It identifies a world, whatever its file looks like."""
     places = ((each, unwrapped(each.get("pos"))) for _, each in elements(source))
     return frozenset(
-        (str(each.get("name")), *(round(10 * n) for n in place[:2] if type(n) in (int, float)))
+        (str(each.get("name")), *(round(10 * n) for n in place[:2]))
         for each, place in places
-        if isinstance(place, list) and not _is_nested(place)
+        if isinstance(place, list) and all(type(n) in (int, float) and abs(n) < 1e12 for n in place)
     )
 
 

@@ -33,7 +33,7 @@ class LexicalEncoder:
         return (self._vectors(queries) @ self._documents.T).toarray().astype(np.float32)
 
     def _vectors(self, texts: Sequence[str]) -> sparse.csr_array:
-        rows, columns, weights = [], [], []
+        rows, columns, weights = list[int](), list[int](), list[float]()
         for row, text in enumerate(texts):
             counts = Counter(self._columns[term] for term in terms(text) if term in self._columns)
             weight = (1 + np.log([*counts.values()])) * self._rarity[list(counts)]

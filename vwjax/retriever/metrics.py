@@ -1,6 +1,5 @@
 """Ranking measures. Axes: Q queries, A assets."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,7 @@ def ranking_measures(scores: np.ndarray, right: np.ndarray) -> dict[str, float]:
     top = ranked[:, :_DEPTH]
     gains = 1 / np.log2(np.arange(top.shape[1]) + 2)
     ideal = gains.cumsum()[np.minimum(right.sum(-1), _DEPTH) - 1]
-    measures: dict[str, Sequence[float] | np.ndarray] = {
+    measures: dict[str, Any] = {
         "hit_at_1": top[:, 0],
         "hit_at_10": top.any(-1),
         "precision_at_10": top.sum(-1) / _DEPTH,

@@ -53,7 +53,8 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
     if tasks.config.sft.steps and not tasks.config.sft.trajectories:
         cases = tasks.cases("sft", 0, min(len(tasks.pool("sft")), _SAMPLE_EPISODES))
         for episode in run_episodes(cases, OraclePolicy(), tasks.config.episode):
-            texts += [each.text for each in (*episode.observations, *episode.replies)]
+            texts += [seen.text for seen in episode.observations]
+            texts += [reply.text for reply in episode.replies]
     # Ids and decimals would each be a token that is seldom seen.
     return [re.sub(r"\d{3,}|(?<=\.)\d+", "", text) for text in texts]
 

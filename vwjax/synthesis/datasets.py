@@ -107,7 +107,7 @@ class Synthesis:
                 return None, str(error)
             return result, "written" if result else "rejected, as the meaning may have changed"
 
-        results, threads = {}, ThreadPoolExecutor(self.at_once)
+        results, threads = dict[Any, Any](), ThreadPoolExecutor(self.at_once)
         try:
             for key, (result, outcome) in zip(
                 jobs, threads.map(attempt, jobs.values()), strict=True

@@ -10,7 +10,7 @@ import numpy as np
 from vwjax.agent.calls import parse_calls
 from vwjax.agent.oracle import solution_text
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.agent.tools import Tool
+from vwjax.agent.tools import EditTool
 from vwjax.data.case import Case
 from vwjax.data.edit_queries import generate_case
 from vwjax.data.library import Library, asset_with_mesh, builtin_library
@@ -61,7 +61,7 @@ def requested_edits(distinct: int, objects: int) -> tuple[World, Edit, Criteria]
     for index, case in enumerate(cases):
         calls = parse_calls(solution_text(case), _EDITS)
         stray = [Edit.translate(int(case.world.instance_id[0]), (1, 1, 2))] * (index % 2)
-        turns.append([call.edit(case) for call in calls if isinstance(call, Tool)] + stray)
+        turns.append([call.edit(case) for call in calls if isinstance(call, EditTool)] + stray)
     initial = stack_worlds([case.world for case in cases], room=ROOM)
     return initial, Edit.stack(turns), stack_criteria([case.criteria for case in cases])
 

@@ -21,6 +21,7 @@ from vwjax.data.building.wishes import UnmetError
 from vwjax.data.cards import main_colour, plain_card
 from vwjax.data.datasets.records import QueryRecord, WorldRecord
 from vwjax.data.datasets.stored import write_dataset
+from vwjax.data.edit_queries import Split
 from vwjax.data.library import Library
 from vwjax.data.library_files import read_library
 from vwjax.data.procedural.kinds import kinds
@@ -31,8 +32,10 @@ from vwjax.files import new_folder
 
 # The paper's numbers.
 ASSETS = 2616
-QUERIES = dict(zip(QUERY_TYPES, (322, 620, 302, 120, 1710, 1462, 553, 757, 505, 477), strict=True))
-SPLIT_WORLDS = {"sft": 264, "rl": 47, "test": 12}
+QUERIES: dict[str, int] = dict(
+    zip(QUERY_TYPES, (322, 620, 302, 120, 1710, 1462, 553, 757, 505, 477), strict=True)
+)
+SPLIT_WORLDS: dict[Split, int] = {"sft": 264, "rl": 47, "test": 12}
 SPLIT_QUERIES = {"sft": 5567, "rl": 1007, "test": 254}
 OBJECTS = (8, 258)
 

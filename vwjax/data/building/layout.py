@@ -31,9 +31,9 @@ def lay_out(theme: Theme, library: Library, objects: int, draw: random.Random) -
     return map_of(side, _GROUNDS.get(theme.floor, "grass"), place.groups)
 
 
-def _facing(dx: float, dy: float, step: int = 15) -> int:
+def _facing(way: np.ndarray, step: int = 15) -> int:
     """The yaw that turns a front, which is +y, that way."""
-    return int(snapped(math.degrees(math.atan2(-dx, dy)), step)) % 360
+    return int(snapped(math.degrees(math.atan2(-way[0], way[1])), step)) % 360
 
 
 class _Place:
@@ -184,7 +184,7 @@ class _Place:
             for slack in (0, 0.5, 1, 2):  # another variant may be larger, or the path aslant
                 away = self._width / 2 + setback + slack + depth / 2
                 place = middle + way * gone * along + away * outward
-                if self._stand(zone, name, place.tolist(), _facing(*-outward)):
+                if self._stand(zone, name, place.tolist(), _facing(-outward)):
                     break
             gone += width / 2 + spacing
             yield
@@ -217,7 +217,7 @@ class _Place:
             for number, name in zip(range(count), itertools.cycle(names[1:]), strict=False):
                 way = np.array([f(2 * math.pi * number / count) for f in (math.cos, math.sin)])
                 places = (centre + way * (host.radius + gap) for gap in (1, 1.7, 2.5))
-                any(self._stand(zone, name, each.tolist(), _facing(*-way, 45)) for each in places)
+                any(self._stand(zone, name, each.tolist(), _facing(-way, 45)) for each in places)
 
     def _zone_rows(self, zone: str, names: Sequence[str], centre: np.ndarray, reach: float) -> None:
         sizes = [self._wardrobe.first(name.split(" + ")[0]).size[:2] for name in names]

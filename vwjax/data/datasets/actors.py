@@ -48,7 +48,7 @@ def map_of_actors(written: Any, library: Library) -> maps.Map:
 def actors_of(case: Case, world: World) -> list[dict[str, Any]]:
     """As `pcg_scene.json` holds them, with every scattered instance."""
     drawn: Any = case.drawn(world)
-    actors = []
+    actors: list[dict[str, Any]] = []
     for slot in np.flatnonzero(drawn.active & (drawn.scatter == 0) & (drawn.asset >= 0)):
         name, number = case.catalog.name(drawn.name[slot]), drawn.asset[slot]
         offer, assets = case.catalog.whitelist.get(name), case.library.assets

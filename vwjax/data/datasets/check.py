@@ -116,9 +116,9 @@ class _Check:
 
     def vwe_files(self, dataset: VweBench) -> None:
         files, assets = dataset.files, dataset.library.assets
-        for name in (CARDS, ITEM_INFOS):
-            if not locate(files, name):
-                self._report(f"{dataset.name}: has no {name}", False)
+        for table in (CARDS, ITEM_INFOS):
+            if not locate(files, table):
+                self._report(f"{dataset.name}: has no {table}", False)
         for lack, ids in (
             ("mesh, and are drawn as boxes", [a.id for a in assets if a.read_mesh is None]),
             ("card, and are found by name alone", [a.id for a in assets if a.card is None]),

@@ -157,7 +157,7 @@ class Trajectories:
 
 
 @contextmanager
-def trajectory_writer(path: Path) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
+def trajectory_writer(path: Path) -> Iterator[Callable[[list[dict[str, Any]]], object]]:
     """Gives a function that appends rows. The file appears only when it is whole."""
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     text = arrow.string()

@@ -21,7 +21,10 @@ from vwjax.files import read_json
 from vwjax.records import OnError
 
 _SPLITS, _SEEDS = ("sft", "rl", "test"), "seed_3dworld"
-_PARQUET_SPLITS = {("rl", "train.parquet"): "rl", ("rl", "test.parquet"): "rl-val"}
+_PARQUET_SPLITS: dict[tuple[str, ...], str] = {
+    ("rl", "train.parquet"): "rl",
+    ("rl", "test.parquet"): "rl-val",
+}
 _SIDE_FILES = (case_files.CAMERAS, case_files.SCATTER)
 _CASE_FILES = (QUERY, INIT_MAP, case_files.COMPONENTS, case_files.OPERATIONS, *_SIDE_FILES)
 

@@ -65,7 +65,7 @@ def _clauses(words: list[str]) -> Iterator[tuple[str, list[float]]]:
     while words:
         word = words.pop(0)
         if word == "mirror":
-            yield from (("mirror", ["xy".index(axis)]) for axis in words.pop(0))
+            yield from (("mirror", [float("xy".index(axis))]) for axis in words.pop(0))
         else:
             yield word, [float(words.pop(0)) for _ in range(_NUMBERS_AFTER.get(word, 0))]
 

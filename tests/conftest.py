@@ -26,6 +26,17 @@ def compilation_cache(common_folder):
     return folder
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiling(request):
+    """Most tests spend their time compiling. Those of the kernels' rounding and pixels must see
+    the optimised code that users run."""
+    is_quick = request.path.parent.name not in ("verifier", "render", "gpu")
+    jax.config.update("jax_disable_most_optimizations", is_quick)
+    if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)
+        jax.clear_caches()
+
+
 @pytest.fixture(autouse=True)
 def own_cache(monkeypatch, tmp_path):
     """Keeps answers, embeddings and meshes out of the user's cache, and of other tests."""

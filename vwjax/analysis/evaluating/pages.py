@@ -28,9 +28,9 @@ def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
     }
 
 
-def _picture(folder: Path, world: int, marked: bool = False) -> str:
+def _picture(folder: Path, world: int | str) -> str:
     path = strip_path(folder, f"{world}-marked")
-    path = path if marked and path.exists() else strip_path(folder, world)
+    path = path if path.exists() else strip_path(folder, world)
     return "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
@@ -99,7 +99,7 @@ def _shown(result: Result, story: Any, folder: Path, rules: str) -> dict[str, An
         *result.failures,
         *(name for name, passed in result.capabilities.items() if not passed),
     ]
-    pictures = [_picture(folder, n, marked=True) for n in range(story.worlds if story else 0)]
+    pictures = [_picture(folder, n) for n in range(story.worlds if story else 0)]
     return {
         "result": result,
         "story": story,
@@ -124,8 +124,8 @@ def write_review(runs: Sequence[Finished], path: Path, limit: int | None, seed: 
                 "id": story.fingerprint,
                 "request": story.request,
                 "reply": story.turns[-1].said,
-                "before": _picture(folder, 0),
-                "after": _picture(folder, story.worlds - 1),
+                "before": _picture(folder, "before"),
+                "after": _picture(folder, "after"),
             }
     order = sorted(items)
     page_id = hashlib.sha256("".join(order).encode()).hexdigest()[:12]

@@ -19,7 +19,7 @@ from vwjax.analysis.evaluating.players import Player, open_player
 from vwjax.analysis.evaluating.selection import select_cases
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.data.case import Case
-from vwjax.errors import InputError
+from vwjax.errors import InputError, located
 from vwjax.evaluation.assessment import assess
 from vwjax.evaluation.result import Result
 from vwjax.evaluation.summary import summarise
@@ -110,7 +110,10 @@ class Evaluation:
         for key in keys:
             try:
                 cases[key] = case = self.cases[key[0]]()
-                _ = case.request, case.constraints
+                with located(key[0]):
+                    _ = case.constraints
+                    if not case.request.strip():
+                        raise InputError("has no request")
             except InputError as error:
                 cases.pop(key, None)
                 results[key] = Result(

@@ -1,5 +1,6 @@
-"""Small pictures of an episode for pages: a row of five views a world, with faults outlined."""
+"""Pictures of an episode for pages: a row of five views a world, with faults outlined."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from vwjax.agent.views import draw_layers
 from vwjax.render.look import Look
 from vwjax.verifier.verdict import Height
 
-_WIDTH, _QUALITY = 384, 72
+_SMALL, _LARGE, _QUALITY = (384, 216), (960, 540), 72
 _MARK, _OUTLINE = (255, 0, 200), 2
 
 
@@ -22,17 +23,17 @@ def strip_path(folder: Path, world: int | str) -> Path:
 
 
 def write_strips(folder: Path, episode: Episode) -> None:
-    """The first and last worlds get a second, marked strip if any of their objects is at fault."""
+    """The first and last worlds also get a large strip to rate, and a marked one if any of their
+    objects is at fault."""
     verdict: Any = episode.verdict
     last = len(episode.worlds) - 1
     new_faults = verdict.illegally_added | verdict.colliding | (verdict.height == Height.FLAGGED)
+    for name, turn in (("before", 0), ("after", last)):
+        _save(strip_path(folder, name), _drawn(episode, turn, _LARGE).colour)
     for turn, world in enumerate(episode.worlds):
         at_fault = verdict.illegally_removed & (turn == 0) | new_faults & (turn == last)
         ids = np.asarray(world.instance_id)[np.flatnonzero(at_fault)]
-        case, drawn, cameras, settings = staged(episode, turn)
-        height = max(1, _WIDTH * settings.height // settings.width)
-        smaller = {"width": _WIDTH, "height": height, "look": Look(ground=settings.look.ground)}
-        layers: Any = draw_layers(case, drawn, settings.model_copy(update=smaller), cameras)
+        layers = _drawn(episode, turn, _SMALL)
         _save(strip_path(folder, turn), layers.colour)
         if len(ids):
             inside = np.isin(layers.instance, ids)
@@ -41,6 +42,15 @@ def write_strips(folder: Path, episode: Episode) -> None:
                 strip_path(folder, f"{turn}-marked"),
                 np.where(outline[..., None], _MARK, layers.colour),
             )
+
+
+def _drawn(episode: Episode, turn: int, size: tuple[int, int]) -> Any:
+    """At one size whatever the policy saw, so that the pictures do not give the policy away."""
+    resized = episode.settings.model_copy(
+        update={"width": size[0], "height": size[1], "look": Look()}
+    )
+    case, world, cameras, settings = staged(replace(episode, settings=resized), turn)
+    return draw_layers(case, world, settings, cameras)
 
 
 def _save(path: Path, views: np.ndarray) -> None:

@@ -48,6 +48,8 @@ def check_dataset(source: str | Path, report: Report, meshes: bool) -> int:
     for world_id in dataset._world_ids():
         check.attempt(functools.partial(dataset._world, world_id))
     read = sum(check.split(split) for split in dataset.splits)
+    if isinstance(dataset, StoredDataset) and not dataset.splits:
+        once(f"{dataset.folder / QUERIES}: has no query")
     if not check.failed and (shared := shared_worlds(dataset)):
         once(f"{dataset.name}: {shared} seed worlds are in more than one split")
     return read
@@ -117,8 +119,10 @@ class _Check:
     def vwe_files(self, dataset: VweBench) -> None:
         files, assets = dataset.files, dataset.library.assets
         for table in (CARDS, ITEM_INFOS):
-            if not locate(files, table):
+            if not (path := locate(files, table)):
                 self._report(f"{dataset.name}: has no {table}", False)
+            elif not path.stat().st_size:
+                self._report(f"{path}: is empty", True)
         for lack, ids in (
             ("mesh, and are drawn as boxes", [a.id for a in assets if a.read_mesh is None]),
             ("card, and are found by name alone", [a.id for a in assets if a.card is None]),

@@ -92,6 +92,9 @@ class StoredDataset(Dataset):
                 case = build_case(
                     case_id, record.query, source, None, library, ("query", "plot", "")
                 )
+            for step in record.solution:
+                if step.search and step.asset_id not in library.index_of_id:
+                    raise InputError(f"solution: the library has no asset {step.asset_id}")
         if case.route == "verified":
             return with_solution(case)
         return replace(case, solution=tuple(record.solution), closing=record.closing)

@@ -63,14 +63,14 @@ def _read_card(written: Any) -> Asset:
     style = fields.get(written, "style", fields.mapping, {})
 
     def text(part: dict[str, Any], key: str) -> str:
-        return fields.get(part, key, fields.text, "")
+        return fields.get(part, key, fields.text, "").strip()
 
     def texts(part: dict[str, Any], key: str) -> tuple[str, ...]:
         return fields.get(
             part, key, lambda each: tuple(map(fields.text, fields.sequence(each))), ()
         )
 
-    name = fields.get(meta, "ori_name", fields.text)
+    name = fields.get(meta, "ori_name", fields.text).strip()
     size = tuple(fields.get(meta, f"collision_{axis}", _metres, 0.0) for axis in "xyz")
     labelled = {
         "资产名称": name,

@@ -37,7 +37,7 @@ def test_a_few_steps_of_tuning_beat_the_untuned_encoder(dataset, tmp_path, capsy
     brief = ["--steps", "25", "--batch", "8", "--learning-rate", "1e-4"]
     assert main(["retriever", "train", *data, "--encoder", SMALL, *brief, "--out", out]) == 0
     capsys.readouterr()
-    assert main(["retriever", "eval", "lexical", SMALL, out, *data, "--json"]) == 0
+    assert main(["retriever", "eval", out, *data, "--json"]) == 0
     lexical, untuned, tuned = json_lines(capsys.readouterr().out)
     assert (
         lexical["multi_positive"]["mrr"]

@@ -59,6 +59,8 @@ def test_a_git_url_installs_with_native_kernels_and_trains_without_torch(reposit
     assert "Pass@1 on 4 unseen worlds" in printed
     assert FALLBACK not in printed
     assert (tmp_path / "run/report.html").is_file()
+    run("env/bin/vwjax", "data", "build", "--out", "data", "--scale", "0.001", cwd=tmp_path)
+    assert "lexical" in run("env/bin/vwjax", "retriever", "eval", "--data", "data", cwd=tmp_path)
     small = ("--worlds", "2", "--objects", "4", "--json")
     assert '"backend": "native"' in run("env/bin/vwjax", "bench", "verifier", *small, cwd=tmp_path)
 

@@ -1,6 +1,7 @@
 """`vwjax retriever`"""
 
 import json as json_module
+import shlex
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,13 @@ from vwjax.cli.flags import DataSource, Json
 from vwjax.cli.presets import parse_with_preset
 from vwjax.cli.terminal import printable, progress
 from vwjax.data.opening import open_library
-from vwjax.errors import InputError
+from vwjax.errors import InputError, located
 from vwjax.extras import require
+from vwjax.files import read_json
 from vwjax.retriever.index import LEXICAL, Retriever, resolve_encoder
 from vwjax.retriever.metrics import evaluate
-from vwjax.retriever.settings import TuningConfig
+from vwjax.retriever.settings import RECORD, TuningConfig
+from vwjax.settings import with_overrides
 
 _MEASURES = {
     "hit_at_1": "hit@1",
@@ -43,8 +46,7 @@ class TrainOptions:
         with progress("Tuning") as update:
             tune(self.config, library, self.out, lambda step: update(step, self.config.steps))
         print(f"Tuned in {time.monotonic() - started:.0f} s. To compare it, run:")
-        compared = f"lexical {self.config.encoder} {self.out}"
-        print(f"vwjax retriever eval {compared} --data {self.config.data}")
+        print(shlex.join(["vwjax", "retriever", "eval", str(self.out), "--data", self.config.data]))
         return 0
 
 
@@ -53,13 +55,15 @@ class EvalOptions:
     """Compare encoders on queries whose wording and synonyms training never sees."""
 
     encoders: tyro.conf.Positional[tuple[str, ...]] = ()
-    """lexical, Hub names or folders. By default, lexical and the untuned default."""
+    """lexical, Hub names or folders. A tuned one brings lexical and its untuned self along."""
     data: DataSource = "builtin"
     json: Json = False
 
     def run(self) -> int:
         library, results = open_library(self.data), {}
-        for name in dict.fromkeys(map(resolve_encoder, self.encoders or (LEXICAL, "auto"))):
+        untuned = list(filter(None, map(_untuned, self.encoders)))
+        names = [*[LEXICAL] * bool(untuned), *untuned, *(self.encoders or (LEXICAL, "auto"))]
+        for name in dict.fromkeys(map(resolve_encoder, names)):
             results[name] = evaluate(Retriever(library, name))
             if self.json:
                 print(json_module.dumps({"encoder": name, **results[name]}), flush=True)
@@ -93,6 +97,14 @@ class SearchOptions:
         return 0
 
 
+def _untuned(encoder: str) -> str | None:
+    if not (path := Path(encoder) / RECORD).is_file():
+        return None
+    written = read_json(path)
+    with located(path):
+        return with_overrides(TuningConfig(), written).encoder
+
+
 def _print_table(results: dict[str, dict[str, Any]]) -> None:
     def rows(result: dict[str, Any]) -> dict[str, float | None]:
         found = {
@@ -105,7 +117,10 @@ def _print_table(results: dict[str, dict[str, Any]]) -> None:
             found |= {f"{label} hit@1": part["hit_at_1"], f"{label} G2 over G1": part["g2_over_g1"]}
         return found
 
-    columns = [(printable(Path(name).name), rows(result)) for name, result in results.items()]
+    columns = [
+        (printable(Path(name).name), rows(result))
+        for name, result in results.items()
+    ]
     width = [max(len(name), 6) + 2 for name, _ in columns]
     title = f"{next(iter(results.values()))['queries']} held-out queries"
     print(

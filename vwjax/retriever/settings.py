@@ -7,6 +7,8 @@ from pydantic import Field
 from vwjax.retriever.index import DEFAULT_ENCODER
 from vwjax.settings import Settings
 
+RECORD = "retriever.json"  # beside a tuned encoder
+
 
 class TuningConfig(Settings):
     version: Literal[1] = 1

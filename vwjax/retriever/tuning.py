@@ -17,7 +17,7 @@ from vwjax.retriever.dense import document_prefix, load_model, query_prefix
 from vwjax.retriever.index import documents_of
 from vwjax.retriever.losses import eco_chain, info_nce
 from vwjax.retriever.pairs import Grader, Query, training_queries
-from vwjax.retriever.settings import TuningConfig
+from vwjax.retriever.settings import RECORD, TuningConfig
 
 _RAMP_SHARE = 0.1
 
@@ -32,7 +32,7 @@ def tune(config: TuningConfig, library: Library, out: Path, on_step: Callable[[i
                 raise FloatingPointError("the loss is not finite; try a lower learning rate")
             on_step(step)
         model.save(str(folder), create_model_card=False)
-        write_json(folder / "retriever.json", config.model_dump())
+        write_json(folder / RECORD, config.model_dump())
 
 
 def _steps(model: Any, config: TuningConfig, library: Library) -> Iterator[float]:

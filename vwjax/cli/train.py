@@ -48,6 +48,9 @@ def main(arguments: list[str]) -> int:
     what = "test queries" if options.config.data.source else "unseen worlds"
     scores = ", ".join(f"{name} {score:.1%}" for name, score in summary["pass_at_1"].items())
     print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
+    if not options.config.judge.model and None not in summary["constraints"].values():
+        met = ", ".join(f"{name} {score:.1%}" for name, score in summary["constraints"].items())
+        print(f"With no judge, that is of any verified ones. The others' constraints: {met}")
     print(f"Trained in {summary['wall_s']:.0f} s. Report: {options.out / 'report.html'}")
     return 0
 

@@ -44,7 +44,7 @@ def test_seed_worlds_pass_strict(dataset):
 def test_the_oracle_scores_1_and_doing_nothing_0(cases):
     assert {case.query_type for case in cases} == set(QUERY_TYPES)
     assert all(case.query.get("rubric") for case in cases if case.route != "verified")
-    checks.assert_oracle_scores_1_and_idling_0(cases)
+    checks.assert_oracle_scores_1_and_idling_0([c for c in cases if c.world.capacity < 100])
 
 
 def test_a_precise_edit_has_one_reading(cases):

@@ -220,7 +220,7 @@ def test_a_wrong_table_is_named_by_line(run, tmp_path, table, message):
 
 
 def test_an_interrupted_import_resumes(run, monkeypatch):
-    convert = importer._convert
+    convert = importer.convert_model
 
     def interrupted(path, **options):
         if path.stem == "c":
@@ -228,7 +228,7 @@ def test_an_interrupted_import_resumes(run, monkeypatch):
         return convert(path, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(importer, "_convert", interrupted)
+        patch.setattr(importer, "convert_model", interrupted)
         status, _, assets = run({f"{name}.glb": glb(*flag()) for name in "abcd"})
     assert (status, list(assets)) == (130, ["a", "b"])
     assert "2 imported, 2 up to date" in run({})[1]
@@ -241,8 +241,8 @@ def test_dense_meshes_get_levels_in_worker_processes_and_are_read_on_use(
     corners = trimesh.creation.icosphere(5).triangles.reshape(-1, 3).astype("f4")
     colours = np.where(corners[:, 1:2] > 0, [1, 0, 0], [0, 0, 1]).astype("f4")
     run({f"ball{n}.glb": glb(*document(corners * (n + 1), COLOR_0=colours)) for n in range(6)})
-    read, read_mesh = [], library_files._read_mesh
-    monkeypatch.setattr(library_files, "_read_mesh", lambda *a: read.append(a) or read_mesh(*a))
+    read, read_mesh = [], library_files.read_mesh
+    monkeypatch.setattr(library_files, "read_mesh", lambda *a: read.append(a) or read_mesh(*a))
     levels = read_library(tmp_path / "lib").assets[0].read_mesh().levels
     assert [len(level.triangles) for level in levels] == pytest.approx(
         [20480, 4987, 1214, 296, 72], rel=0.05

@@ -157,7 +157,8 @@ def test_a_run_folder_of_version_1_resumes(tmp_path):
     summary = train(
         TrainConfig.model_validate_json((tmp_path / "config.json").read_text()), tmp_path
     )
-    assert records(tmp_path)[: len(stored)] == stored
+    *kept, repeated = records(tmp_path)[: len(stored)]  # the last is past its checkpoint
+    assert kept == stored[:-1] and repeated == pytest.approx(stored[-1], abs=1e-4)
     assert summary["steps"]["grpo"] == 3
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "exported")]) == 0
 

@@ -117,10 +117,7 @@ def _print_table(results: dict[str, dict[str, Any]]) -> None:
             found |= {f"{label} hit@1": part["hit_at_1"], f"{label} G2 over G1": part["g2_over_g1"]}
         return found
 
-    columns = [
-        (printable(Path(name).name), rows(result))
-        for name, result in results.items()
-    ]
+    columns = [(printable(Path(name).name), rows(result)) for name, result in results.items()]
     width = [max(len(name), 6) + 2 for name, _ in columns]
     title = f"{next(iter(results.values()))['queries']} held-out queries"
     print(

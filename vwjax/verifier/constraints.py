@@ -15,6 +15,7 @@ from flax import struct
 
 from vwjax.sim.world import World, stack_padded
 from vwjax.verifier.criteria import columns_of, criteria_from_rows, stack_criteria
+from vwjax.verifier.loops import for_each
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.pairing import gone, pair
 from vwjax.verifier.verify import verify_batch
@@ -96,7 +97,9 @@ def check_constraints(
 def _met_before_and_after(
     initial: World, final: World, constraints: Constraints, traits: Traits, rules: StrictRules
 ) -> tuple[jax.Array, jax.Array]:
-    def check(initial: World, final: World, constraints: Constraints) -> tuple[jax.Array, ...]:
+    def check(
+        initial: World, final: World, constraints: Constraints
+    ) -> tuple[jax.Array, jax.Array]:
         changed = gone(initial, pair(initial, final, rules).untouched)
         spared = _named(_traits_of(initial, traits).entity, constraints.entities)
         untouched = ~(changed & ~spared).any(-1)
@@ -106,9 +109,7 @@ def _met_before_and_after(
         )
         return before | guards, jnp.where(guards, untouched, after)
 
-    # In chunks, since `near` compares every pair of slots for every constraint.
-    chunk = max(1, min(len(final.active), 2**20 // final.capacity**2))
-    return jax.lax.map(lambda each: check(*each), (initial, final, constraints), batch_size=chunk)
+    return jax.vmap(check)(initial, final, constraints)
 
 
 def _traits_of(world: World, traits: Traits) -> Traits:
@@ -134,11 +135,13 @@ def _counts_hold(
     )
 
     place, radius = world.position[:, :2], jnp.hypot(world.size[:, 0], world.size[:, 1]) / 2
-    gaps = jnp.hypot(*(place[:, None] - place).T) - radius - radius[:, None]
-    gaps = jnp.where(jnp.eye(world.capacity, dtype=bool), jnp.inf, gaps)
     anchors = world.active & lifelike & _named(own.entity, constraints.anchor[:, None])
-    nearest = jnp.where(anchors[:, None], gaps, jnp.inf).min(-1)  # [K, N]
-    near = nearest <= constraints.gap[:, None] + rules.allowance
+
+    def mark_near(slot: jax.Array, near: jax.Array) -> jax.Array:
+        gaps = (jnp.hypot(*(place - place[slot]).T) - radius - radius[slot]).at[slot].set(jnp.inf)
+        return near | anchors[:, slot, None] & (gaps <= constraints.gap[:, None] + rules.allowance)
+
+    near = for_each(anchors.any(0), mark_near, jnp.zeros_like(subjects))
     start, end = constraints.zone[:, None, 0], constraints.zone[:, None, 1]
     inside = ((place >= start - rules.allowance) & (place <= end + rules.allowance)).all(-1)
 

@@ -44,7 +44,7 @@ def parse(
     """The policy, scaffold and preset choose the defaults of the other flags."""
     early = argparse.ArgumentParser(f"vwjax {command}", add_help=False, allow_abbrev=False)
     wants_help = bool({"-h", "--help"} & set(arguments))
-    early.add_argument("--policy", "--teacher", required=not wants_help, default="oracle")
+    early.add_argument("--policy", required=not wants_help, default="oracle")
     early.add_argument("--out", required=not wants_help, default="", type=Path)
     for flag in ("--scaffold", "--preset", "--judge"):
         early.add_argument(flag)

@@ -9,14 +9,12 @@ import subprocess
 import pytest
 
 MARKUP = "</pre><script>document.title = 'ran'</script><b>bold</b>"
-_RUNNER = """<script>addEventListener("load", async () => {
+_RUNNER = """<script>addEventListener("load", () => {
   const all = selector => [...document.querySelectorAll(selector)];
   const texts = selector => all(selector).map(each => each.textContent);
-  for (const image of document.images) image.loading = "eager";
-  const loaded = await Promise.allSettled([...document.images].map(image => image.decode()));
-  const page = {title: document.title, broken: loaded.filter(each => each.reason).length,
+  const page = {title: document.title, broken: all("img").filter(i => !i.naturalWidth).length,
                 overflows: document.documentElement.scrollWidth > innerWidth};
-  document.body.dataset.seen = JSON.stringify({...page, ...await (async () => { %s })()});
+  document.body.dataset.seen = JSON.stringify({...page, ...(() => { %s })()});
 })</script>"""
 
 
@@ -25,9 +23,11 @@ def probe(page, script):
     if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
     probed = page.with_suffix(".probed.html")
-    probed.write_text(page.read_text("utf-8") + _RUNNER % script, "utf-8")
+    probed.write_text(
+        page.read_text("utf-8").replace(' loading="lazy"', "") + _RUNNER % script, "utf-8"
+    )
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    flags += ["--virtual-time-budget=20000", f"--user-data-dir={page.parent / 'profile'}"]
+    flags += [f"--user-data-dir={page.parent / 'profile'}"]
     command = ["chromium", *flags, probed.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads(html.unescape(re.search('data-seen="([^"]*)"', dom)[1]))

@@ -9,6 +9,9 @@ from vwjax.data import open_dataset
 from vwjax.data.building.build import build_dataset
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # processes share the GPU
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the cores
+
+_OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm"}
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +33,7 @@ def compilation_cache(common_folder):
 def quick_compiling(request):
     """Most tests spend their time compiling. Those of the kernels' rounding and pixels must see
     the optimised code that users run."""
-    is_quick = request.path.parent.name not in ("verifier", "render", "gpu")
+    is_quick = not {request.path.parent.name, request.path.stem} & _OPTIMISED
     jax.config.update("jax_disable_most_optimizations", is_quick)
     if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)

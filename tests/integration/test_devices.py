@@ -78,6 +78,8 @@ def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
 
     for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):
         assert found.pop("by_kind", None) == expected.pop("by_kind", None)
+        for nested in ("capabilities", "failure_modes"):
+            assert found.pop(nested, None) == expected.pop(nested, None)
         assert found == pytest.approx(expected, abs=1e-5)
     assert (tmp_path / "two/report.html").exists()
     assert largest_gap(saved_weights(tmp_path / "two"), saved_weights(tmp_path / "one")) < 1e-4

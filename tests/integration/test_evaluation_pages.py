@@ -63,11 +63,11 @@ def test_the_review_is_blind_and_its_saved_ratings_are_read(folders, tmp_path, c
     script = """
       for (const form of all("form").slice(0, 3))
         for (const choice of form.querySelectorAll("label:first-of-type input")) choice.click();
-      let blob;
-      URL.createObjectURL = saved => (blob = saved, "#");
-      HTMLAnchorElement.prototype.click = () => {};
+      const download = new XMLHttpRequest();
+      HTMLAnchorElement.prototype.click = function () { download.open("GET", this.href, false); };
       save.click();
-      return {saved: await blob.text(), count: count.textContent, requests: texts(".request")};"""
+      download.send();
+      return {saved: download.responseText, count: count.textContent, requests: texts(".request")};"""
     seen = probe(page, script)
     (tmp_path / "ratings.json").write_text(seen.pop("saved"))
     assert seen == SOUND | {

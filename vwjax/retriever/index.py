@@ -55,6 +55,9 @@ class Retriever:
             else DenseEncoder(load_model(self.encoder), documents, library.query_prefix)
         ).scores
         self._size_classes = np.array([card.size_class for card in library.cards])
+        # Beside VWE-Bench's long cards, a bare name is nearer to every short query.
+        is_written = np.array([bool(card.document) for card in library.cards])
+        self._searchable = is_written | ~is_written.any()
         self._kept: OrderedDict[str, np.ndarray] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -77,7 +80,7 @@ class Retriever:
         return [self.best(row, top_k) for row in self.scores(queries)]
 
     def best(self, scores: np.ndarray, top_k: int, size_classes: Sequence[str] = ()) -> list[Hit]:
-        allowed = scores > (0 if self.encoder == LEXICAL else -np.inf)
+        allowed = self._searchable & (scores > (0 if self.encoder == LEXICAL else -np.inf))
         if size_classes:
             allowed &= np.isin(self._size_classes, size_classes)
         found = np.flatnonzero(allowed)

@@ -125,7 +125,7 @@ class _Check:
                 self._report(f"{path}: is empty", True)
         for lack, ids in (
             ("mesh, and are drawn as boxes", [a.id for a in assets if a.read_mesh is None]),
-            ("card, and are found by name alone", [a.id for a in assets if a.card is None]),
+            ("card, so retrieval passes them over", [a.id for a in assets if a.card is None]),
         ):
             if ids:
                 self._report(

@@ -67,7 +67,8 @@ def test_the_review_is_blind_and_its_saved_ratings_are_read(folders, tmp_path, c
       HTMLAnchorElement.prototype.click = function () { download.open("GET", this.href, false); };
       save.click();
       download.send();
-      return {saved: download.responseText, count: count.textContent, requests: texts(".request")};"""
+      return {saved: download.responseText, count: count.textContent,
+              requests: texts(".request")};"""
     seen = probe(page, script)
     (tmp_path / "ratings.json").write_text(seen.pop("saved"))
     assert seen == SOUND | {

@@ -1,4 +1,4 @@
-"""JSON Lines files of records that have an `id`."""
+"""JSON and JSON Lines files that are checked against a pydantic model."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -7,11 +7,24 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from vwjax.errors import InputError, describe, located
-from vwjax.files import parse_json, read_text, write_text
+from vwjax.files import parse_json, read_json, read_text, write_text
 
 Record = TypeVar("Record", bound=BaseModel)
 Value = TypeVar("Value")
 OnError = Callable[[InputError], None] | None
+
+
+def validated(model: type[Record], written: Any) -> Record:
+    try:
+        return model.model_validate(written)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def read_model(path: Path, model: type[Record]) -> Record:
+    written = read_json(path)
+    with located(path):
+        return validated(model, written)
 
 
 def read_lines(
@@ -33,10 +46,7 @@ def read_records(path: Path, model: type[Record], on_error: OnError = None) -> d
     records: dict[str, Record] = {}
 
     def read(written: Any) -> Any:
-        try:
-            record: Any = model.model_validate(written)
-        except ValidationError as error:
-            raise InputError(describe(error)) from None
+        record: Any = validated(model, written)
         if record.id in records:
             raise InputError(f"id: {record.id} is listed twice")
         return record

@@ -1,6 +1,7 @@
 """Finds the tool calls in a reply. Whatever is malformed becomes an error for the agent."""
 
 import json
+import re
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -21,6 +22,11 @@ class _Envelope(BaseModel):
 
 def format_call(name: str, arguments: dict[str, Any]) -> str:
     return OPEN + json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False) + CLOSE
+
+
+def without_tags(text: str) -> str:
+    """So that it can neither end a thought nor make a call."""
+    return re.sub("</?(think|tool_call)>", "", text)
 
 
 def after_thought(reply: str) -> str:

@@ -1,6 +1,5 @@
 """Turns a batch's latest worlds into observations."""
 
-import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -79,8 +78,7 @@ class MapObserver:
             return self._first[episode.case]
         case, turn = episode.case, len(episode.worlds) - 1
         source = episode.map(turn)
-        if episode.settings.dialect == "paper":
-            source = copy.deepcopy(source)
+        if episode.settings.dialect == "paper":  # its map is written afresh, so it may be changed
             for (_, element), number in zip(
                 maps.elements(source), episode.elements(turn), strict=True
             ):

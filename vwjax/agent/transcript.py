@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vwjax.agent.calls import CLOSE, OPEN, after_thought, parse_calls
 from vwjax.agent.episode import Episode
 from vwjax.agent.released.calls import parse_released_calls
-from vwjax.agent.tools import Search, Tool
+from vwjax.agent.tools import Tool
 
 
 @dataclass(frozen=True)
@@ -15,14 +15,6 @@ class Turn:
     said: str  # to the user, outside its thought and its calls
     made: list[Tool]
     calls: list[str]  # each as a line of text, the malformed ones too
-
-    @property
-    def searches(self) -> bool:
-        return any(isinstance(call, Search) for call in self.made)
-
-    @property
-    def edits(self) -> bool:
-        return any(not isinstance(call, Search) for call in self.made)
 
 
 def turns_of(episode: Episode) -> list[Turn]:

@@ -14,13 +14,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from vwjax.data.cards import Card
 from vwjax.data.library import Asset, Library, builtin_library
-from vwjax.errors import InputError, describe
-from vwjax.files import read_json, write_bytes, write_json
-from vwjax.records import read_records, write_records
+from vwjax.errors import InputError
+from vwjax.files import write_bytes, write_json
+from vwjax.records import read_model, read_records, write_records
 from vwjax.render.meshes import LEVELS, Mesh, Surface
 
 INDEX, CARDS = "library.json", "cards.jsonl"
@@ -93,10 +93,7 @@ def read_index(folder: Path, missing_ok: bool = False) -> list[Entry]:
         if missing_ok:
             return []
         raise InputError(f"{folder}: not a library; `vwjax assets import` makes one")
-    try:
-        return _Index.model_validate(read_json(folder / INDEX)).assets
-    except ValidationError as error:
-        raise InputError(f"{folder / INDEX}: {describe(error)}") from None
+    return read_model(folder / INDEX, _Index).assets
 
 
 def write_index(folder: Path, entries: Iterable[Entry]) -> None:

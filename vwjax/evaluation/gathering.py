@@ -59,7 +59,7 @@ def evidence_of(
             for turn in turns
         ],
         final_reply=_shortened(turns[-1].said),
-        used_tools=any(turn.edits or turn.searches for turn in turns),
+        used_tools=any(turn.made for turn in turns),
         retrievals=[_search(episode, number, added) for number in range(len(episode.retrievals))],
         added=[f"{asset_id} {name}" for asset_id, name in added.items()],
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from vwjax.clients.chat import valid
 from vwjax.errors import InputError
 from vwjax.extras import require
 from vwjax.files import write_bytes
@@ -71,8 +72,8 @@ class DenseEncoder:
         return self._encode(queries, self._prefix) @ self._documents.T
 
     def _encode(self, texts: Sequence[str], prefix: str) -> np.ndarray:
-        valid = [text.encode(errors="replace").decode() for text in texts]
-        vectors = self._model.encode(valid, prompt=prefix, show_progress_bar=False).astype(
+        texts = list(map(valid, texts))
+        vectors = self._model.encode(texts, prompt=prefix, show_progress_bar=False).astype(
             "float32"
         )
         return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -1,6 +1,5 @@
 """A model behind a chat API, as a policy."""
 
-import re
 import weakref
 from collections import Counter
 from collections.abc import Sequence
@@ -8,11 +7,9 @@ from concurrent.futures import Executor, Future
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from vwjax.agent.calls import format_call
+from vwjax.agent.calls import format_call, without_tags
 from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg
-
-_TAGS = re.compile("</?(think|tool_call)>")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +47,8 @@ class HostedPolicy:
         # Running out of tokens is the model's own doing. An empty answer is the service's.
         if not (answer.text.strip() or answer.calls or answer.thought or answer.is_cut_off):
             return Reply("", failure=f"{self.client.name}: the answer is empty")
-        thought = f"<think>{_TAGS.sub('', answer.thought)}</think>" if answer.thought else ""
-        text = _TAGS.sub("", answer.text) if answer.calls else answer.text  # native calls rule
+        thought = f"<think>{without_tags(answer.thought)}</think>" if answer.thought else ""
+        text = without_tags(answer.text) if answer.calls else answer.text  # native calls rule
         calls = "".join(format_call(call["name"], call["arguments"]) for call in answer.calls)
         return Reply(thought + text + calls, served=asdict(answer))
 

@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from vwjax.analysis.evaluating.folder import Finished, read_model
+from vwjax.analysis.evaluating.folder import Finished
 from vwjax.analysis.evaluating.pages import labels_of
 from vwjax.errors import InputError
 from vwjax.evaluation.result import Result
 from vwjax.evaluation.statistics import cohens_kappa, spearmans_rho
 from vwjax.judge.ratings import PASS_MARK
+from vwjax.records import read_model
 
 Verdicts = dict[str, bool]  # by aspect, for those that were assessed
 ASPECTS = ("overall", "feasibility", "ecology", "intent")

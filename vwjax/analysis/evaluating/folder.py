@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.policies.hosted import tokens_used
@@ -18,9 +18,10 @@ from vwjax.agent.transcript import turns_of
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.analysis.evaluating.strips import write_strips
 from vwjax.analysis.scoring import describe_faults
-from vwjax.errors import InputError, describe, located
+from vwjax.errors import InputError, located
 from vwjax.evaluation.result import Result
 from vwjax.files import read_json, write_json
+from vwjax.records import read_model
 from vwjax.settings import changed_settings, with_overrides
 
 CONFIG, SUMMARY, EPISODES = "eval.json", "summary.json", "episodes"
@@ -61,13 +62,6 @@ class Story(BaseModel):
 def episode_folder(out: Path, case_id: str, sample: int) -> Path:
     name = quote(case_id, safe="").replace(".", "%2E")
     return out / EPISODES / (f"{name}.{sample + 1}" if sample else name)
-
-
-def read_model(path: Path, model: Any) -> Any:
-    try:
-        return model.model_validate(read_json(path))
-    except ValidationError as error:
-        raise InputError(f"{path}: {describe(error)}") from None
 
 
 def record_config(out: Path, config: EvalConfig, fingerprint: str | None) -> None:

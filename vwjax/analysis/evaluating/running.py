@@ -26,6 +26,7 @@ from vwjax.evaluation.summary import summarise
 from vwjax.files import exclusive, write_json
 from vwjax.judge.judging import Judge
 from vwjax.judge.settings import JudgeSettings
+from vwjax.records import read_model
 
 Key = tuple[str, int]  # a case's id, and which of its samples
 
@@ -97,7 +98,7 @@ class Evaluation:
         """A result that needs no more work. A judged one stands when no judge is named."""
         if not (path := self.folder(key) / layout.RESULT).is_file():
             return None
-        result: Result = layout.read_model(path, Result)
+        result: Result = read_model(path, Result)
         has_rules = set(self.config.rule_sets) <= result.rewards.keys()
         if result.route == "verified" or result.unknown:
             return result if has_rules else None
@@ -140,7 +141,7 @@ class Evaluation:
     def _summary(self, results: list[Result]) -> dict[str, Any]:
         config, tokens = self.config, Counter[str]()
         for path in (self.folder(key) / layout.STORY for key in self.keys):
-            tokens.update(layout.read_model(path, layout.Story).tokens if path.exists() else {})
+            tokens.update(read_model(path, layout.Story).tokens if path.exists() else {})
         judges = sorted({result.judge for result in results if result.judge})
         return {
             "version": 1,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from vwjax.data import library_files, maps
 from vwjax.data.case import Case
@@ -15,9 +15,9 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, refinement_case
 from vwjax.data.library import Library
 from vwjax.data.solutions import with_solution
-from vwjax.errors import InputError, describe, located
+from vwjax.errors import InputError, located
 from vwjax.files import read_json, write_json
-from vwjax.records import read_records, write_records
+from vwjax.records import read_records, validated, write_records
 
 HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
 
@@ -49,10 +49,8 @@ class StoredDataset(Dataset):
         """With `on_error`, a line that cannot be read is reported and left out."""
         self.name, self.folder = str(folder), folder
         self.header = read_json(folder / HEADER)
-        try:
-            _Header.model_validate(self.header)
-        except ValidationError as error:
-            raise InputError(f"{folder / HEADER}: {describe(error)}") from None
+        with located(folder / HEADER):
+            validated(_Header, self.header)
         self.worlds = read_records(folder / WORLDS, WorldRecord, on_error)
         self.records: dict[str, dict[str, QueryRecord]] = {}
         for record in read_records(folder / QUERIES, QueryRecord, on_error).values():

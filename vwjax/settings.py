@@ -40,38 +40,44 @@ def load_preset(defaults: Config, preset: str | Path, folder: str = "") -> Confi
 
 
 def from_toml(defaults: Config, text: str) -> Config:
+    return with_overrides(defaults, parse_toml(text))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
     try:
-        return with_overrides(defaults, tomllib.loads(text))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError("TOML is nested too deeply") from None
 
 
 def with_overrides(config: Config, overrides: dict[str, Any]) -> Config:
     try:
-        return type(config).model_validate(_merged(config.model_dump(), overrides))
+        return type(config).model_validate(merged(config.model_dump(), overrides))
     except ValidationError as error:
         raise InputError(describe(error)) from None
 
 
 def changed_settings(stored: Settings, given: Settings, ignored: tuple[str, ...]) -> list[str]:
     """How they differ, in words, but for the keys that start as one of `ignored` does."""
-    before = dict(_flattened(stored.model_dump()))
+    before = dict(flattened(stored.model_dump()))
     return [
         f"{key} is {before[key]}, not {value}"
-        for key, value in _flattened(given.model_dump())
+        for key, value in flattened(given.model_dump())
         if value != before[key] and not key.startswith(ignored)
     ]
 
 
-def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
 
-def _merged(base: Any, override: Any) -> Any:
+def merged(base: Any, override: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(override, dict)):
         return override
-    return base | {key: _merged(base.get(key), value) for key, value in override.items()}
+    return base | {key: merged(base.get(key), value) for key, value in override.items()}

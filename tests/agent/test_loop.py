@@ -163,7 +163,7 @@ def test_the_released_discounts_count_turns_before_and_after_the_best():
     ]
     episodes = [play(*turns) for turns in scripts]
     expected = [1, 0.7, 0.9**2, 0.7**2 * 0.9, 0.9, 1]
-    assert turn_discounts(episodes, SETTINGS.rule_set, 0.7, 0.9) == pytest.approx(expected)
+    assert turn_discounts(episodes, 0.7, 0.9) == pytest.approx(expected)
 
 
 def test_an_open_ended_case_gets_physical_checks_and_no_reward():

@@ -111,7 +111,7 @@ def served(tmp_path_factory):
     assert main(["export", str(folder / "run"), "--out", str(folder / "export")]) == 0
     model = Rig(folder / "run/model", config).network.config
     flags = ["--model", str(folder / "export"), *server_flags(config, model)]
-    process = LocalProcess(python_of(ENVIRONMENT), flags, range(1), folder / "log")
+    process = LocalProcess(python_of(ENVIRONMENT), flags, [], folder / "log")
     with closing(Server(config.vllm, process)) as server:
         server.restart()
         server.wait_until_healthy(Event())
@@ -179,7 +179,7 @@ def test_overlapped_sampling_is_one_step_stale(served, tmp_path):
 def test_a_server_ends_when_the_run_is_killed(tmp_path):
     script = (
         "import sys; from pathlib import Path; from vwjax.rl.vllm.process import LocalProcess;"
-        "server = LocalProcess(Path(sys.argv[1]), [], range(1), Path('log')); server.start();"
+        "server = LocalProcess(Path(sys.argv[1]), [], [], Path('log')); server.start();"
         "import os; os.kill(os.getpid(), 9)"
     )
     os.mkfifo(tmp_path / "log")  # its reader sees the end only when no process holds it

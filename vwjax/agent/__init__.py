@@ -5,6 +5,7 @@ from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.released.results import write_episode
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.tools import WorldTool
 
 __all__ = [
     "Episode",
@@ -13,6 +14,7 @@ __all__ = [
     "OraclePolicy",
     "Policy",
     "Reply",
+    "WorldTool",
     "run_episodes",
     "write_episode",
 ]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -34,10 +35,10 @@ def after_thought(reply: str) -> str:
     return after if thought_closed or reply.lstrip().startswith("<think>") else reply
 
 
-def parse_calls(reply: str, max_calls: int) -> list[Call]:
+def parse_calls(reply: str, max_calls: int, tools: Mapping[str, type[Tool]] = TOOLS) -> list[Call]:
     """The calls after the thought, in order. None at all ends the episode."""
     blocks = after_thought(reply).split(OPEN, max_calls + 1)[1:]
-    calls = [_parse_block(block) for block in blocks[:max_calls]]
+    calls = [_parse_block(block, tools) for block in blocks[:max_calls]]
     return [*calls, too_many(max_calls)] if len(blocks) > max_calls else calls
 
 
@@ -49,17 +50,18 @@ def complaint(error: ValidationError) -> str:
     first = error.errors()[0]
     if first["type"] == "json_invalid":
         return "error: the call is not valid JSON"
-    return ": ".join(["error", *(str(p)[:_QUOTED_LENGTH] for p in first["loc"]), first["msg"]])
+    cause = first["msg"].removeprefix("Value error, ")
+    return ": ".join(["error", *(str(part)[:_QUOTED_LENGTH] for part in first["loc"]), cause])
 
 
-def _parse_block(block: str) -> Call:
+def _parse_block(block: str, tools: Mapping[str, type[Tool]]) -> Call:
     body, closed, _ = block.partition(CLOSE)
     if not closed:
         return "error: the call is not closed"
     try:
         envelope = _Envelope.model_validate_json(body.encode(errors="replace"))
-        if envelope.name not in TOOLS:
+        if envelope.name not in tools:
             return "error: there is no tool of that name"
-        return TOOLS[envelope.name].model_validate(envelope.arguments)
+        return tools[envelope.name].model_validate(envelope.arguments)
     except ValidationError as error:
         return complaint(error)

@@ -25,7 +25,7 @@ class Observation:
 
     @property
     def views(self) -> np.ndarray:
-        """A new [5, H, W, 3] uint8 array: front, back, left, right, top.
+        """A new [V, H, W, 3] uint8 array, by default front, back, left, right and top.
 
         The `released` observation of an empty world has none.
         """

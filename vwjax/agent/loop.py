@@ -3,30 +3,28 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any
 
-import jax
 import numpy as np
 
-from vwjax.agent.calls import Call, parse_calls
+from vwjax.agent.calls import Call
 from vwjax.agent.episode import Episode, Policy, Reply, Retrieval
 from vwjax.agent.observers import FilmObserver, MapObserver
-from vwjax.agent.released.calls import parse_released_calls
+from vwjax.agent.progress import faults_text, verdicts_at
 from vwjax.agent.released.texts import retrievals_text
 from vwjax.agent.released.tools import MapTool, run_calls
 from vwjax.agent.retrieval import hits_text, retrieve
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.stepping import run_edits
 from vwjax.agent.templates import Prompts
-from vwjax.agent.tools import Add, EditTool, Search
+from vwjax.agent.toolboxes import calls_in
+from vwjax.agent.tools import Search
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
-from vwjax.sim.edits import Edit, Status, step_batch
 from vwjax.sim.world import stack_together, stack_worlds, take, unstack
 from vwjax.stopwatch import Stopwatch
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
-from vwjax.verifier.rules import precision
 from vwjax.verifier.verify import verify_batch
 
 # After one reply arrives, others may join its turn for this many times what the last turn took.
@@ -98,12 +96,11 @@ class EpisodeBatch:
 
     def advance(self, replies: Mapping[int, Reply]) -> None:
         """Takes replies by episode, runs their calls, and observes the results."""
-        is_paper = self.settings.dialect == "paper"
-        parse, calls = parse_calls if is_paper else parse_released_calls, {}
+        is_paper, calls = self.settings.dialect == "paper", {}
         with self._timed("parse"):
             for index, reply in replies.items():
                 self.episodes[index].replies.append(reply)
-                if parsed := parse(reply.text, self.settings.max_calls):
+                if parsed := calls_in(reply.text, self.settings):
                     calls[index] = parsed
         found = self._retrieve(calls)
         with self._timed("step"):
@@ -111,6 +108,11 @@ class EpisodeBatch:
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
         if not self.waiting:
             return
+        if self.settings.report_faults:
+            with self._timed("verify"):
+                verdicts = verdicts_at(self.episodes, self.settings.max_turns)
+                for index in self.waiting:
+                    results[index].append(faults_text(self.episodes[index], verdicts[index]))
         self._observer.advance(self.worlds)
         with self._timed("observe"):
             for index in self.waiting:
@@ -154,20 +156,16 @@ class EpisodeBatch:
         return found
 
     def _step(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Results:
-        turns = [
-            [call.edit(case) for call in calls.get(index, ()) if isinstance(call, EditTool)]
-            for index, case in enumerate(self._cases)
-        ]
-        edits = Edit.stack(turns, self.settings.max_calls)
-        next_ids = np.asarray(self.worlds.next_id).tolist()
-        # A number too large for float32 becomes infinite, and then gets that status.
-        with precision(self.settings.rule_set), np.errstate(over="ignore"):
-            self.worlds, statuses = jax.device_get(step_batch(self.worlds, edits))
+        self.worlds, edited = run_edits(self._cases, self.worlds, calls, self.settings)
         worlds, results = unstack(self.worlds), {}
         for index, made in calls.items():
-            self.episodes[index].worlds.append(worlds[index])
-            hits = [hits_text(each, self.episodes[index]) for each in found.get(index, ())]
-            results[index] = _results(made, statuses[index].tolist(), next_ids[index], hits)
+            episode, edits = self.episodes[index], iter(edited[index])
+            episode.worlds.append(worlds[index])
+            hits = (hits_text(each, episode) for each in found.get(index, ()))
+            results[index] = [
+                call if isinstance(call, str) else next(hits if isinstance(call, Search) else edits)
+                for call in made
+            ]
         return results
 
     def _edit_maps(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Results:
@@ -194,16 +192,3 @@ def _take_ready(pending: dict[int, Reply | Future[Reply]], gather_s: float) -> d
     late = wait(futures, gather_s).not_done
     ready = {index: pending.pop(index) for index in sorted(pending) if pending[index] not in late}
     return {i: each.result() if isinstance(each, Future) else each for i, each in ready.items()}
-
-
-def _results(calls: list[Call], statuses: list[int], next_id: int, hits: list[str]) -> list[str]:
-    results: list[Any] = []
-    remaining = map(Status, statuses)
-    for call in calls:
-        if not isinstance(call, EditTool):
-            results.append(call if isinstance(call, str) else hits.pop(0))
-            continue
-        status = next(remaining)
-        results.append(call.result(status, next_id))
-        next_id += isinstance(call, Add) and status == Status.DONE
-    return results

@@ -6,25 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.agent.settings import MapColumn
+from vwjax.agent.settings import EpisodeSettings, MapColumn
 from vwjax.data.case import Case
-from vwjax.render.cameras import VIEWS
 from vwjax.sim.world import World, take
 
+AXES = (
+    "+x is right, +y is forward, toward the front camera, and +z is up. "
+    "Positive yaw is clockwise from above."
+)
 
-def system_prompt(columns: Sequence[MapColumn] | None) -> str:
-    """There are no `columns` where the map is shown as JSON."""
-    lines = [] if columns is None else [f"Map lines read: {' '.join(['name', 'id', *columns])}."]
-    return "\n".join(
-        [
-            "Edit the 3D world with the tools, changing only what is asked. "
-            "A reply without a call ends your work.",
-            "Units are metres. +x is right, +y is forward, toward the front camera, and +z is up. "
-            "Positive yaw is clockwise from above.",
-            *lines,
-            f"The images are these views: {', '.join(VIEWS)}.",
-        ]
-    )
+
+def system_prompt(settings: EpisodeSettings) -> str:
+    columns = " ".join(["name", "id", *settings.map_columns])
+    lines = [
+        "Edit the 3D world with the tools, changing only what is asked. "
+        "A reply without a call ends your work.",
+        "Units are metres." + f" {AXES}" * (settings.state_axes is not False),
+        f"Map lines read: {columns}." * (settings.dialect == "paper"),  # else the map is JSON
+        f"The images are these views: {', '.join(settings.views)}." * bool(settings.views),
+    ]
+    return "\n".join(filter(None, lines))
 
 
 class MapTexts:

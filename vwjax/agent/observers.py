@@ -15,7 +15,7 @@ from vwjax.agent.templates import Prompts
 from vwjax.agent.views import advance_film, draw_views, start_film
 from vwjax.data import maps
 from vwjax.data.case import Case
-from vwjax.render.cameras import Cameras
+from vwjax.render.cameras import VIEWS, Cameras, only_views
 from vwjax.sim.world import World
 from vwjax.stopwatch import Stopwatch
 
@@ -35,7 +35,7 @@ class FilmObserver:
         self._timed, self._prompts = timed, Prompts(settings)
         self._cases = [cases[number] for number in copies]
         with timed("render"):
-            self._film = start_film(cases, starts, copies, settings)
+            self._film = start_film(cases, starts, copies, settings) if settings.views else None
         with timed("observe"):
             self._maps = MapTexts(cases, starts, settings.map_columns)
             self._first = {
@@ -45,8 +45,9 @@ class FilmObserver:
             self._maps.repeat(copies)
 
     def advance(self, worlds: World) -> None:
-        with self._timed("render"):
-            advance_film(self._film, self._cases, worlds)
+        if self._film:
+            with self._timed("render"):
+                advance_film(self._film, self._cases, worlds)
         with self._timed("observe"):
             self._maps.update(worlds)
 
@@ -57,6 +58,8 @@ class FilmObserver:
             text, images_at = self._prompts.observation(
                 episode.case, self._maps.text(index), results
             )
+        if self._film is None:
+            return Observation(text, functools.partial(_no_views, episode.settings), images_at)
         return Observation(
             text, functools.partial(self._film.frames, index, self._film.turn), images_at
         )
@@ -85,7 +88,8 @@ class MapObserver:
                 element["id"] = number
         shown = map_text(source, case.route, results is None)
         text, images_at = self._prompts.observation(case, shown, results, _has_views(episode, turn))
-        observation = Observation(text, functools.partial(views_at, episode, turn), images_at)
+        views = functools.partial(views_at, episode, turn, episode.settings.view_numbers)
+        observation = Observation(text, views, images_at)
         return self._first.setdefault(case, observation) if results is None else observation
 
 
@@ -94,11 +98,16 @@ def _has_views(episode: Episode, turn: int) -> bool:
     return not (is_empty and episode.settings.observation == "released")
 
 
-def views_at(episode: Episode, turn: int) -> np.ndarray:
-    """Of world `turn`, drawn afresh under the episode's settings."""
-    if not _has_views(episode, turn):
-        return np.zeros((0, *episode.settings.size[::-1], 3), np.uint8)
-    return draw_views(*staged(episode, turn))
+def _no_views(settings: EpisodeSettings) -> np.ndarray:
+    return np.zeros((0, *settings.size[::-1], 3), np.uint8)
+
+
+def views_at(episode: Episode, turn: int, numbers: Sequence[int] = range(len(VIEWS))) -> np.ndarray:
+    """Of world `turn`, drawn afresh. By default all five, whichever the policy was shown."""
+    if not (numbers and _has_views(episode, turn)):
+        return _no_views(episode.settings)
+    case, world, cameras, settings = staged(episode, turn)
+    return draw_views(case, world, only_views(cameras, numbers), settings)
 
 
 def staged(episode: Episode, turn: int) -> tuple[Case, World, Cameras, EpisodeSettings]:

@@ -9,15 +9,18 @@ import numpy as np
 
 from vwjax.agent.calls import format_call
 from vwjax.agent.episode import Episode, Reply
+from vwjax.agent.layout_tools import Place
 from vwjax.agent.released.calls import calls_between
 from vwjax.data import maps
 from vwjax.data.case import Case, Step
+
+Elements = dict[int, maps.Element]  # by instance id; added ones count down from -1
 
 _NUMBERS = {"add": "x y z", "delete": "", "rotate": "degrees", "translate": "dx dy dz"}
 
 
 class OraclePolicy:
-    """Retrieves what it has to, makes every edit in one turn, looks, and stops."""
+    """Retrieves what it has to, makes every edit in as few turns as it may, looks, and stops."""
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
         return [Reply(_next_reply(each)) for each in episodes]
@@ -30,9 +33,26 @@ def _next_reply(episode: Episode) -> str:
         tool, key = ("asset_retrieve", "query") if is_paper else ("retrieve_assets", "entity_name")
         calls = "".join(format_call(tool, {key: search}) for search in searches)
         return f"<think> find {', '.join(searches)}</think>{calls}"
-    if len(episode.replies) > bool(searches):
+    turns = _in_turns(episode)[len(episode.replies) - bool(searches) :]
+    if not turns:
         return case.closing or "Done."
-    return edits_text(episode, [_with_retrieved_asset(step, episode) for step in case.solution])
+    return edits_text(episode, [_with_retrieved_asset(step, episode) for step in turns[0]])
+
+
+def _in_turns(episode: Episode) -> list[list[Step]]:
+    case, settings = episode.case, episode.settings
+    if settings.dialect == "vwe" or case.route != "verified":
+        return [list(case.solution)]
+    turns: list[list[Step]] = [[]]
+    for step in case.solution:
+        if Place.name not in settings.tools:
+            step = replace(step, relation=None)
+        elif step.waits:  # the tool leaves nothing to mend
+            continue
+        if step.waits or len(turns[-1]) == settings.max_calls:
+            turns.append([])
+        turns[-1].append(step)
+    return turns
 
 
 def edits_text(episode: Episode, steps: Sequence[Step]) -> str:
@@ -69,12 +89,23 @@ def _thoughts(case: Case, steps: Sequence[Step]) -> str:
     """
     if not steps:
         raise ValueError(f"case {case.id} has no known solution")
-    words = ((step.kind, step.name, step.instance_id, step.manner) for step in steps)
-    thoughts = ("".join(f" {word}" for word in each if word is not None) for each in words)
-    return f"<think>{';'.join(thoughts)}</think>"
+    return f"<think>{';'.join(f' {_thought(case, step)}' for step in steps)}</think>"
+
+
+def _thought(case: Case, step: Step) -> str:
+    manner = step.manner
+    if step.relation:
+        world: Any = case.world
+        way, anchor = step.relation.rsplit(maxsplit=1)
+        name = case.catalog.name(int(world.name[world.instance_id == int(anchor)][0]))
+        manner = f"{way} {name} {anchor}"
+    words = (step.kind, step.name, step.instance_id, manner)
+    return step.thought or " ".join(str(word) for word in words if word is not None)
 
 
 def _call(step: Step) -> str:
+    if step.relation:
+        return format_call(Place.name, {"asset": step.name, "relation": step.relation})
     subject: dict[str, Any] = (
         {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
     )
@@ -83,6 +114,17 @@ def _call(step: Step) -> str:
 
 
 def _released_text(case: Case, steps: Sequence[Step]) -> str:
+    nameless = [replace(step, instance_id=None) for step in steps]
+    return _thoughts(case, nameless) + released_calls(*elements_around(case, steps))
+
+
+def released_calls(before: Elements, after: Elements) -> str:
+    calls = calls_between(before, after)
+    return "".join(format_call(each["name"], each["arguments"]) for each in calls)
+
+
+def elements_around(case: Case, steps: Sequence[Step]) -> tuple[Elements, Elements]:
+    """Those of the initial map, and what the steps make of them."""
     world: Any = case.world
     ids = world.instance_id.tolist()
     before = {
@@ -110,6 +152,4 @@ def _released_text(case: Case, steps: Sequence[Step]) -> str:
         elif step.kind == "rotate":
             *tilt, yaw = world.rotation[ids.index(number)].tolist()
             after[number]["rotate"] = [*tilt, round(yaw + vector[0], 4) % 360]
-    nameless = [replace(step, instance_id=None) for step in steps]
-    calls = (format_call(each["name"], each["arguments"]) for each in calls_between(before, after))
-    return _thoughts(case, nameless) + "".join(calls)
+    return before, after

@@ -1,16 +1,21 @@
 """How episodes are run, observed and scored."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
+from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
 from vwjax.render.look import Look
 from vwjax.settings import Settings
 from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
 
 MapColumn = Literal["x", "y", "z", "yaw", "size"]
+ViewName = Literal["front", "back", "left", "right", "top"]
+Views = Annotated[
+    tuple[ViewName, ...], AfterValidator(lambda names: tuple(v for v in VIEWS if v in names))
+]
 
 
 class EpisodeSettings(Settings):
@@ -25,6 +30,10 @@ class EpisodeSettings(Settings):
     width: int = Field(default=256, ge=1, le=MAX_SIDE)
     """Of each view, in pixels."""
     height: int = Field(default=160, ge=1, le=MAX_SIDE)
+    views: Views = ("front", "back", "left", "right", "top")
+    """That the policy is shown. Only they are drawn."""
+    latest_images_only: bool = False
+    """Drops the images of earlier turns from a model's context."""
     backend: Backend = "auto"
     """The rasteriser."""
     render_budget_mb: int = Field(default=DEFAULT_BUDGET // 2**20, ge=1)
@@ -44,6 +53,26 @@ class EpisodeSettings(Settings):
     """That a retrieval returns, unless its call asks for another number."""
     hit_columns: tuple[Literal["size", "score", "caption"], ...] = ("size", "score", "caption")
     """What a hit gives after the asset's name and id."""
+    state_axes: bool | None = None
+    """Whether the system prompt says which way the axes point. By default only vwjax's own does."""
+    report_faults: bool = False
+    """Each observation lists what collides, floats or is off the map."""
+    tools: tuple[str, ...] = ()
+    """More of them: asset_place, asset_scatter, asset_row, asset_ring, or FILE.py:CLASS."""
+    protected: tuple[str, ...] = ()
+    """Names and categories of initial objects that the tools refuse to change."""
+    protect_unnamed: bool = False
+    """They also refuse to change an initial object whose name a precise edit's request lacks."""
+
+    @model_validator(mode="after")
+    def _check_dialect(self) -> Self:
+        if self.dialect == "vwe" and (self.tools or self.protected or self.protect_unnamed):
+            raise ValueError("tools, protected and protect_unnamed need the paper dialect")
+        return self
+
+    @property
+    def view_numbers(self) -> list[int]:
+        return [VIEWS.index(view) for view in self.views]
 
     @property
     def is_plain(self) -> bool:

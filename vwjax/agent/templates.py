@@ -7,13 +7,14 @@ from typing import Any
 
 from pydantic import field_validator
 
-from vwjax.agent.observations import system_prompt
+from vwjax.agent.observations import AXES, system_prompt
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.datasets.parquet import IMAGE_MARK
 from vwjax.errors import InputError, located
 from vwjax.files import parse_json, read_text
+from vwjax.render.cameras import VIEWS
 from vwjax.settings import Settings, from_toml
 
 # The second names are the released prompts' own, so that those can be pasted as they are.
@@ -100,13 +101,11 @@ class Prompts:
         return parse_json(self._users.tools) if self._users.tools else None
 
     def system(self, case: Case) -> str:
-        if (given := self._template(case, "system")) is not None:
-            return given
-        if self._settings.observation == "released":
-            return _RELEASED_SYSTEM
-        return system_prompt(
-            self._settings.map_columns if self._settings.dialect == "paper" else None
-        )
+        given = self._template(case, "system")
+        if given is None and self._settings.observation == "default":
+            return system_prompt(self._settings)
+        stated = f"\n{AXES}" if self._settings.state_axes else ""
+        return (_RELEASED_SYSTEM if given is None else given) + stated
 
     def observation(
         self, case: Case, map_text: str, results: list[str] | None, has_views: bool = True
@@ -121,6 +120,9 @@ class Prompts:
             return "\n".join(
                 [*([case.request, *assets] if results is None else results), map_text]
             ), None
+        if (views := self._settings.views) != VIEWS:
+            labelled = f"Views from the {', '.join(views)}: {IMAGE_MARK}" if views else ""
+            template = template.replace(_MISLABELLED, labelled)
         values = {
             "request": case.request,
             "theme": str(case.query.get("theme") or ""),

@@ -1,25 +1,70 @@
 """The tools of each dialect, as a model is told of them."""
 
+import functools
 from typing import Any
 
 from vwjax.agent import tools
-from vwjax.agent.calls import format_call
+from vwjax.agent.calls import Call, format_call, parse_calls
+from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.released import tools as released
+from vwjax.agent.released.calls import parse_released_calls
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
+from vwjax.errors import InputError, located
+from vwjax.plugins import load_plugin
 
 _EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
     "paper": ("asset_translate", {"id": 7, "dx": -2}),
     "vwe": ("retrieve_assets", {"entity_name": "bench"}),
 }
-_NOISE = ("title", "minimum", "maximum", "exclusiveMaximum", "minLength", "maxLength")
+_NOISE = (
+    "title",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "minLength",
+    "maxLength",
+)
 
 
 def toolbox(settings: EpisodeSettings, retrieves: bool = True) -> dict[str, type[tools.Tool]]:
     """A generated case names what it wants, so its policy need not hear of `asset_retrieve`."""
     if settings.dialect == "vwe":
         return released.TOOLS
-    return tools.TOOLS if retrieves else tools.EDIT_TOOLS
+    return (tools.TOOLS if retrieves else tools.EDIT_TOOLS) | _extra_tools(settings.tools)
+
+
+def calls_in(reply: str, settings: EpisodeSettings) -> list[Call]:
+    if settings.dialect == "vwe":
+        return parse_released_calls(reply, settings.max_calls)
+    return parse_calls(reply, settings.max_calls, toolbox(settings))
+
+
+def check_episode_settings(settings: EpisodeSettings) -> None:
+    """Opens the files that they name."""
+    Prompts(settings)
+    toolbox(settings)
+
+
+@functools.cache
+def _extra_tools(names: tuple[str, ...]) -> dict[str, type[tools.Tool]]:
+    found: dict[str, type[tools.Tool]] = {}
+    with located("episode.tools"):
+        for name in names:
+            tool = LAYOUT_TOOLS.get(name) or _users_tool(name)
+            if tool.name in tools.TOOLS or found.setdefault(tool.name, tool) is not tool:
+                raise InputError(f"{name}: another tool is named {tool.name}")
+    return found
+
+
+def _users_tool(address: str) -> type[tools.Tool]:
+    if ":" not in address:
+        raise InputError(f"{address} is not {', '.join(LAYOUT_TOOLS)} or FILE.py:CLASS")
+    tool = load_plugin(address)
+    if not (isinstance(tool, type) and issubclass(tool, tools.WorldTool) and hasattr(tool, "name")):
+        raise InputError(f"{address}: expected a subclass of vwjax.agent.WorldTool with a `name`")
+    return tool
 
 
 def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[dict[str, Any]]:
@@ -32,10 +77,10 @@ def _schema(tool: type[tools.Tool]) -> dict[str, Any]:
     for field in schema["properties"].values():
         if "anyOf" in field:  # an argument that may be left out
             field.update(field.pop("anyOf")[0])
-            del field["default"]
+            field.pop("default", None)
         for noise in _NOISE:
             field.pop(noise, None)
-    parameters = {key: schema[key] for key in ("type", "properties", "required")}
+    parameters = {k: schema[k] for k in ("type", "properties", "required", "$defs") if k in schema}
     function = {"name": tool.name, "description": _description(tool), "parameters": parameters}
     return {"type": "function", "function": function}
 

@@ -1,5 +1,6 @@
 """The `paper` dialect's tools: their arguments, and the edits that they compile to."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,8 +9,16 @@ from vwjax.data.cards import SizeClass
 from vwjax.data.case import Case
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.sim.edits import Edit, Status
+from vwjax.sim.world import World
 
 MAX_HITS = 100
+NOT_OFFERED = "that asset is not on offer"
+FAILURES = {
+    Status.UNKNOWN_ID: "no object has that id",
+    Status.NOT_ALLOWED: "a scatter can only be deleted",
+    Status.WORLD_FULL: "the world is full",
+    Status.NOT_FINITE: "a number is not finite",
+}
 _ID = Field(ge=0, lt=2**31, description="The object's id in the map")
 
 
@@ -38,15 +47,21 @@ class EditTool(Tool):
         raise NotImplementedError
 
     def result(self, status: Status, new_id: int) -> str:
-        return "done" if status == Status.DONE else f"error: {self._failure(status)}"
+        return "done" if status == Status.DONE else f"error: {FAILURES[status]}"
 
-    def _failure(self, status: Status) -> str:
-        return {
-            Status.UNKNOWN_ID: "no object has that id",
-            Status.NOT_ALLOWED: "a scatter can only be deleted",
-            Status.WORLD_FULL: "the world is full",
-            Status.NOT_FINITE: "a number is not finite",
-        }[status]
+
+class WorldTool(Tool):
+    """A tool that reads the world. Give a subclass a `name`, a docstring, fields and `edits`."""
+
+    def edits(self, case: Case, world: World) -> Sequence[Edit] | str:
+        """The edits to make, in order, or else why the call is refused. `world` is on the host,
+        as the turn's earlier calls have left it, and must not be changed."""
+        raise NotImplementedError
+
+    def _report(self, done: Sequence[Edit], new_ids: range) -> str:
+        if not new_ids:
+            return "done"
+        return f"added {new_ids[0]}" + f" to {new_ids[-1]}" * (len(new_ids) > 1)
 
 
 class Add(EditTool):
@@ -64,7 +79,7 @@ class Add(EditTool):
 
     def result(self, status: Status, new_id: int) -> str:
         if status == Status.NOT_ALLOWED:
-            return "error: that asset is not on offer"
+            return f"error: {NOT_OFFERED}"
         return f"added {new_id}" if status == Status.DONE else super().result(status, new_id)
 
 

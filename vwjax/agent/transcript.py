@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass
 
-from vwjax.agent.calls import CLOSE, OPEN, after_thought, parse_calls
+from vwjax.agent.calls import CLOSE, OPEN, after_thought
 from vwjax.agent.episode import Episode
-from vwjax.agent.released.calls import parse_released_calls
+from vwjax.agent.toolboxes import calls_in
 from vwjax.agent.tools import Tool
 
 
@@ -18,10 +18,9 @@ class Turn:
 
 
 def turns_of(episode: Episode) -> list[Turn]:
-    settings, turns = episode.settings, []
-    parse = parse_calls if settings.dialect == "paper" else parse_released_calls
+    turns = []
     for reply in episode.replies:
-        answer, parsed = after_thought(reply.text), parse(reply.text, settings.max_calls)
+        answer, parsed = after_thought(reply.text), calls_in(reply.text, episode.settings)
         thought = (
             reply.text.removesuffix(answer).strip().removeprefix("<think>").removesuffix("</think>")
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
-from vwjax.render.cameras import Cameras
+from vwjax.render.cameras import Cameras, only_views
 from vwjax.render.draw import render, render_layers
 from vwjax.render.film import Film
 from vwjax.render.look import Layers
@@ -49,7 +49,7 @@ def start_film(
     cameras = jax.tree.map(lambda *rigs: np.stack(rigs), *(c.cameras(settings.size) for c in cases))
     return Film(
         drawn,
-        cameras,
+        only_views(cameras, settings.view_numbers),
         _meshes(cases, drawn),
         size=settings.size,
         look=settings.look,

@@ -55,6 +55,11 @@ def _lines(records: list[Record], keys: Any) -> Lines:
     }
 
 
+def smoothed(values: list[float]) -> list[float]:
+    ends = range(1, len(values) + 1)
+    return [float(np.mean(values[max(0, end - _SMOOTHING_STEPS) : end])) for end in ends]
+
+
 def draw_curves(records: list[Record]) -> io.BytesIO:
     panels = panels_of(records)
     rows = max(1, -(-len(panels) // _COLUMNS))
@@ -65,10 +70,8 @@ def draw_curves(records: list[Record]) -> io.BytesIO:
             if is_held_out:
                 axes.plot(steps, values, "o-", color=f"C{colour}", label=label, markersize=3)
                 continue
-            ends = range(1, len(values) + 1)
-            smooth = [np.mean(values[max(0, end - _SMOOTHING_STEPS) : end]) for end in ends]
             axes.plot(steps, values, color=f"C{colour}", alpha=0.25, linewidth=0.8)
-            axes.plot(steps, smooth, color=f"C{colour}", label=label)
+            axes.plot(steps, smoothed(values), color=f"C{colour}", label=label)
         if is_held_out or "source" in title:
             axes.legend(fontsize=7, frameon=False)
         axes.set_title(title, fontsize=10)

@@ -54,9 +54,10 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
         {
             "text": observation.text,
             "reply": reply.text,
-            "views": zip(
-                VIEWS, map(_picture, views), map(_picture, observation.views), strict=False
-            ),
+            "views": [
+                (VIEWS[number], _picture(views[number]), _picture(seen))
+                for number, seen in zip(enlarged.view_numbers, observation.views, strict=False)
+            ],
         }
         for observation, reply, views in zip(
             episode.observations, episode.replies, larger, strict=False

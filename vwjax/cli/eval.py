@@ -17,7 +17,6 @@ from vwjax.cli.flags import Json
 from vwjax.cli.terminal import printable, progress
 from vwjax.errors import InputError, describe
 from vwjax.judge.settings import JudgeSettings
-from vwjax.rl.config import load_config
 
 
 @dataclass(frozen=True)
@@ -49,14 +48,7 @@ def parse(
     for flag in ("--scaffold", "--preset", "--judge"):
         early.add_argument(flag)
     first, rest = early.parse_known_args(arguments)
-    if first.preset:
-        preset = load_config(first.preset)
-        own: dict[str, Any] = {
-            "episode": preset.episode,
-            "data": preset.data.source or defaults.data,
-        }
-        defaults = defaults.model_copy(update=own)
-    config = defaults_for(defaults, first.policy, first.scaffold)
+    config = defaults_for(defaults, first.policy, first.scaffold, first.preset)
     default = options(config, JudgeSettings(model=first.judge), first.out)
     try:
         return tyro.cli(options, args=rest, default=default, prog=f"vwjax {command}")

@@ -15,6 +15,7 @@ from vwjax.errors import InputError, ServiceError
 STARTED = time.monotonic()
 COMMANDS = {
     "train": "train a policy with SFT and GRPO",
+    "sweep": "run a grid of trainings or evaluations, and tabulate them",
     "eval": "play any policy on a dataset, and give the paper's tables",
     "report": "make a page of evaluations and their episodes",
     "review": "make a blind page on which a person rates episodes",

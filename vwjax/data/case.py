@@ -36,6 +36,9 @@ class Step:
     manner: str | None = None  # where, or which way and how far, in the request's words
     search: str | None = None  # what to retrieve, for an add whose name is an entity
     asset_id: str | None = None  # what to add if retrieval finds nothing that suits
+    relation: str | None = None  # an add's place, as `asset_place` takes it
+    thought: str | None = None  # in place of the oracle's usual words
+    waits: bool = False  # it mends the step before, so is made in the next turn
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

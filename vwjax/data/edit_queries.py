@@ -74,12 +74,24 @@ def generate_case(
         changes = _perturb(world, kinds, draw)
 
     sentences = [draw.choice(WORDINGS[c.step.kind]).format(**c.words) for c in changes]
+    criteria, steps = [c.criterion for c in changes], [c.step for c in changes]
+    return case_of(case_id, world, library, " ".join(sentences), criteria, steps)
+
+
+def case_of(
+    case_id: str,
+    world: SeedWorld,
+    library: Library,
+    request: str,
+    criteria: list[dict[str, Any]],
+    solution: list[Step],
+) -> Case:
     query = {
         "task_setting": "refine",
         "verifier_type": "verified",
         "theme": world.theme,
-        "description": " ".join(sentences),
-        "verification_criteria": [change.criterion for change in changes],
+        "description": request,
+        "verification_criteria": criteria,
     }
     source = world.as_map()
     catalog = catalog_for(source, library, {})
@@ -91,7 +103,7 @@ def generate_case(
         query=query,
         source=source,
         catalog=catalog,
-        solution=tuple(change.step for change in changes),
+        solution=tuple(solution),
         focus=np.array([[0, 0, 0], [world.side, world.side, tallest]]),
     )
 

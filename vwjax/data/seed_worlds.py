@@ -82,13 +82,17 @@ def free_spot(
     return next((spot for spot in spots if is_free(asset, *spot, side, others)), None)
 
 
+def draw_ids(objects: int, draw: random.Random) -> list[int]:
+    return draw.sample(range(_FIRST_ID, _FIRST_ID + max(40, 2 * objects)), objects)
+
+
 def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld:
     """Names repeat only once a theme runs out of them. Ids say nothing about the map's order."""
     theme, assets = draw.choice(list(themes_of(library).items()))
     side = max(10, round(math.sqrt(objects * _AREA_PER_OBJECT)))
     while True:
         chosen = draw.sample(assets * -(-objects // len(assets)), objects)
-        ids = draw.sample(range(_FIRST_ID, _FIRST_ID + max(40, 2 * objects)), objects)
+        ids = draw_ids(objects, draw)
         placed: list[Placed] = []
         for asset in sorted(chosen, key=_radius, reverse=True):
             if spot := free_spot(asset, side, placed, draw):

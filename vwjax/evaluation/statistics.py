@@ -16,6 +16,17 @@ def wilson_interval(mean: float, count: int) -> tuple[float, float]:
     return max((centre - spread) / scale, 0), min((centre + spread) / scale, 1)
 
 
+def mean_interval(values: Sequence[float]) -> tuple[float | None, float | None, float | None]:
+    """The mean and Student's 95% interval, as far as there are values for them."""
+    from scipy.special import stdtrit  # slow to import
+
+    if len(values) < 2:
+        return float(values[0]) if values else None, None, None
+    mean, error = float(np.mean(values)), np.std(values, ddof=1) / math.sqrt(len(values))
+    spread = float(stdtrit(len(values) - 1, 0.975) * error)
+    return mean, mean - spread, mean + spread
+
+
 def pass_at_k(samples: int, passes: int, k: int) -> float:
     """The unbiased estimate of the chance that one of k samples passes."""
     return 1 - math.comb(samples - passes, k) / math.comb(samples, k)

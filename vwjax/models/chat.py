@@ -79,7 +79,7 @@ class Chat:
     def unexpanded(self, tokens: np.ndarray) -> np.ndarray:
         """With one placeholder an image, as a processor takes them."""
         is_image = tokens == self.images.token
-        repeated = is_image & ((is_image.cumsum() - 1) % self.images.tokens > 0)
+        repeated = is_image & np.append(False, is_image[:-1])  # other tokens part two images
         added = np.isin(tokens, self._ids(self.images.before + self.images.after))
         return tokens[~(repeated | added)]
 

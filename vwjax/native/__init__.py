@@ -22,7 +22,11 @@ def load(module: str, *handlers: str) -> ctypes.CDLL | None:
     return library
 
 
-def usable_cores() -> int:
+def core_numbers() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    return len(core_numbers())

@@ -1,6 +1,7 @@
 """The five cameras, in the world's left-handed frame. Axis V is the view."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -49,6 +50,11 @@ def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
     target: Any = ((low + high) / 2)[..., None, :] + shift_x + shift_y
     lens: Any = np.full(low.shape[:-1], LENS_MM)
     return Cameras(eye=target + np.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
+
+
+def only_views(cameras: Cameras, numbers: Sequence[int]) -> Cameras:
+    kept = np.s_[..., list(numbers), :]
+    return cameras.replace(eye=cameras.eye[kept], target=cameras.target[kept])
 
 
 def view_matrices(cameras: Cameras) -> jax.Array:

@@ -77,16 +77,26 @@ class Assembly:
     def __init__(self, description: Path, config: TrainConfig, placement: Placement) -> None:
         self.description, self.config, self.placement = description, config, placement
         model = read_config(description)
-        images = read_image_format(description, model, config.episode.size)
         # The small model has no words for the tools, and learns them from the oracle.
         told = (config.episode, bool(config.data.source))
         tools: Any = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
-        self.chat = Chat(hf_folder.read_tokenizer(description), images, len(VIEWS), *tools)
-        self.prompter = Prompter(self.chat, config.max_episode_tokens, config.max_prompt_tokens)
+        tokenizer = hf_folder.read_tokenizer(description)
+        self.prompters = {  # by the size of a view
+            size: Prompter(
+                Chat(tokenizer, read_image_format(description, model, size), len(VIEWS), *tools),
+                config.max_episode_tokens,
+                config.max_prompt_tokens,
+                config.episode.latest_images_only,
+            )
+            for size in {each.size for each in config.every_episode}
+        }
+        self.prompter = self.prompters[config.episode.size]
+        self.chat = self.prompter.chat
         self.network = network_of(config, model, self.chat.banned_tokens, placement)
 
     def learner(self) -> Learner:
-        batcher = batcher_of(self.config, self.chat.images.tokens, self.placement)
+        least = min(each.chat.images.tokens for each in self.prompters.values())
+        batcher = batcher_of(self.config, least, self.placement)
         return Learner(self.network, self.placement, batcher, self.first_weights(trained=False))
 
     def first_weights(self, *, trained: bool) -> Weights:

@@ -94,11 +94,11 @@ class Batcher:
 
 
 def _weighted(rows: Sequence[Row], mean: Aggregation) -> Pack:
-    episodes = sum(row.copies for row in rows)
+    episodes = sum(row.copies * row.share for row in rows)
     tokens = sum(row.copies * len(row.actions) for row in rows)
 
-    def count(row: Row) -> int:
-        per_row = episodes * len(row.actions)
+    def count(row: Row) -> float:
+        per_row = episodes * len(row.actions) / row.share
         return {"token-mean": tokens, "sequence-mean": per_row, "sequence-sum": episodes}[mean]
 
     return [(row, row.copies / count(row)) for row in rows]
@@ -118,7 +118,7 @@ def _actions(pack: Pack) -> dict[str, np.ndarray]:
                 "taken": row.tokens[row.actions].astype(np.int32),
                 "episode": np.full(len(each), number, np.int32),
                 "weights": each * weight,
-                "advantages": each * row.advantage,
+                "advantages": (each * row.advantage).astype(np.float32),
                 "sampled_logprobs": row.sampled_logprobs.astype(np.float32),
             }
         )

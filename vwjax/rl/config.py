@@ -6,11 +6,19 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.data.crowded_queries import LEAST_OBJECTS
 from vwjax.data.queries import QueryType
 from vwjax.judge.settings import JudgeSettings
+from vwjax.render.cameras import VIEWS
 from vwjax.rl.settings.machines import LearnerSettings, VllmSettings
 from vwjax.rl.settings.model import ModelSettings
-from vwjax.rl.settings.stages import EvalSettings, GrpoSettings, SftSettings, WarmupSettings
+from vwjax.rl.settings.stages import (
+    EvalSettings,
+    GrpoSettings,
+    LogSettings,
+    SftSettings,
+    WarmupSettings,
+)
 from vwjax.settings import Settings, load_preset
 
 _IMAGE_TOKEN_SIDE = 32
@@ -23,6 +31,9 @@ class DataSettings(Settings):
     """Of a dataset's queries. By default, all that have a reward or, for SFT, a solution."""
     max_objects: int | None = Field(default=None, ge=0)
     """Leaves out a dataset's cases whose initial map has more elements."""
+    task: Literal["edits", "sight", "crowded"] = "edits"
+    """Of generated cases. sight asks for one of three by its colour, and crowded for an add whose
+    spot is usually taken."""
     objects: int = Field(default=6, ge=1, le=512)
     """In each generated world."""
     edits: int = Field(default=1, ge=1, le=4)
@@ -58,13 +69,38 @@ class TrainConfig(Settings):
     grpo: GrpoSettings = GrpoSettings()
     eval: EvalSettings = EvalSettings()
     judge: JudgeSettings = JudgeSettings()
+    log: LogSettings = LogSettings()
+
+    def episode_at(self, stage: Literal["sft", "grpo"], step: int) -> EpisodeSettings:
+        """How a training step's episodes are played. Steps count from 0."""
+        phases = [p for p in getattr(self, stage).view_schedule if step < p.until_step]
+        own = {"rules": self.grpo.rules} if stage == "grpo" and self.grpo.rules else {}
+        if phases:
+            first = min(phases, key=lambda phase: phase.until_step)
+            own |= first.model_dump(exclude={"until_step"}, exclude_none=True)
+        return self.episode.model_copy(update=own)
+
+    @property
+    def every_episode(self) -> list[EpisodeSettings]:
+        """`episode`, and what the view schedules make of it."""
+        sft = (self.episode_at("sft", p.until_step - 1) for p in self.sft.view_schedule)
+        grpo = (self.episode_at("grpo", p.until_step - 1) for p in self.grpo.view_schedule)
+        return [self.episode, *sft, *grpo]
+
+    @property
+    def most_images(self) -> int:
+        """In one prompt."""
+        turns = 1 if self.episode.latest_images_only else self.episode.max_turns
+        views = [len(each.views) for each in self.every_episode]
+        return turns * max(*views, len(VIEWS) * bool(self.sft.trajectories))
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
+        data, episode, vllm = self.data, self.episode, self.vllm
         problems = {
             f"episode.width and episode.height must be multiples of {_IMAGE_TOKEN_SIDE}": (
                 not self.model.pretrained
-                and any(side % _IMAGE_TOKEN_SIDE for side in self.episode.size)
+                and any(side % _IMAGE_TOKEN_SIDE for e in self.every_episode for side in e.size)
             ),
             "warmup.steps must be 0 with model.pretrained": (
                 self.model.pretrained and self.warmup.steps
@@ -91,8 +127,24 @@ class TrainConfig(Settings):
             % self.model.key_value_heads,
             "grpo.prompts must be a multiple of grpo.updates": self.grpo.prompts
             % self.grpo.updates,
-            "data.edits must not exceed data.objects, episode.max_calls or episode.room": (
-                self.data.edits > min(self.data.objects, self.episode.max_calls, self.episode.room)
+            "data.edits must not exceed data.objects, episode.room or an episode's calls": (
+                data.edits > min(data.objects, episode.max_calls * episode.max_turns, episode.room)
+            ),
+            f"data.task {data.task} takes no data.source, assets, data.edits or vwe dialect": (
+                data.task != "edits"
+                and (data.source or self.assets or data.edits > 1 or episode.dialect == "vwe")
+            ),
+            f"data.task crowded needs {LEAST_OBJECTS} objects or more": (
+                data.task == "crowded" and data.objects < LEAST_OBJECTS
+            ),
+            "grpo.shuffle_rewards needs a grpo.credit of outcome": (
+                self.grpo.shuffle_rewards and self.grpo.credit == "turn"
+            ),
+            "vllm.gpus must name vllm.tensor_parallel GPUs for each of vllm.servers": (
+                len(vllm.gpus) not in (0, vllm.servers * vllm.tensor_parallel)
+            ),
+            "vllm.ports must give one for each of vllm.servers": (
+                len(vllm.ports) not in (0, vllm.servers)
             ),
         }
         if found := [message for message, present in problems.items() if present]:

@@ -21,6 +21,7 @@ class Prompt:
     tokens: np.ndarray  # [T] with a placeholder for each image token
     images: np.ndarray  # [I, H, W, 3] uint8, at the size that the model reads
     image_format: ImageFormat
+    turn: int
 
     @functools.cached_property
     def key(self) -> bytes:
@@ -43,6 +44,12 @@ class Prompt:
     def turns(self) -> list["Prompt"]:
         return [*(self.previous.turns() if self.previous else []), self]
 
+    def whole(self) -> "Prompt":
+        """The same, standing alone."""
+        tokens = np.concatenate([turn.tokens for turn in self.turns()])
+        images = np.concatenate([turn.images for turn in self.turns()])
+        return Prompt(None, tokens, images, self.image_format, self.turn)
+
 
 class Conversation(Protocol):
     """An episode, or a stored trajectory."""
@@ -55,30 +62,46 @@ class Conversation(Protocol):
 class Prompter:
     """Makes each observation's prompt once, and knows how long an episode may grow."""
 
-    def __init__(self, chat: Chat, max_tokens: int, max_first_tokens: int | None = None) -> None:
+    def __init__(
+        self,
+        chat: Chat,
+        max_tokens: int,
+        max_first_tokens: int | None = None,
+        latest_images_only: bool = False,
+    ) -> None:
         self.chat, self._max_tokens = chat, max_tokens
         self._max_first_tokens = max_first_tokens or max_tokens
+        self._latest_images_only = latest_images_only
         self._made: weakref.WeakKeyDictionary[Observation, Prompt] = weakref.WeakKeyDictionary()
 
     def latest(self, episode: Conversation) -> Prompt:
-        chat, prompt = self.chat, None
+        return self.prompts(episode)[-1]
+
+    def prompts(self, episode: Conversation) -> list[Prompt]:
+        """One a turn. Each continues the one before, unless that has images to drop."""
+        prompts: list[Prompt] = []
         for turn, observation in enumerate(episode.observations):
             if observation not in self._made:
-                images = chat.images.fit(observation.views)
-                seen = (*observation.round_images(), len(images))
-                if turn == 0:
-                    tokens = chat.opening(episode.system_prompt, *seen)
-                else:
-                    reply = self.reply_tokens(episode.replies[turn - 1])
-                    tokens = chat.continuation(reply, *seen)
-                self._made[observation] = Prompt(prompt, tokens, images, chat.images)
-            prompt = self._made[observation]
-        assert prompt is not None
-        return prompt
+                images, previous = self.chat.images.fit(observation.views), None
+                parts = [self._tokens(episode, turn, len(images))]
+                if turn and self._latest_images_only and any(len(p.images) for p in prompts):
+                    parts[:0] = [self._tokens(episode, earlier, 0) for earlier in range(turn)]
+                elif turn:
+                    previous = prompts[-1]
+                tokens = np.concatenate(parts)
+                self._made[observation] = Prompt(previous, tokens, images, self.chat.images, turn)
+            prompts.append(self._made[observation])
+        return prompts
+
+    def _tokens(self, episode: Conversation, turn: int, images: int) -> np.ndarray:
+        seen = (*episode.observations[turn].round_images(), images)
+        if turn == 0:
+            return self.chat.opening(episode.system_prompt, *seen)
+        return self.chat.continuation(self.reply_tokens(episode.replies[turn - 1]), *seen)
 
     def room_after(self, prompt: Prompt) -> int:
         """Tokens that a reply may have. There are none if the prompt does not fit."""
-        if prompt.previous is None and prompt.length > self._max_first_tokens:
+        if prompt.turn == 0 and prompt.length > self._max_first_tokens:
             return 0
         return max(self._max_tokens - prompt.length, 0)
 

@@ -1,15 +1,15 @@
 """Plays the episodes that each stage learns from or is judged on. It runs on the leader."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from vwjax.agent.discounts import turn_discounts
 from vwjax.agent.episode import Episode
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.oracle import OraclePolicy
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
 from vwjax.data.edit_queries import EDIT_KINDS
 from vwjax.data.queries import QUERY_TYPES
@@ -21,9 +21,11 @@ from vwjax.rl.engine import Engine
 from vwjax.rl.objectives import group_advantages
 from vwjax.rl.policy import NO_REPLY, TokenPolicy
 from vwjax.rl.prompts import Conversation, Prompter
+from vwjax.rl.rewards import shaped_rewards, turn_advantages
 from vwjax.rl.rows import Row, episode_rows
 from vwjax.rl.tasks import Stream, Tasks
 from vwjax.stopwatch import Stopwatch
+from vwjax.verifier.rules import RULE_SETS
 
 _NONE_FITS = "no first prompt fits in max_prompt_tokens and max_episode_tokens"
 
@@ -40,36 +42,38 @@ class Rollouts:
     prompter: Prompter
     engine: Engine
     timed: Stopwatch
+    scheduled: Mapping[tuple[int, int], Prompter] = field(default_factory=dict)  # by view size
 
     def demonstrations(self, step: int) -> list[Row]:
         config = self.tasks.config
-        span = (step * config.sft.batch, config.sft.batch)
+        span, shown = (step * config.sft.batch, config.sft.batch), config.episode_at("sft", step)
         with self.timed("data"):
-            episodes: Sequence[Conversation] = self.tasks.trajectories(*span)
+            episodes: Sequence[Conversation] = self.tasks.trajectories(*span, shown)
             cases = [] if episodes else self.tasks.cases("sft", *span)
         if cases:
-            episodes = EpisodeBatch(cases, config.episode, self.timed).play(OraclePolicy())
+            episodes = EpisodeBatch(cases, shown, self.timed).play(OraclePolicy())
         with self.timed("data"):
-            if rows := episode_rows(episodes, self.prompter):
+            if rows := episode_rows(episodes, self._prompter(shown)):
                 return rows
         raise InputError(_NONE_FITS)
 
     def groups(self, step: int) -> Groups:
-        settings, rules = self.tasks.config.grpo, self.tasks.config.episode.rule_set
+        settings, shown = self.tasks.config.grpo, self.tasks.config.episode_at("grpo", step)
         with self.timed("data"):
             cases = self.tasks.cases("rl", step * settings.prompts, settings.prompts)
         random = self.tasks.random(Stream.ROLLOUTS, step)
-        episodes = self._play(cases, settings.temperature, random, settings.group_size)
+        episodes = self._play(cases, shown, settings.temperature, random, settings.group_size)
         rewards = self._rewards(episodes)
         apart = _apart(episodes, rewards, "judged" if self.tasks.judge else "constrained")
         with self.timed("verify"):
-            discounts = (settings.late_discount, settings.extra_turn_discount)
-            rewards = rewards * turn_discounts(episodes, rules, *discounts)
-        rewards = rewards.reshape(-1, settings.group_size)
-        if settings.shuffle_rewards:
-            rewards = self.tasks.random(Stream.REWARD_SHUFFLE, step).permuted(rewards, axis=1)
-        advantages = group_advantages(rewards, settings.normalise_advantages)
-        mixed, known = advantages.any(axis=1, keepdims=True), ~np.isnan(rewards)
+            rewards = shaped_rewards(episodes, rewards, settings).reshape(-1, settings.group_size)
+            if settings.shuffle_rewards:
+                rewards = self.tasks.random(Stream.REWARD_SHUFFLE, step).permuted(rewards, axis=1)
+            if settings.credit == "turn":
+                advantages = turn_advantages(episodes, rewards.ravel(), settings)
+            else:
+                advantages = group_advantages(rewards, settings.normalise_advantages).ravel()
+        mixed, known = advantages.reshape(len(rewards), -1).any(1)[:, None], ~np.isnan(rewards)
         kept = known & (mixed | (not settings.drop_equal_groups))
 
         rows = []
@@ -77,7 +81,7 @@ class Rollouts:
             for part in np.split(np.arange(len(episodes)), settings.updates):
                 part = part[kept.ravel()[part]]
                 chosen = [episodes[index] for index in part]
-                rows.append(episode_rows(chosen, self.prompter, advantages.ravel()[part].tolist()))
+                rows.append(episode_rows(chosen, self._prompter(shown), advantages[part].tolist()))
         metrics = {"reward": float(rewards[known].mean())} if known.any() else {}
         skipped = sum(bool(each.failure) for each in episodes)
         metrics |= {"mixed_groups": float(mixed.mean()), "skipped": skipped}
@@ -90,11 +94,9 @@ class Rollouts:
 
     def evaluate(self) -> dict[str, Any]:
         """As `vwjax eval` scores the test split, with one rollout a query."""
-        total, size, rules = (
-            self.tasks.test_cases,
-            self.engine.test_batch,
-            self.tasks.config.episode.rules,
-        )
+        config, total, size = self.tasks.config, self.tasks.test_cases, self.engine.test_batch
+        rules, both = config.episode.rules, config.eval.both_rules
+        free: list[bool] = []
         results: list[Result] = []
         by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
         skipped = 0
@@ -102,7 +104,10 @@ class Rollouts:
             episodes = self.play_test(start, min(size, total - start))
             skipped += sum(bool(each.failure) for each in episodes)
             with self.timed("judge" if self.tasks.judge else "verify"):
-                results += assess(episodes, self.tasks.judge, stop_at_cap=True)
+                results += assess(episodes, self.tasks.judge, both_rules=both, stop_at_cap=True)
+            free += [
+                bool(e.verdict.collision_pass) for e in episodes if e.verdict and not e.failure
+            ]
             for episode, result in zip(episodes, results[start:], strict=True):
                 score = (
                     result.score(rules) if result.rewards or result.judge else result.constraints
@@ -112,7 +117,7 @@ class Rollouts:
                 )
         if skipped == total:
             raise InputError(_NONE_FITS)
-        summary = summarise(results, [rules])
+        summary = summarise(results, list(dict.fromkeys([rules, *(RULE_SETS if both else ())])))
         # With no verified or judged query, all that there is to go by is constraints.
         headline = summary if summary["scored"] else summary["constraints"]
         if not headline["scored"]:
@@ -128,25 +133,36 @@ class Rollouts:
             },
             "capabilities": {name: each["rate"] for name, each in summary["capabilities"].items()},
             "failure_modes": summary["failure_modes"],
+            "by_rules": {name: each["pass_at_1"] for name, each in summary["by_rules"].items()},
+            "collision_free": float(np.mean(free)),
         }
 
     def play_test(self, start: int, count: int) -> list[Episode]:
         with self.timed("data"):
             cases = self.tasks.cases("test", start, count)
         random = self.tasks.random(Stream.EVALUATION, start)
-        return self._play(cases, self.tasks.config.eval.temperature, random, 1)
+        config = self.tasks.config
+        return self._play(cases, config.episode, config.eval.temperature, random, 1)
+
+    def _prompter(self, shown: EpisodeSettings) -> Prompter:
+        return self.scheduled.get(shown.size, self.prompter)
 
     def _play(
-        self, cases: Sequence[Case], temperature: float, random: np.random.Generator, copies: int
+        self,
+        cases: Sequence[Case],
+        shown: EpisodeSettings,
+        temperature: float,
+        random: np.random.Generator,
+        copies: int,
     ) -> list[Episode]:
-        config, sampler = self.tasks.config, self.engine.sampler(temperature, random, copies)
-        policy = TokenPolicy(sampler, self.prompter, config.max_reply_tokens)
+        sampler = self.engine.sampler(temperature, random, copies)
+        policy = TokenPolicy(sampler, self._prompter(shown), self.tasks.config.max_reply_tokens)
         groups = [case for case in cases for _ in range(copies)]
-        return EpisodeBatch(groups, config.episode, self.timed).play(policy)
+        return EpisodeBatch(groups, shown, self.timed).play(policy)
 
     def _rewards(self, episodes: Sequence[Episode]) -> np.ndarray:
         """NaN where the policy was never asked, or the judge did not answer."""
-        judge, rules = self.tasks.judge, self.tasks.config.episode.rules
+        judge, rules = self.tasks.judge, episodes[0].settings.rules
         judged = [each for each in episodes if judge and each.case.route != "verified"]
         found: dict[Episode, float] = {}
         if judged:

@@ -14,8 +14,8 @@ from vwjax.settings import changed_settings, with_overrides
 
 _OURS = ("checkpoints", "metrics.jsonl", "summary.json", "report.html", "model", "sampler")
 # They say where and in what pieces the work is done, so a run may resume with others.
-_MAY_CHANGE = (
-    *("vllm.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
+MAY_CHANGE = (
+    *("vllm.", "log.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
     *(f"judge.{key}" for key in ("concurrency", "max_calls", "timeout_s", "retries")),
     *(f"learner.{key}" for key in ("remat", "fused_attention", "pack_tokens", "sequence_shards")),
 )
@@ -62,7 +62,7 @@ def _record_config(folder: Path, config: TrainConfig) -> None:
         if ours := [name for name in _OURS if (folder / name).exists()]:
             raise InputError(f"{folder}: holds {ours[0]} but no vwjax run; choose another folder")
     else:
-        changed = changed_settings(stored_config(folder), config, _MAY_CHANGE)
+        changed = changed_settings(stored_config(folder), config, MAY_CHANGE)
         # A run that failed before its first step has nothing to lose.
         log = folder / "metrics.jsonl"
         if changed and (any(folder.glob("checkpoints/*")) or (log.exists() and log.stat().st_size)):

@@ -55,7 +55,11 @@ class JaxSampler:
         self._cached: dict[bytes, _Past] = {}  # a prompt's row, on the host
 
     def sample(self, prompts: Sequence[Prompt], limits: Sequence[int]) -> list[Completion]:
-        """The prompts are first turns, or continue prompts of the previous call."""
+        """The prompts stand alone, or continue prompts of the previous call."""
+        if len({prompt.previous is None for prompt in prompts}) > 1 or not all(
+            prompt.previous.key in self._cached for prompt in prompts if prompt.previous
+        ):
+            prompts = [prompt.whole() for prompt in prompts]
         askers: dict[bytes, list[int]] = {}
         for index, prompt in enumerate(prompts):
             askers.setdefault(prompt.key, []).append(index)

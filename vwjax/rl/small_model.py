@@ -7,7 +7,10 @@ from vwjax.agent.calls import CLOSE, OPEN, format_call, parse_calls
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import MapTexts, system_prompt
 from vwjax.agent.oracle import OraclePolicy, solution_text
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
+from vwjax.data.case import Case
 from vwjax.data.edit_queries import ANGLES, generate_case
 from vwjax.data.queries import request_of
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
@@ -32,15 +35,22 @@ def task_tokenizer(tasks: Tasks) -> Any:
         words = {word for name in names for word in name.split()} | entities
         names = sorted(words, key=lambda word: (-len(word), word))
         samples += _texts_of_dataset(tasks)
+    elif config.data.task != "edits":
+        cases = [tasks.generated("sft", 0, index) for index in range(_SAMPLE_EPISODES)]
+        samples += _texts_of(cases, config.episode.model_copy(update={"views": ()}))
     else:
         cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
         maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
         for index, case in enumerate(cases):
             samples += [case.request, maps.text(index), solution_text(case)]
+    if config.episode.report_faults:
+        samples += ["Faults: none; colliding unsupported off the map"]
+    for tool in toolbox(config.episode).values() if config.episode.tools else ():
+        samples += [format_call(tool.name, dict.fromkeys(tool.model_fields, 0))]
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    return small_tokenizer(samples, names, [system_prompt(config.episode.map_columns)])
+    return small_tokenizer(samples, names, dict.fromkeys(map(system_prompt, config.every_episode)))
 
 
 def _texts_of_dataset(tasks: Tasks) -> list[str]:
@@ -52,11 +62,14 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
     ]
     if tasks.config.sft.steps and not tasks.config.sft.trajectories:
         cases = tasks.cases("sft", 0, min(len(tasks.pool("sft")), _SAMPLE_EPISODES))
-        for episode in run_episodes(cases, OraclePolicy(), tasks.config.episode):
-            texts += [seen.text for seen in episode.observations]
-            texts += [reply.text for reply in episode.replies]
+        texts += _texts_of(cases, tasks.config.episode)
     # Ids and decimals would each be a token that is seldom seen.
     return [re.sub(r"\d{3,}|(?<=\.)\d+", "", text) for text in texts]
+
+
+def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
+    episodes = run_episodes(cases, OraclePolicy(), settings)
+    return [each.text for e in episodes for each in (*e.observations, *e.replies)]
 
 
 def _common_errors() -> list[str]:

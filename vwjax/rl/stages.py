@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from vwjax.agent.episode import Episode
+from vwjax.rl.assembly import Assembly
 from vwjax.rl.cluster import from_leader, is_leader
 from vwjax.rl.copy_task import copy_rows
 from vwjax.rl.engine import Engine
 from vwjax.rl.learner import Learner, LearnerState
 from vwjax.rl.network import Weights
 from vwjax.rl.objectives import Grpo, Imitation
-from vwjax.rl.prompts import Prompter
 from vwjax.rl.rollouts import Groups, Rollouts
 from vwjax.rl.rows import Row
 from vwjax.rl.settings.stages import GrpoSettings, ImitationSettings
@@ -37,9 +37,11 @@ def grpo_objective(settings: GrpoSettings) -> Grpo:
 
 
 class Stages:
-    def __init__(self, tasks: Tasks, prompter: Prompter, learner: Learner, engine: Engine) -> None:
+    def __init__(self, tasks: Tasks, assembly: Assembly, learner: Learner, engine: Engine) -> None:
         self.config, self.stopwatch, self._learner = tasks.config, Stopwatch(), learner
-        self._rollouts = Rollouts(tasks, prompter, engine, self.stopwatch)
+        self._rollouts = Rollouts(
+            tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters
+        )
         self._ahead: Future[Any] | None = None  # the next step's groups
 
     def warmup(self, state: LearnerState, step: int) -> StepResult:

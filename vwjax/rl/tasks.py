@@ -11,8 +11,10 @@ from PIL import Image
 
 from vwjax.agent.episode import Observation, Reply
 from vwjax.agent.retrieval import retriever_for
-from vwjax.agent.templates import Prompts
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.data.case import Case
+from vwjax.data.crowded_queries import crowded_case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import Trajectories
 from vwjax.data.edit_queries import Split, generate_case
@@ -20,15 +22,29 @@ from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset
 from vwjax.data.queries import route_of, type_of
+from vwjax.data.sight_queries import sight_case, sight_library
 from vwjax.errors import InputError
 from vwjax.judge.judging import Judge
+from vwjax.render.cameras import VIEWS
 from vwjax.rl.config import TrainConfig
+from vwjax.rl.rewards import users_reward
+from vwjax.rl.trackers import check_trackers
 
 _TEST_SEED = 0
 
 
 class Stream(enum.IntEnum):
     WARMUP, ROLLOUTS, REWARD_SHUFFLE, EVALUATION, EPOCHS = range(5)
+
+
+def check_settings(config: TrainConfig) -> None:
+    """All that can be checked with no download, server or device."""
+    check_episode_settings(config.episode)
+    check_trackers(config)
+    users_reward(config.grpo)
+    for key, path in (("assets", config.assets), ("sft.trajectories", config.sft.trajectories)):
+        if path and not path.exists():
+            raise InputError(f"{key}: {path}: no such file or folder")
 
 
 @dataclass
@@ -51,6 +67,8 @@ class Tasks:
     def library(self) -> Library:
         if self.dataset:
             return self.dataset.library
+        if self.config.data.task == "sight":
+            return sight_library()
         return read_library(self.config.assets) if self.config.assets else builtin_library()
 
     @functools.cached_property
@@ -65,7 +83,7 @@ class Tasks:
     def check(self) -> None:
         """Opens all that a run will need, so that a fault shows before any work."""
         config = self.config
-        Prompts(config.episode)
+        check_settings(config)
         _ = self.judge, self.library, self._trajectories
         if self.dataset:
             needed = {"sft": config.sft.steps and not self._trajectories, "rl": config.grpo.steps}
@@ -89,11 +107,16 @@ class Tasks:
             indices = self._in_epochs(start, count, None if split == "test" else len(pool))
             return [self.dataset.case(split, pool[index]) for index in indices]
         seed = _TEST_SEED if split == "test" else config.seed
-        shape = {"objects": config.data.objects, "edits": config.data.edits}
-        return [
-            generate_case(index, split=split, seed=seed, library=self.library, **shape)
-            for index in self._in_epochs(start, count, queries)
-        ]
+        return [self.generated(split, seed, i) for i in self._in_epochs(start, count, queries)]
+
+    def generated(self, split: Split, seed: int, index: int) -> Case:
+        data, case_id = self.config.data, f"{split}-{seed}-{index}"
+        if data.task == "sight":
+            return sight_case(case_id)
+        if data.task == "crowded":
+            return crowded_case(case_id, data.objects)
+        shape = {"objects": data.objects, "edits": data.edits}
+        return generate_case(index, split=split, seed=seed, library=self.library, **shape)
 
     def pool(self, split: str) -> list[str]:
         """The ids of the dataset's cases that this run can use."""
@@ -111,19 +134,18 @@ class Tasks:
             )
         return self._pools[split]
 
-    def trajectories(self, start: int, count: int) -> list[Trajectory]:
+    def trajectories(self, start: int, count: int, shown: EpisodeSettings) -> list[Trajectory]:
         """There are none without `sft.trajectories`."""
         if (stored := self._trajectories) is None:
             return []
         rows = self._in_epochs(
             start, count, min(len(stored), self.config.sft.queries or len(stored))
         )
-        size = self.config.episode.size
         return [
             Trajectory(
                 system,
                 [
-                    Observation(t.seen, functools.partial(_views, t.images, size), t.images_at)
+                    Observation(t.seen, functools.partial(_views, t.images, shown), t.images_at)
                     for t in turns
                 ],
                 [Reply(turn.reply) for turn in turns],
@@ -160,6 +182,8 @@ class Tasks:
         return [int(orders[index // size][index % size]) for index in indices]
 
 
-def _views(images: list[Image.Image], size: tuple[int, int]) -> np.ndarray:
+def _views(images: list[Image.Image], shown: EpisodeSettings) -> np.ndarray:
+    size = shown.size
+    images = [images[n] for n in shown.view_numbers] if len(images) == len(VIEWS) else images
     resized = [np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images]
     return np.array(resized, np.uint8).reshape(len(images), *size[::-1], 3)

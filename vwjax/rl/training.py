@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from vwjax.agent.episode import Episode
 from vwjax.files import write_json
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
-from vwjax.rl.cluster import from_leader
+from vwjax.rl.cluster import from_leader, is_leader
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.engine import Engine, InProcess
 from vwjax.rl.learner import Learner
@@ -20,6 +20,7 @@ from vwjax.rl.run_folder import Log, claim
 from vwjax.rl.settings.stages import ImitationSettings
 from vwjax.rl.stages import Stages
 from vwjax.rl.tasks import Tasks
+from vwjax.rl.trackers import open_trackers
 from vwjax.rl.vllm.engine import VllmEngine
 
 Record = dict[str, Any]
@@ -32,6 +33,8 @@ _LATER_MEASURES = (
     "constraints",
     "capabilities",
     "failure_modes",
+    "by_rules",
+    "collision_free",
 )
 _RECENT_STEPS = 10
 _SHOWN_EPISODES = 8
@@ -56,9 +59,14 @@ def train(
 
 
 def run_stages(
-    config: TrainConfig, out: Path, on_record: Callable[[Record], None] | None, started: float
+    config: TrainConfig,
+    out: Path,
+    on_record: Callable[[Record], None] | None,
+    started: float,
+    stages_wanted: int = len(STAGES),
 ) -> Outcome:
-    """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts."""
+    """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts.
+    A run that stops short of the last stage is a start for others, and shows no episodes."""
     tasks = Tasks(config)
     from_leader(tasks.check)
     placement = Placement.on_all_devices(config.learner.sequence_shards)
@@ -67,15 +75,20 @@ def run_stages(
             from_leader(lambda: write_description(out / "model", tasks))
         assembly = Assembly(out / "model", config, placement)
         learner = assembly.learner()
-        with _engine(assembly, learner, tasks, out) as engine:
-            stages = Stages(tasks, assembly.prompter, learner, engine)
-            run = _Run(assembly, learner, stages, checkpoints, out, on_record, started)
-            for stage, result in list(STAGES.items())[run.progress.stages_done :]:
+        with _engine(assembly, learner, tasks, out) as engine, ExitStack() as stack:
+            stages = Stages(tasks, assembly, learner, engine)
+            run = _Run(assembly, learner, stages, checkpoints, out, started)
+            if is_leader():
+                run.listeners += [stack.enter_context(open_trackers(config, out, run.log.records))]
+            run.listeners += [on_record] if on_record else []
+            for stage, result in list(STAGES.items())[run.progress.stages_done : stages_wanted]:
                 run.finish_stage(stage, result)
 
             parameters = sum(shape.size for shape in assembly.network.shapes().values())
             summary = _summary(tasks, run.progress, parameters)
             from_leader(lambda: write_json(out / "summary.json", summary))
+            if stages_wanted < len(STAGES):
+                return Outcome(summary, run.log.records, [], [])
             shown = min(_SHOWN_EPISODES, tasks.test_cases, config.sampler_batch)
             after = stages.play_test(run.state.weights, shown)
             before = stages.play_test(run.state.reference, shown)
@@ -98,7 +111,6 @@ class _Run:
         stages: Stages,
         checkpoints: Checkpoints,
         out: Path,
-        on_record: Callable[[Record], None] | None,
         started: float,
     ) -> None:
         self._learner, self._stages, self._checkpoints = learner, stages, checkpoints
@@ -108,7 +120,8 @@ class _Run:
             self.state = learner.begin_stage(assembly.first_weights(trained=True))
             self.progress = Progress()
         self.log = Log(out, self.progress.records)
-        self._on_record, self._started = on_record, started - self.progress.wall_s
+        self.listeners: list[Callable[[Record], None]] = []
+        self._started = started - self.progress.wall_s
 
     def finish_stage(self, stage: str, result: str) -> None:
         progress, config = self.progress, self._stages.config
@@ -137,8 +150,8 @@ class _Run:
         times = {"time_s": self._stages.stopwatch.lap(), "wall_s": self.progress.wall_s}
         self.log.append(record | times)
         self.progress.records = len(self.log.records)
-        if self._on_record:
-            self._on_record(self.log.records[-1])
+        for listener in self.listeners:
+            listener(self.log.records[-1])
 
 
 def _finished(config: TrainConfig, stage: str, step: int, records: list[Record]) -> bool:

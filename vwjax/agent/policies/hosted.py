@@ -32,7 +32,8 @@ class HostedPolicy:
             if observation not in self._parts:
                 before, after = observation.round_images()
                 self._parts[observation] = [before, *map(jpeg, observation.views), after]
-            turns.append(self._parts[observation])
+            is_dropped = episode.settings.latest_images_only and number < len(episode.replies)
+            turns.append([observation.text] if is_dropped else self._parts[observation])
             if number < len(episode.replies):
                 turns.append(Answer(**episode.replies[number].served))
         return replace(

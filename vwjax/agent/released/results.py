@@ -18,6 +18,7 @@ from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case
 from vwjax.data.datasets.actors import actors_of
 from vwjax.data.datasets.parquet import IMAGE_MARK
 from vwjax.files import write_bytes, write_json
+from vwjax.render.cameras import VIEWS
 
 _JPEG_QUALITY = 95
 
@@ -32,9 +33,10 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
         write_json(folder / COMPONENTS, {})
 
     def pictures(world: int, inside: str) -> list[str]:
-        observed = world < len(episode.observations)
+        observed = world < len(episode.observations) and episode.settings.views == VIEWS
         views = episode.observations[world].views if observed else views_at(episode, world)
-        return _write_views(views, folder, inside)
+        paths = _write_views(views, folder, inside)
+        return [paths[number] for number in episode.settings.view_numbers] if paths else []
 
     seen = [[] if builds else pictures(0, "init_image")]
     for turn in range(1, last + 1):

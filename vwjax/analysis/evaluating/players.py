@@ -14,6 +14,7 @@ import numpy as np
 from vwjax.agent.episode import Policy
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy, RandomPolicy
+from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
 from vwjax.agent.policies.hosted import HostedPolicy
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
@@ -26,7 +27,7 @@ from vwjax.models.chat import Chat
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.checkpoints import latest_weights
-from vwjax.rl.config import TrainConfig
+from vwjax.rl.config import TrainConfig, load_config
 from vwjax.rl.engine import sampler_of
 from vwjax.rl.network import joined
 from vwjax.rl.placement import Placement
@@ -37,7 +38,7 @@ from vwjax.settings import with_overrides
 
 Seeds = Mapping[Case, str]  # one for each episode of a batch
 
-_SCRIPTED = ("oracle", "noop", "random")
+_SCRIPTED = ("oracle", "noop", "random", *CHEATS)
 _SERVICES = ("gemini:", "openai:", "vllm:")
 
 
@@ -53,9 +54,18 @@ def run_of(policy: str) -> TrainConfig | None:
     return stored_config(Path(policy))
 
 
-def defaults_for(config: EvalConfig, policy: str, scaffold: ScaffoldName | None) -> EvalConfig:
-    """A run is evaluated as it was trained, and a scaffold gets its own number of turns."""
+def defaults_for(
+    config: EvalConfig, policy: str, scaffold: ScaffoldName | None, preset: str | None
+) -> EvalConfig:
+    """A training preset gives the data and episodes, a run is evaluated as it was trained, and a
+    scaffold gets its own number of turns."""
+    if preset:
+        trained = load_config(preset)
+        data = trained.data.source or config.data
+        config = config.model_copy(update={"episode": trained.episode, "data": data})
     config = with_overrides(config, {"policy": policy, "scaffold": scaffold})
+    if policy in CHEATS:
+        config = with_overrides(config, {"episode": {"dialect": "vwe"}})
     if run := run_of(policy):
         sampling = {"temperature": run.eval.temperature, "max_tokens": run.max_reply_tokens}
         own = {"episode": run.episode.model_dump(), "data": run.data.source or GENERATED}
@@ -68,16 +78,20 @@ def defaults_for(config: EvalConfig, policy: str, scaffold: ScaffoldName | None)
 
 
 class Player:
-    """The oracle, `noop` or `random`."""
+    """The oracle, `noop`, `random` or a cheat."""
 
     batch = 32  # episodes that are played together
     fingerprint: str | None = None  # of a model that may change under its name
     client: Client | None = None
 
     def __init__(self, config: EvalConfig) -> None:
+        if config.policy in CHEATS and config.episode.dialect != "vwe":
+            raise InputError(f"--policy {config.policy} needs --episode.dialect vwe")
         self._config = config
 
     def actor(self, seeds: Seeds) -> Policy:
+        if cheat := CHEATS.get(self._config.policy):
+            return CheatPolicy(cheat)
         scripted: dict[str, Policy] = {"oracle": OraclePolicy(), "noop": NoopPolicy()}
         return scripted.get(self._config.policy) or RandomPolicy(dict(seeds))
 

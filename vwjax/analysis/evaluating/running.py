@@ -13,7 +13,7 @@ from vwjax.agent.loop import run_episodes
 from vwjax.agent.policies.journal import REPLIES, Journalled
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, Scaffolded
 from vwjax.agent.retrieval import retriever_for
-from vwjax.agent.templates import Prompts
+from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.analysis.evaluating import folder as layout
 from vwjax.analysis.evaluating.players import Player, open_player
 from vwjax.analysis.evaluating.selection import select_cases
@@ -36,7 +36,7 @@ def open_evaluation(
     config: EvalConfig, judging: JudgeSettings, out: Path
 ) -> Iterator["Evaluation"]:
     """A missing key, a dead server or a bad setting fails here, before anything is sampled."""
-    Prompts(config.episode)
+    check_episode_settings(config.episode)
     judge = Judge(judging) if judging.model else None
     with open_player(config) as player:
         cases = select_cases(config)

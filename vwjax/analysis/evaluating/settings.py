@@ -25,8 +25,8 @@ class EvalConfig(Settings):
     version: Literal[1] = 1
     """Of this format."""
     policy: str = "oracle"
-    """oracle, noop, random, a training run's folder, gemini:MODEL, openai:MODEL[@URL] or
-    vllm:MODEL@URL."""
+    """oracle, noop, random, cheat:NAME, a training run's folder, gemini:MODEL, openai:MODEL[@URL]
+    or vllm:MODEL@URL."""
     scaffold: ScaffoldName | None = None
     name: str | None = None
     """What reports call it. By default, the policy."""

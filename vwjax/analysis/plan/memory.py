@@ -11,7 +11,6 @@ from jax.sharding import AbstractMesh
 
 from vwjax.analysis.plan.liveness import peak_bytes
 from vwjax.models.config import ModelConfig, SmolVisionConfig
-from vwjax.render.cameras import VIEWS
 from vwjax.rl.assembly import batcher_of, network_of
 from vwjax.rl.batches import Batch
 from vwjax.rl.config import TrainConfig
@@ -94,10 +93,12 @@ class AbstractStep:
         length = max(config.max_episode_tokens, config.learner.pack_tokens)
         turns = length if config.learner.pack_tokens else config.episode.max_turns
         actions = np.arange(max(length - turns * config.max_reply_tokens, 1), length)
+        images = length if config.learner.pack_tokens else config.most_images
+        images = min(images, length // batcher.image_tokens)
         row = Row(
             tokens=np.zeros(length, np.int32),
             positions=np.zeros((length, 3), np.int32),
-            images=np.zeros((min(turns * len(VIEWS), length // batcher.image_tokens), 0), np.uint8),
+            images=np.zeros((images, 0), np.uint8),
             actions=actions,
             sampled_logprobs=np.zeros(len(actions)),
         )

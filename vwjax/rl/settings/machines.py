@@ -37,6 +37,10 @@ class VllmSettings(Settings):
     """GPUs for each of them."""
     gpu_share: float = Field(default=0.3, gt=0, lt=1)
     """Of each of those GPUs' memory. The learner has the rest."""
+    gpus: tuple[str, ...] = ()
+    """Their own, as CUDA_VISIBLE_DEVICES names them. By default they share the learner's."""
+    ports: tuple[Annotated[int, Field(ge=1, le=65535)], ...] = ()
+    """One for each. By default, any that are free."""
     arguments: tuple[str, ...] = ()
     """More flags for them."""
     in_flight: int = Field(default=256, ge=1)

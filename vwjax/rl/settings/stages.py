@@ -6,10 +6,22 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from vwjax.agent.settings import Views
+from vwjax.render.draw import MAX_SIDE
 from vwjax.settings import Settings
+from vwjax.verifier.rules import RulesName
 
 Aggregation = Literal["token-mean", "sequence-mean", "sequence-sum"]
 _Beta = Annotated[float, Field(ge=0, lt=1)]
+
+
+class ViewPhase(Settings):
+    """Cheaper views for a stage's early steps. What it leaves out is as in `episode`."""
+
+    until_step: int = Field(ge=1)
+    views: Views | None = None
+    width: int | None = Field(default=None, ge=1, le=MAX_SIDE)
+    height: int | None = Field(default=None, ge=1, le=MAX_SIDE)
 
 
 class StageSettings(Settings):
@@ -60,6 +72,8 @@ class SftSettings(ImitationSettings):
     """An SFT parquet file in VWE-Bench's format, to learn from in place of the oracle."""
     queries: int | None = Field(default=None, ge=1)
     """A fixed set, shuffled anew each epoch. By default a dataset's split, or fresh ones."""
+    view_schedule: tuple[ViewPhase, ...] = ()
+    """Set in a file. Evaluations always take the episode's own views."""
 
 
 class GrpoSettings(StageSettings):
@@ -98,6 +112,20 @@ class GrpoSettings(StageSettings):
     """Nothing else stops replies from running on after their calls, and 0.01 is too weak to."""
     shuffle_rewards: bool = False
     """A control: deals each group's rewards out at random, which should teach nothing."""
+    rules: RulesName | None = None
+    """The rule set that pays, if not that of the evaluations, which is episode.rules."""
+    scope_penalty: float = Field(default=1.0, ge=0, le=1)
+    """The share of the reward that each object changed unasked takes away."""
+    fault_penalty: float = Field(default=0.0, ge=0, le=1)
+    """The share that is lost if anything collides, floats or is off the map."""
+    reward: str | None = None
+    """FILE.py:FUNCTION, which takes an episode and its reward, and gives the reward to use."""
+    credit: Literal["outcome", "turn"] = "outcome"
+    """turn pays each turn for the rise in what the kernels would give its world."""
+    credit_decay: float = Field(default=1.0, ge=0, le=1)
+    """With that, the share of the next turn's credit that a turn also gets."""
+    view_schedule: tuple[ViewPhase, ...] = ()
+    """Set in a file. Evaluations always take the episode's own views."""
 
 
 class EvalSettings(Settings):
@@ -107,3 +135,14 @@ class EvalSettings(Settings):
     """0 takes the likeliest token."""
     every: int | None = Field(default=None, ge=1)
     """Steps of SFT and GRPO between evaluations, besides those that end each stage."""
+    both_rules: bool = False
+    """Also scores under the rule set that episode.rules does not name."""
+
+
+class LogSettings(Settings):
+    tensorboard: bool = False
+    """Also writes the metrics to the run's `tensorboard` folder."""
+    wandb: str | None = Field(default=None, min_length=1)
+    """A Weights & Biases project to send them to."""
+    group: str | None = None
+    """The run's group there."""

@@ -19,7 +19,7 @@ from vwjax.rl.rows import Row, row_of
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.vllm import probe
 from vwjax.rl.vllm.pool import Pool
-from vwjax.rl.vllm.process import LocalProcess, python_of, server_flags
+from vwjax.rl.vllm.process import LocalProcess, gpus_of, python_of, server_flags
 from vwjax.rl.vllm.sampler import VllmSampler
 from vwjax.rl.vllm.server import Release, Server
 
@@ -80,16 +80,16 @@ class VllmEngine:
         self._probe = probe.probe_prompt(self._tasks, self._assembly.prompter)
 
     def _processes(self) -> list[LocalProcess]:
-        config, width = self._config, self._config.vllm.tensor_parallel
+        config = self._config
         assert config.vllm.environment
         python = python_of(config.vllm.environment)
         base = self._assembly.base()
         flags = ["--model", str(base), *server_flags(config, self._assembly.network.config)]
         return [
             LocalProcess(
-                python, flags, range(n * width, (n + 1) * width), self._folder / f"server-{n}.log"
+                python, flags, gpus_of(config.vllm, n), self._folder / f"server-{n}.log", port
             )
-            for n in range(config.vllm.servers)
+            for n, port in enumerate(config.vllm.ports or [None] * config.vllm.servers)
         ]
 
     def _publish(self, release: Release) -> list[Row]:

@@ -3,16 +3,17 @@
 import json
 import os
 import signal
-import socket
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from vwjax.errors import InputError
 from vwjax.models.config import ModelConfig, SmolVisionConfig
-from vwjax.render.cameras import VIEWS
+from vwjax.ports import free_port
 from vwjax.rl.config import TrainConfig
+from vwjax.rl.settings.machines import VllmSettings
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values of --max-lora-rank
 _LOG_LINES = 12
@@ -33,7 +34,7 @@ _ENVIRONMENT = {
 
 def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
     """All that a server needs for this run, but its model and address."""
-    limits = {"image": len(VIEWS) * config.episode.max_turns, "video": 0}
+    limits = {"image": config.most_images, "video": 0}
     flags = [
         *("--dtype", config.learner.dtype),
         *("--max-model-len", str(config.max_episode_tokens)),
@@ -63,18 +64,26 @@ def python_of(environment: Path) -> Path:
     return python
 
 
+def gpus_of(settings: VllmSettings, server: int) -> Sequence[str]:
+    own = range(server * settings.tensor_parallel, (server + 1) * settings.tensor_parallel)
+    seen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not settings.gpus and seen is None:
+        return list(map(str, own))
+    return (settings.gpus or (seen or "").split(","))[own.start : own.stop]
+
+
 @dataclass(eq=False)
 class LocalProcess:
     python: Path
     arguments: list[str]
-    gpus: range  # among those that this process sees
+    gpus: Sequence[str]
     log: Path
+    port: int | None = None
     _child: subprocess.Popen[bytes] | None = None
 
     def start(self) -> str:
         """Returns its URL at once."""
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            port = spare.getsockname()[1]
+        port = self.port or free_port()
         command = [
             *("sh", "-c", _WATCHED, "sh", str(self.python)),
             *("-m", "vllm.entrypoints.launchers.api_server.entry"),
@@ -82,11 +91,9 @@ class LocalProcess:
             *("--worker-extension-cls", "vwjax_worker.Extension"),
             *self.arguments,
         ]
-        seen = os.environ.get("CUDA_VISIBLE_DEVICES")
-        gpus = seen.split(",")[self.gpus.start : self.gpus.stop] if seen is not None else self.gpus
         ours = {
             "PYTHONPATH": str(Path(__file__).parent / "worker"),
-            "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus)),
+            "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
         }
         with self.log.open("ab") as log:
             self._child = subprocess.Popen(

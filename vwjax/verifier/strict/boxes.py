@@ -55,7 +55,7 @@ def boxes_of(world: World) -> Box:
 
 
 def aabbs_meet(a: Box, b: Box) -> jax.Array:
-    (ax, ay), (bx, by) = _reach(a), _reach(b)
+    (ax, ay), (bx, by) = reach(a), reach(b)
     return (
         (jnp.abs(a.x - b.x) < ax + bx)
         & (jnp.abs(a.y - b.y) < ay + by)
@@ -69,7 +69,7 @@ def footprints_meet(a: Box, b: Box, allowance: float) -> jax.Array:
 
     def unseparated(frame: Box, other: Box) -> jax.Array:
         other = _seen_from(frame, other)
-        reach_x, reach_y = _reach(other)
+        reach_x, reach_y = reach(other)
         return (jnp.abs(other.x) <= frame.half_x + reach_x + allowance) & (
             jnp.abs(other.y) <= frame.half_y + reach_y + allowance
         )
@@ -105,7 +105,7 @@ def _mean_clamped(low: jax.Array, high: jax.Array, limit: jax.Array) -> jax.Arra
     return jnp.clip(mean, jnp.clip(low, -limit, limit), jnp.clip(high, -limit, limit))
 
 
-def _reach(box: Box) -> tuple[jax.Array, jax.Array]:
+def reach(box: Box) -> tuple[jax.Array, jax.Array]:
     cos, sin = jnp.abs(box.cos), jnp.abs(box.sin)
     return cos * box.half_x + sin * box.half_y, sin * box.half_x + cos * box.half_y
 

@@ -13,7 +13,7 @@ from vwjax.verifier.strict.pairing import Pairing
 from vwjax.verifier.verdict import Height
 
 
-def _solid(world: World) -> jax.Array:
+def is_solid(world: World) -> jax.Array:
     return world.active & (world.scatter == 0) & ((world.exempt & Exempt.COLLISION) == 0)
 
 
@@ -32,7 +32,7 @@ def _new_collisions(
     initial: World, final: World, pairing: Pairing, rules: StrictRules
 ) -> tuple[jax.Array, Callable[[jax.Array], jax.Array]]:
     """The changed objects [N], and a function from one of them to its new collisions [N]."""
-    solid, standing = _solid(final), pairing.standing >= 0
+    solid, standing = is_solid(final), pairing.standing >= 0
     boxes, earlier = boxes_of(final), take(boxes_of(initial), pairing.standing)
 
     def hits(slot: jax.Array) -> jax.Array:
@@ -74,7 +74,7 @@ def _inside(world: World, bounds: jax.Array, rules: StrictRules) -> jax.Array:
     return ((corners >= low - rules.allowance) & (corners <= high + rules.allowance)).all((0, 2))
 
 
-def _support(world: World, rules: StrictRules) -> tuple[jax.Array, jax.Array]:
+def support(world: World, rules: StrictRules) -> tuple[jax.Array, jax.Array]:
     """Which objects are on the ground, and which are held up at all, [N] each."""
     boxes, gap = boxes_of(world), rules.support_gap + rules.allowance
     grounded = world.active & (boxes.bottom <= gap) & (boxes.top >= -gap)
@@ -96,7 +96,7 @@ def classify_heights(
 ) -> tuple[jax.Array, jax.Array]:
     """The `Height` of each final element, and whether the agent put it out of bounds, [N] each."""
     out_of_bounds = final.active & (source < 0) & ~_inside(final, initial.bounds, rules)
-    grounded, held = _support(final, rules)
+    grounded, held = support(final, rules)
     heights = first_that_applies(
         [
             (~final.active, Height.UNLISTED),
@@ -104,7 +104,7 @@ def classify_heights(
             ((final.exempt & Exempt.SUPPORT) != 0, Height.EXEMPT),
             (grounded, Height.GROUND),
             (held, Height.SUPPORTED),
-            ((source >= 0) & ~_support(initial, rules)[1][source], Height.PREEXISTING),
+            ((source >= 0) & ~support(initial, rules)[1][source], Height.PREEXISTING),
         ],
         Height.FLAGGED,
     )

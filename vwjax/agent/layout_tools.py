@@ -1,0 +1,161 @@
+"""Tools that find free spots for the agent. `episode.tools` turns each on."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from pydantic import Field, model_validator
+
+from vwjax.agent.observations import number_text
+from vwjax.agent.tools import FAILURES, NOT_OFFERED, Tool, WorldTool
+from vwjax.data.case import Case
+from vwjax.data.edit_queries import DIRECTIONS
+from vwjax.sim.edits import Edit, Op, Status, step
+from vwjax.sim.world import NO_ASSET, World
+from vwjax.verifier.placing import fit_in_order, nearest_spot
+
+MAX_COUNT = 2000
+_FAR = 1e5
+_TRIES_EACH = 16  # random spots for each object of a scatter
+_WAYS = {
+    **{f"{word} of": way for word, way in DIRECTIONS.items()},
+    "in front of": DIRECTIONS["forward"],
+    "behind": DIRECTIONS["back"],
+    **dict.fromkeys(("near", "from", "on"), (0, 0)),
+}
+_RELATION = re.compile(
+    rf"(?:([0-9]{{1,5}}(?:\.[0-9]*)?) ?m )?(?:to the )?({'|'.join(_WAYS)}) ([0-9]{{1,9}})"
+)
+_ASSET = Field(description="The asset's name")
+_COUNT = Field(ge=1, le=MAX_COUNT)
+_PLACE = Field(ge=-_FAR, le=_FAR, allow_inf_nan=False)
+
+_step = jax.jit(step)
+
+
+class Place(WorldTool):
+    """Add an asset, or move the object with an id, to the nearest free and supported spot to
+    where a relation points."""
+
+    name = "asset_place"
+    asset: str | None = Field(default=None, description="The name of an asset to add")
+    id: int | None = Field(default=None, ge=0, lt=2**31, description="An object to move")
+    relation: str = Field(
+        max_length=100,
+        description="To another object's id, such as: 2 m left of 17, right of 17, in front of 17, "
+        "behind 17, near 17, 3 m from 17, on 17. A distance is between their middles",
+    )
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        if (self.asset is None) == (self.id is None):
+            raise ValueError("give either asset or id")
+        return self
+
+    def edits(self, case: Case, world: World) -> Sequence[Edit] | str:
+        if not (said := _RELATION.fullmatch(" ".join(self.relation.lower().split()))):
+            return "the relation should read like: 2 m left of 17"
+        # The solver takes the object as it would be in the world, so it is first put there.
+        number = int(world.next_id) if self.id is None else self.id
+        trial = Edit.translate(number, (0, 0, 0))
+        if self.asset is not None:
+            trial = case.add_edit(self.asset, (0, 0, 0))
+        tried, status = jax.device_get(_step(world, trial))
+        if status != Status.DONE:
+            return NOT_OFFERED if trial.asset == NO_ASSET else FAILURES[Status(status)]
+        subject, anchor = (
+            np.flatnonzero(tried.active & (tried.scatter == 0) & (tried.instance_id == each))
+            for each in (number, int(said[3]))
+        )
+        if not len(anchor) or anchor[0] == subject[0]:
+            return "the relation names no other object"
+        way, distance = np.array(_WAYS[said[2]], float), float(said[1] or "nan")
+        spot, found = nearest_spot(tried, subject[0], anchor[0], way, distance, said[2] == "on")
+        if not found:
+            return "there is no free spot there"
+        position = np.asarray(spot, float).round(4)
+        return [trial.replace(position=position - tried.position[subject[0]])]
+
+    def _report(self, done: Sequence[Edit], new_ids: range) -> str:
+        numbers = " ".join(map(number_text, np.asarray(done[0].position).tolist()))
+        return f"added {new_ids[0]} at {numbers}" if done[0].op == Op.ADD else f"moved by {numbers}"
+
+
+class _Pattern(WorldTool):
+    asset: str = _ASSET
+    count: int = _COUNT
+
+    def spots(self, world: World) -> np.ndarray:
+        """[K, 3] x, y and yaw, in the order to try them."""
+        raise NotImplementedError
+
+    def edits(self, case: Case, world: World) -> Sequence[Edit] | str:
+        model: Any = case.add_edit(self.asset, (0, 0, 0))
+        if model.asset == NO_ASSET:
+            return NOT_OFFERED
+        spots, most = self.spots(world).round(2), max(16, 1 << (self.count - 1).bit_length())
+        padded = np.full((most * _TRIES_EACH, 3), np.nan)
+        padded[: len(spots)] = spots
+        taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most))
+        # It is added upright, as that is the box that was fitted.
+        edits = [
+            model.replace(position=np.array([x, y, 0]), rotation=np.array([0, 0, yaw]))
+            for x, y, yaw in padded[taken].tolist()
+        ]
+        return edits or "there is no free spot there"
+
+    def _report(self, done: Sequence[Edit], new_ids: range) -> str:
+        short = f"; {self.count - len(done)} did not fit" * (len(done) < self.count)
+        return super()._report(done, new_ids) + short
+
+
+class Scatter(_Pattern):
+    """Add many of an asset at random free spots on the ground, in the rectangle from x0, y0 to
+    x1, y1."""
+
+    name = "asset_scatter"
+    x0: float = _PLACE
+    y0: float = _PLACE
+    x1: float = _PLACE
+    y1: float = _PLACE
+
+    def spots(self, world: World) -> np.ndarray:
+        draw = np.random.default_rng(int(world.next_id))  # so that an episode can be replayed
+        low, high = np.array([[self.x0, self.y0, 0], [self.x1, self.y1, 360]])
+        return low + (high - low) * draw.random((self.count * _TRIES_EACH, 3))
+
+
+class Row(_Pattern):
+    """Add an asset at even steps on the ground from x0, y0 to x1, y1, turned along the row. A
+    spot that is taken is left out."""
+
+    name = "asset_row"
+    x0: float = _PLACE
+    y0: float = _PLACE
+    x1: float = _PLACE
+    y1: float = _PLACE
+
+    def spots(self, world: World) -> np.ndarray:
+        yaw = math.degrees(math.atan2(self.y1 - self.y0, self.x1 - self.x0))
+        return np.linspace((self.x0, self.y0, yaw), (self.x1, self.y1, yaw), self.count)
+
+
+class Ring(_Pattern):
+    """Add an asset at even steps on the ground round x, y, facing the middle. A spot that is
+    taken is left out."""
+
+    name = "asset_ring"
+    x: float = _PLACE
+    y: float = _PLACE
+    radius: float = Field(gt=0, le=_FAR)
+
+    def spots(self, world: World) -> np.ndarray:
+        angles = np.linspace(0, 2 * np.pi, self.count, endpoint=False)
+        x, y = self.x + self.radius * np.cos(angles), self.y + self.radius * np.sin(angles)
+        return np.stack([x, y, np.degrees(angles) + 90], axis=-1)  # an asset faces +y
+
+
+LAYOUT_TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (Place, Scatter, Row, Ring)}

@@ -1,0 +1,1 @@
+"""`vwjax sweep`: many runs from one file, and their table."""

@@ -1,0 +1,73 @@
+"""Turns a sweep file into runs, each with its settings checked, before any of them starts."""
+
+from pathlib import Path
+
+from vwjax.analysis.sweeping.commands import KINDS
+from vwjax.analysis.sweeping.jobs import Job
+from vwjax.analysis.sweeping.starts import share_starts
+from vwjax.analysis.sweeping.sweep_file import Needs, SweepFile, Table, variants_of
+from vwjax.errors import InputError, located
+from vwjax.rl.config import TrainConfig
+from vwjax.rl.run_folder import MAY_CHANGE
+from vwjax.settings import changed_settings, merged, with_overrides
+
+
+def plan_runs(sweep: SweepFile, path: Path, out: Path, extra: Table) -> list[Job]:
+    """Seed by seed, so that an interrupted sweep has compared every variant. `extra` settings
+    come from flags."""
+    is_file = sweep.base and (sweep.base.endswith(".toml") or "/" in sweep.base)
+    base, runs = str(path.parent / str(sweep.base)) if is_file else sweep.base, []
+    with located(path):
+        variants = variants_of(sweep)
+        for seed in sweep.seeds:
+            for variant in variants:
+                with located(variant.name):
+                    settings = merged(variant.settings, extra) | {"seed": seed}
+                    if "wandb" in extra.get("log", ()):
+                        settings = merged(
+                            {"log": {"group": f"{path.stem} {variant.name}"}}, settings
+                        )
+                    config = KINDS[sweep.command].resolve(base, settings)
+                    _check_needs(config, variant.needs)
+                job = Job(
+                    variant=variant.name,
+                    command=sweep.command,
+                    settings=config.model_dump(mode="json"),
+                    needs=variant.needs,
+                    out=out / "runs" / variant.folder / f"seed-{seed}",
+                )
+                runs.append(job)
+    for job in runs:
+        _check_unchanged(job)
+    if sweep.command == "train":
+        share_starts(runs, out)
+    return runs
+
+
+def _check_needs(config: object, needs: Needs) -> None:
+    vllm = config.vllm if isinstance(config, TrainConfig) else None
+    wanted = (
+        vllm.servers * vllm.tensor_parallel if vllm and vllm.environment and not vllm.urls else 0
+    )
+    if needs.sampler_gpus not in (0, wanted):
+        raise InputError(f"needs.sampler_gpus: the servers that this run starts take {wanted}")
+    if not needs.sampler_gpus and 0 < needs.learner_gpus < wanted:
+        raise InputError(f"needs.learner_gpus: vLLM shares them, and takes {wanted}")
+
+
+def _check_unchanged(job: Job) -> None:
+    """Or the table would give an earlier setting's figures under a new one's name."""
+    if (result := job.result) is None:
+        return
+    changed = [f"command is {result.command}, not {job.command}"]
+    if result.command == job.command:
+        with located(job.out):
+            stored, given = (
+                with_overrides(KINDS[job.command].defaults, each.settings) for each in (result, job)
+            )
+        changed = changed_settings(stored, given, (*MAY_CHANGE, "sampling.concurrency"))
+    if changed:
+        raise InputError(
+            f"{job.out}: holds a run in which {'; '.join(changed)}. "
+            "Delete it, rename its variant or choose another --out."
+        )

@@ -1,0 +1,110 @@
+"""`vwjax sweep`"""
+
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from vwjax.analysis.sweeping.commands import KINDS
+from vwjax.analysis.sweeping.executors import Executor, Local, RayCluster, visible_gpus
+from vwjax.analysis.sweeping.jobs import Job
+from vwjax.analysis.sweeping.planning import plan_runs
+from vwjax.analysis.sweeping.plots import draw_results, read_curves
+from vwjax.analysis.sweeping.running import jobs_left, run_jobs
+from vwjax.analysis.sweeping.sweep_file import SweepFile, read_sweep
+from vwjax.analysis.sweeping.tables import columns_of, markdown, write_csv
+from vwjax.cli.terminal import printable
+from vwjax.errors import InputError
+from vwjax.files import exclusive, write_text
+from vwjax.native import core_numbers
+
+
+@dataclass(frozen=True)
+class Options:
+    """Run every variant of a sweep file with every seed, and tabulate them.
+
+    Running the same command again skips the runs that have finished, and resumes the others. The
+    exit status is 1 if any failed.
+    """
+
+    file: tyro.conf.Positional[Path]
+    out: Path | None = None
+    """The sweep's folder. By default, runs/ and the file's name."""
+    dry_run: bool = False
+    """Checks every run's settings, and prints a line for each."""
+    paper_scale: bool = False
+    """Takes the file's [paper_scale] table."""
+    cores: int | None = None
+    """Of this machine's, to use. By default all. CUDA_VISIBLE_DEVICES chooses the GPUs."""
+    ray: str | None = None
+    """The HOST:PORT of a Ray cluster to run on, or auto."""
+    tensorboard: bool = False
+    """Each training run also writes TensorBoard's files."""
+    wandb: str | None = None
+    """A Weights & Biases project for the training runs' metrics."""
+
+
+def main(arguments: list[str]) -> int:
+    options = tyro.cli(
+        Options, args=arguments, prog="vwjax sweep", config=(tyro.conf.FlagCreatePairsOff,)
+    )
+    sweep = read_sweep(options.file, options.paper_scale)
+    out = (options.out or Path("runs", options.file.stem)).absolute()
+    log = {key: value for key in ("tensorboard", "wandb") if (value := getattr(options, key))}
+    if log and sweep.command != "train":
+        raise InputError("--tensorboard and --wandb are for sweeps of `train`")
+    runs = plan_runs(sweep, options.file, out, {"log": log} if log else {})
+    if options.dry_run:
+        for job in runs:
+            print(printable(_described(job)))
+        return 0
+
+    with exclusive(out, "sweep"):
+        jobs, failures = jobs_left(runs), {}
+        starts = sum(job.stages is not None for job in jobs)
+        _say(
+            f"{len(jobs) - starts} of {len(runs)} runs to do, and {starts} shared starts, in {out}"
+        )
+        if jobs:
+            with closing(_executor(options)) as executor:
+                failures = run_jobs(jobs, executor, _say)
+        _report(sweep, runs, out)
+    if failures:
+        _say(f"{len(failures)} failed. Run the same command to try them again.")
+    return int(bool(failures))
+
+
+def _say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def _described(job: Job) -> str:
+    needs = ", ".join(f"{key} {count}" for key, count in job.needs if count)
+    state = "finished" if job.is_finished else "resumes" if job.has_begun else "new"
+    return f"{job.name}: {state}; {needs}" + (f"; from {job.start.variant}" if job.start else "")
+
+
+def _executor(options: Options) -> Executor:
+    if options.ray:
+        return RayCluster(options.ray)
+    if options.cores is not None and options.cores < 1:
+        raise InputError("--cores: give 1 or more")
+    return Local(core_numbers()[: options.cores], visible_gpus())
+
+
+def _report(sweep: SweepFile, runs: list[Job], out: Path) -> None:
+    kind = KINDS[sweep.command]
+    columns = columns_of(runs, sweep.table or kind.table)
+    keys = kind.curves if sweep.curves is None or sweep.command != "train" else sweep.curves
+    curves = read_curves(runs, keys)
+    write_csv(out, columns, sweep.against)
+    write_text(out / "results.md", text := markdown(sweep.question, runs, columns, sweep.against))
+    draw_results(out / "results.png", sweep.question, columns, curves)
+    print(*map(printable, text.splitlines()), sep="\n")
+    absent = [sweep.table[c.heading] for c in columns if sweep.table and not any(c.values.values())]
+    absent += [key for key in sweep.curves or () if key not in curves]
+    if absent and any(job.result for job in runs):
+        _say(f"No run has {', '.join(absent)}; see docs/sweeps.md for the keys.")
+    _say(f"The tables and results.png are in {out}")

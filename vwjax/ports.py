@@ -1,0 +1,15 @@
+"""Free ports on loopback, for servers that we start."""
+
+import socket
+
+_given: set[int] = set()
+
+
+def free_port() -> int:
+    """Never the same twice, since a server takes a while to bind the one that it was given."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            port = spare.getsockname()[1]
+        if port not in _given:
+            _given.add(port)
+            return port

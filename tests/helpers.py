@@ -1,6 +1,11 @@
 """Small maps, queries and scores, as a user would write them."""
 
 import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -101,6 +106,19 @@ class Scripted:
 
 def call(name, **arguments):
     return format_call(name, arguments)
+
+
+@contextmanager
+def server(*arguments, **environment):
+    """A command of ours that listens, on any free port. Gives the URL that it prints."""
+    command = [sys.executable, "-m", "vwjax", *map(str, arguments), "--port", "0"]
+    options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | environment}
+    with subprocess.Popen(command, **options) as process:
+        try:
+            found = (re.search(r"http://[^\s]+[^\s.]", line) for line in process.stderr)
+            yield next(filter(None, found))[0]
+        finally:
+            process.kill()
 
 
 def json_lines(text):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import inspect
 import json
 import threading
 from contextlib import contextmanager
@@ -14,15 +15,21 @@ KEY = "sk-test-0123456789"
 
 @contextmanager
 def serving(answer):
-    """`answer(method, path, body)` gives a status, bytes or JSON, and any headers."""
+    """`answer(method, path, body)` gives a status, bytes, JSON or a stream of it, and headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):
             sent = self.rfile.read(int(self.headers.get("Content-Length") or 0))
             path = unquote(urlparse(self.path).path)
             status, content, *headers = answer(self.command, path, sent and json.loads(sent))
-            content = content if isinstance(content, bytes) else json.dumps(content).encode()
             self.send_response(status)
+            if inspect.isgenerator(content):
+                self.send_header("Content-Type", "text/event-stream")
+                self.end_headers()
+                for event in content:
+                    self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
+                return
+            content = content if isinstance(content, bytes) else json.dumps(content).encode()
             own = {"Content-Type": "application/json", "Content-Length": len(content)}
             for name, value in (own | dict(*headers)).items():
                 self.send_header(name, value)
@@ -91,7 +98,8 @@ class Sent:
 
 class ChatModel:
     """Serves the model `m`. `reply(sent)` gives text, JSON, a list of calls, an HTTP status, or
-    one of the faults "blocked", "empty" and "cut off"."""
+    one of the faults "blocked", "empty" and "cut off". A generator's words are streamed, and
+    then the stream breaks off."""
 
     def __init__(self, reply):
         self.reply, self.seen = reply, []
@@ -109,11 +117,14 @@ class ChatModel:
         said = self.reply(sent)
         if isinstance(said, int):
             return self._error(said)
+        if inspect.isgenerator(said):
+            return 200, (_chunk(sent.service, words) for words in said)
         calls = said if isinstance(said, list) else []
         text = json.dumps(said) if isinstance(said, dict) else "" if calls else said
         fault = text if text in ("blocked", "empty", "cut off") else None
         text = {"blocked": "", "empty": "", "cut off": '{"request": "Bui'}.get(fault, text)
-        return 200, getattr(self, f"_{sent.service}")(text, calls, fault, sent.turn)
+        whole = getattr(self, f"_{sent.service}")(text, calls, fault, sent.turn)
+        return 200, _in_chunks(whole) if body.get("stream") or ":stream" in path else whole
 
     def _error(self, status):
         error = {"code": status, "message": f"Failed, with the key {KEY}", "status": "FAILED"}
@@ -155,6 +166,40 @@ class ChatModel:
         usage = {"promptTokenCount": 100, "candidatesTokenCount": 4, "thoughtsTokenCount": 6}
         candidate = {"content": {"role": "model", "parts": parts}, "finishReason": ending}
         return {"candidates": [candidate], "usageMetadata": usage}
+
+
+def _chunk(service, words="", ending=None, **delta):
+    if service == "gemini":
+        return {"candidates": [{"content": {"role": "model", "parts": [{"text": words}]}}]}
+    choice = {"index": 0, "delta": {"content": words} | delta, "finish_reason": ending}
+    return {
+        "id": "1",
+        "object": "chat.completion.chunk",
+        "created": 0,
+        "model": "m",
+        "choices": [choice],
+    }
+
+
+def _in_chunks(whole):
+    """Text comes three letters at a time, and OpenAI's arguments in two halves."""
+    if "candidates" in whole:
+        parts = whole["candidates"][0]["content"]["parts"]
+        text = "".join(part.pop("text", "") for part in parts)
+        yield from (_chunk("gemini", text[at : at + 3]) for at in range(0, len(text), 3))
+        parts[:] = filter(None, parts)
+        yield whole
+        return
+    (choice,) = whole["choices"]
+    text, calls = choice["message"]["content"] or "", choice["message"]["tool_calls"] or []
+    yield _chunk("openai", role="assistant")
+    yield from (_chunk("openai", text[at : at + 3]) for at in range(0, len(text), 3))
+    for index, call in enumerate(calls):
+        arguments = call["function"]["arguments"]
+        first = call | {"function": call["function"] | {"arguments": arguments[:5]}}
+        for half in (first, {"function": {"arguments": arguments[5:]}}):
+            yield _chunk("openai", tool_calls=[half | {"index": index}])
+    yield _chunk("openai", ending=choice["finish_reason"])
 
 
 @contextmanager

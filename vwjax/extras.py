@@ -6,6 +6,25 @@ from types import ModuleType
 
 from vwjax.errors import InputError
 
+# The modules that each brings, and what it is for.
+EXTRAS = {
+    "cuda": (("jax_cuda12_plugin",), "JAX on an NVIDIA GPU"),
+    "gymnasium": (("gymnasium",), "the Gymnasium environments"),
+    "hosted": (("google.genai", "openai"), "Gemini and OpenAI-compatible models"),
+    "mcp": (("mcp",), "vwjax mcp"),
+    "parquet": (("pyarrow",), "VWE-Bench's RL and SFT files"),
+    "ray": (("ray",), "sweeps on a cluster"),
+    "retriever": (("sentence_transformers",), "asset search by meaning, and its tuning"),
+    "serve": (("fastapi", "uvicorn"), "vwjax serve"),
+    "tensorboard": (("tensorboardX",), "logging to TensorBoard"),
+    "view": (("viser",), "vwjax view"),
+    "wandb": (("wandb",), "logging to Weights & Biases"),
+}
+
+
+def install_command(extra: str) -> str:
+    return f'in a clone of vwjax, run: pip install ".[{extra}]"'
+
 
 def require(module: str, extra: str) -> ModuleType:
     try:
@@ -21,6 +40,4 @@ def check_installed(module: str, extra: str) -> None:
 
 
 def _missing(module: str, extra: str) -> InputError:
-    return InputError(
-        f'{module} is not installed; in a clone of vwjax, run: pip install ".[{extra}]"'
-    )
+    return InputError(f"{module} is not installed; {install_command(extra)}")

@@ -1,5 +1,6 @@
 """Reading users' text and JSON files, and writing ours so that a kill leaves no half file."""
 
+import itertools
 import json
 import os
 import shutil
@@ -13,6 +14,8 @@ import filelock
 from vwjax.errors import InputError, located
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_NESTING = 100
+_TOO_DEEP = f"JSON is nested too deeply; the limit is {MAX_NESTING} levels"
 
 
 def read_text(path: Path) -> str:
@@ -28,11 +31,23 @@ def read_text(path: Path) -> str:
 
 def parse_json(text: str) -> Any:
     try:
-        return json.loads(text)
+        value = json.loads(text)
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from None
     except RecursionError:
-        raise InputError("JSON is nested too deeply") from None
+        raise InputError(_TOO_DEEP) from None
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        check_nesting(value)
+    return value
+
+
+def check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        inner = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
+        if not (level := list(itertools.chain.from_iterable(inner))):
+            return
+    raise InputError(_TOO_DEEP)
 
 
 def read_json(path: Path) -> Any:

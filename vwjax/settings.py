@@ -77,6 +77,16 @@ def flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
+def nested(table: dict[str, Any]) -> dict[str, Any]:
+    """A key with dots in it becomes tables."""
+    tables: dict[str, Any] = {}
+    for key, value in flattened(table):
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        tables = merged(tables, value)
+    return tables
+
+
 def merged(base: Any, override: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(override, dict)):
         return override

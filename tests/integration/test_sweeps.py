@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import signal
 import subprocess
 import sys
@@ -71,6 +72,7 @@ def ray_cluster(monkeypatch):
         # Without this file, Ray asks cloud providers' metadata services which of them it is on.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         monkeypatch.setenv("HOME", home)
+        monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps it on loopback
         port, log = free_port(), Path(home, "log")

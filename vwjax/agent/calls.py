@@ -22,7 +22,8 @@ class _Envelope(BaseModel):
 
 
 def format_call(name: str, arguments: dict[str, Any]) -> str:
-    return OPEN + json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False) + CLOSE
+    body = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+    return OPEN + re.sub("<(?=/?(think|tool_call)>)", r"\\u003c", body) + CLOSE
 
 
 def without_tags(text: str) -> str:

@@ -88,7 +88,7 @@ class _Pattern(WorldTool):
     asset: str = _ASSET
     count: int = _COUNT
 
-    def spots(self, world: World) -> np.ndarray:
+    def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         """[K, 3] x, y and yaw, in the order to try them."""
         raise NotImplementedError
 
@@ -96,7 +96,10 @@ class _Pattern(WorldTool):
         model: Any = case.add_edit(self.asset, (0, 0, 0))
         if model.asset == NO_ASSET:
             return NOT_OFFERED
-        spots, most = self.spots(world).round(2), max(16, 1 << (self.count - 1).bit_length())
+        spots, most = (
+            self.spots(world, model.size).round(2),
+            max(16, 1 << (self.count - 1).bit_length()),
+        )
         padded = np.full((most * _TRIES_EACH, 3), np.nan)
         padded[: len(spots)] = spots
         taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most))
@@ -122,14 +125,14 @@ class Scatter(_Pattern):
     x1: float = _PLACE
     y1: float = _PLACE
 
-    def spots(self, world: World) -> np.ndarray:
+    def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         draw = np.random.default_rng(int(world.next_id))  # so that an episode can be replayed
         low, high = np.array([[self.x0, self.y0, 0], [self.x1, self.y1, 360]])
         return low + (high - low) * draw.random((self.count * _TRIES_EACH, 3))
 
 
 class Row(_Pattern):
-    """Add an asset at even steps on the ground from x0, y0 to x1, y1, turned along the row. A
+    """Add an asset at even steps on the ground from x0, y0 to x1, y1, lying along the row. A
     spot that is taken is left out."""
 
     name = "asset_row"
@@ -138,8 +141,9 @@ class Row(_Pattern):
     x1: float = _PLACE
     y1: float = _PLACE
 
-    def spots(self, world: World) -> np.ndarray:
+    def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         yaw = math.degrees(math.atan2(self.y1 - self.y0, self.x1 - self.x0))
+        yaw -= 90 * bool(size[1] > size[0])
         return np.linspace((self.x0, self.y0, yaw), (self.x1, self.y1, yaw), self.count)
 
 
@@ -152,7 +156,7 @@ class Ring(_Pattern):
     y: float = _PLACE
     radius: float = Field(gt=0, le=_FAR)
 
-    def spots(self, world: World) -> np.ndarray:
+    def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         angles = np.linspace(0, 2 * np.pi, self.count, endpoint=False)
         x, y = self.x + self.radius * np.cos(angles), self.y + self.radius * np.sin(angles)
         return np.stack([x, y, np.degrees(angles) + 90], axis=-1)  # an asset faces +y

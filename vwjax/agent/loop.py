@@ -94,8 +94,8 @@ class EpisodeBatch:
             turn_s = time.perf_counter() - start
         return self.verify()
 
-    def advance(self, replies: Mapping[int, Reply]) -> None:
-        """Takes replies by episode, runs their calls, and observes the results."""
+    def advance(self, replies: Mapping[int, Reply]) -> Results:
+        """Takes replies by episode, runs their calls, and observes and returns the results."""
         is_paper, calls = self.settings.dialect == "paper", {}
         with self._timed("parse"):
             for index, reply in replies.items():
@@ -107,7 +107,7 @@ class EpisodeBatch:
             results = (self._step if is_paper else self._edit_maps)(calls, found) if calls else {}
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
         if not self.waiting:
-            return
+            return results
         if self.settings.report_faults:
             with self._timed("verify"):
                 verdicts = verdicts_at(self.episodes, self.settings.max_turns)
@@ -118,6 +118,7 @@ class EpisodeBatch:
             for index in self.waiting:
                 episode = self.episodes[index]
                 episode.observations.append(self._observer.observe(index, episode, results[index]))
+        return results
 
     def verify(self) -> list[Episode]:
         """Gives each episode the verdict on its latest world."""

@@ -9,7 +9,7 @@ from vwjax.agent.episode import Episode
 from vwjax.agent.observations import number_text
 from vwjax.sim.world import World, stack_together, unstack
 from vwjax.verifier.criteria import stack_criteria
-from vwjax.verifier.verdict import Height, Verdict
+from vwjax.verifier.verdict import Verdict, faults_of
 from vwjax.verifier.verify import verify_batch
 
 _FAULTS_SHOWN = 32
@@ -40,13 +40,8 @@ def faults_text(episode: Episode, verdict: Verdict) -> str:
             return f"{name} {world.instance_id[slot]}"
         return f"{name} at {' '.join(map(number_text, world.position[slot].tolist()))}"
 
-    faults = {
-        "colliding": verdict.colliding,
-        "unsupported": (verdict.height == Height.FLAGGED) & ~verdict.out_of_bounds,
-        "off the map": verdict.out_of_bounds,
-    }
     parts = []
-    for fault, mask in faults.items():
+    for fault, mask in faults_of(verdict).items():
         if slots := np.flatnonzero(mask).tolist():
             more = f" and {len(slots) - _FAULTS_SHOWN} more" * (len(slots) > _FAULTS_SHOWN)
             parts.append(f"{fault} {', '.join(map(label, slots[:_FAULTS_SHOWN]))}{more}")

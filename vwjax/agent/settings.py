@@ -11,6 +11,8 @@ from vwjax.render.look import Look
 from vwjax.settings import Settings
 from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
 
+MAX_SLOTS = 65_536  # for a turn's calls, and for added objects
+
 MapColumn = Literal["x", "y", "z", "yaw", "size"]
 ViewName = Literal["front", "back", "left", "right", "top"]
 Views = Annotated[
@@ -23,9 +25,9 @@ class EpisodeSettings(Settings):
     """The rule set that gives the reward."""
     max_turns: int = Field(default=8, ge=1)
     """Replies in an episode. The last one's edits are applied."""
-    max_calls: int = Field(default=16, ge=1)
+    max_calls: int = Field(default=16, ge=1, le=MAX_SLOTS)
     """Tool calls that run in one turn."""
-    room: int = Field(default=32, ge=0)
+    room: int = Field(default=32, ge=0, le=MAX_SLOTS)
     """Free slots, at least, that a world has for added objects."""
     width: int = Field(default=256, ge=1, le=MAX_SIDE)
     """Of each view, in pixels."""

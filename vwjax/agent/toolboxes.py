@@ -69,10 +69,10 @@ def _users_tool(address: str) -> type[tools.Tool]:
 
 def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[dict[str, Any]]:
     """As chat templates take them."""
-    return Prompts(settings).tools or list(map(_schema, toolbox(settings, retrieves).values()))
+    return Prompts(settings).tools or list(map(schema_of, toolbox(settings, retrieves).values()))
 
 
-def _schema(tool: type[tools.Tool]) -> dict[str, Any]:
+def schema_of(tool: type[tools.Tool]) -> dict[str, Any]:
     schema = tool.model_json_schema()
     for field in schema["properties"].values():
         if "anyOf" in field:  # an argument that may be left out

@@ -1,7 +1,7 @@
 """Finds the finished cases in result folders and JSON Lines files."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def read_results(path: Path, library: Library) -> Iterator[Result | Unreadable]:
         name = folder.relative_to(path).as_posix() if folder != path else path.resolve().name
         try:
             case = read_unrendered_case(folder, library)
-            yield _with_final(name, case, read_json(folder / FINAL_MAP), folder / FINAL_MAP)
+            yield with_final(name, case, read_json(folder / FINAL_MAP), folder / FINAL_MAP)
         except InputError as error:
             yield Unreadable(name, error)
 
@@ -55,19 +55,27 @@ def _read_line(line: str, number: int, place: str, library: Library) -> Result |
         with located(place):
             record = fields.mapping(parse_json(line))
             case_id = record.get("id", number)
-
-            def get(key: str, *default: Any, check: Callable[[Any], Any] = fields.mapping) -> Any:
-                return fields.get(record, key, check, *default)
-
-            query = get("query", None) or _query_of(get("route", None, check=fields.text), record)
-            source = get("init_map", {}) if route_of(query) == "generate" else get("init_map")
-            places = ("query", "init_map", "component_info")
-            case = build_case(
-                str(case_id), query, source, get("component_info", None), library, places
-            )
-            return _with_final(case_id, case, get("final_map"), "final_map")
+            case = case_of_record(record, case_id, library)
+            final = fields.get(record, "final_map", fields.mapping)
+            return with_final(case_id, case, final, "final_map")
     except InputError as error:
         return Unreadable(case_id, error)
+
+
+def case_of_record(record: dict[str, Any], case_id: Any, library: Library) -> Case:
+    def get(key: str, *default: Any, check: Callable[[Any], Any] = fields.mapping) -> Any:
+        return fields.get(record, key, check, *default)
+
+    query = get("query", None) or _query_of(get("route", None, check=fields.text), record)
+    source = get("init_map", {}) if route_of(query) == "generate" else get("init_map")
+    places = ("query", "init_map", "component_info")
+    case = build_case(str(case_id), query, source, get("component_info", None), library, places)
+    ids = get("instance_ids", None, check=lambda each: [*map(fields.count, fields.sequence(each))])
+    if not ids:
+        return case
+    if not len(ids) == len(set(ids)) == case.world.capacity or max(ids) >= 2**30:
+        raise InputError("instance_ids: expected a different one for each element of init_map")
+    return replace(case, world=maps.read_world(source, case.catalog, case.extend_scale, ids))
 
 
 def _query_of(route: str | None, record: dict[str, Any]) -> dict[str, Any]:
@@ -79,6 +87,6 @@ def _query_of(route: str | None, record: dict[str, Any]) -> dict[str, Any]:
     return {"task_setting": route}
 
 
-def _with_final(case_id: Any, case: Case, final_map: Any, place: object) -> Result:
+def with_final(case_id: Any, case: Case, final_map: Any, place: object) -> Result:
     with located(place):
         return Result(case_id, case, maps.read_world(final_map, case.catalog, case.extend_scale))

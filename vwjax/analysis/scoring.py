@@ -10,7 +10,9 @@ import numpy as np
 
 from vwjax.analysis.results import Result, Unreadable
 from vwjax.data.case import Case
+from vwjax.data.constraints import traits_of
 from vwjax.sim.world import Mark, World, stack_worlds, take
+from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.rules import Rules, VweRules, precision
 from vwjax.verifier.verdict import Height, Verdict
@@ -25,8 +27,11 @@ _CAPACITIES = (64, 320, 1024, 4096)
 _LEAST_CRITERIA = 8
 
 
-def score_results(results: Iterable[Result | Unreadable], rules: Rules) -> Iterator[Record]:
-    """A record for each result, in order. One that could not be read has `error` and no score."""
+def score_results(
+    results: Iterable[Result | Unreadable], rules: Rules, with_constraints: bool = False
+) -> Iterator[Record]:
+    """A record for each result, in order. One that could not be read has `error` and no score.
+    Constraints can be checked only with the library that they were written for."""
     remaining = iter(results)
     while block := list(islice(remaining, _CASES_IN_MEMORY)):
         records: dict[int, Record] = {}
@@ -41,7 +46,11 @@ def score_results(results: Iterable[Result | Unreadable], rules: Rules) -> Itera
             for start in range(0, len(members), _CASES_PER_BATCH):
                 indices, batch = zip(*members[start : start + _CASES_PER_BATCH], strict=True)
                 records.update(
-                    zip(indices, _score_batch(list(batch), capacity, rules), strict=True)
+                    zip(
+                        indices,
+                        _score_batch(list(batch), capacity, rules, with_constraints),
+                        strict=True,
+                    )
                 )
         yield from (records[index] for index in range(len(block)))
 
@@ -52,7 +61,9 @@ def _error_record(result: Unreadable, rules: Rules) -> Record:
     return {"id": result.id, **(score if released_zero else {}), "error": str(result.error)}
 
 
-def _score_batch(results: list[Result], capacity: int, rules: Rules) -> Iterator[Record]:
+def _score_batch(
+    results: list[Result], capacity: int, rules: Rules, with_constraints: bool
+) -> Iterator[Record]:
     padded = results + results[:1] * (_CASES_PER_BATCH - len(results))
     worlds = [world for each in padded for world in (each.case.world, each.final)]
     stacked = stack_worlds(worlds, room=capacity - max(world.capacity for world in worlds))
@@ -62,6 +73,10 @@ def _score_batch(results: list[Result], capacity: int, rules: Rules) -> Iterator
     initial = initial.replace(bounds=np.where(stated, initial.bounds, final.bounds))
     criteria = stack_criteria([each.case.criteria for each in padded], at_least=_LEAST_CRITERIA)
     verdicts = verify_batch(initial, final, criteria, rules)
+    listed = [each.case.constraints if with_constraints else None for each in padded]
+    if any(listed):
+        asked = [each or constraints_from_rows([]) for each in listed]
+        met = check_constraints(initial, final, asked, traits_of(results[0].case.library))
 
     for index, result in enumerate(results):
         before, after, verdict = take((initial, final, verdicts), index)
@@ -72,6 +87,8 @@ def _score_batch(results: list[Result], capacity: int, rules: Rules) -> Iterator
             with precision(rules):
                 counts = jax.device_get(count_collisions(before, after, rules))
             record |= _physics_record(after, verdict, counts, rules)
+        if listed[index]:
+            record["constraints_reward"] = round(float(met.reward[index]), 4)
         yield record | {
             "faults": describe_faults(result.case, before, after, verdict, "height_pass" in record)
         }

@@ -12,8 +12,8 @@ from vwjax.analysis.evaluating.agreement import between_judges, with_people
 from vwjax.analysis.evaluating.tables import percent
 from vwjax.cli.evaluations import Folders, opened
 from vwjax.cli.flags import Json
-from vwjax.cli.terminal import printable
 from vwjax.errors import InputError
+from vwjax.text import printable
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ import tyro
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from vwjax.cli.terminal import printable
 from vwjax.data.importing.asset_table import read_table
 from vwjax.data.importing.importer import Import
 from vwjax.data.importing.model_file import Up
@@ -19,6 +18,7 @@ from vwjax.data.library import builtin_library
 from vwjax.data.library_files import read_library
 from vwjax.errors import InputError
 from vwjax.files import exclusive
+from vwjax.text import printable
 
 _LINE_EVERY = 100  # files, where no bar can be drawn
 

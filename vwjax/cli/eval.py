@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import tyro
-from pydantic import ValidationError
 
 from vwjax.analysis.evaluating.players import defaults_for
 from vwjax.analysis.evaluating.running import open_evaluation
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.analysis.evaluating.tables import summary_lines
-from vwjax.cli.flags import Json
-from vwjax.cli.terminal import printable, progress
-from vwjax.errors import InputError, describe
+from vwjax.cli import flags
+from vwjax.cli.terminal import progress
 from vwjax.judge.settings import JudgeSettings
+from vwjax.text import printable
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Options:
     config: Annotated[EvalConfig, tyro.conf.arg(name="")]
     judge: JudgeSettings
     out: Path = Path()
-    json: Json = False
+    json: flags.Json = False
 
 
 Parsed = TypeVar("Parsed", bound=Options)
@@ -50,10 +49,7 @@ def parse(
     first, rest = early.parse_known_args(arguments)
     config = defaults_for(defaults, first.policy, first.scaffold, first.preset)
     default = options(config, JudgeSettings(model=first.judge), first.out)
-    try:
-        return tyro.cli(options, args=rest, default=default, prog=f"vwjax {command}")
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
+    return flags.parse(options, rest, command, default)
 
 
 def print_summary(summary: dict[str, Any]) -> None:

@@ -5,25 +5,40 @@ from pathlib import Path
 
 import tyro
 
+from vwjax.cli.flags import FolderAssets
+from vwjax.errors import InputError
+from vwjax.files import write_bytes
+from vwjax.integrations.saved_worlds import data_of, library_named, read_states
+from vwjax.integrations.viewing.glb import world_glb
 from vwjax.models.execution import DtypeName
 from vwjax.rl.export import export
 
 
 @dataclass(frozen=True)
 class Options:
-    """Write a run's latest checkpoint as a Hugging Face folder, for transformers and vLLM."""
+    """Write a run's latest checkpoint as a Hugging Face folder, for transformers and vLLM. With
+    `--out FILE.glb`, write a world's latest map as glTF."""
 
     run: tyro.conf.Positional[Path]
+    """A training run, or else a saved world, a case or episode folder, or a map's JSON file."""
     out: Path
-    """A new or empty folder."""
+    """A new or empty folder, or FILE.glb."""
     adapter: tyro.conf.FlagCreatePairsOff[bool] = False
     """Write a LoRA run's adapter alone, in PEFT's format. Otherwise it is merged in."""
     dtype: DtypeName | None = None
     """Of a whole model. By default, the run's learner.dtype."""
+    data: FolderAssets = None
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax export")
-    export(options.run, options.out, adapter=options.adapter, dtype=options.dtype)
+    is_world = options.run.is_file() or (options.run / "query.json").is_file()
+    if options.out.suffix.lower() == ".glb" and not (options.run / "checkpoints").is_dir():
+        library = library_named(options.data or data_of(options.run))
+        write_bytes(options.out, world_glb(read_states(options.run, library)[-1].case))
+    elif is_world:
+        raise InputError(f"--out: {options.run} is a world, so give a name that ends in .glb")
+    else:
+        export(options.run, options.out, adapter=options.adapter, dtype=options.dtype)
     print(f"Wrote {options.out}")
     return 0

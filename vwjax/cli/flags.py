@@ -1,11 +1,12 @@
 """Flags that several commands take."""
 
 import re
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import tyro
+from pydantic import ValidationError
 
-from vwjax.errors import InputError
+from vwjax.errors import InputError, describe
 from vwjax.render.draw import check_size
 
 Size = Annotated[str, tyro.conf.arg(metavar="WxH")]
@@ -13,6 +14,28 @@ Json = Annotated[tyro.conf.FlagCreatePairsOff[bool], tyro.conf.arg(help="Print J
 DataSource = Annotated[
     str, tyro.conf.arg(metavar="DATA", help="builtin, vwe-bench, hf://OWNER/NAME or a folder.")
 ]
+_LIBRARIES = "builtin, generated, vwe-bench, hf://OWNER/NAME, or a dataset's or library's folder"
+Assets = Annotated[str, tyro.conf.arg(metavar="DATA", help=f"Whose assets: {_LIBRARIES}.")]
+FolderAssets = Annotated[
+    str | None,
+    tyro.conf.arg(metavar="DATA", help=f"Whose assets: {_LIBRARIES}. By default, the world's own."),
+]
+
+Options = TypeVar("Options")
+
+
+def parse(
+    options: type[Options], arguments: list[str], command: str, default: Options | None = None
+) -> Options:
+    try:
+        return tyro.cli(
+            options,
+            args=arguments,
+            default=default or tyro.MISSING_NONPROP,
+            prog=f"vwjax {command}",
+        )
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
 
 
 def parse_size(text: str) -> tuple[int, int]:

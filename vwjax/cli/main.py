@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import platformdirs
 
 from vwjax.errors import InputError, ServiceError
+from vwjax.text import printable
 
 STARTED = time.monotonic()
 COMMANDS = {
@@ -21,7 +22,11 @@ COMMANDS = {
     "review": "make a blind page on which a person rates episodes",
     "agreement": "compare the verifier with ratings, or with another judge",
     "plan": "say whether a training run fits in memory, with no weights or GPU",
-    "export": "write a run's model as a Hugging Face folder",
+    "export": "write a run's model as a Hugging Face folder, or a world as a GLB file",
+    "build": "build or edit a world by talking to a model",
+    "view": "open a world or an episode in the browser",
+    "mcp": "serve the sandbox to MCP clients",
+    "serve": "score and draw worlds over HTTP, for other trainers",
     "score": "score result folders or JSON Lines with the verifier",
     "render": "draw a case's five views",
     "assets": "import meshes into a library, or list one",
@@ -29,6 +34,7 @@ COMMANDS = {
     "retriever": "train, compare or query the asset retriever",
     "bench": "time the verifier, the rasterisers, a whole turn or training",
     "profile": "measure a kernel against this machine's ceilings",
+    "doctor": "say which devices, back ends and extras are here",
 }
 
 
@@ -65,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (InputError, ServiceError, OSError, FloatingPointError) as error:
-        print(f"vwjax {command}: {error}", file=sys.stderr)
+        print(*map(printable, f"vwjax {command}: {error}".split("\n")), sep="\n", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(f"vwjax {command}: interrupted", file=sys.stderr)

@@ -11,7 +11,7 @@ import tyro
 
 from vwjax.cli.flags import DataSource, Json
 from vwjax.cli.presets import parse_with_preset
-from vwjax.cli.terminal import printable, progress
+from vwjax.cli.terminal import progress
 from vwjax.data.opening import open_library
 from vwjax.errors import InputError, located
 from vwjax.extras import require
@@ -20,6 +20,7 @@ from vwjax.retriever.index import LEXICAL, Retriever, resolve_encoder
 from vwjax.retriever.metrics import evaluate
 from vwjax.retriever.settings import RECORD, TuningConfig
 from vwjax.settings import with_overrides
+from vwjax.text import printable
 
 _MEASURES = {
     "hit_at_1": "hit@1",

@@ -10,10 +10,10 @@ import tyro
 
 from vwjax.analysis.results import read_results
 from vwjax.analysis.scoring import Record, score_results
-from vwjax.cli.terminal import printable
 from vwjax.data.library import Library, read_item_infos
 from vwjax.data.library_files import with_builtin
 from vwjax.errors import InputError
+from vwjax.text import printable
 from vwjax.verifier.rules import RULE_SETS, RulesName
 
 

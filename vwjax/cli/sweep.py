@@ -15,10 +15,10 @@ from vwjax.analysis.sweeping.plots import draw_results, read_curves
 from vwjax.analysis.sweeping.running import jobs_left, run_jobs
 from vwjax.analysis.sweeping.sweep_file import SweepFile, read_sweep
 from vwjax.analysis.sweeping.tables import columns_of, markdown, write_csv
-from vwjax.cli.terminal import printable
 from vwjax.errors import InputError
 from vwjax.files import exclusive, write_text
 from vwjax.native import core_numbers
+from vwjax.text import printable
 
 
 @dataclass(frozen=True)

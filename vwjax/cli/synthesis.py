@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tyro
 
-from vwjax.cli.terminal import printable, progress
+from vwjax.cli.terminal import progress
 from vwjax.clients.asking import Asker
 from vwjax.clients.connect import connect
 from vwjax.data.datasets.stored import HEADER, StoredDataset
@@ -13,6 +13,7 @@ from vwjax.data.library_files import read_index
 from vwjax.errors import InputError
 from vwjax.files import new_folder
 from vwjax.synthesis.datasets import Synthesis
+from vwjax.text import printable
 
 
 @dataclass(frozen=True)

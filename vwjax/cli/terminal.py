@@ -1,4 +1,4 @@
-"""Shows progress, and users' and models' text."""
+"""Shows progress."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,11 +8,6 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 _LINE_EVERY_S = 10  # where no bar can be drawn
-
-
-def printable(text: str) -> str:
-    """It must not reach a terminal as control codes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import abc
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +45,7 @@ class Request:
     calls_in_text: bool = False  # the tools are shown, and the server parses no call
     temperature: float = 0.0
     max_tokens: int = 8192
+    on_text: Callable[[str], None] | None = None  # is given the answer and thought as they come
 
 
 class Client(abc.ABC):

@@ -1,7 +1,7 @@
 """Gemini, through google-genai."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg, valid
@@ -47,15 +47,36 @@ class GeminiClient(Client):
         if request.tools:
             config["tools"] = [{"function_declarations": list(map(_declaration, request.tools))}]
         with self._reporting():
-            reply = self._sdk.models.generate_content(
-                model=self._model, contents=_contents(request), config=config
-            )
+            asked = {"model": self._model, "contents": _contents(request), "config": config}
+            if request.on_text:
+                reply = self._gathered(
+                    self._sdk.models.generate_content_stream(**asked), request.on_text
+                )
+            else:
+                reply = self._sdk.models.generate_content(**asked)
             if not reply.candidates:
                 reason = reply.prompt_feedback and reply.prompt_feedback.block_reason
                 raise UnansweredError(
                     f"{self.name}: " + ("the prompt was blocked" if reason else "no answer came")
                 )
             return self._answer(reply.candidates[0], reply.usage_metadata)
+
+    def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
+        """The last chunk, with the parts of them all."""
+        parts, last = [], None
+        for chunk in stream:
+            last = chunk if chunk.candidates or last is None else last
+            content = chunk.candidates and chunk.candidates[0].content
+            for part in (content and content.parts) or ():
+                parts.append(part)
+                if part.text:
+                    on_text(part.text)
+        if last is None or (last.candidates and not last.candidates[0].finish_reason):
+            raise UnansweredError(f"{self.name}: the answer broke off")
+        if last.candidates:
+            content_type = require("google.genai", "hosted").types.Content
+            last.candidates[0].content = content_type(role="model", parts=parts)
+        return last
 
     def _answer(self, candidate: Any, usage: Any) -> Answer:
         ending = candidate.finish_reason and candidate.finish_reason.name

@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg, valid
@@ -51,27 +51,44 @@ class OpenAiClient(Client):
                 messages=_messages(request),
                 temperature=request.temperature,
                 max_completion_tokens=request.max_tokens,
-                **options,
+                **options | ({"stream": True} if request.on_text else {}),
             )
+            if request.on_text:
+                reply = self._gathered(reply, request.on_text)
             choice, usage = reply.choices[0], reply.usage
             message, calls = choice.message, choice.message.tool_calls or ()
             if message.refusal or choice.finish_reason == "content_filter":
                 raise UnansweredError(f"{self.name}: it refused")
-            thought = getattr(message, "reasoning", None) or getattr(
-                message, "reasoning_content", None
-            )
             return Answer(
                 message.content or "",
                 usage.prompt_tokens if usage else 0,
                 usage.completion_tokens if usage else 0,
-                thought or "",
+                _thought(message),
                 tuple(
                     {"name": c.function.name, "arguments": _parsed(c.function.arguments)}
                     for c in calls
                 ),
                 is_cut_off=choice.finish_reason == "length",
-                native=[call.model_dump(exclude_none=True) for call in calls],
+                native=[call.model_dump(exclude_none=True, exclude={"index"}) for call in calls],
             )
+
+    def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
+        state = require("openai.lib.streaming.chat", "hosted").ChatCompletionStreamState()
+        has_ended = False
+        with stream:
+            for chunk in stream:
+                state.handle_chunk(chunk)
+                for choice in chunk.choices:
+                    has_ended |= bool(choice.finish_reason)
+                    if text := _thought(choice.delta) + (choice.delta.content or ""):
+                        on_text(text)
+        if not has_ended:
+            raise UnansweredError(f"{self.name}: the answer broke off")
+        return state.current_completion_snapshot
+
+
+def _thought(message: Any) -> str:
+    return getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or ""
 
 
 def _parsed(arguments: str) -> Any:

@@ -15,6 +15,8 @@ import jax
 import numpy as np
 from flax import struct
 
+from vwjax.sim.plan_view import plans_html
+
 Tree = TypeVar("Tree")
 
 NO_ASSET = -1
@@ -65,6 +67,9 @@ class World(struct.PyTreeNode, kw_only=True):
     @property
     def capacity(self) -> int:
         return self.active.shape[-1]
+
+    def _repr_html_(self) -> str:
+        return plans_html(self)
 
 
 _SLOT_FIELDS: dict[str, tuple[tuple[int, ...], type]] = {

@@ -53,3 +53,12 @@ class Verdict(struct.PyTreeNode, kw_only=True):
     @property
     def height_pass(self) -> jax.Array:
         return ~(self.height == Height.FLAGGED).any(-1)
+
+
+def faults_of(verdict: Verdict) -> dict[str, jax.Array]:
+    """The final world's slots that have each physical fault, by its name."""
+    return {
+        "colliding": verdict.colliding,
+        "unsupported": (verdict.height == Height.FLAGGED) & ~verdict.out_of_bounds,
+        "off the map": verdict.out_of_bounds,
+    }

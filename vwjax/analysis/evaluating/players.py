@@ -166,13 +166,13 @@ class _Checkpoint(Player):
 
 
 @contextmanager
-def open_player(config: EvalConfig) -> Iterator[Player]:
+def open_player(config: EvalConfig, threads: Executor | None = None) -> Iterator[Player]:
     if run := run_of(config.policy):
         yield _Checkpoint(config, run)
     elif config.policy in _SCRIPTED:
         yield Player(config)
     else:
-        threads = ThreadPoolExecutor(config.sampling.concurrency)
+        threads = threads or ThreadPoolExecutor(config.sampling.concurrency)
         try:
             yield _Hosted(config, threads)
         finally:

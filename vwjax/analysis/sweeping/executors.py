@@ -78,7 +78,7 @@ class RayCluster:
         self._ray: Any = require("ray", "ray")
         try:
             self._ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError) as error:
+        except (ConnectionError, ValueError, self._ray.exceptions.RayError) as error:
             raise ServiceError(f"--ray {address}: {error}") from None
         self._task = self._ray.remote(_on_a_node)
 

@@ -29,6 +29,8 @@ def read_curves(runs: Sequence[Job], keys: Sequence[str]) -> Curves:
         points = list(timeline(list(read_lines(job.out / "metrics.jsonl", dict))))
         for key in keys:
             if line := {step: scalars[key] for step, scalars in points if key in scalars}:
+                if key.startswith("grpo."):  # cold starts end at different steps
+                    line = {step + 1 - min(line): value for step, value in line.items()}
                 curves[key].setdefault(job.variant, []).append(line)
     return {key: lines for key, lines in curves.items() if lines}
 
@@ -81,4 +83,4 @@ def _draw_curve(
         axes.fill_between(
             steps, values.min(0), values.max(0), color=colours[variant], alpha=0.15, lw=0
         )
-    axes.set(title=key, xlabel="step" if key.startswith("warmup.") else "steps of SFT, then GRPO")
+    axes.set(title=key, xlabel="steps of SFT, then GRPO" if is_test else "step")

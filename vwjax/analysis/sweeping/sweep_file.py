@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from vwjax.errors import InputError, located
 from vwjax.files import read_text
 from vwjax.records import validated
-from vwjax.settings import Settings, flattened, merged, parse_toml
+from vwjax.settings import Settings, flattened, merged, nested, parse_toml
 
 Command = Literal["train", "eval", "retriever"]
 Table = dict[str, Any]
@@ -95,7 +95,7 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
             label = " ".join(filter(None, [name, *map(_said, point.items())])) or "base"
-            settings = merged(merged(_nested(sweep.settings), _nested(own)), _nested(point))
+            settings = merged(merged(nested(sweep.settings), nested(own)), nested(point))
             with located(label):
                 if "seed" in settings:
                     raise InputError("seed: list it in `seeds`")
@@ -114,13 +114,3 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
 def _said(setting: tuple[str, Any]) -> str:
     key, value = setting
     return f"{key}={value if isinstance(value, str) else json.dumps(value, default=str)}"
-
-
-def _nested(table: Table) -> Table:
-    """A quoted key with dots in it means what the bare one does."""
-    nested: Table = {}
-    for key, value in flattened(table):
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        nested = merged(nested, value)
-    return nested

@@ -1,0 +1,88 @@
+"""Exported worlds in the Khronos validator, and `vwjax view` in Chromium."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser import MARKUP
+from tests.data.models import flag, glb
+from tests.helpers import ROOT, map_of, scatter, server, thing, write_folder
+from vwjax.agent import EpisodeSettings
+from vwjax.cli.main import main
+from vwjax.integrations.mcp_tools import Workbench, Workshop
+
+pytestmark = pytest.mark.integration
+
+_VALIDATE = """require("gltf-validator").validateBytes(require("fs").readFileSync(process.argv[1]))
+  .then(report => console.log(JSON.stringify(report)))"""
+
+
+def test_exported_worlds_pass_the_khronos_validator(tmp_path):
+    if not (ROOT / ".venv/node/node_modules/gltf-validator").exists():
+        pytest.skip("`make test-integration` installs the validator")
+    (tmp_path / "flag.glb").write_bytes(glb(*flag()))
+    assert (
+        main(["assets", "import", str(tmp_path / "flag.glb"), "--out", str(tmp_path / "library")])
+        == 0
+    )
+    flags = [thing("flag", n, 2, typeId="flag", rotate=[5, 0, 40 * n]) for n in range(3)]
+    maps = {"full": map_of([*flags, thing(MARKUP, 9, 9), scatter("草")]), "empty": {}}
+    reports = {}
+    for name, source in maps.items():
+        folder, out = (
+            write_folder(tmp_path / name, query={}, init_map=source),
+            tmp_path / f"{name}.glb",
+        )
+        assert (
+            main(["export", str(folder), "--out", str(out), "--data", str(tmp_path / "library")])
+            == 0
+        )
+        printed = subprocess.check_output(["node", "-e", _VALIDATE, out], cwd=ROOT / ".venv/node")
+        reports[name] = json.loads(printed)
+        assert reports[name]["issues"]["messages"] == []
+    info = reports["full"]["info"]
+    assert (info["hasTextures"], info["drawCallCount"]) == (True, 4)
+
+
+def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_path):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    bench = Workbench(Workshop("generated", tmp_path, EpisodeSettings(views=(), room=8)))
+
+    def edit(tool, **arguments):
+        bench.call(tool, arguments)
+        bench.call("save", {"folder": "world"})
+
+    edit("asset_add", asset="barn", x=20, y=20)
+    write_folder(tmp_path / "world", query={"task_setting": "generate", "user_query": MARKUP})
+    with server("view", tmp_path / "world", "--no-browser") as url, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, elsewhere = browser.new_page(viewport={"width": 640, "height": 400}), []
+        page.route(
+            lambda to: not to.startswith((url, "blob:", "data:")),
+            lambda r: elsewhere.append(r) or r.abort(),
+        )
+        page.goto(url)
+
+        def shows(text):
+            expect(page.get_by_text(text)).to_be_visible(timeout=120_000)
+
+        shows(MARKUP)
+        shows("Nothing collides or floats.")
+        for _ in range(60):  # the mesh may still be loading
+            page.locator("canvas[data-engine]").click()
+            if page.get_by_text("at 20, 20, 0").is_visible():
+                break
+            page.wait_for_timeout(1000)
+        shows("barn 1\nat 20, 20, 0")
+        edit("asset_add", asset="cottage", x=20, y=20)
+        edit("asset_add", asset="crate", x=25, y=20, z=5)
+        shows("colliding: barn 1, cottage 2")
+        shows("unsupported: crate 3")
+        page.get_by_role("slider").press("Home")
+        shows("0 objects")
+        assert not elsewhere and page.title() != "ran"
+        browser.close()

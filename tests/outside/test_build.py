@@ -1,0 +1,121 @@
+"""`vwjax build`, on models at the wire."""
+
+import io
+import json
+import os
+import signal
+import threading
+
+import pytest
+
+from tests.helpers import FIXTURES
+from tests.wire import chat_model
+from vwjax.cli.main import main
+from vwjax.data import builtin_library, generate_case, write_case
+from vwjax.integrations.saved_worlds import read_states
+from vwjax.integrations.talking.screen import Screen
+
+pytestmark = pytest.mark.usefixtures("keys")
+
+SMALL = [
+    "--data",
+    "generated",
+    "--episode.width",
+    "64",
+    "--episode.height",
+    "64",
+    "--episode.room",
+    "8",
+]
+
+
+def add(name, x):
+    return [{"name": "asset_add", "arguments": {"asset": name, "x": x, "y": 5}}]
+
+
+def builder(sent):
+    """Adds what the request's last word names."""
+    if sent.turn > 1:
+        return "There \x1b[2J[red]it is."
+    return add(sent.text.split("\nMap:")[0].split()[-1], 5 * (1 + sent.text.count("\n- ")))
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, typed="", out="world"):
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        status = main(["build", *map(str, arguments), "--out", out, *SMALL])
+        return status, capsys.readouterr().out
+
+    return run
+
+
+def names(folder):
+    states = read_states(folder, builtin_library())
+    return [[s.case.catalog.name(number) for number in s.case.world.name] for s in states]
+
+
+def test_a_chat_builds_undoes_saves_and_changes_its_model(build, tmp_path):
+    with (
+        chat_model("openai", builder) as (first, seen),
+        chat_model("gemini", builder) as (second, later),
+    ):
+        typed = f"a barn\n/save '副本 1'\n/undo\n/model nobody\n/model {second}\nan oak\n"
+        typed += "/save '副本 1'\n/quit\nnot sent\n"
+        status, printed = build("a well", "--policy", first, typed=typed)
+    assert names(tmp_path / "world") == [[], ["well"], ["well", "oak"]]
+    assert names(tmp_path / "副本 1")[-1] == ["well", "barn"]
+    assert (status, len(seen), len(later)) == (1, 4, 2)
+    assert "nobody is not" in printed and "already exists" in printed
+    assert printed.count("There \\x1b[2J[red]it is.\n") == 3
+    assert "a well" in later[0].text and "barn" not in later[0].text and later[0].images == 5
+    assert seen[1].body["messages"][2]["tool_calls"][0]["function"]["name"] == "asset_add"
+    assert "thoughtSignature" in later[1].body["contents"][1]["parts"][0]
+
+
+@pytest.mark.parametrize("service", ["openai", "gemini"])
+def test_text_shows_as_it_comes_and_ctrl_c_keeps_the_world(service, build, tmp_path, monkeypatch):
+    shown, over, stream = threading.Event(), threading.Event(), Screen.stream
+    monkeypatch.setattr(Screen, "stream", lambda *given: (stream(*given), shown.set()))
+
+    def never_ends():
+        yield "Next I will"
+        if shown.wait(60):
+            os.kill(os.getpid(), signal.SIGINT)
+            over.wait(60)
+
+    with chat_model(service, lambda sent: never_ends() if sent.turn > 1 else add("tent", 5)) as (
+        model,
+        _,
+    ):
+        status, printed = build("a camp", "--policy", model, typed="/help\n")
+        over.set()
+    assert status == 0 and "Next I will\nStopped." in printed and "/undo" in printed
+    assert names(tmp_path / "world")[-1] == ["tent"]
+
+
+@pytest.mark.parametrize("service", ["openai", "gemini"])
+def test_an_answer_that_breaks_off_is_an_error(service, build):
+    with chat_model(service, lambda _: (words for words in ["Half an"])) as (model, _):
+        status, printed = build("a camp", "--policy", model)
+    assert status == 1 and "the answer broke off" in printed
+
+
+def test_a_case_is_taken_up_and_its_result_can_be_scored_and_taken_up_again(
+    build, tmp_path, capsys
+):
+    write_case(generate_case(3), tmp_path / "case")
+    assert build("--policy", "oracle", "--from", "case", typed="/task\n")[0] == 0
+    assert main(["score", "world", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["total_reward"] == 1
+    assert build("--policy", "noop", "--from", "world", typed="/undo\n", out="again")[0] == 0
+    assert (len(names(tmp_path / "world")), len(names(tmp_path / "again"))) == (2, 1)
+    assert build("--policy", "noop")[0] == 2  # the folder is taken
+
+
+def test_a_saved_world_of_version_1_opens():
+    states = read_states(FIXTURES / "world-v1", builtin_library())
+    assert [state.case.world.instance_id.tolist() for state in states] == [[], [1], [1, 2], [2]]
+    assert "asset_delete" in states[-1].note

@@ -1,0 +1,134 @@
+"""`vwjax build`"""
+
+import argparse
+import contextlib
+import shlex
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from vwjax.agent.sandbox import Sandbox, empty_case
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import check_episode_settings
+from vwjax.analysis.evaluating.players import defaults_for
+from vwjax.analysis.evaluating.settings import EvalConfig, Sampling
+from vwjax.cli.flags import FolderAssets, parse
+from vwjax.errors import InputError, ServiceError
+from vwjax.integrations.saved_worlds import claim, data_of, library_named, read_states
+from vwjax.integrations.talking.chat import Chat
+from vwjax.integrations.talking.screen import Screen
+from vwjax.settings import flattened, nested, with_overrides
+
+_DEFAULTS = EvalConfig(episode=EpisodeSettings(width=640, height=384, room=128, max_turns=16))
+_HELP = """Type a request, or:
+  /undo          take back the last request that changed the world
+  /save [DIR]    save a copy; the world is also saved after every turn
+  /model POLICY  go on with another model
+  /task          send the case's own request
+  /quit          or Ctrl-D. Ctrl-C ends a turn, and keeps the world"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Build or edit a world by talking to a model."""
+
+    request: tyro.conf.Positional[str] = ""
+    """The first one. More are read from standard input."""
+    policy: str
+    """gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL or a training run's folder. Required."""
+    start: Annotated[Path | None, tyro.conf.arg(name="from", metavar="CASE")] = None
+    """A case folder or a saved world. By default, an empty world."""
+    side: float = 40
+    """Of an empty world, in metres."""
+    out: Path | None = None
+    """A new folder, in which the world is kept as it changes. By default, one in runs/."""
+    data: FolderAssets = None
+    episode: EpisodeSettings
+    sampling: Sampling
+
+
+def main(arguments: list[str]) -> int:
+    early = argparse.ArgumentParser("vwjax build", add_help=False, allow_abbrev=False)
+    early.add_argument("--policy", required=not {"-h", "--help"} & set(arguments), default="noop")
+    first = defaults_for(_DEFAULTS, early.parse_known_args(arguments)[0].policy, None, None)
+    default = Options(policy=first.policy, episode=first.episode, sampling=first.sampling)
+    options = parse(Options, arguments, "build", default)
+    check_episode_settings(options.episode)
+    # Another model has its own defaults, under the same flags.
+    given = first.model_copy(update={"episode": options.episode, "sampling": options.sampling})
+    before = dict(flattened(first.model_dump()))
+    flags = nested(
+        {key: value for key, value in flattened(given.model_dump()) if value != before[key]}
+    )
+
+    def configure(policy: str) -> EvalConfig:
+        return with_overrides(defaults_for(_DEFAULTS, policy, None, None), flags)
+
+    out = options.out or Path("runs", time.strftime("build-%Y%m%d-%H%M%S"))
+    claim(out)
+    data = options.data or (data_of(options.start) if options.start else first.data)
+    library, screen = library_named(data), Screen()
+    states = read_states(options.start, library) if options.start else None
+    sandbox = Sandbox(
+        states[0].case if states else empty_case(library, options.side), options.episode
+    )
+    sandbox.states = states or sandbox.states
+    with contextlib.closing(Chat(sandbox, data, out, configure, screen)) as chat:
+        chat.use(options.policy)
+        chat.save()
+        screen.note(
+            f"To watch it, run: vwjax view {shlex.quote(str(out))}\n/help lists the commands."
+        )
+        if sandbox.task.request:
+            screen.note(f"/task asks: {sandbox.task.request}")
+        failed = _converse(chat, screen, options.request)
+    screen.note(f"The world is in {out}")
+    return int(failed)
+
+
+def _converse(chat: Chat, screen: Screen, line: str) -> bool:
+    """Whether the last line failed."""
+    if sys.stdin.isatty():
+        with contextlib.suppress(ImportError):
+            import readline  # noqa: F401  (it gives `input` editing and history)
+    failed = False
+    while line.strip() not in ("/quit", "/exit"):
+        try:
+            if line := line.strip():
+                failed = True
+                _obey(chat, screen, line)
+                failed = False
+        except (InputError, ServiceError, OSError) as error:
+            screen.note(f"error: {error}")
+        except KeyboardInterrupt:
+            failed = False
+            screen.note(f"Stopped. The world is kept in {chat.save()}")
+        try:
+            line = input("> " * sys.stdin.isatty())
+        except EOFError:
+            break
+        except KeyboardInterrupt:
+            line = ""
+            screen.note("\n/quit or Ctrl-D ends the chat.")
+    return failed
+
+
+def _obey(chat: Chat, screen: Screen, line: str) -> None:
+    command, _, argument = (part.strip().strip("\"'") for part in line.partition(" "))
+    if not command.startswith("/"):
+        chat.ask(line)
+    elif command == "/undo":
+        screen.note("Undone." if chat.undo() else "There is nothing to undo.")
+    elif command == "/save":
+        screen.note(f"Saved in {chat.save(Path(argument).expanduser() if argument else None)}")
+    elif command == "/model" and argument:
+        chat.use(argument)
+        screen.note(f"The model is now {argument}")
+    elif command == "/task" and chat.sandbox.task.request:
+        chat.ask(chat.sandbox.task.request)
+    else:
+        screen.note(_HELP)

@@ -1,0 +1,52 @@
+"""`vwjax mcp`"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import check_episode_settings
+from vwjax.cli.flags import Assets, parse
+from vwjax.errors import InputError
+from vwjax.extras import require
+from vwjax.integrations.mcp_tools import Workshop
+from vwjax.integrations.saved_worlds import check_data
+from vwjax.integrations.servers import serve, token_for
+
+_EPISODE = EpisodeSettings(width=640, height=384, room=128)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Serve the sandbox to MCP clients, over standard input and output or streamable HTTP."""
+
+    root: Path | None = None
+    """The one folder in which clients may open and save worlds. Without it they can do neither."""
+    data: Assets = "builtin"
+    http: bool = False
+    """Listen at http://HOST:PORT/mcp. Off loopback, clients must send VWJAX_TOKEN as a bearer."""
+    host: str = "127.0.0.1"
+    port: int = 8765
+    """0 takes any that is free."""
+    episode: EpisodeSettings = _EPISODE
+
+
+def main(arguments: list[str]) -> int:
+    options = parse(Options, arguments, "mcp")
+    require("mcp", "mcp")
+    from vwjax.integrations.mcp_server import http_app, run_over_stdio
+
+    if options.episode.dialect != "paper":
+        raise InputError("--episode.dialect: the server has the paper dialect's tools only")
+    check_episode_settings(options.episode)
+    check_data(options.data)
+    if options.http:
+        token_for(options.host)
+    root = options.root and options.root.expanduser()
+    if root:
+        root.mkdir(parents=True, exist_ok=True)
+    shop = Workshop(options.data, root, options.episode)
+    if options.http:
+        serve(http_app(shop), options.host, options.port, "/mcp")
+    else:
+        run_over_stdio(shop)
+    return 0

@@ -1,0 +1,41 @@
+"""`vwjax serve`"""
+
+from dataclasses import dataclass
+
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import check_episode_settings
+from vwjax.cli.flags import Assets, parse
+from vwjax.extras import require
+from vwjax.integrations.saved_worlds import library_named
+from vwjax.integrations.servers import serve, token_for
+from vwjax.judge.judging import Judge
+from vwjax.judge.settings import JudgeSettings
+
+_EPISODE, _JUDGE = EpisodeSettings(room=128), JudgeSettings()
+
+
+@dataclass(frozen=True)
+class Options:
+    """Score and draw batches of worlds over HTTP. /openapi.json describes the routes."""
+
+    data: Assets = "generated"
+    host: str = "127.0.0.1"
+    """Off loopback, clients must send VWJAX_TOKEN as a bearer."""
+    port: int = 8766
+    """0 takes any that is free."""
+    episode: EpisodeSettings = _EPISODE
+    judge: JudgeSettings = _JUDGE
+
+
+def main(arguments: list[str]) -> int:
+    options = parse(Options, arguments, "serve")
+    require("fastapi", "serve")
+    require("uvicorn", "serve")
+    from vwjax.integrations.reward_service import make_app
+
+    token_for(options.host)
+    check_episode_settings(options.episode)
+    judge = Judge(options.judge) if options.judge.model else None
+    app = make_app(library_named(options.data), options.episode, judge)
+    serve(app, options.host, options.port, "")
+    return 0

@@ -1,0 +1,63 @@
+"""`vwjax view`"""
+
+import sys
+import time
+import webbrowser
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from vwjax.cli.flags import FolderAssets, parse
+from vwjax.errors import InputError
+from vwjax.extras import require
+from vwjax.integrations.saved_worlds import data_of, library_named, read_states
+from vwjax.text import printable
+
+_POLL_S = 0.3
+
+
+@dataclass(frozen=True)
+class Options:
+    """Open a world or an episode in the browser, and follow it as it changes."""
+
+    path: tyro.conf.Positional[Path]
+    """A saved world, a case, result or episode folder, or a map's JSON file."""
+    data: FolderAssets = None
+    port: int = 8767
+    """On loopback. If it is taken, the next that is free."""
+    browser: bool = True
+    """Opens one."""
+
+
+def main(arguments: list[str]) -> int:
+    options = parse(Options, arguments, "view")
+    require("viser", "view")
+    from vwjax.integrations.viewing.viewer import Viewer
+
+    if not 0 <= options.port < 2**16:
+        raise InputError("--port: expected 0 to 65535")
+    path, library = options.path, library_named(options.data or data_of(options.path))
+    seen = _stamps(path)
+    viewer = Viewer(read_states(path, library), path.resolve().name, options.port)
+    url = f"http://127.0.0.1:{viewer.server.get_port()}"
+    print(f"Viewing {url}. Ctrl-C ends it.", file=sys.stderr, flush=True)
+    if options.browser:
+        webbrowser.open(url)
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(_POLL_S)
+            try:
+                if (now := _stamps(path)) != seen:
+                    seen = now
+                    viewer.update(read_states(path, library))
+            except (InputError, FileNotFoundError) as error:  # it may be in the middle of a save
+                print(printable(f"Not updated: {error}"), file=sys.stderr)
+    viewer.server.stop()
+    return 0
+
+
+def _stamps(path: Path) -> list[int]:
+    files = sorted(path.glob("*.json")) if path.is_dir() else [path] * path.exists()
+    return [file.stat().st_mtime_ns for file in files]

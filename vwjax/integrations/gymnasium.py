@@ -1,0 +1,225 @@
+"""The episode loop as Gymnasium environments. Importing this registers `vwjax/World-v0`."""
+
+import string
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vwjax.agent.episode import Episode, Reply
+from vwjax.agent.loop import EpisodeBatch
+from vwjax.agent.observers import views_at
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import check_episode_settings, tool_schemas
+from vwjax.data.case import Case
+from vwjax.data.edit_queries import generate_case
+from vwjax.errors import InputError
+from vwjax.extras import require
+from vwjax.render.cameras import VIEWS
+from vwjax.stopwatch import Stopwatch
+
+require("gymnasium", "gymnasium")
+import gymnasium as gym  # noqa: E402
+
+__all__ = ["WorldEnv", "WorldVectorEnv"]
+
+Cases = Sequence[Case] | Callable[[int], Case]
+Observed = dict[str, Any]
+
+_LONGEST_TEXT, _LONGEST_SAMPLE = 2**24, 64
+_METADATA = {"render_modes": ["rgb_array"], "render_fps": 1}
+
+
+class _AnyText(gym.spaces.Text):
+    """Names and requests may be in any script. Only its samples keep to ASCII."""
+
+    def __init__(self) -> None:
+        super().__init__(_LONGEST_SAMPLE, min_length=0, charset=string.printable)
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str) and len(x) <= _LONGEST_TEXT
+
+
+@dataclass(frozen=True)
+class _Seat:
+    batch: EpisodeBatch
+    index: int
+
+    @property
+    def episode(self) -> Episode:
+        return self.batch.episodes[self.index]
+
+
+class _Table:
+    """Episodes that began together share a batch, which steps in one call."""
+
+    def __init__(self, cases: Cases | None, settings: EpisodeSettings | None) -> None:
+        self.cases = (lambda index: generate_case(index, split="rl")) if cases is None else cases
+        self.settings = settings = settings or EpisodeSettings()
+        if not (callable(self.cases) or len(self.cases)):
+            raise InputError("cases: there are none")
+        check_episode_settings(settings)
+        # One more turn than is played, so that the last world is observed too.
+        self._observed = settings.model_copy(update={"max_turns": settings.max_turns + 1})
+        self._shape = (len(settings.views), settings.height, settings.width, 3)
+        self.seats: dict[int, _Seat] = {}
+
+    def observation_space(self) -> gym.spaces.Dict:
+        views = gym.spaces.Box(0, 255, self._shape, np.uint8)
+        return gym.spaces.Dict({"text": _AnyText(), "views": views})
+
+    def begin(self, places: Sequence[int], random: np.random.Generator) -> None:
+        pool = self.cases
+        drawn = random.integers(2**31 if callable(pool) else len(pool), size=len(places)).tolist()
+        cases = [pool(index) if callable(pool) else pool[index] for index in drawn]
+        if unpaid := [c.id for c in cases if c.route != "verified" and c.constraints is None]:
+            raise InputError(f"case {unpaid[0]} is open-ended, so kernels give it no reward")
+        spare = (1 << (len(cases) - 1).bit_length()) - len(cases)  # few sizes are compiled
+        batch = EpisodeBatch(cases + cases[:1] * spare, self._observed, Stopwatch())
+        self.seats |= {place: _Seat(batch, index) for index, place in enumerate(places)}
+
+    def step(self, actions: dict[int, str]) -> dict[int, float]:
+        """Returns the reward of each that has ended."""
+        turns: dict[EpisodeBatch, dict[int, Reply]] = {}
+        for place, action in actions.items():
+            if not isinstance(action, str):
+                raise InputError(f"an action is the text of a reply, not {type(action).__name__}")
+            turns.setdefault(self.seats[place].batch, {})[self.seats[place].index] = Reply(action)
+        for batch, replies in turns.items():
+            batch.advance(replies)
+        ended = [place for place in actions if self.has_ended(place)]
+        for batch in {self.seats[place].batch for place in ended}:
+            batch.verify()
+        return {place: self.seats[place].episode.reward for place in ended}
+
+    def has_ended(self, place: int) -> bool:
+        episode = self.seats[place].episode
+        return len(episode.replies) in (len(episode.observations), self.settings.max_turns)
+
+    def observe(self, place: int) -> Observed:
+        seen = self.seats[place].episode.observations[-1]
+        views = seen.views  # the released observation of an empty world has none
+        return {
+            "text": seen.text,
+            "views": views if len(views) else np.zeros(self._shape, np.uint8),
+        }
+
+    def info(self, place: int) -> dict[str, Any]:
+        episode = self.seats[place].episode
+        return {"case_id": episode.case.id, "system_prompt": episode.system_prompt}
+
+    def picture(self, place: int) -> np.ndarray:
+        episode = self.seats[place].episode
+        views = views_at(episode, len(episode.worlds) - 1)
+        blank = np.zeros((len(VIEWS), *self._shape[1:]), np.uint8)
+        return np.hstack(list(views if len(views) else blank))
+
+
+class WorldEnv(gym.Env[Observed, str]):
+    """An observation has `text` and `views`, and an action is a reply. The reward comes at the end.
+
+    `cases` is a sequence to draw from, or a function of a random index. By default they are
+    generated. `tools` has the schemas to show a model, and `info` its `system_prompt`.
+    """
+
+    metadata = _METADATA
+
+    def __init__(
+        self,
+        cases: Cases | None = None,
+        settings: EpisodeSettings | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        self._table, self.render_mode = _Table(cases, settings), render_mode
+        self.observation_space, self.action_space = self._table.observation_space(), _AnyText()
+        self.tools = tool_schemas(self._table.settings)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observed, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._table.begin([0], self.np_random)
+        return self._table.observe(0), self._table.info(0)
+
+    def step(self, action: str) -> tuple[Observed, float, bool, bool, dict[str, Any]]:
+        """The last turn terminates, and is not truncated, since its world is paid in full."""
+        if not self._table.seats or self._table.has_ended(0):
+            raise gym.error.ResetNeeded("call reset to start an episode")
+        rewards = self._table.step({0: action})
+        return (
+            self._table.observe(0),
+            rewards.get(0, 0.0),
+            bool(rewards),
+            False,
+            self._table.info(0),
+        )
+
+    def render(self) -> Any:
+        """The five views, side by side."""
+        return self._table.picture(0) if self.render_mode else None
+
+
+class WorldVectorEnv(gym.vector.VectorEnv[Observed, Any, Any]):
+    """`num_envs` of `WorldEnv`, stepped, drawn and verified in batches. One that has ended starts
+    again on the next step, whose action it ignores."""
+
+    metadata = _METADATA | {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        num_envs: int,
+        cases: Cases | None = None,
+        settings: EpisodeSettings | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        self._table, self.num_envs, self.render_mode = (
+            _Table(cases, settings),
+            num_envs,
+            render_mode,
+        )
+        self.single_observation_space = self._table.observation_space()
+        self.single_action_space = _AnyText()
+        self.observation_space = gym.vector.utils.batch_space(
+            self.single_observation_space, num_envs
+        )
+        self.action_space = gym.vector.utils.batch_space(self.single_action_space, num_envs)
+        self.tools = tool_schemas(self._table.settings)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observed, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._table.begin(range(self.num_envs), self.np_random)
+        return self._observe()
+
+    def step(self, actions: Sequence[str]) -> tuple[Observed, Any, Any, Any, dict[str, Any]]:
+        if not self._table.seats:
+            raise gym.error.ResetNeeded("call reset to start the episodes")
+        table, given = self._table, dict(zip(range(self.num_envs), actions, strict=True))
+        again = [place for place in given if table.has_ended(place)]
+        paid = table.step(
+            {place: text for place, text in given.items() if not table.has_ended(place)}
+        )
+        if again:
+            table.begin(again, self.np_random)
+        rewards = np.array([paid.get(place, 0.0) for place in given])
+        ended, (seen, infos) = np.array([place in paid for place in given]), self._observe()
+        return seen, rewards, ended, np.zeros_like(ended), infos
+
+    def render(self) -> Any:
+        return tuple(map(self._table.picture, range(self.num_envs))) if self.render_mode else None
+
+    def _observe(self) -> tuple[Observed, dict[str, Any]]:
+        seen, infos = list(map(self._table.observe, range(self.num_envs))), dict[str, Any]()
+        for place in range(self.num_envs):
+            infos = self._add_info(infos, self._table.info(place), place)
+        views = np.stack([each["views"] for each in seen])
+        return {"text": tuple(each["text"] for each in seen), "views": views}, infos
+
+
+gym.register(
+    "vwjax/World-v0",
+    entry_point=f"{__name__}:WorldEnv",
+    vector_entry_point=f"{__name__}:WorldVectorEnv",
+)

@@ -1,0 +1,176 @@
+"""`vwjax serve`: batched scoring and rendering over HTTP."""
+
+import base64
+import io
+import json
+import threading
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, Literal
+
+import numpy as np
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from vwjax.agent.settings import EpisodeSettings, Views
+from vwjax.agent.views import draw_views
+from vwjax.clients.chat import jpeg
+from vwjax.data import fields, maps
+from vwjax.data.case_files import CAMERAS, SCATTER, with_side_file
+from vwjax.data.library import Library
+from vwjax.errors import InputError, ServiceError, located
+from vwjax.integrations.rewarding import id_of, reward_records, sent_case
+from vwjax.judge.judging import Judge
+from vwjax.render.cameras import only_views
+from vwjax.render.draw import MAX_SIDE
+from vwjax.verifier.rules import RulesName
+
+MAX_CASES = 4096
+MAX_PIXELS = 2**28  # in all the pictures of a request
+
+
+class CaseIn(BaseModel):
+    """A line of `vwjax score`. One that is wrong gets an `error`, and the rest are answered."""
+
+    id: str | int | None = Field(default=None, description="Given back. By default, its index")
+    query: dict[str, Any] | None = Field(default=None, description="A case's query.json")
+    route: Literal["refine", "generate"] | None = Field(default=None, description="With no query")
+    init_map: dict[str, Any] | None = None
+    component_info: dict[str, Any] | None = None
+    instance_ids: list[int] | None = Field(default=None, description="By default 1, 2, 3, ...")
+    camera_params: dict[str, Any] | None = Field(default=None, description="For /render")
+    scatter_cache: dict[str, Any] | None = Field(default=None, description="For /render")
+    final_map: dict[str, Any] | None = None
+    replies: list[str] | None = Field(default=None, description="To play, in place of a final_map")
+
+
+class _Batch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    cases: list[SkipValidation[CaseIn]] = Field(max_length=MAX_CASES)
+
+
+class ScoreIn(_Batch):
+    rules: RulesName | None = Field(default=None, description="By default, the server's")
+
+
+class RenderIn(_Batch):
+    width: int = Field(default=1280, ge=1, le=MAX_SIDE)
+    height: int = Field(default=720, ge=1, le=MAX_SIDE)
+    views: Views = Field(default=EpisodeSettings().views, min_length=1)
+    format: Literal["jpeg", "png"] = "jpeg"
+
+
+class Score(BaseModel):
+    """It also has the keys of `vwjax score --json`, and a judge's `ratings`."""
+
+    model_config = ConfigDict(extra="allow")
+    id: Any
+    reward: float | None = Field(description="Null, and never 0, where it could not be scored")
+    error: str | None = None
+
+
+class Pictures(BaseModel):
+    id: Any
+    images: dict[str, str] | None = Field(default=None, description="Base64, by view")
+    error: str | None = None
+
+
+class ScoreOut(BaseModel):
+    results: list[Score]
+
+
+class RenderOut(BaseModel):
+    results: list[Pictures]
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class _AsciiJson(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()  # a request may hold lone surrogates
+
+
+def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -> FastAPI:
+    problems: Any = {status: {"model": Problem} for status in (400, 401, 403, 413, 422, 503)}
+    bearer = HTTPBearer(auto_error=False, description="VWJAX_TOKEN, if the server has one")
+    app = FastAPI(
+        title="vwjax reward service",
+        version=version("vwjax"),
+        docs_url=None,  # those pages load scripts from elsewhere
+        redoc_url=None,
+        responses=problems,
+        dependencies=[Depends(bearer)],  # it only describes what `servers.Guarded` enforces
+    )
+    one_at_a_time = threading.Lock()
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.post("/score", response_model=ScoreOut)
+    def score(asked: ScoreIn) -> Any:
+        """Scores each case's `final_map`, or the world that its `replies` make."""
+        own = settings.model_copy(update={"rules": asked.rules or settings.rules})
+        with one_at_a_time:
+            return _AsciiJson({"results": reward_records(asked.cases, library, own, judge)})
+
+    @app.post("/render", response_model=RenderOut)
+    def render(asked: RenderIn) -> Any:
+        """Draws each case's `final_map`, or else its `init_map`."""
+        if len(asked.cases) * len(asked.views) * asked.width * asked.height > MAX_PIXELS:
+            raise InputError(f"cases: the limit is {MAX_PIXELS:,} pixels a request")
+        shown = settings.model_copy(update=asked.model_dump(include={"width", "height", "views"}))
+        with one_at_a_time:
+            drawn = [
+                _pictures(*each, library, shown, asked.format) for each in enumerate(asked.cases)
+            ]
+        return _AsciiJson({"results": drawn})
+
+    for kind in (RequestValidationError, InputError, ServiceError):
+        app.add_exception_handler(kind, _problem)
+    return app
+
+
+def _problem(_: Request, error: Exception) -> JSONResponse:
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    return _AsciiJson({"detail": detail}, 503 if isinstance(error, ServiceError) else 422)
+
+
+def _pictures(
+    index: int, record: Any, library: Library, settings: EpisodeSettings, kind: str
+) -> dict[str, Any]:
+    case_id = id_of(record, index)
+    try:
+        case = sent_case(record, case_id, library)
+        for name in (CAMERAS, SCATTER):
+            if written := record.get(key := name.removesuffix(".json")):
+                with located(key):
+                    case = with_side_file(case, name, written)
+        # As in an episode, the cameras are the initial world's, if it has anything to frame.
+        cameras = case.cameras(settings.size) if case.world.capacity else None
+        if (final := fields.get(record, "final_map", fields.mapping, None)) is not None:
+            with located("final_map"):
+                world = maps.read_world(final, case.catalog, case.extend_scale)
+            case = replace(case, source=final, world=world)
+        cameras = only_views(cameras or case.cameras(settings.size), settings.view_numbers)
+        views = draw_views(case, case.world, cameras, settings)
+    except InputError as error:
+        return {"id": case_id, "error": str(error)}
+    encoded = (base64.b64encode(_encoded(view, kind)).decode() for view in views)
+    return {"id": case_id, "images": dict(zip(settings.views, encoded, strict=True))}
+
+
+def _encoded(view: np.ndarray, kind: str) -> bytes:
+    if kind == "jpeg":
+        return jpeg(view)
+    Image.fromarray(view).save(png := io.BytesIO(), "png", compress_level=1)
+    return png.getvalue()

@@ -1,0 +1,1 @@
+"""`vwjax build`: a chat that edits a world."""

@@ -1,0 +1,86 @@
+"""Reward functions for verl: `custom_reward_function.path=pkg://vwjax.integrations.verl`."""
+
+import json
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.analysis.evaluating.settings import GENERATED
+from vwjax.data import fields
+from vwjax.data.case import Case
+from vwjax.data.case_files import COMPONENTS
+from vwjax.errors import InputError, located
+from vwjax.files import parse_json
+from vwjax.integrations.rewarding import reward_records
+from vwjax.integrations.saved_worlds import library_named
+from vwjax.settings import with_overrides
+
+__all__ = ["compute_score", "compute_scores", "ground_truth_of"]
+
+_CALLS = 256  # in a whole response
+_THOUGHT_TAGS = re.compile("(</?think>)")
+_lock = threading.Lock()  # verl calls from several threads, and libraries are shared
+
+
+def ground_truth_of(case: Case) -> str:
+    """JSON for a dataset's `reward_model.ground_truth`. `vwjax serve` takes the same object."""
+    record = {
+        "id": case.id,
+        "query": case.query,
+        "init_map": case.source,
+        "component_info": case.side_files.get(COMPONENTS),
+        "instance_ids": case.world.instance_id.tolist(),
+    }
+    return json.dumps(record, ensure_ascii=False)
+
+
+def compute_score(
+    data_source: str, solution_str: str, ground_truth: Any, extra_info: Any = None, **options: Any
+) -> dict[str, float]:
+    """For verl's `naive` reward manager. The options are those of `compute_scores`."""
+    return compute_scores([data_source], [solution_str], [ground_truth], [extra_info], **options)[0]
+
+
+def compute_scores(
+    data_sources: Sequence[str],
+    solution_strs: Sequence[str],
+    ground_truths: Sequence[Any],
+    extra_infos: Sequence[Any] | None = None,
+    *,
+    data: str = GENERATED,
+    reward_router_address: Any = None,
+    reward_model_tokenizer: Any = None,
+    **episode: Any,
+) -> list[dict[str, float]]:
+    """For its `batch` manager. Every call in a response, outside its thoughts, is run in order.
+
+    `data` names the asset library, and the other options are episode settings, such as `rules` and
+    `dialect`. A case that cannot be scored raises `InputError`, and never gets 0.
+    """
+    whole = EpisodeSettings(max_turns=1, max_calls=_CALLS, room=_CALLS, retriever="lexical")
+    settings, records = with_overrides(whole, episode), []
+    for text, truth in zip(solution_strs, ground_truths, strict=True):
+        with located("ground_truth"):
+            record = fields.mapping(parse_json(truth) if isinstance(truth, str) else truth)
+        records.append(record | {"replies": [_without_thoughts(text)]})
+    with _lock:
+        answers = reward_records(records, library_named(data), settings)
+    if failed := next((each for each in answers if "error" in each), None):
+        raise InputError(f"case {failed['id']}: {failed['error']}")
+    return [
+        {
+            "score": each["reward"],
+            "perfect": float(each["reward"] == 1),
+            "scope_violation": float(each.get("scope_violation", False)),
+        }
+        for each in answers
+    ]
+
+
+def _without_thoughts(response: str) -> str:
+    """Of all its turns. The prompt may have opened the first thought."""
+    first, *rest = _THOUGHT_TAGS.split(response)
+    after = (text for tag, text in zip(rest[::2], rest[1::2], strict=True) if tag == "</think>")
+    return "".join([first * (rest[:1] != ["</think>"]), *after])

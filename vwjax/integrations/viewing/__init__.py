@@ -1,0 +1,1 @@
+"""`vwjax view`, and worlds as GLB files."""

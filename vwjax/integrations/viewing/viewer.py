@@ -1,0 +1,171 @@
+"""Shows a world's states in a browser, through viser.
+
+Its scene is right-handed with z up, so y is negated there. All that is shown as text is in the
+world's own frame.
+"""
+
+import html
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import viser
+
+from vwjax.agent.observations import number_text
+from vwjax.agent.sandbox import State
+from vwjax.data.case import Case
+from vwjax.integrations.viewing.glb import SWAP, mesh_glb, mesh_keys, mesh_of, quaternions
+from vwjax.render.scene import GROUND, GROUND_Z, SKY
+from vwjax.sim.geometry import rotation_matrix
+from vwjax.sim.world import stack_worlds, take
+from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
+from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.verdict import faults_of
+from vwjax.verifier.verify import verify_batch
+
+_MIRROR = np.array([1.0, -1.0, 1.0])
+_FROM_WORLD_TO_GLTF = np.eye(3)[SWAP]
+_Y_UP_TO_Z_UP = (np.sqrt(0.5), np.sqrt(0.5), 0.0, 0.0)
+_COLOURS = {"colliding": "#e0002a", "unsupported": "#e87800", "off the map": "#a020f0"}
+_CHOSEN = "#0050ff"
+_CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - (0.5, 0.5, 0)
+_EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
+_FAULTS_LISTED = 12
+_FIELD_OF_VIEW = 0.9  # radians, from bottom to top
+
+
+class Viewer:
+    def __init__(self, states: list[State], title: str, port: int) -> None:
+        self.server = viser.ViserServer("127.0.0.1", port, title, verbose=False)
+        self._lock, self._glbs = threading.RLock(), dict[int, bytes]()
+        self._states, self._shown = states, list[Any]()
+        gui, scene = self.server.gui, self.server.scene
+        gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False)
+        scene.set_background_image(np.full((2, 2, 3), SKY, np.uint8), "png")
+        scene.configure_environment_map("city", environment_intensity=0.35)
+        scene.add_frame("/world", show_axes=False, wxyz=_Y_UP_TO_Z_UP)
+        self._request = gui.add_html("")
+        self._turn = gui.add_slider("Turn", 0, 1, 1, 0)
+        self._about, self._chosen = gui.add_html(""), gui.add_html("")
+        self._turn.on_update(lambda _: self._show())
+        case = states[-1].case
+        cameras = case.cameras() if case.world.capacity else states[0].case.cameras()
+        eye, target = (np.asarray(each[0]) * _MIRROR for each in (cameras.eye, cameras.target))
+        self.server.initial_camera.position = tuple(eye)
+        self.server.initial_camera.fov = _FIELD_OF_VIEW
+        self.server.initial_camera.look_at = tuple(target)
+        self.update(states, to_latest=True)
+
+    def update(self, states: list[State], to_latest: bool = False) -> None:
+        """It goes on to the latest, unless its user is looking at an earlier one."""
+        with self._lock:
+            follows = to_latest or self._turn.value >= min(len(self._states), len(states)) - 1
+            self._states, last = states, len(states) - 1
+            self._request.content = _paragraph(states[0].case.request)
+            self._turn.max, self._turn.disabled = max(last, 1), not last
+            if follows and self._turn.value != last:
+                self._turn.value = last  # which shows it
+            else:
+                self._show()
+
+    def _show(self) -> None:
+        with self._lock, self.server.atomic():
+            state = self._states[min(self._turn.value, len(self._states) - 1)]
+            case, faults = state.case, _faults(state.case)
+            for handle in self._shown:
+                handle.remove()
+            self._shown = [*self._ground(case), *self._objects(case, faults)]
+            lines = [_paragraph(state.note), _paragraph(f"{case.world.capacity} objects")]
+            for fault, slots in faults.items():
+                self._shown.append(self._outline(fault, case.world, slots, _COLOURS[fault]))
+                names = [_label(case, case.world, slot) for slot in slots[:_FAULTS_LISTED]]
+                names += ["..."] * (len(slots) > _FAULTS_LISTED)
+                lines.append(_paragraph(f"{fault}: {', '.join(names)}", _COLOURS[fault]))
+            lines += [_paragraph("Nothing collides or floats.")] * (not faults)
+            self._about.content = "".join(lines)
+            self._chosen.content = _paragraph("Click an object to see what it is.")
+
+    def _ground(self, case: Case) -> list[Any]:
+        low, high = np.asarray(case.world.bounds)[:, :2]
+        if not np.isfinite([low, high]).all():
+            return []
+        middle = np.append((low + high) / 2, 2 * GROUND_Z - 0.05) * _MIRROR
+        return [self.server.scene.add_box("/ground", GROUND, (*(high - low), 0.1), position=middle)]
+
+    def _objects(self, case: Case, faults: dict[str, list[int]]) -> list[Any]:
+        world: Any = case.drawn(case.world)
+        keys, handles = mesh_keys(case, world), []
+        turns = np.roll(quaternions(world.rotation, _FROM_WORLD_TO_GLTF), 1, axis=-1)
+        shown = world.active & (world.scatter == 0)
+        for key in np.unique(keys[shown]).tolist():
+            slots = np.flatnonzero(shown & (keys == key))
+            if key not in self._glbs:
+                self._glbs[key] = mesh_glb(*mesh_of(case, key))
+            handle = self.server.scene.add_batched_glb(
+                f"/world/{key}",
+                self._glbs[key],
+                turns[slots],
+                world.position[slots][:, SWAP],
+                batched_scales=np.maximum(world.size[slots][:, SWAP], 1e-3),
+                lod="off",
+            )
+            handle.on_click(self._on_click(case, world, slots, faults))
+            handles.append(handle)
+        return handles
+
+    def _on_click(
+        self, case: Case, world: Any, slots: np.ndarray, faults: dict[str, list[int]]
+    ) -> Callable[[Any], None]:
+        def choose(event: Any) -> None:
+            slot = int(slots[event.instance_index or 0])
+            numbers = {"at": world.position, "size": world.size, "rotation": world.rotation}
+            lines = [
+                f"{k} {', '.join(map(number_text, v[slot].tolist()))}" for k, v in numbers.items()
+            ]
+            lines += [fault for fault, own in faults.items() if slot in own]
+            with self._lock:
+                self._chosen.content = _paragraph(
+                    "\n".join([_label(case, world, slot), *lines]), _CHOSEN
+                )
+                self._shown = [each for each in self._shown if each.name != "/marks/chosen"]
+                self._shown.append(self._outline("chosen", world, [slot], _CHOSEN))
+
+        return choose
+
+    def _outline(self, name: str, world: Any, slots: list[int], colour: str) -> Any:
+        matrices = np.asarray(
+            rotation_matrix(world.rotation[slots] * (world.scatter[slots, None] == 0))
+        )
+        # A scatter's position is a corner of its region.
+        unit = _CORNERS + (world.scatter[slots, None, None] != 0) * np.array([0.5, 0.5, 0])
+        corners = (unit * world.size[slots, None]) @ matrices.mT + world.position[slots, None]
+        points = (corners[:, _EDGES] * _MIRROR).reshape(-1, 2, 3)
+        rgb: Any = tuple(bytes.fromhex(colour[1:]))
+        return self.server.scene.add_line_segments(
+            f"/marks/{name}", points, rgb, thickness=3, thickness_units="screen"
+        )
+
+
+def _faults(case: Case) -> dict[str, list[int]]:
+    """Under `strict`, and as if the world had been built from nothing, so old faults show too."""
+    world = stack_worlds([case.world])
+    nothing = world.replace(active=np.zeros_like(world.active))
+    verdict = verify_batch(nothing, world, stack_criteria([criteria_from_rows([])]), StrictRules())
+    found = {
+        fault: np.flatnonzero(mask).tolist() for fault, mask in faults_of(take(verdict, 0)).items()
+    }
+    return {fault: slots for fault, slots in found.items() if slots}
+
+
+def _label(case: Case, world: Any, slot: int) -> str:
+    return f"{case.catalog.name(int(world.name[slot]))} {world.instance_id[slot]}"
+
+
+def _paragraph(text: str, colour: str = "inherit") -> str:
+    style = (
+        f"margin:6px 12px;font-size:13px;white-space:pre-wrap;overflow-wrap:anywhere;color:{colour}"
+    )
+    return f'<p style="{style}">{html.escape(text.encode(errors="replace").decode())}</p>' * bool(
+        text
+    )

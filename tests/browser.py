@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 MARKUP = "</pre><script>document.title = 'ran'</script><b>bold</b>"
+NO_LOOKUPS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 _RUNNER = """<script>addEventListener("load", () => {
   const all = selector => [...document.querySelectorAll(selector)];
   const texts = selector => all(selector).map(each => each.textContent);
@@ -27,7 +28,7 @@ def probe(page, script):
         page.read_text("utf-8").replace(' loading="lazy"', "") + _RUNNER % script, "utf-8"
     )
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    flags += [f"--user-data-dir={page.parent / 'profile'}"]
+    flags += [NO_LOOKUPS, f"--user-data-dir={page.parent / 'profile'}"]
     command = ["chromium", *flags, probed.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads(html.unescape(re.search('data-seen="([^"]*)"', dom)[1]))

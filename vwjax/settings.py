@@ -1,5 +1,6 @@
 """Settings, and the presets and TOML files that they are read from."""
 
+import logging
 import tomllib
 from collections.abc import Iterator
 from importlib import resources
@@ -35,6 +36,8 @@ def load_preset(defaults: Config, preset: str | Path, folder: str = "") -> Confi
         text = read_text(Path(preset))
     else:
         raise InputError(f"{preset}: no such file, and the presets are {', '.join(known)}")
+    if not text.strip():
+        logging.getLogger(__name__).warning("%s is empty, so every setting has its default", preset)
     with located(preset):
         return from_toml(defaults, text)
 

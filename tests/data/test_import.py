@@ -187,6 +187,7 @@ def test_ids_are_stems_unless_shared_and_never_change(run):
     [
         "id,name,category,x,y,z,notes\n00007,旗,flying,,,1.5,new\nwide,,,8,1,2\n",
         '\ufeff\r\nID;Name ;Category;X;Y;Z;\r\n7;"旗";flying;;;1,5;\r\n;;;\r\nwide;;;8;1;2;\r\n',
+        "sep=;\r\nid;name;category;x;y;z\r\n7;旗;flying;;;1,5\r\nwide;;;8;1;2\r\n",
     ],
 )
 def test_a_table_gives_names_categories_and_sizes_without_converting_again(run, tmp_path, table):

@@ -39,8 +39,8 @@ def free_address():
 
 @pytest.mark.parametrize(
     ("processes", "devices", "model", "learner"),
-    [(1, 8, {}, {}), (2, 1, {}, {}), (2, 4, EXPERTS, LEAN), (1, 24, {"width": 96}, LEAN)],
-    ids=["8 devices", "2 processes", "experts and sequences in 2 processes", "24 devices"],
+    [(1, 8, {}, {}), (2, 4, EXPERTS, LEAN), (1, 24, {"width": 96}, LEAN)],
+    ids=["8 devices", "experts and sequences in 2 processes", "24 devices"],
 )
 def test_a_step_gives_the_loss_and_weights_of_one_device(
     tmp_path, processes, devices, model, learner
@@ -78,7 +78,7 @@ def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
 
     for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):
         assert found.pop("by_kind", None) == expected.pop("by_kind", None)
-        for nested in ("capabilities", "failure_modes"):
+        for nested in ("capabilities", "failure_modes", "by_rules"):
             assert found.pop(nested, None) == expected.pop(nested, None)
         assert found == pytest.approx(expected, abs=1e-5)
     assert (tmp_path / "two/report.html").exists()

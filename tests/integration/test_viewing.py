@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser import MARKUP
+from tests.browser import MARKUP, NO_LOOKUPS
 from tests.data.models import flag, glb
 from tests.helpers import ROOT, map_of, scatter, server, thing, write_folder
 from vwjax.agent import EpisodeSettings
@@ -59,7 +59,9 @@ def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_pa
     edit("asset_add", asset="barn", x=20, y=20)
     write_folder(tmp_path / "world", query={"task_setting": "generate", "user_query": MARKUP})
     with server("view", tmp_path / "world", "--no-browser") as url, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[NO_LOOKUPS]
+        )
         page, elsewhere = browser.new_page(viewport={"width": 640, "height": 400}), []
         page.route(
             lambda to: not to.startswith((url, "blob:", "data:")),

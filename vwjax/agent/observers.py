@@ -88,7 +88,7 @@ class MapObserver:
                 element["id"] = number
         shown = map_text(source, case.route, results is None)
         text, images_at = self._prompts.observation(case, shown, results, _has_views(episode, turn))
-        views = functools.partial(views_at, episode, turn, episode.settings.view_numbers)
+        views = functools.partial(views_at, episode, turn, episode.settings.views)
         observation = Observation(text, views, images_at)
         return self._first.setdefault(case, observation) if results is None else observation
 
@@ -102,12 +102,12 @@ def _no_views(settings: EpisodeSettings) -> np.ndarray:
     return np.zeros((0, *settings.size[::-1], 3), np.uint8)
 
 
-def views_at(episode: Episode, turn: int, numbers: Sequence[int] = range(len(VIEWS))) -> np.ndarray:
+def views_at(episode: Episode, turn: int, views: Sequence[str] = VIEWS) -> np.ndarray:
     """Of world `turn`, drawn afresh. By default all five, whichever the policy was shown."""
-    if not (numbers and _has_views(episode, turn)):
+    if not (views and _has_views(episode, turn)):
         return _no_views(episode.settings)
     case, world, cameras, settings = staged(episode, turn)
-    return draw_views(case, world, only_views(cameras, numbers), settings)
+    return draw_views(case, world, only_views(cameras, views), settings)
 
 
 def staged(episode: Episode, turn: int) -> tuple[Case, World, Cameras, EpisodeSettings]:

@@ -31,7 +31,7 @@ def replay(
     by_capacity: dict[int, list[Case]] = defaultdict(list)
     for case in cases:
         by_capacity[1 << (case.world.capacity + settings.room).bit_length()].append(case)
-    episodes = {}
+    episodes: dict[Case, Episode] = {}
     for capacity, members in by_capacity.items():
         remaining = iter(members)
         while batch := list(itertools.islice(remaining, _BATCH)):

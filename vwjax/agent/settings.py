@@ -73,10 +73,6 @@ class EpisodeSettings(Settings):
         return self
 
     @property
-    def view_numbers(self) -> list[int]:
-        return [VIEWS.index(view) for view in self.views]
-
-    @property
     def is_plain(self) -> bool:
         return self.dialect == "paper" and self.observation == "default"
 

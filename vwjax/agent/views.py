@@ -49,7 +49,7 @@ def start_film(
     cameras = jax.tree.map(lambda *rigs: np.stack(rigs), *(c.cameras(settings.size) for c in cases))
     return Film(
         drawn,
-        only_views(cameras, settings.view_numbers),
+        only_views(cameras, settings.views),
         _meshes(cases, drawn),
         size=settings.size,
         look=settings.look,

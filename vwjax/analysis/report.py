@@ -55,8 +55,8 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
             "text": observation.text,
             "reply": reply.text,
             "views": [
-                (VIEWS[number], _picture(views[number]), _picture(seen))
-                for number, seen in zip(enlarged.view_numbers, observation.views, strict=False)
+                (name, _picture(views[VIEWS.index(name)]), _picture(seen))
+                for name, seen in zip(enlarged.views, observation.views, strict=False)
             ],
         }
         for observation, reply, views in zip(

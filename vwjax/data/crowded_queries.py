@@ -39,7 +39,7 @@ def crowded_case(case_id: str, objects: int) -> Case:
     spare = [cell for cell in cells if cell not in ray[: taken + 2]]
     spots = ray[: taken + 1] + draw.sample(spare, objects - taken - 1)
     chosen, ids = [anchor, *draw.choices(others, k=objects - 1)], draw_ids(objects, draw)
-    placed = [Placed(*each, *spot, 0) for *each, spot in zip(chosen, ids, spots, strict=True)]  # type: ignore[call-arg]
+    placed = [Placed(a, n, x, y, 0) for a, n, (x, y) in zip(chosen, ids, spots, strict=True)]
     world = SeedWorld("crowded", tuple(assets), across * _CELL, tuple(draw.sample(placed, objects)))
 
     (x, y), name = ray[1], added.name

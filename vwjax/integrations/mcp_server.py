@@ -72,8 +72,8 @@ def _blocks(content: Content) -> list[Any]:
 def run_over_stdio(shop: Workshop) -> None:
     async def run() -> None:
         server = make_server(shop)
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     anyio.run(run)
 

@@ -161,7 +161,7 @@ def _pictures(
             with located("final_map"):
                 world = maps.read_world(final, case.catalog, case.extend_scale)
             case = replace(case, source=final, world=world)
-        cameras = only_views(cameras or case.cameras(settings.size), settings.view_numbers)
+        cameras = only_views(cameras or case.cameras(settings.size), settings.views)
         views = draw_views(case, case.world, cameras, settings)
     except InputError as error:
         return {"id": case_id, "error": str(error)}

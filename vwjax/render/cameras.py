@@ -52,8 +52,8 @@ def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
     return Cameras(eye=target + np.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
 
 
-def only_views(cameras: Cameras, numbers: Sequence[int]) -> Cameras:
-    kept = np.s_[..., list(numbers), :]
+def only_views(cameras: Cameras, views: Sequence[str]) -> Cameras:
+    kept = np.s_[..., list(map(VIEWS.index, views)), :]
     return cameras.replace(eye=cameras.eye[kept], target=cameras.target[kept])
 
 

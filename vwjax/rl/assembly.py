@@ -20,7 +20,7 @@ from vwjax.models.images import read_image_format
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.batches import Batcher
-from vwjax.rl.config import TrainConfig
+from vwjax.rl.config import TrainConfig, every_episode
 from vwjax.rl.learner import Learner
 from vwjax.rl.network import Network, Weights, nested
 from vwjax.rl.placement import Placement
@@ -88,7 +88,7 @@ class Assembly:
                 config.max_prompt_tokens,
                 config.episode.latest_images_only,
             )
-            for size in {each.size for each in config.every_episode}
+            for size in {each.size for each in every_episode(config)}
         }
         self.prompter = self.prompters[config.episode.size]
         self.chat = self.prompter.chat

@@ -71,36 +71,13 @@ class TrainConfig(Settings):
     judge: JudgeSettings = JudgeSettings()
     log: LogSettings = LogSettings()
 
-    def episode_at(self, stage: Literal["sft", "grpo"], step: int) -> EpisodeSettings:
-        """How a training step's episodes are played. Steps count from 0."""
-        phases = [p for p in getattr(self, stage).view_schedule if step < p.until_step]
-        own = {"rules": self.grpo.rules} if stage == "grpo" and self.grpo.rules else {}
-        if phases:
-            first = min(phases, key=lambda phase: phase.until_step)
-            own |= first.model_dump(exclude={"until_step"}, exclude_none=True)
-        return self.episode.model_copy(update=own)
-
-    @property
-    def every_episode(self) -> list[EpisodeSettings]:
-        """`episode`, and what the view schedules make of it."""
-        sft = (self.episode_at("sft", p.until_step - 1) for p in self.sft.view_schedule)
-        grpo = (self.episode_at("grpo", p.until_step - 1) for p in self.grpo.view_schedule)
-        return [self.episode, *sft, *grpo]
-
-    @property
-    def most_images(self) -> int:
-        """In one prompt."""
-        turns = 1 if self.episode.latest_images_only else self.episode.max_turns
-        views = [len(each.views) for each in self.every_episode]
-        return turns * max(*views, len(VIEWS) * bool(self.sft.trajectories))
-
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         data, episode, vllm = self.data, self.episode, self.vllm
         problems = {
             f"episode.width and episode.height must be multiples of {_IMAGE_TOKEN_SIDE}": (
                 not self.model.pretrained
-                and any(side % _IMAGE_TOKEN_SIDE for e in self.every_episode for side in e.size)
+                and any(side % _IMAGE_TOKEN_SIDE for e in every_episode(self) for side in e.size)
             ),
             "warmup.steps must be 0 with model.pretrained": (
                 self.model.pretrained and self.warmup.steps
@@ -150,6 +127,30 @@ class TrainConfig(Settings):
         if found := [message for message, present in problems.items() if present]:
             raise ValueError("; ".join(found))
         return self
+
+
+def episode_at(config: TrainConfig, stage: Literal["sft", "grpo"], step: int) -> EpisodeSettings:
+    """How a training step's episodes are played. Steps count from 0."""
+    phases = [phase for phase in getattr(config, stage).view_schedule if step < phase.until_step]
+    own = {"rules": config.grpo.rules} if stage == "grpo" and config.grpo.rules else {}
+    if phases:
+        first = min(phases, key=lambda phase: phase.until_step)
+        own |= first.model_dump(exclude={"until_step"}, exclude_none=True)
+    return config.episode.model_copy(update=own)
+
+
+def every_episode(config: TrainConfig) -> list[EpisodeSettings]:
+    """Its `episode`, and what the view schedules make of that."""
+    sft = (episode_at(config, "sft", each.until_step - 1) for each in config.sft.view_schedule)
+    grpo = (episode_at(config, "grpo", each.until_step - 1) for each in config.grpo.view_schedule)
+    return [config.episode, *sft, *grpo]
+
+
+def most_images(config: TrainConfig) -> int:
+    """In one prompt."""
+    turns = 1 if config.episode.latest_images_only else config.episode.max_turns
+    views = [len(each.views) for each in every_episode(config)]
+    return turns * max(*views, len(VIEWS) * bool(config.sft.trajectories))
 
 
 def load_config(preset: str | Path = "demo") -> TrainConfig:

@@ -30,8 +30,8 @@ def shaped_rewards(
     episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
 ) -> np.ndarray:
     """`rewards` are the verifier's or the judge's. Those that are unknown stay so."""
-    rewards, known = rewards.copy(), np.flatnonzero(~np.isnan(rewards))
-    for index in known.tolist():
+    rewards, known = rewards.copy(), np.flatnonzero(~np.isnan(rewards)).tolist()
+    for index in known:
         episode = episodes[index]
         assert episode.verdict is not None
         rewards[index] = _penalised(episode, -1, episode.verdict, rewards[index], settings)
@@ -71,7 +71,9 @@ def _potentials(episodes: Sequence[Episode], turn: int, settings: GrpoSettings) 
         is_open = [case.route != "verified" and case.constraints is not None for case in cases]
         paid = np.where(is_open, met.reward, paid)
     rows = zip(episodes, verdicts, paid.tolist(), strict=True)
-    return np.array([_penalised(e, min(turn, len(e.worlds) - 1), *r, settings) for e, *r in rows])  # type: ignore[call-arg]
+    return np.array(
+        [_penalised(e, min(turn, len(e.worlds) - 1), v, r, settings) for e, v, r in rows]
+    )
 
 
 def _penalised(

@@ -17,6 +17,7 @@ from vwjax.errors import InputError, ServiceError
 from vwjax.evaluation.assessment import assess
 from vwjax.evaluation.result import Result
 from vwjax.evaluation.summary import summarise
+from vwjax.rl.config import episode_at
 from vwjax.rl.engine import Engine
 from vwjax.rl.objectives import group_advantages
 from vwjax.rl.policy import NO_REPLY, TokenPolicy
@@ -46,7 +47,7 @@ class Rollouts:
 
     def demonstrations(self, step: int) -> list[Row]:
         config = self.tasks.config
-        span, shown = (step * config.sft.batch, config.sft.batch), config.episode_at("sft", step)
+        span, shown = (step * config.sft.batch, config.sft.batch), episode_at(config, "sft", step)
         with self.timed("data"):
             episodes: Sequence[Conversation] = self.tasks.trajectories(*span, shown)
             cases = [] if episodes else self.tasks.cases("sft", *span)
@@ -58,7 +59,7 @@ class Rollouts:
         raise InputError(_NONE_FITS)
 
     def groups(self, step: int) -> Groups:
-        settings, shown = self.tasks.config.grpo, self.tasks.config.episode_at("grpo", step)
+        settings, shown = self.tasks.config.grpo, episode_at(self.tasks.config, "grpo", step)
         with self.timed("data"):
             cases = self.tasks.cases("rl", step * settings.prompts, settings.prompts)
         random = self.tasks.random(Stream.ROLLOUTS, step)
@@ -73,7 +74,10 @@ class Rollouts:
                 advantages = turn_advantages(episodes, rewards.ravel(), settings)
             else:
                 advantages = group_advantages(rewards, settings.normalise_advantages).ravel()
-        mixed, known = advantages.reshape(len(rewards), -1).any(1)[:, None], ~np.isnan(rewards)
+        mixed, known = (
+            advantages.reshape(len(rewards), -1).any(1, keepdims=True),
+            ~np.isnan(rewards),
+        )
         kept = known & (mixed | (not settings.drop_equal_groups))
 
         rows = []

@@ -15,6 +15,7 @@ from vwjax.data.edit_queries import ANGLES, generate_case
 from vwjax.data.queries import request_of
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.small_tokenizer import small_tokenizer
+from vwjax.rl.config import every_episode
 from vwjax.rl.settings.model import ModelSettings
 from vwjax.rl.tasks import Tasks
 from vwjax.sim.edits import Status
@@ -50,7 +51,7 @@ def task_tokenizer(tasks: Tasks) -> Any:
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    return small_tokenizer(samples, names, dict.fromkeys(map(system_prompt, config.every_episode)))
+    return small_tokenizer(samples, names, dict.fromkeys(map(system_prompt, every_episode(config))))
 
 
 def _texts_of_dataset(tasks: Tasks) -> list[str]:
@@ -69,7 +70,8 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
 
 def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
     episodes = run_episodes(cases, OraclePolicy(), settings)
-    return [each.text for e in episodes for each in (*e.observations, *e.replies)]
+    texts = [seen.text for each in episodes for seen in each.observations]
+    return texts + [reply.text for each in episodes for reply in each.replies]
 
 
 def _common_errors() -> list[str]:

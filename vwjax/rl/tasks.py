@@ -184,6 +184,6 @@ class Tasks:
 
 def _views(images: list[Image.Image], shown: EpisodeSettings) -> np.ndarray:
     size = shown.size
-    images = [images[n] for n in shown.view_numbers] if len(images) == len(VIEWS) else images
+    images = [images[VIEWS.index(v)] for v in shown.views] if len(images) == len(VIEWS) else images
     resized = [np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images]
     return np.array(resized, np.uint8).reshape(len(images), *size[::-1], 3)

@@ -3,6 +3,8 @@
 Axes: N slots, K candidate spots. It is stricter than either rule set, which allow some overlap.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -101,7 +103,7 @@ def fit_in_order(
     )
     boxes, solid, on_map = boxes_of(world), is_solid(world), _on_map(tried, world)
 
-    def try_next(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def try_next(state: Any) -> Any:
         index, count, taken, stood = state
         box = take(tried, index)
         free = on_map[index] & ~(_touches(box, boxes) & solid).any()
@@ -110,7 +112,7 @@ def fit_in_order(
         return index + 1, count + free, taken.at[index].set(free), stood
 
     start = (0, 0, jnp.zeros(len(x), bool), jax.tree.map(lambda _: jnp.zeros(most, x.dtype), tried))
-    return jax.lax.while_loop(lambda s: (s[0] < len(x)) & (s[1] < wanted), try_next, start)[2]  # type: ignore[arg-type]
+    return jax.lax.while_loop(lambda s: (s[0] < len(x)) & (s[1] < wanted), try_next, start)[2]
 
 
 def _touches(box: Box, others: Box) -> jax.Array:

@@ -36,7 +36,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
         observed = world < len(episode.observations) and episode.settings.views == VIEWS
         views = episode.observations[world].views if observed else views_at(episode, world)
         paths = _write_views(views, folder, inside)
-        return [paths[number] for number in episode.settings.view_numbers] if paths else []
+        return [paths[VIEWS.index(view)] for view in episode.settings.views] if paths else []
 
     seen = [[] if builds else pictures(0, "init_image")]
     for turn in range(1, last + 1):

@@ -13,7 +13,7 @@ from vwjax.analysis.plan.liveness import peak_bytes
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.rl.assembly import batcher_of, network_of
 from vwjax.rl.batches import Batch
-from vwjax.rl.config import TrainConfig
+from vwjax.rl.config import TrainConfig, most_images
 from vwjax.rl.learner import Learner, gradients_of
 from vwjax.rl.network import nested
 from vwjax.rl.placement import AXES, Placement, mesh_shape
@@ -93,7 +93,7 @@ class AbstractStep:
         length = max(config.max_episode_tokens, config.learner.pack_tokens)
         turns = length if config.learner.pack_tokens else config.episode.max_turns
         actions = np.arange(max(length - turns * config.max_reply_tokens, 1), length)
-        images = length if config.learner.pack_tokens else config.most_images
+        images = length if config.learner.pack_tokens else most_images(config)
         images = min(images, length // batcher.image_tokens)
         row = Row(
             tokens=np.zeros(length, np.int32),

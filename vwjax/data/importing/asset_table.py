@@ -34,6 +34,7 @@ def read_table(path: Path) -> dict[str, Row]:
     """By id. Cells are separated by whichever of comma, semicolon and tab the header has."""
     text = read_text(path)
     delimiter = (re.findall("[,;\t]", text.lstrip().partition("\n")[0]) or ",")[0]
+    text = re.sub(r"\Asep=[,;\t]\n", "\n", text)  # Excel's hint
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
     rows: dict[str, Row] = {}

@@ -120,8 +120,8 @@ def world_glb(case: Case) -> bytes:
             scale=world.size[slot, SWAP].tolist(),
         )
     if np.isfinite(world.bounds[:, :2]).all():
-        (x0, y0), (x1, y1), z = *world.bounds[:, :2], GROUND_Z
-        corners = np.array([(x0, y0, z), (x1, y0, z), (x1, y1, z), (x0, y1, z)])
+        (x0, y0), (x1, y1) = world.bounds[:, :2]
+        corners = np.array([(*at, GROUND_Z) for at in ((x0, y0), (x1, y0), (x1, y1), (x0, y1))])
         ground = _plain(corners[[[0, 1, 2], [0, 2, 3]]], GROUND)
         document.add("nodes", name="ground", mesh=document.mesh("ground", ground))
     return document.packed()

@@ -46,7 +46,7 @@ class Viewer:
         scene.configure_environment_map("city", environment_intensity=0.35)
         scene.add_frame("/world", show_axes=False, wxyz=_Y_UP_TO_Z_UP)
         self._request = gui.add_html("")
-        self._turn = gui.add_slider("Turn", 0, 1, 1, 0)
+        self._turn: Any = gui.add_slider("Turn", 0, 1, 1, 0)
         self._about, self._chosen = gui.add_html(""), gui.add_html("")
         self._turn.on_update(lambda _: self._show())
         case = states[-1].case
@@ -91,7 +91,11 @@ class Viewer:
         if not np.isfinite([low, high]).all():
             return []
         middle = np.append((low + high) / 2, 2 * GROUND_Z - 0.05) * _MIRROR
-        return [self.server.scene.add_box("/ground", GROUND, (*(high - low), 0.1), position=middle)]
+        return [
+            self.server.scene.add_box(
+                "/ground", GROUND, np.append(high - low, 0.1), position=middle
+            )
+        ]
 
     def _objects(self, case: Case, faults: dict[str, list[int]]) -> list[Any]:
         world: Any = case.drawn(case.world)

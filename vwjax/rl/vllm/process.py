@@ -12,7 +12,7 @@ from pathlib import Path
 from vwjax.errors import InputError
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.ports import free_port
-from vwjax.rl.config import TrainConfig
+from vwjax.rl.config import TrainConfig, most_images
 from vwjax.rl.settings.machines import VllmSettings
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values of --max-lora-rank
@@ -34,7 +34,7 @@ _ENVIRONMENT = {
 
 def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
     """All that a server needs for this run, but its model and address."""
-    limits = {"image": config.most_images, "video": 0}
+    limits = {"image": most_images(config), "video": 0}
     flags = [
         *("--dtype", config.learner.dtype),
         *("--max-model-len", str(config.max_episode_tokens)),

@@ -103,7 +103,9 @@ def test_whatever_is_placed_touches_nothing_and_is_supported():
 
     settings = EpisodeSettings(views=(), tools=TOOLS, room=12)
     episodes = run_episodes(cases, Scripted(places), settings)
-    assert sum(len(added(each)) for each in episodes) > 130
+    placed = sum(len(added(each)) for each in episodes)
+    refused = sum(said(each).count("error: there is no free spot there") for each in episodes)
+    assert placed + refused == 6 * len(cases) and placed > 5 * refused
     assert all(map(is_sound, episodes))
 
 

@@ -12,7 +12,7 @@ from tests.helpers import FIXTURES
 from tests.wire import chat_model
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, generate_case, write_case
-from vwjax.integrations.saved_worlds import read_states
+from vwjax.integrations.saved_worlds import data_of, library_named, read_states
 from vwjax.integrations.talking.screen import Screen
 
 pytestmark = pytest.mark.usefixtures("keys")
@@ -113,6 +113,21 @@ def test_a_case_is_taken_up_and_its_result_can_be_scored_and_taken_up_again(
     assert build("--policy", "noop", "--from", "world", typed="/undo\n", out="again")[0] == 0
     assert (len(names(tmp_path / "world")), len(names(tmp_path / "again"))) == (2, 1)
     assert build("--policy", "noop")[0] == 2  # the folder is taken
+
+
+def test_a_served_model_can_be_sent_the_latest_images_only(build):
+    with chat_model("openai", builder) as (model, seen):
+        build("a well", "--policy", model, "--episode.latest-images-only")
+    assert [json.dumps(each.body).count("data:image") for each in seen] == [5, 5]
+
+
+def test_an_evaluations_episode_opens_with_the_ids_that_its_calls_use(tmp_path):
+    arguments = ["--policy", "oracle", "--limit", "2", "--no-both-rules", "--out", str(tmp_path)]
+    assert main(["eval", *arguments, *SMALL]) == 0
+    folder, case = tmp_path / "episodes/test-0-1", generate_case(1)
+    before, after = read_states(folder, library_named(data_of(folder)))
+    (gone,) = {*before.case.world.instance_id} - {*after.case.world.instance_id}
+    assert gone == case.solution[0].instance_id and after.note == f'asset_delete {{"id": {gone}}}'
 
 
 def test_a_saved_world_of_version_1_opens():

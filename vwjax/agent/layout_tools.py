@@ -115,15 +115,18 @@ class _Pattern(WorldTool):
         return super()._report(done, new_ids) + short
 
 
-class Scatter(_Pattern):
-    """Add many of an asset at random free spots on the ground, in the rectangle from x0, y0 to
-    x1, y1."""
-
-    name = "asset_scatter"
+class _Between(_Pattern):
     x0: float = _PLACE
     y0: float = _PLACE
     x1: float = _PLACE
     y1: float = _PLACE
+
+
+class Scatter(_Between):
+    """Add many of an asset at random free spots on the ground, in the rectangle from x0, y0 to
+    x1, y1."""
+
+    name = "asset_scatter"
 
     def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         draw = np.random.default_rng(int(world.next_id))  # so that an episode can be replayed
@@ -131,15 +134,11 @@ class Scatter(_Pattern):
         return low + (high - low) * draw.random((self.count * _TRIES_EACH, 3))
 
 
-class Row(_Pattern):
+class Row(_Between):
     """Add an asset at even steps on the ground from x0, y0 to x1, y1, lying along the row. A
     spot that is taken is left out."""
 
     name = "asset_row"
-    x0: float = _PLACE
-    y0: float = _PLACE
-    x1: float = _PLACE
-    y1: float = _PLACE
 
     def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         yaw = math.degrees(math.atan2(self.y1 - self.y0, self.x1 - self.x0))

@@ -18,7 +18,8 @@ from vwjax.analysis.evaluating.players import defaults_for
 from vwjax.analysis.evaluating.settings import EvalConfig, Sampling
 from vwjax.cli.flags import FolderAssets, parse
 from vwjax.errors import InputError, ServiceError
-from vwjax.integrations.saved_worlds import claim, data_of, library_named, read_states
+from vwjax.files import check_unused
+from vwjax.integrations.saved_worlds import data_of, library_named, read_states
 from vwjax.integrations.talking.chat import Chat
 from vwjax.integrations.talking.screen import Screen
 from vwjax.settings import flattened, nested, with_overrides
@@ -69,7 +70,7 @@ def main(arguments: list[str]) -> int:
         return with_overrides(defaults_for(_DEFAULTS, policy, None, None), flags)
 
     out = options.out or Path("runs", time.strftime("build-%Y%m%d-%H%M%S"))
-    claim(out)
+    check_unused(out)
     data = options.data or (data_of(options.start) if options.start else first.data)
     library, screen = library_named(data), Screen()
     states = read_states(options.start, library) if options.start else None

@@ -24,9 +24,9 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.edit_queries import Split, generate_case
 from vwjax.data.opening import open_dataset
 from vwjax.errors import InputError
+from vwjax.files import check_unused
 from vwjax.integrations.saved_worlds import (
     RECORD,
-    claim,
     data_of,
     library_named,
     read_states,
@@ -200,7 +200,7 @@ class Workbench:
 
     def _save(self, folder: str) -> Content:
         if (path := self._shop.folder(folder)) not in self._saved:
-            claim(path)
+            check_unused(path)
         save_world(self._sandbox, self._data, path)
         self._saved.add(path)
         return [f"saved in {path}"]

@@ -66,11 +66,6 @@ def data_of(path: Path) -> str:
     return GENERATED
 
 
-def claim(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: already exists and is not empty; choose another folder")
-
-
 def save_world(sandbox: Sandbox, data: str, folder: Path, written: int = 0) -> None:
     """The first `written` states are there already. The record goes last, so a reader that goes
     by it finds every map."""
@@ -97,9 +92,7 @@ def read_states(path: Path, library: Library) -> list[State]:
         raise InputError(f"{path}: has no {QUERY}, so it is not a case or a world{hint}")
     task = read_case_from(path, library, INIT_MAP)
     files = [folder / "map.json" for folder in _turn_folders(path)]
-    changes = [Change(note=note, ids=[]) for note in ["", *_told(path, len(files))]]
-    if (path / RECORD).is_file():
-        changes = read_model(path / RECORD, WorldRecord).changes or changes
+    changes = _changes(path, len(files) + 1)
     sources = [(path / INIT_MAP, task.source)]
     sources += [(file, read_json(file)) for file in files[: len(changes) - 1]]
     if (path / FINAL_MAP).is_file() and (final := read_json(path / FINAL_MAP)) != sources[-1][1]:
@@ -123,12 +116,17 @@ def _turn_folders(folder: Path) -> list[Path]:
     return found
 
 
-def _told(folder: Path, turns: int) -> list[str]:
-    """The calls of an evaluation's episode, turn by turn."""
-    if not (folder / evaluation.STORY).is_file():
-        return [""] * turns
-    story = read_model(folder / evaluation.STORY, evaluation.Story)
-    return ["\n".join(turn.calls) for turn in story.turns[:turns]]
+def _changes(folder: Path, worlds: int) -> list[Change]:
+    """As a saved world or an evaluation's episode records them."""
+    known: list[Change] = []
+    if (folder / RECORD).is_file():
+        known = read_model(folder / RECORD, WorldRecord).changes
+    elif (folder / evaluation.STORY).is_file():
+        story = read_model(folder / evaluation.STORY, evaluation.Story)
+        notes = ["", *("\n".join(turn.calls) for turn in story.turns)]
+        pairs = zip(notes, story.ids or [[]] * story.worlds, strict=False)
+        known = [Change(note=note, ids=ids) for note, ids in pairs]
+    return known or [Change(note="", ids=[])] * worlds
 
 
 def _map_alone(path: Path, library: Library) -> Case:

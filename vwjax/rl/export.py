@@ -1,7 +1,6 @@
 """Writes a model as transformers and vLLM load it."""
 
 import itertools
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vwjax.errors import InputError
+from vwjax.files import check_unused, new_folder
 from vwjax.models.execution import DtypeName
 from vwjax.models.hf_folder import copy_description
 from vwjax.models.hf_weights import Place, write_adapter, write_weights
@@ -32,16 +32,13 @@ def export(run: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> N
     """The run's latest checkpoint. `out` appears only when it is whole."""
     if not (run / "checkpoints").is_dir():
         raise InputError(f"{run}: not the folder of a training run")
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out}: is not empty; choose another folder")
+    check_unused(out)
     config = stored_config(run)
     if adapter and not config.model.lora_rank:
         raise InputError(f"--adapter: {run} was not trained with LoRA")
     assembly = Assembly(run / "model", config, Placement())
     model, trained = assembly.network.config, flat(latest_weights(run, assembly.network))
-    partial = out.resolve().with_name(f".{out.resolve().name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    try:
+    with new_folder(out) as partial:
         frozen = assembly.read(trained=False)
         if adapter:
             write_adapter(partial, model, trained.items(), config.model.pretrained)
@@ -51,9 +48,6 @@ def export(run: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> N
         else:
             everything = itertools.chain(trained.items(), frozen)
             write_model(partial, assembly, everything, dtype or config.learner.dtype)
-        partial.replace(out)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _merged(

@@ -55,6 +55,7 @@ class Story(BaseModel):
     request: str
     turns: list[Turn]
     worlds: int
+    ids: list[list[int]] = []  # for each world, of its map's elements in order
     faults: dict[str, list[dict[str, Any]]]
     tokens: dict[str, int]
 
@@ -109,6 +110,7 @@ def write_played(folder: Path, episode: Episode, policy: str) -> None:
         request=episode.case.request,
         turns=turns,
         worlds=len(episode.worlds),
+        ids=[list(episode.elements(turn)) for turn in range(len(episode.worlds))],
         faults=describe_faults(
             episode.case, episode.worlds[0], episode.worlds[-1], episode.verdict
         ),

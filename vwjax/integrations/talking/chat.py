@@ -17,7 +17,8 @@ from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.data.case import Case
 from vwjax.data.solutions import with_solution
 from vwjax.errors import InputError, ServiceError
-from vwjax.integrations.saved_worlds import claim, save_world
+from vwjax.files import check_unused
+from vwjax.integrations.saved_worlds import save_world
 from vwjax.integrations.talking.screen import Screen
 from vwjax.stopwatch import Stopwatch
 
@@ -61,7 +62,7 @@ class Chat:
 
     def save(self, folder: Path | None = None, written: int = 0) -> Path:
         if folder and folder.resolve() != self.out.resolve():
-            claim(folder)
+            check_unused(folder)
         save_world(self.sandbox, self._data, folder or self.out, written)
         return folder or self.out
 

@@ -67,6 +67,8 @@ def _draw_column(axes: Any, column: Column, colours: dict[str, str], is_labelled
     axes.set(title=column.heading, ylim=(len(labels) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(4))
     if column.is_share:
+        if axes.dataLim.width == 0:  # or the axis would run a few points either side of the value
+            axes.set_xlim(-0.05, 1.05)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 

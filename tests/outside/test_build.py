@@ -75,6 +75,15 @@ def test_a_chat_builds_undoes_saves_and_changes_its_model(build, tmp_path):
     assert "thoughtSignature" in later[1].body["contents"][1]["parts"][0]
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("service", ["openai", "gemini"])
 def test_text_shows_as_it_comes_and_ctrl_c_keeps_the_world(service, build, tmp_path, monkeypatch):
     shown, over, stream = threading.Event(), threading.Event(), Screen.stream

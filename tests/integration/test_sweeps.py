@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.rl.rig import largest_gap, records, saved_weights, smoke
 from vwjax.cli.main import main
+from vwjax.native import usable_cores
 from vwjax.ports import free_port
 from vwjax.rl import train
 
@@ -36,12 +37,15 @@ def test_a_failure_stops_no_other_run_and_a_shared_start_changes_nothing(
         "import os\ndef pay(episode, reward):\n    assert os.path.exists('mended'), 'not yet'\n"
         "    return len(episode.replies[0].text)\n"
     )
+    # Rounding depends on the number of cores, so swept runs get as many as the lone one below.
     Path("two.toml").write_text(
-        'base = "smoke"\nsettings.episode.views = []\n[variants]\n'
+        f'base = "smoke"\nneeds.cores = {usable_cores()}\n'
+        "settings.episode.views = []\n[variants]\n"
         'fragile = { grpo.reward = "reward.py:pay" }\n'
         'plain = { grpo.steps = 0, log = { tensorboard = true, wandb = "tests" } }\n'
     )
-    command, runs = ["sweep", "two.toml", "--cores", "1"], tmp_path / "runs/two/runs"
+    command = ["sweep", "two.toml", "--cores", str(usable_cores())]
+    runs = tmp_path / "runs/two/runs"
     assert main(command) == 1
     printed = capsys.readouterr()
     assert "fragile, seed 0: failed: AssertionError: not yet" in printed.err

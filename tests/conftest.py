@@ -25,7 +25,9 @@ def common_folder(tmp_path_factory):
 def compilation_cache(common_folder):
     folder = common_folder / "compiled"
     jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     return folder
 
 

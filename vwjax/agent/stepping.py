@@ -95,15 +95,16 @@ def _results(plans: list[tuple[Editing, Planned]], statuses: list[int], next_id:
     for call, plan in plans:
         if isinstance(plan, str):
             results.append(f"error: {plan}")
-            continue
-        own = list(itertools.islice(remaining, len(plan)))
-        done = [edit for edit, status in zip(plan, own, strict=True) if status == Status.DONE]
-        new_ids = range(next_id, next_id + sum(int(edit.op) == Op.ADD for edit in done))
-        next_id = new_ids.stop
-        if isinstance(call, EditTool):
-            results.append(call.result(own[0], new_ids.start))
-            continue
-        said = [call._report(done, new_ids)] if done or not plan else []
-        errors = [f"error: {FAILURES[status]}" for status in dict.fromkeys(own) if status]
-        results.append("; ".join(said + errors))
+        elif isinstance(call, EditTool):
+            status = next(remaining)
+            results.append(call.result(status, next_id))
+            next_id += int(plan[0].op) == Op.ADD and status == Status.DONE
+        else:
+            own = list(itertools.islice(remaining, len(plan)))
+            done = [edit for edit, status in zip(plan, own, strict=True) if status == Status.DONE]
+            new_ids = range(next_id, next_id + sum(int(edit.op) == Op.ADD for edit in done))
+            next_id = new_ids.stop
+            said = [call._report(done, new_ids)] if done or not plan else []
+            errors = [f"error: {FAILURES[status]}" for status in dict.fromkeys(own) if status]
+            results.append("; ".join(said + errors))
     return results

@@ -28,9 +28,14 @@ class Status(enum.IntEnum):
     NOT_FINITE = 4
 
 
+_NUMBERS = frozenset((int, float))
+
+
 def _array(value: Any, dtype: type) -> Any:
     """Leaves traced values alone, and keeps the rest on the host, strongly typed."""
-    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
+    leaves = value if type(value) is tuple else (value,)
+    is_plain = _NUMBERS.issuperset(map(type, leaves))  # far quicker, and true of most tool calls
+    if not is_plain and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
         return jnp.asarray(value, jax.dtypes.canonicalize_dtype(dtype))
     return np.asarray(value, dtype)
 
@@ -52,10 +57,8 @@ class Edit(struct.PyTreeNode, kw_only=True):
 
     @classmethod
     def of(cls, op: Op, **given: Any) -> "Edit":
-        return _NO_EDIT.replace(
-            op=np.asarray(op, np.int32),
-            **{key: _array(value, getattr(_NO_EDIT, key).dtype) for key, value in given.items()},
-        )
+        arrays = {key: _array(value, getattr(_NO_EDIT, key).dtype) for key, value in given.items()}
+        return Edit(**vars(_NO_EDIT) | arrays | {"op": np.asarray(op, np.int32)})
 
     @classmethod
     def add(cls, asset: Any, position: Any, size: Any, yaw: Any = 0.0) -> "Edit":

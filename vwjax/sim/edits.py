@@ -58,7 +58,8 @@ class Edit(struct.PyTreeNode, kw_only=True):
     @classmethod
     def of(cls, op: Op, **given: Any) -> "Edit":
         arrays = {key: _array(value, getattr(_NO_EDIT, key).dtype) for key, value in given.items()}
-        return Edit(**vars(_NO_EDIT) | arrays | {"op": np.asarray(op, np.int32)})
+        arrays["op"] = np.asarray(op, np.int32)
+        return Edit(**vars(_NO_EDIT) | arrays)
 
     @classmethod
     def add(cls, asset: Any, position: Any, size: Any, yaw: Any = 0.0) -> "Edit":

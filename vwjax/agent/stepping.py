@@ -6,7 +6,7 @@ sees what the calls before it did.
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -21,48 +21,55 @@ from vwjax.sim.world import World, take
 from vwjax.verifier.rules import precision
 
 Editing = EditTool | WorldTool
-Planned = list[Edit] | str  # a string says why the call is refused
+Size = int | str  # how many edits a call makes, or why it is refused
 
 
 def run_edits(
     cases: Sequence[Case], worlds: World, calls: Mapping[int, list[Call]], settings: EpisodeSettings
 ) -> tuple[World, dict[int, list[str]]]:
     """The new worlds, and by episode the result of each call that edits."""
-    rounds = {index: _rounds(made) for index, made in calls.items()}
     results: dict[int, list[str]] = {index: [] for index in calls}
-    for made in itertools.zip_longest(*rounds.values(), fillvalue=()):
-        plans = {
-            index: [(call, _plan(call, cases[index], worlds, index, settings)) for call in own]
-            for index, own in zip(rounds, made, strict=True)
-        }
-        turns = [
-            [edit for _, plan in plans.get(index, ()) if isinstance(plan, list) for edit in plan]
-            for index in range(len(cases))
-        ]
+    while calls:
+        ends = {index: _round_end(made) for index, made in calls.items()}
+        turns: list[list[Edit]] = [[] for _ in cases]
+        # One list for the batch: more lists an episode bring on more full garbage collections.
+        sizes: list[Size] = []
+        for index, made in calls.items():
+            for call in _editing(made[: ends[index]]):
+                plan = _plan(call, cases[index], worlds, index, settings)
+                sizes.append(plan if isinstance(plan, str) else len(plan))
+                turns[index] += () if isinstance(plan, str) else plan
         longest = max(map(len, turns))
         length = settings.max_calls if longest <= settings.max_calls else 1 << longest.bit_length()
         next_ids = np.asarray(worlds.next_id).tolist()
         # A number too large for float32 becomes infinite, and then gets that status.
         with precision(settings.rule_set), np.errstate(over="ignore"):
             worlds, statuses = jax.device_get(step_batch(worlds, Edit.stack(turns, length)))
-        for index, own in plans.items():
-            results[index] += _results(own, statuses[index].tolist(), next_ids[index])
+        next_sizes = iter(sizes)
+        for index, made in calls.items():
+            sized = zip(_editing(made[: ends[index]]), next_sizes, strict=False)
+            ran = zip(turns[index], map(Status, statuses[index].tolist()), strict=False)
+            results[index] += _results(sized, ran, next_ids[index])
+        calls = {index: made[ends[index] :] for index, made in calls.items() if made[ends[index] :]}
     return worlds, results
 
 
-def _rounds(calls: list[Call]) -> list[list[Editing]]:
-    rounds: list[list[Editing]] = [[]]
-    for call in calls:
-        if isinstance(call, WorldTool) and rounds[-1]:
-            rounds.append([])
-        if isinstance(call, EditTool | WorldTool):
-            rounds[-1].append(call)
-    return rounds
+def _editing(calls: list[Call]) -> list[Editing]:
+    return [call for call in calls if isinstance(call, Editing)]
+
+
+def _round_end(calls: list[Call]) -> int:
+    has_edits = False
+    for number, call in enumerate(calls):
+        if has_edits and isinstance(call, WorldTool):
+            return number
+        has_edits |= isinstance(call, Editing)
+    return len(calls)
 
 
 def _plan(
     call: Editing, case: Case, worlds: World, index: int, settings: EpisodeSettings
-) -> Planned:
+) -> list[Edit] | str:
     plan = (
         [call.edit(case)] if isinstance(call, EditTool) else call.edits(case, take(worlds, index))
     )
@@ -90,21 +97,23 @@ def _protected_ids(case: Case, listed: tuple[str, ...], unnamed: bool) -> frozen
     return frozenset(n for n, name, asset in rows if is_protected(case.catalog.name(name), asset))
 
 
-def _results(plans: list[tuple[Editing, Planned]], statuses: list[int], next_id: int) -> list[str]:
-    results, remaining = [], map(Status, statuses)
-    for call, plan in plans:
-        if isinstance(plan, str):
-            results.append(f"error: {plan}")
+def _results(
+    calls: Iterable[tuple[Editing, Size]], ran: Iterator[tuple[Edit, Status]], next_id: int
+) -> list[str]:
+    results = []
+    for call, size in calls:
+        if isinstance(size, str):
+            results.append(f"error: {size}")
         elif isinstance(call, EditTool):
-            status = next(remaining)
+            edit, status = next(ran)
             results.append(call.result(status, next_id))
-            next_id += int(plan[0].op) == Op.ADD and status == Status.DONE
+            next_id += int(edit.op) == Op.ADD and status == Status.DONE
         else:
-            own = list(itertools.islice(remaining, len(plan)))
-            done = [edit for edit, status in zip(plan, own, strict=True) if status == Status.DONE]
+            own = list(itertools.islice(ran, size))
+            done = [edit for edit, status in own if status == Status.DONE]
             new_ids = range(next_id, next_id + sum(int(edit.op) == Op.ADD for edit in done))
             next_id = new_ids.stop
-            said = [call._report(done, new_ids)] if done or not plan else []
-            errors = [f"error: {FAILURES[status]}" for status in dict.fromkeys(own) if status]
-            results.append("; ".join(said + errors))
+            said = [call._report(done, new_ids)] if done or not own else []
+            errors = dict.fromkeys(f"error: {FAILURES[status]}" for _, status in own if status)
+            results.append("; ".join([*said, *errors]))
     return results

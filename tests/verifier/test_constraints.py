@@ -52,6 +52,22 @@ EXAMPLES = {
     "it was allowed to": ([tents("present"), KEEP | {"except": ["well"]}], [WELL], [TENT], 1),
     "a collision": ([tents("present")], [WELL], [WELL, at("red tent", 10, 10)], 0),
     "afloat": ([tents("present")], [], [at("red tent", 5, 5, z=4)], 0),
+    "buried": ([tents("present")], [], [at("red tent", 5, 5, z=-1.1)], 0),
+    "less than half sunk": ([tents("present")], [], [at("red tent", 5, 5, z=-0.9)], 1),
+    "buried and not removed": ([tents("absent")], [TENT], [at("red tent", 30, 30, z=-9)], 0),
+    "another thing added unasked": ([tents("present"), KEEP], [], [TENT, WELL], 0),
+    "one added where none was asked for": (
+        [NEAR, KEEP],
+        [WELL],
+        [WELL, at("red tent", 14, 10), TENT],
+        0,
+    ),
+    "too many inside": (
+        [INSIDE | {"most": 2}],
+        [],
+        [at("red tent", x, 5) for x in (5, 10, 15)],
+        0,
+    ),
     "off the map": ([tents("present")], [], [at("red tent", 50, 5)], 0),
 }
 

@@ -143,3 +143,13 @@ def test_exemptions_come_from_the_assets_category():
 
 def test_thresholds_are_parameters():
     assert score(StrictRules(support_gap=1.0), [], [thing("tree", 5, 5, 0.9)])["height_pass"]
+
+
+@pytest.mark.parametrize(("z", "is_seen"), [(-0.9, True), (-1.1, False), (-50, False)])
+def test_an_add_that_is_over_half_buried_is_a_height_fault_and_earns_nothing(z, is_seen):
+    found = score(STRICT, [], [tree(5, z=z)], [add("tree", 5, 0, radius=99)])
+    assert (found["total_reward"], found["height_pass"]) == (is_seen, is_seen)
+
+
+def test_an_object_that_was_buried_already_is_no_fault_of_the_agents():
+    assert score(STRICT, [tree(5, z=-9)], [tree(5, z=-9), tree(9)])["height_pass"]

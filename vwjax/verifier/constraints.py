@@ -6,7 +6,7 @@ Axes: K constraints, S entities that one of them names, N slots, A assets.
 import enum
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from vwjax.verifier.criteria import columns_of, criteria_from_rows, stack_criter
 from vwjax.verifier.loops import for_each
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.pairing import gone, pair
+from vwjax.verifier.strict.physics import is_buried
 from vwjax.verifier.verify import verify_batch
 
 MAX_ENTITIES = 16
@@ -32,7 +33,7 @@ class Rule(enum.IntEnum):
     COUNT = 1  # `present` and `absent` too
     NEAR = 2
     INSIDE = 3
-    UNTOUCHED = 4  # all but its entities
+    UNTOUCHED = 4  # nothing is removed but its entities, and nothing is added unasked
 
 
 class Traits(struct.PyTreeNode, kw_only=True):
@@ -100,14 +101,19 @@ def _met_before_and_after(
     def check(
         initial: World, final: World, constraints: Constraints
     ) -> tuple[jax.Array, jax.Array]:
-        changed = gone(initial, pair(initial, final, rules).untouched)
+        pairing = pair(initial, final, rules)
+        sunk = is_buried(final, rules) & (pairing.standing < 0)
+        had = _tally(initial, jnp.zeros_like(sunk), constraints, traits, rules)
+        has = _tally(final, sunk, constraints, traits, rules)
+
+        # An object that was moved or turned is both removed and new.
+        removed, new = gone(initial, pairing.untouched), final.active & (pairing.untouched < 0)
         spared = _named(_traits_of(initial, traits).entity, constraints.entities)
-        untouched = ~(changed & ~spared).any(-1)
         guards = constraints.rule == Rule.UNTOUCHED
-        before, after = (
-            _counts_hold(each, constraints, traits, rules) for each in (initial, final)
-        )
-        return before | guards, jnp.where(guards, untouched, after)
+        wants_more = ~guards & (had.counted.sum(-1) < constraints.least)
+        asked_for = (has.counted & wants_more[:, None]).any(0)
+        in_scope = ~(removed & ~spared).any(-1) & ~(new & ~asked_for).any()
+        return had.holds | guards, jnp.where(guards, in_scope, has.holds)
 
     return jax.vmap(check)(initial, final, constraints)
 
@@ -122,17 +128,21 @@ def _named(entity: jax.Array, entities: jax.Array) -> jax.Array:
     return (entity[:, None] == entities[:, None]).any(-1) & (entity != NONE)
 
 
-def _counts_hold(
-    world: World, constraints: Constraints, traits: Traits, rules: StrictRules
-) -> jax.Array:
+class _Tally(NamedTuple):
+    counted: jax.Array  # [K, N] the objects that count toward each constraint's `least`
+    holds: jax.Array  # [K]
+
+
+def _tally(
+    world: World, sunk: jax.Array, constraints: Constraints, traits: Traits, rules: StrictRules
+) -> _Tally:
     own, colour = _traits_of(world, traits), constraints.colour[:, None]
     subjects = world.active & _named(own.entity, constraints.entities)
     subjects &= (colour == ANY) | (colour == own.colour) & (colour != NONE)
-    # Shrinking an object neither removes it nor earns its place.
+    # Shrinking or burying an object neither removes it nor earns its place.
     low, high = (scale * own.size for scale in _SCALES)
-    lifelike = ((world.size >= low - rules.allowance) & (world.size <= high + rules.allowance)).all(
-        -1
-    )
+    in_scale = (world.size >= low - rules.allowance) & (world.size <= high + rules.allowance)
+    lifelike = in_scale.all(-1) & ~sunk
 
     place, radius = world.position[:, :2], jnp.hypot(world.size[:, 0], world.size[:, 1]) / 2
     anchors = world.active & lifelike & _named(own.entity, constraints.anchor[:, None])
@@ -147,5 +157,6 @@ def _counts_hold(
 
     rule = constraints.rule[:, None]
     placed = subjects & (near | (rule != Rule.NEAR)) & (inside | (rule != Rule.INSIDE))
-    enough = (placed & lifelike).sum(-1) >= constraints.least
-    return enough & (placed.sum(-1) <= constraints.most) | (constraints.rule == Rule.PADDING)
+    counted = placed & lifelike
+    in_bounds = (counted.sum(-1) >= constraints.least) & (placed.sum(-1) <= constraints.most)
+    return _Tally(counted & (rule != Rule.PADDING), in_bounds | (constraints.rule == Rule.PADDING))

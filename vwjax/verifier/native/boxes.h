@@ -106,4 +106,12 @@ struct Box {
   }
 };
 
+// Whether more than half of the object's height is under the ground. Terrain never counts.
+template <typename Real>
+bool Buried(const World<Real>& world, int32_t slot, Real allowance) {
+  constexpr int32_t kTerrain = 1;  // exempt from collisions, and from nothing else
+  const Box<Real> box = Box<Real>::Of(world, slot);
+  return world.exempt[slot] != kTerrain && (box.bottom + box.top) / 2 < -allowance;
+}
+
 }  // namespace vwjax

@@ -1,6 +1,7 @@
 // The `strict` criteria and scope check, as strict/intent.py decides them.
 #pragma once
 
+#include "boxes.h"
 #include "strict_pairing.h"
 
 namespace vwjax {
@@ -123,8 +124,12 @@ class StrictIntent {
     const Real limit = c_.criteria.tolerance[k] + Real(rules_.allowance);
     if (KindOf(k) == kRotate)
       return AngleBetween(c_.final.rotation[now].z, c_.criteria.yaw[k]) <= limit;
-    return Distance(c_.final.position[now], c_.criteria.target[k]) <= limit &&
-           (KindOf(k) == kAdd || !pairing_->InPlace(states_[k].subjects[0], now));
+    const Point<Real>&place = c_.final.position[now], &target = c_.criteria.target[k];
+    if (!(Distance(place, target) <= limit)) return false;
+    const Real allowance = rules_.allowance;
+    if ((KindOf(k) == kAdd || place.z < target.z - allowance) && Buried(c_.final, now, allowance))
+      return false;
+    return KindOf(k) == kAdd || !pairing_->InPlace(states_[k].subjects[0], now);
   }
 
   void FindOptions(int32_t k) {

@@ -32,8 +32,10 @@ class StrictPhysics {
       if (final.active[s] && (final.exempt[s] & kNeedsNoSupport)) verdict.height[s] = kExempt;
     }
     for (int32_t s : pairing.changed) {
-      if (pairing.standing[s] != kNone || Inside(final, s, initial.bounds)) continue;
-      verdict.out_of_bounds[s] = true, verdict.height[s] = kFlagged;
+      if (pairing.standing[s] != kNone) continue;
+      verdict.out_of_bounds[s] = !Inside(final, s, initial.bounds);
+      if (verdict.out_of_bounds[s] || Buried(final, s, Real(rules.allowance)))
+        verdict.height[s] = kFlagged;
     }
   }
 

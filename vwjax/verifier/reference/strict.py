@@ -190,7 +190,11 @@ class _Intent:
         stayed = any(
             _still(s.position, item.position, self.rules) for s in self.subjects[criterion]
         )
-        return not stayed and distance(item.position, criterion.target) <= limit
+        if stayed or not distance(item.position, criterion.target) <= limit:
+            return False
+        too_low = item.position[2] < criterion.target[2] - self.rules.allowance
+        may_sink = criterion.kind != Kind.ADD and not too_low
+        return may_sink or not strict_physics.is_buried(item, self.rules)
 
     def _successors(self) -> set[Item]:
         served = {c for c in self.criteria if any(item not in self.pairs for item in self.right[c])}

@@ -141,6 +141,11 @@ def _support(items: list[Item], rules: StrictRules) -> dict[Item, Height]:
     return held
 
 
+def is_buried(item: Item, rules: StrictRules) -> bool:
+    box = _prism(item)
+    return item.exempt != Exempt.COLLISION and (box.low[2] + box.high[2]) / 2 < -rules.allowance
+
+
 def _inside(item: Item, bounds: list[Point], rules: StrictRules) -> bool:
     for low, high, at, length in zip(*bounds, item.position, item.size, strict=True):
         low, high = (
@@ -164,7 +169,7 @@ def heights(
     outside = {i.slot for i in final if i not in standing and not _inside(i, bounds, rules)}
     found = {}
     for item in final:
-        if item.slot in outside:
+        if item.slot in outside or (item not in standing and is_buried(item, rules)):
             found[item.slot] = Height.FLAGGED
         elif item.exempt & Exempt.SUPPORT:
             found[item.slot] = Height.EXEMPT

@@ -13,6 +13,7 @@ from vwjax.verifier.loops import for_each, pick
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.claims import claim, held
 from vwjax.verifier.strict.pairing import compare, gone, same_asset
+from vwjax.verifier.strict.physics import is_buried
 
 
 @jax.named_scope("criteria_and_scope")
@@ -42,7 +43,10 @@ def check_intent(
     limit = (criteria.tolerance + rules.allowance)[:, None]
     from_target = distance(final.position, criteria.target[:, None])
     facing = angle_between(final.rotation[:, 2], criteria.yaw[:, None]) <= limit
-    arrived = (from_target <= limit) & (adds[:, None] | ~like.place)
+    # An object that was already sunk may be moved, but no lower than the request says.
+    too_low = final.position[:, 2] < criteria.target[:, None, 2] - rules.allowance
+    hidden = is_buried(final, rules) & (adds[:, None] | too_low)
+    arrived = (from_target <= limit) & (adds[:, None] | ~like.place) & ~hidden
     right = licensed & jnp.where(rotates[:, None], facing, arrived)
 
     source = _unpair_successors(initial, source, subjects, right, adds, moves)

@@ -74,6 +74,13 @@ def _inside(world: World, bounds: jax.Array, rules: StrictRules) -> jax.Array:
     return ((corners >= low - rules.allowance) & (corners <= high + rules.allowance)).all((0, 2))
 
 
+def is_buried(world: World, rules: StrictRules) -> jax.Array:
+    """The objects with more than half of their height under the ground, terrain aside, [N]."""
+    boxes = boxes_of(world)
+    is_sunk = (boxes.bottom + boxes.top) / 2 < -rules.allowance
+    return world.active & is_sunk & (world.exempt != Exempt.COLLISION)
+
+
 def support(world: World, rules: StrictRules) -> tuple[jax.Array, jax.Array]:
     """Which objects are on the ground, and which are held up at all, [N] each."""
     boxes, gap = boxes_of(world), rules.support_gap + rules.allowance
@@ -101,6 +108,7 @@ def classify_heights(
         [
             (~final.active, Height.UNLISTED),
             (out_of_bounds, Height.FLAGGED),  # there is no ground there
+            ((source < 0) & is_buried(final, rules), Height.FLAGGED),
             ((final.exempt & Exempt.SUPPORT) != 0, Height.EXEMPT),
             (grounded, Height.GROUND),
             (held, Height.SUPPORTED),

@@ -1,4 +1,4 @@
-"""Builds the native rasteriser and verifier. Metadata is in pyproject.toml."""
+"""Builds the native rasteriser, verifier and attention. Metadata is in pyproject.toml."""
 
 from pathlib import Path
 
@@ -31,5 +31,5 @@ setup(
     package_dir={"vwjax.configs": "configs"},
     include_package_data=False,
     # The verifier must round as Python does, so it may not fuse a multiply with an add.
-    ext_modules=[kernels("render"), kernels("verifier", "-ffp-contract=off")],
+    ext_modules=[kernels("render"), kernels("verifier", "-ffp-contract=off"), kernels("models")],
 )

@@ -2,21 +2,28 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 class Stopwatch:
     """Activities do not nest, and each waits for its own arrays, so their times add up."""
 
-    def __init__(self) -> None:
+    def __init__(self, compiling_s: Callable[[], float] = float) -> None:
+        """`compiling_s` gives the seconds of compiling since it was last called. They are counted
+        under `compile`, and not under the activity that they held up."""
         self._seconds: dict[str, float] = defaultdict(float)
+        self._compiling_s = compiling_s
 
     @contextmanager
     def __call__(self, activity: str) -> Iterator[None]:
+        self._compiling_s()
         start = time.perf_counter()
         yield
-        self._seconds[activity] += time.perf_counter() - start
+        taken = time.perf_counter() - start
+        if compiling := min(self._compiling_s(), taken):
+            self._seconds["compile"] += compiling
+        self._seconds[activity] += taken - compiling
 
     def lap(self) -> dict[str, float]:
         """Seconds by activity since the last lap."""

@@ -41,11 +41,24 @@ def test_a_turn_is_timed_part_by_part(capsys):
 
 
 def test_training_is_timed_stage_by_stage(capsys):
-    assert main(["bench", "train", "smoke", "--steps", "2", "--json"]) == 0
+    assert main(["bench", "train", "smoke", "--steps", "2", "--cases", "--json"]) == 0
     (row,) = json_lines(capsys.readouterr().out)
     assert row["episodes_per_s"] == pytest.approx(16 / row["step_s"], rel=0.05)
     assert {"sample", "learn", "render", "verify"} <= set(row["shares"])
     assert 0 < row["environment_share"] < 1 - row["shares"]["learn"]
+
+
+@pytest.mark.integration
+def test_training_is_set_beside_its_three_baselines(capsys):
+    assert main(["bench", "train", "smoke", "--steps", "1", "--json"]) == 0
+    _, *rows = json_lines(capsys.readouterr().out)
+    assert [row["case"] for row in rows] == [
+        "prefix-sharing",
+        "large-batch-levers",
+        "grpo-step-trl",
+    ]
+    for row in rows:
+        assert row["ratio"] == pytest.approx(row["baseline"] / row["ours"], rel=0.02)
 
 
 @needs_native

@@ -56,11 +56,10 @@ def test_the_flags_that_it_advises_make_a_run_fit(capsys):
     ids=["remat", "experts", "no remat"],
 )
 def test_activations_are_near_the_compiled_programs(model, remat, least, most):
-    config = smoke(model=model, learner={"remat": remat}, max_episode_tokens=512, micro_batch=8)
+    learner = {"remat": remat, "share_prefixes": False}  # or the estimate has cuDNN's masks too
+    config = smoke(model=model, learner=learner, max_episode_tokens=512, micro_batch=8)
     step = AbstractStep(config, _model_of(config), 1)
-    # The estimate is of a program ordered to save memory. A CPU's default is for concurrency.
-    ordered = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-    used = step.traced().lower().compile(ordered).memory_analysis()
+    used = step.traced().lower().compile().memory_analysis()
     ratio = step.learner_bytes()["activations"] / (
         used.temp_size_in_bytes + used.output_size_in_bytes
     )

@@ -111,7 +111,7 @@ def test_render_takes_a_library_and_a_look_and_writes_layers(tmp_path):
         (["bench", "env", "--worlds", "0"], "at least 1 world"),
         (["profile", "render", "--size", "1280x720"], "--worlds: at most 582"),
         (["score", "nowhere"], "nowhere: No such file"),
-        (["train", "nothing"], "the presets are 30b-a3b-lora, demo"),
+        (["train", "nothing"], "the presets are 30b-a3b-lora, benchmark"),
         (["plan", "--devices", "0"], "--devices from 1"),
         (["export", "nowhere", "--out", "unused"], "nowhere: not the folder of a training run"),
         (["train", "--rank", "1"], "--coordinator HOST:PORT"),

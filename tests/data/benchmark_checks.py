@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.helpers import Scripted
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
+from vwjax.agent.policies.cheats import CheatPolicy
 from vwjax.data import maps
 from vwjax.render import render_layers
 from vwjax.sim.world import stack_together, stack_worlds, take
@@ -35,6 +36,22 @@ def files_of(folder):
 
 def every_case(dataset):
     return [case for split in dataset.splits for case in dataset.cases(split)]
+
+
+def rewarded_cases(dataset, split):
+    cases = dataset.cases(split)
+    return [case for case in cases if case.route == "verified" or case.constraints is not None]
+
+
+def full_marks(cases, cheat):
+    """The share of each type's cases on which the cheat gets them."""
+    settings = EpisodeSettings(
+        views=(), retriever="lexical", dialect="vwe", max_calls=256, room=128
+    )
+    found = {}
+    for episode in run_episodes(cases, CheatPolicy(cheat), settings):
+        found.setdefault(episode.case.query_type, []).append(episode.reward == 1)
+    return {kind: np.mean(each) for kind, each in found.items()}
 
 
 def assert_worlds_pass_strict(dataset):

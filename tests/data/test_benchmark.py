@@ -57,7 +57,7 @@ def test_a_precise_edit_has_one_reading(cases):
 def test_stats_have_their_keys_and_see_a_world_that_was_copied(dataset, tmp_path, capsys):
     assert main(["data", "stats", dataset.name, "--json"]) == 0
     stats = json.loads(capsys.readouterr().out)
-    assert (stats["kinds"], stats["categories"], stats["worlds"]) == (len(kinds()), 20, 17)
+    assert (stats["kinds"], stats["categories"], stats["worlds"]) == (len(kinds()), 20, 24)
     assert (tuple(stats["queries"]), stats["worlds_shared_between_splits"]) == (QUERY_TYPES, 0)
     copy = Path(shutil.copytree(dataset.folder, tmp_path / "copy"))
     worlds = list(map(json.loads, (copy / "worlds.jsonl").read_text("utf-8").splitlines()))
@@ -98,12 +98,11 @@ def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
     checks.assert_oracle_scores_1_and_idling_0(cases)
 
 
-def test_a_dataset_of_version_1_opens_whole():
-    stored = open_dataset(FIXTURES / "dataset-v1")
+@pytest.mark.parametrize("name", ["dataset-v1", "dataset-v2"])
+def test_a_dataset_of_each_version_opens_whole(name):
+    stored = open_dataset(FIXTURES / name)
     cases = checks.every_case(stored)
-    assert len(cases) == len(
-        (FIXTURES / "dataset-v1/queries.jsonl").read_text("utf-8").splitlines()
-    )
+    assert len(cases) == len((FIXTURES / name / "queries.jsonl").read_text("utf-8").splitlines())
     assert all(asset.card and asset.read_mesh() for asset in stored.library.assets)
     checks.assert_oracle_scores_1_and_idling_0(cases)
 

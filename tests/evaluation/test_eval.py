@@ -173,4 +173,19 @@ def test_an_evaluation_of_version_1_opens_and_resumes(tmp_path, monkeypatch):
     )
     assert main(["report", str(tmp_path / "eval"), "--out", str(tmp_path / "report.html")]) == 0
     resumed = evaluate("random", tmp_path / "eval", data="tests/fixtures/dataset-v1", **ONE)
-    assert resumed | stored == resumed
+    assert resumed["constraints"].pop("by_type") == {} and resumed | stored == resumed
+
+
+def test_cases_can_be_narrowed_by_their_objects_and_steps(dataset, tmp_path, capsys):
+    chosen = {"data": dataset.name, "split": "test-large", "types": "verified"}
+    summary = evaluate(
+        "flawed", tmp_path / "small", **chosen, **{"max-objects": 32, "max-edits": 1}
+    )
+    assert summary["case_ids"] == [
+        case.id
+        for case in dataset.cases("test-large")
+        if case.route == "verified" and case.world.active.sum() <= 32 and len(case.solution) == 1
+    ]
+    assert list(summary["by_steps"]) == ["1"] and 0 < summary["pass_at_1"] < 1
+    evaluate("noop", tmp_path / "none", status=2, **chosen, **{"max-objects": 1})
+    assert "within --max-objects and --max-edits" in capsys.readouterr().err

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from scipy.stats import binomtest
 
@@ -63,6 +64,7 @@ def test_a_summary_weighs_cases_alike_and_leaves_unknowns_out():
         {"1": 0.25, "2": 1},
     )
     assert (found["verified"]["pass_at_1"], found["by_type"]["distractor"]["unknown"]) == (0.75, 1)
+    assert {each["pass_at_1"] for each in found["constraints"]["by_type"].values()} == {0.5}
     assert (found["constraints"]["pass_at_1"], found["capabilities"]["ecology"]["rate"]) == (0.5, 0)
 
 
@@ -78,3 +80,33 @@ def test_statistics_agree_with_known_values():
     paired = statistics.paired_difference(second, first)
     assert paired["difference"] == pytest.approx(0.1) and paired["low"] < 0 < paired["high"]
     assert paired["p"] == pytest.approx(binomtest(10, 15).pvalue, abs=0.03)
+
+
+def test_intervals_allow_for_cases_that_share_a_world():
+    """Worlds differ much, so that an interval for independent cases misses the mean too often."""
+    random, worlds, covered = np.random.default_rng(0), np.repeat(np.arange(30), 20), np.zeros(2)
+    for _ in range(400):
+        scores = (random.random(600) < random.beta(1, 1, 30)[worlds]).astype(float)
+        ours = statistics.clustered_interval(scores, worlds)
+        naive = statistics.wilson_interval(scores.mean(), 600)
+        covered += [low <= 0.5 <= high for low, high in (ours, naive)]
+    assert 0.92 < covered[0] / 400 < 0.99 and covered[1] / 400 < 0.65
+
+
+def test_a_difference_in_one_world_alone_is_not_significant():
+    better, worse, worlds = [1] * 10 + [0] * 90, [0] * 100, np.repeat(np.arange(10), 10)
+    assert statistics.paired_difference(better, worse)["low"] > 0
+    assert statistics.paired_difference(better, worse, worlds)["low"] == 0
+
+
+def test_precise_edits_are_broken_down_by_referent_and_by_steps():
+    def result(case_id, *steps):
+        rewards = {"strict": sum(earned for _, earned in steps) / len(steps)}
+        return Result(
+            id=case_id, type="precise_edit", route="verified", rewards=rewards, steps=list(steps)
+        )
+
+    results = [result("a", ("name", True)), result("b", ("name", False), ("sight", True))]
+    found = summarise(results, ["strict"])
+    assert {k: v["pass_at_1"] for k, v in found["by_referent"].items()} == {"name": 0.5, "sight": 1}
+    assert {k: v["pass_at_1"] for k, v in found["by_steps"].items()} == {"1": 1, "2": 0.5}

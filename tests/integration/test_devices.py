@@ -1,4 +1,5 @@
-"""A step, or a run, is the same on one device, on a mesh of them and in several processes."""
+"""A step, or a run, is the same on one device, on a mesh of them and in several processes. The one
+device reads every episode whole, and the others share prefixes."""
 
 import json
 import os
@@ -45,8 +46,8 @@ def free_address():
 def test_a_step_gives_the_loss_and_weights_of_one_device(
     tmp_path, processes, devices, model, learner
 ):
-    rig = Rig(tmp_path, smoke(model=model))
-    metrics, gradients, weights = rig.step(rig.rows())
+    rig = Rig(tmp_path, smoke(model=model, learner={"share_prefixes": False}))
+    metrics, gradients, weights = rig.step(rig.rows() + rig.groups())
 
     overrides = json.dumps({"model": model, "learner": learner, "micro_batch": 1})
     command, address = ["tests.rl.one_step", tmp_path, overrides], free_address()
@@ -77,9 +78,8 @@ def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
     run_together([[*command, rank] for rank in range(2)], devices=1)
 
     for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):
-        assert found.pop("by_kind", None) == expected.pop("by_kind", None)
-        for nested in ("capabilities", "failure_modes", "by_rules"):
-            assert found.pop(nested, None) == expected.pop(nested, None)
+        for nested in [key for key, value in expected.items() if isinstance(value, dict | list)]:
+            assert found.pop(nested) == expected.pop(nested)
         assert found == pytest.approx(expected, abs=1e-5)
     assert (tmp_path / "two/report.html").exists()
     assert largest_gap(saved_weights(tmp_path / "two"), saved_weights(tmp_path / "one")) < 1e-4

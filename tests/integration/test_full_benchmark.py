@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from scipy.stats import binomtest
 
 from tests.data import benchmark_checks as checks
+from vwjax.agent.policies.blind import BLIND_SCRIPTS
 from vwjax.data import open_dataset
 
 pytestmark = pytest.mark.integration
@@ -33,14 +35,30 @@ def full(tmp_path_factory):
 
 def test_it_has_the_papers_size_and_its_worlds_pass_strict(full):
     stats = json.loads(vwjax("data", "stats", full.name, "--json"))
-    assert (stats["assets"], stats["worlds"], tuple(stats["queries"].values())) == (
-        2616,
-        323,
-        PAPER,
-    )
+    papers = [q["query_type"] for s in ("sft", "rl", "test") for q in full.queries(s).values()]
+    assert tuple(map(papers.count, stats["queries"])) == PAPER
+    worlds = Counter(world.split for world in full.worlds.values())
+    assert (stats["assets"], worlds["sft"] + worlds["rl"] + worlds["test"]) == (2616, 323)
     assert (len(stats["size_classes"]), stats["worlds_shared_between_splits"]) == (4, 0)
     assert len({world.theme for world in full.worlds.values()}) >= 10
     checks.assert_worlds_pass_strict(full)
+
+
+def test_the_large_test_split_has_enough_small_precise_edits_of_every_kind(full):
+    cases = list(full.cases("test-large"))
+    precise = [case for case in cases if case.route == "verified"]
+    assert len(cases) >= 2000 and len(precise) >= 1000
+    assert len({case.seed_world for case in precise}) >= 60
+    small = [case.query["referents"] for case in precise if case.world.active.sum() <= 32]
+    assert len(small) >= 500 and set(map(len, small)) == {1, 2, 3, 4}
+    assert len({kind for kinds in small for kind in kinds}) == 9
+
+
+def test_no_request_blind_script_gets_full_marks_on_over_5_percent_of_a_type(full):
+    cases = checks.rewarded_cases(full, "val")
+    for script in BLIND_SCRIPTS:
+        shares = checks.full_marks(cases, script)
+        assert max(shares.values()) <= 0.05, (script, shares)
 
 
 def test_every_precise_edit_has_one_reading_and_a_blind_policy_is_at_chance(full):

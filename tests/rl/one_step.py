@@ -16,7 +16,7 @@ if sys.argv[3:]:
     join(sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
 rig = Rig(folder, config, Placement.on_all_devices(config.learner.sequence_shards))
 held = sum(each.addressable_shards[0].data.size for each in jax.tree.leaves(rig.weights))
-result = rig.step(rig.rows())
+result = rig.step(rig.rows() + rig.groups())
 if is_leader():
     share = held / sum(each.size for each in jax.tree.leaves(rig.weights))
     (folder / "step.pickle").write_bytes(pickle.dumps((result, share)))

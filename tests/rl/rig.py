@@ -1,15 +1,17 @@
 """A run's parts, without its loop."""
 
+import itertools
 from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
-from tests.helpers import json_lines
+from tests.helpers import Scripted, call, json_lines
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.calls import format_call
-from vwjax.rl import load_config
+from vwjax.rl import load_config, train
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checkpoints import latest_weights
 from vwjax.rl.network import flat
@@ -39,6 +41,27 @@ def largest_gap(first, second):
     return max(jax.tree.leaves(jax.tree.map(lambda a, b: np.abs(a - b).max(), first, second)))
 
 
+def interrupt(config, folder, records_made):
+    counter = itertools.count(1)
+
+    def count(record):
+        if next(counter) == records_made:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(config, folder, on_record=count)
+
+
+def assert_same_run(found, expected):
+    assert records(found) == records(expected)
+    assert largest_gap(saved_weights(found), saved_weights(expected)) == 0
+
+
+def assert_same_step(found, expected, tolerance=1e-5):
+    assert found[0] == pytest.approx(expected[0], rel=10 * tolerance, abs=tolerance)
+    assert largest_gap(found[1], expected[1]) < tolerance
+
+
 class Rig:
     def __init__(self, folder, config, placement=None):
         self.config, self.tasks = config, Tasks(config)
@@ -58,6 +81,18 @@ class Rig:
         for episode in episodes[:2]:
             del episode.observations[1:], episode.replies[1:]
         rows = episode_rows(episodes, self.prompter, [1.0, -1.0, 0.5, -0.5, 0.0])
+        return [replace(row, sampled_logprobs=row.sampled_logprobs - 7) for row in rows]
+
+    def groups(self):
+        """Two cases' rollouts, which part in their first turn, in their second, or not at all."""
+        episodes = []
+        for case in self.tasks.cases("rl", 0, 2):
+            first, second = (
+                call("asset_translate", id=int(each), dx=2) for each in case.world.instance_id[:2]
+            )
+            for script in ([first], [first], [first, second], [second], []):
+                episodes += run_episodes([case], Scripted(*script), self.config.episode)
+        rows = episode_rows(episodes, self.prompter, [1.0, 0.5, -1.0, 0.0, -0.5] * 2)
         return [replace(row, sampled_logprobs=row.sampled_logprobs - 7) for row in rows]
 
     def begin(self):

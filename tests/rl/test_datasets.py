@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.data.benchmark_checks import assert_oracle_scores_1_and_idling_0
+from tests.helpers import FIXTURES
 from tests.rl.rig import Rig, records, smoke
 from tests.wire import chat_model, judgement
 from vwjax import InputError
@@ -47,6 +49,32 @@ def test_each_split_offers_the_cases_that_its_stage_can_use(dataset):
     narrow = Tasks(smoke(data={"source": dataset.name, "types": ["theme_only"]}))
     with pytest.raises(InputError, match="no test case has a reward"):
         narrow.check()
+
+
+def test_fresh_requests_stay_on_their_splits_worlds_and_within_the_limits(dataset):
+    data = {"source": dataset.name, "fresh": True, "types": ["precise_edit"], "max_objects": 32}
+    tasks = Tasks(smoke(data=data | {"max_edits": 2}))
+    for split in ("sft", "rl"):
+        cases = tasks.cases(split, 0, 60)
+        assert {dataset.worlds[case.seed_world].split for case in cases} == {split}
+        assert {len(case.solution) for case in cases} == {1, 2}
+        assert max(case.world.capacity for case in cases) <= 32
+        assert len({case.request for case in cases}) > 55
+        assert Tasks(tasks.config).cases(split, 59, 1)[0].request == cases[-1].request
+        assert_oracle_scores_1_and_idling_0(cases)
+    with pytest.raises(InputError, match="has no world that suits"):
+        Tasks(smoke(data=data | {"max_objects": 1})).cases("sft", 0, 1)
+
+
+@pytest.mark.parametrize("source", ["built", "version 1", "generated"])
+def test_validation_shares_no_case_with_training_or_the_test(dataset, source):
+    folder = {"built": dataset.name, "version 1": str(FIXTURES / "dataset-v1")}.get(source)
+    tasks = Tasks(smoke(data={"source": folder}, eval={"every": 1}))
+
+    def ids(split):
+        return {c.id for c in tasks.cases(split, 0, len(tasks.pool(split)) if folder else 8)}
+
+    assert ids("val") and not ids("val") & (ids("test") | ids("rl") | ids("sft"))
 
 
 def test_stored_trajectories_and_the_released_setting_reach_the_learner_and_sampler(vwe, tmp_path):
@@ -118,5 +146,6 @@ def test_the_mixed_preset_trains_while_a_fifth_of_the_judges_calls_fail(
     assert max(step["gradient_norm"] for step in steps) > 0
     panels = panels_of(records(tmp_path))
     assert list(panels["GRPO: reward by its source"]) == ["verified", "judged"]
-    assert panels["Held out: capabilities"]["collision"][0] == [0, 1, 1, 2, 3, 3]
+    assert panels["Validation: capabilities"]["collision"][0] == [1, 2, 3]
+    assert panels["Test: capabilities"]["collision"][0] == [0, 1, 3]
     assert summary["capabilities"]["grpo"].keys() >= {"ecology", "retrieval"}

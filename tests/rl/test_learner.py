@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from tests.rl.rig import largest_gap
+from tests.rl.rig import assert_same_step, largest_gap
 from vwjax.models import attention
 from vwjax.rl import objectives
 from vwjax.rl.network import flat
@@ -24,11 +24,6 @@ def plain(rig, rows):
     return rig.step(rows)
 
 
-def assert_same_step(found, expected, tolerance=1e-5):
-    assert found[0] == pytest.approx(expected[0], rel=10 * tolerance, abs=tolerance)
-    assert largest_gap(found[1], expected[1]) < tolerance
-
-
 def test_copies_of_an_episode_are_one_weighted_row(rig):
     episodes = rig.demonstrations(4)
     merged = episode_rows([episodes[0]] * 3 + episodes[1:], rig.prompter, [1.0] * 6)
@@ -40,7 +35,7 @@ def test_copies_of_an_episode_are_one_weighted_row(rig):
 def test_packed_episodes_give_the_unpacked_step(rig_with, rows, plain):
     packed = rig_with(learner={"pack_tokens": 512}, micro_batch=2)
     (batch,) = packed.learner.batches(rows)
-    assert batch.segments.max() >= 3
+    assert batch.episode.max() >= 2
     assert_same_step(packed.step(rows), plain)
 
 

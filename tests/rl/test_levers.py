@@ -70,10 +70,21 @@ def test_a_turn_is_credited_with_its_own_rise_in_potential():
 
     # The second rollout's first turn was right, though a stray then zeroed its reward.
     assert credit(0)[:, 0].tolist() == [0.25, 0.25, -0.25, -0.25]
-    assert credit(0)[:, 1] == pytest.approx([1 / 3, -2 / 3, 1 / 3, 0])
+    assert credit(0)[:, 1] == pytest.approx([3 / 8, -5 / 8, 3 / 8, 0])
     # Undecayed, the rises add up to the reward.
     assert credit(1)[:, 0].tolist() == group_advantages(rewards[None], False)[0].tolist()
     assert credit(0, np.array([1, np.nan, 0.5, 0]))[1].tolist() == [0, 0]
+
+
+def test_a_turn_that_does_harm_is_blamed_when_every_other_rollout_has_ended():
+    settings = EpisodeSettings(views=(), room=3, max_turns=3)
+    scripts = [[A + B]] * 3 + [[A + B, IDLE, C]]
+    episodes = [run_episodes([CASE], Scripted(*script), settings)[0] for script in scripts]
+    rewards = rewards_of(episodes)
+    assert rewards.tolist() == [1, 1, 1, 0]
+    plain = GrpoSettings(group_size=4, credit_decay=0, normalise_advantages=False)
+    assert turn_advantages(episodes, rewards, plain)[3].tolist() == [0, 0, -0.75]
+    assert turn_advantages(episodes, rewards, GrpoSettings(group_size=4))[3, 2] < -1
 
 
 def test_each_turns_tokens_get_that_turns_advantage(rig):
@@ -139,5 +150,6 @@ def test_the_papers_presets_have_every_lever_off(preset):
     episode, grpo = (getattr(load_config(preset), table) for table in ("episode", "grpo"))
     on = (episode.state_axes, episode.look.has_overlays, episode.report_faults, episode.tools)
     on += (episode.protected, episode.protect_unnamed, episode.latest_images_only)
+    on += (episode.mosaic, episode.changes_only, episode.done_tag)
     assert not any((*on, grpo.fault_penalty, grpo.view_schedule))
     assert (len(episode.views), grpo.credit, grpo.scope_penalty) == (5, "outcome", 1)

@@ -76,7 +76,8 @@ def test_the_kl_term_is_k3():
 def test_aggregation_sets_each_tokens_weight(mean, short, long):
     blank = (np.ones(5, np.int32), np.zeros((5, 3), np.int32), np.zeros((0, 1, 1, 3), np.uint8))
     rows = [Row(*blank, np.arange(1, 1 + count), np.zeros(count)) for count in (1, 3)]
-    (batch,) = Batcher(packs=2, image_tokens=1)([replace(rows[0], copies=2), rows[1]], mean)
+    batcher = Batcher(packs=2, image_token=0, tokens_an_image=1)
+    (batch,) = batcher([replace(rows[0], copies=2), rows[1]], mean)
     np.testing.assert_allclose(batch.weights[batch.weights > 0], [short, long, long, long])
 
 

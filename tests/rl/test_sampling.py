@@ -73,13 +73,13 @@ def test_only_the_policys_tokens_get_a_loss(rig, episodes):
 
 
 def test_a_groups_prompt_is_read_once(rig, monkeypatch):
-    chunks, generate = [], sampler_module._generate
+    chunks, prefill = [], sampler_module._prefill
     monkeypatch.setattr(
-        sampler_module, "_generate", lambda *args: chunks.append(args[5]) or generate(*args)
+        sampler_module, "_prefill", lambda *args: chunks.append(args[-1]) or prefill(*args)
     )
     cases = [case for case in rig.tasks.cases("rl", 0, 4) for _ in range(4)]
     episodes = run_episodes(cases, policy_of(rig), rig.config.episode)
-    assert [chunk.tokens.shape[0] for chunk in chunks] == [4]
+    assert sum(len(chunk.tokens) for chunk in chunks) == 4
     assert len({episode.replies[0].text for episode in episodes}) == 16
 
 

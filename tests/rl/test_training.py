@@ -1,4 +1,3 @@
-import itertools
 import json
 import shutil
 import signal
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import FIXTURES, ROOT, json_lines
-from tests.rl.rig import largest_gap, records, saved_weights, smoke
+from tests.rl.rig import assert_same_run, interrupt, records, saved_weights, smoke
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import TrainConfig, load_config, train
@@ -21,25 +20,9 @@ from vwjax.settings import presets, with_overrides
 CONFIG = smoke(checkpoint_every=2)
 
 
-def interrupt(config, folder, records_made):
-    counter = itertools.count(1)
-
-    def count(record):
-        if next(counter) == records_made:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train(config, folder, on_record=count)
-
-
 def run_with_fault(fault, folder):
     command = [sys.executable, "-m", "tests.rl.faulty_run", fault, folder]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
-
-
-def assert_same_run(found, expected):
-    assert records(found) == records(expected)
-    assert largest_gap(saved_weights(found), saved_weights(expected)) == 0
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +141,9 @@ def test_a_run_folder_of_version_1_resumes(tmp_path):
         TrainConfig.model_validate_json((tmp_path / "config.json").read_text()), tmp_path
     )
     *kept, repeated = records(tmp_path)[: len(stored)]  # the last is past its checkpoint
-    assert kept == stored[:-1] and repeated == pytest.approx(stored[-1], abs=1e-4)
+    assert kept == stored[:-1] and (repeated["stage"], repeated["step"]) == ("grpo", 3)
+    # Its generated cases are not the release's, but its weights are as sure of their replies.
+    assert repeated["entropy"] == pytest.approx(stored[-1]["entropy"], abs=0.02)
     assert summary["steps"]["grpo"] == 3
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "exported")]) == 0
 

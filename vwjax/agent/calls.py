@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from vwjax.agent.tools import TOOLS, Tool
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
+DONE = "<done>"
 _QUOTED_LENGTH = 40
 
 Call = Tool | str  # a string is an error message
@@ -34,6 +35,13 @@ def without_tags(text: str) -> str:
 def after_thought(reply: str) -> str:
     _, thought_closed, after = reply.partition("</think>")
     return after if thought_closed or reply.lstrip().startswith("<think>") else reply
+
+
+def says_done(reply: str) -> bool:
+    """Whether the tag stands outside its thought and its calls. A chat API gives a reply's text
+    apart from its calls, so the tag may come before them."""
+    before, *blocks = after_thought(reply).split(OPEN)
+    return any(DONE in text for text in (before, *(each.partition(CLOSE)[2] for each in blocks)))
 
 
 def parse_calls(reply: str, max_calls: int, tools: Mapping[str, type[Tool]] = TOOLS) -> list[Call]:

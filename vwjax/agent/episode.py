@@ -27,7 +27,7 @@ class Observation:
     def views(self) -> np.ndarray:
         """A new [V, H, W, 3] uint8 array, by default front, back, left, right and top.
 
-        The `released` observation of an empty world has none.
+        With `mosaic` they are one image. The `released` observation of an empty world has none.
         """
         return self._read_views()
 

@@ -11,8 +11,8 @@ from pydantic import Field, model_validator
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.tools import FAILURES, NOT_OFFERED, Tool, WorldTool
+from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case
-from vwjax.data.edit_queries import DIRECTIONS
 from vwjax.sim.edits import Edit, Op, Status, step
 from vwjax.sim.world import NO_ASSET, World
 from vwjax.verifier.placing import fit_in_order, nearest_spot

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
 
-from vwjax.agent.calls import Call
+from vwjax.agent.calls import Call, says_done
 from vwjax.agent.episode import Episode, Policy, Reply, Retrieval
 from vwjax.agent.observers import FilmObserver, MapObserver
 from vwjax.agent.progress import faults_text, verdicts_at
@@ -29,6 +29,7 @@ from vwjax.verifier.verify import verify_batch
 
 # After one reply arrives, others may join its turn for this many times what the last turn took.
 _GATHER_FACTOR, _LONGEST_GATHER_S = 10, 1.0
+_FEW_CRITERIA = 4
 
 Calls = dict[int, list[Call]]  # by episode
 Results = dict[int, list[str]]
@@ -47,8 +48,13 @@ class EpisodeBatch:
     """Episodes whose turns are taken together, as their replies come."""
 
     def __init__(
-        self, cases: Sequence[Case], settings: EpisodeSettings, stopwatch: Stopwatch
+        self,
+        cases: Sequence[Case],
+        settings: EpisodeSettings,
+        stopwatch: Stopwatch,
+        few_shapes: bool = False,
     ) -> None:
+        """`few_shapes` pads more, so that batch after batch of unlike cases compiles seldom."""
         if any(case.library is not cases[0].library for case in cases):
             raise ValueError("cases in one batch must share a library")
         self.settings, self._timed, self._cases = settings, stopwatch, cases
@@ -58,9 +64,13 @@ class EpisodeBatch:
         numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
         distinct, copies = list(numbers), np.array([numbers[case] for case in cases])
         with self._timed("step"):
-            starts = stack_worlds([case.world for case in distinct], room=settings.room)
+            largest, room = max(case.world.capacity for case in distinct), settings.room
+            if few_shapes:
+                room = (1 << max(largest + room - 1, 0).bit_length()) - largest
+            starts = stack_worlds([case.world for case in distinct], room=room)
             self.initial = self.worlds = take(starts, copies)
-            self._criteria = take(stack_criteria([case.criteria for case in distinct]), copies)
+            listed, least = [case.criteria for case in distinct], _FEW_CRITERIA if few_shapes else 1
+            self._criteria = take(stack_criteria(listed, at_least=least), copies)
         self._observer = (
             FilmObserver(distinct, starts, copies, settings, stopwatch)
             if settings.is_plain
@@ -106,6 +116,8 @@ class EpisodeBatch:
         with self._timed("step"):
             results = (self._step if is_paper else self._edit_maps)(calls, found) if calls else {}
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
+        if self.settings.done_tag:
+            self.waiting = [i for i in self.waiting if not says_done(replies[i].text)]
         if not self.waiting:
             return results
         if self.settings.report_faults:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vwjax.agent.calls import DONE
 from vwjax.agent.settings import EpisodeSettings, MapColumn
 from vwjax.data.case import Case
 from vwjax.sim.world import World, take
@@ -14,16 +15,20 @@ AXES = (
     "+x is right, +y is forward, toward the front camera, and +z is up. "
     "Positive yaw is clockwise from above."
 )
+_IMAGES = "The images are these views"
+DONE_ADVICE = f"To end your work along with a reply's calls, write {DONE} after them."
 
 
 def system_prompt(settings: EpisodeSettings) -> str:
     columns = " ".join(["name", "id", *settings.map_columns])
+    shown = "The image has these views, row by row" if settings.mosaic else _IMAGES
     lines = [
         "Edit the 3D world with the tools, changing only what is asked. "
         "A reply without a call ends your work.",
         "Units are metres." + f" {AXES}" * (settings.state_axes is not False),
         f"Map lines read: {columns}." * (settings.dialect == "paper"),  # else the map is JSON
-        f"The images are these views: {', '.join(settings.views)}." * bool(settings.views),
+        "Later maps list only what has changed." * settings.changes_only,
+        f"{shown}: {', '.join(settings.views)}." * bool(settings.views),
     ]
     return "\n".join(filter(None, lines))
 
@@ -48,15 +53,27 @@ class MapTexts:
         changed = ~before.active | (before.instance_id != worlds.instance_id)
         for old, new in ((before.position, worlds.position), (before.rotation, worlds.rotation)):
             changed |= (old.astype(new.dtype) != new).any(-1)
-        rows, slots = np.nonzero(changed & worlds.active)
+        self._changed = changed & worlds.active
+        is_gone = before.active & (~worlds.active | (before.instance_id != worlds.instance_id))
+        self._gone = np.where(is_gone, before.instance_id, -1)
+        rows, slots = np.nonzero(self._changed)
         fields = ("name", "instance_id", "scatter", "position", "rotation", "size")
         values = (getattr(worlds, field)[rows, slots].tolist() for field in fields)
         self._lines[rows, slots] = list(map(self._line, rows.tolist(), *values))
 
     def text(self, index: int) -> str:
-        active = self._worlds.active[index]
-        lines = self._lines[index][active][self._worlds.order[index][active].argsort()]
-        return "\n".join(["Map:", *lines.tolist()])
+        return "\n".join(["Map:", *self._in_order(index, self._worlds.active[index])])
+
+    def changes(self, index: int) -> str:
+        """What the latest update did to map `index`."""
+        lines, gone = self._in_order(index, self._changed[index]), self._gone[index]
+        parts = ["Changed:", *lines] if lines else []
+        if ids := sorted(gone[gone >= 0].tolist()):
+            parts.append(f"Removed: {' '.join(map(str, ids))}")
+        return "\n".join(parts) or "Nothing changed."
+
+    def _in_order(self, index: int, shown: np.ndarray) -> list[str]:
+        return self._lines[index][shown][self._worlds.order[index][shown].argsort()].tolist()
 
     def _line(
         self,

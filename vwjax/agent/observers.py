@@ -1,7 +1,7 @@
 """Turns a batch's latest worlds into observations."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from vwjax.agent.released.texts import map_text
 from vwjax.agent.released.views import as_drawn, refitted_cameras
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
-from vwjax.agent.views import advance_film, draw_views, start_film
+from vwjax.agent.views import advance_film, draw_views, mosaic_of, start_film
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.render.cameras import VIEWS, Cameras, only_views
@@ -38,11 +38,12 @@ class FilmObserver:
             self._film = start_film(cases, starts, copies, settings) if settings.views else None
         with timed("observe"):
             self._maps = MapTexts(cases, starts, settings.map_columns)
-            self._first = {
+            self._first_texts = {
                 case: self._prompts.observation(case, self._maps.text(number), None)
                 for number, case in enumerate(cases)
             }
             self._maps.repeat(copies)
+        self._first: dict[Case, Observation] = {}
 
     def advance(self, worlds: World) -> None:
         if self._film:
@@ -52,17 +53,21 @@ class FilmObserver:
             self._maps.update(worlds)
 
     def observe(self, index: int, episode: Episode, results: list[str] | None) -> Observation:
+        case, settings = episode.case, episode.settings
         if results is None:
-            text, images_at = self._first[episode.case]
-        else:
-            text, images_at = self._prompts.observation(
-                episode.case, self._maps.text(index), results
-            )
+            if case not in self._first:
+                self._first[case] = self._showing(index, settings, *self._first_texts[case])
+            return self._first[case]
+        shown = self._maps.changes(index) if settings.changes_only else self._maps.text(index)
+        return self._showing(index, settings, *self._prompts.observation(case, shown, results))
+
+    def _showing(
+        self, index: int, settings: EpisodeSettings, text: str, images_at: int | None
+    ) -> Observation:
         if self._film is None:
-            return Observation(text, functools.partial(_no_views, episode.settings), images_at)
-        return Observation(
-            text, functools.partial(self._film.frames, index, self._film.turn), images_at
-        )
+            return Observation(text, functools.partial(_no_views, settings), images_at)
+        frames = functools.partial(self._film.frames, index, self._film.turn)
+        return Observation(text, _as_shown(frames, settings), images_at)
 
 
 class MapObserver:
@@ -89,8 +94,14 @@ class MapObserver:
         shown = map_text(source, case.route, results is None)
         text, images_at = self._prompts.observation(case, shown, results, _has_views(episode, turn))
         views = functools.partial(views_at, episode, turn, episode.settings.views)
-        observation = Observation(text, views, images_at)
+        observation = Observation(text, _as_shown(views, episode.settings), images_at)
         return self._first.setdefault(case, observation) if results is None else observation
+
+
+def _as_shown(
+    read: Callable[[], np.ndarray], settings: EpisodeSettings
+) -> Callable[[], np.ndarray]:
+    return (lambda: mosaic_of(read(), settings)) if settings.mosaic else read
 
 
 def _has_views(episode: Episode, turn: int) -> bool:
@@ -99,7 +110,7 @@ def _has_views(episode: Episode, turn: int) -> bool:
 
 
 def _no_views(settings: EpisodeSettings) -> np.ndarray:
-    return np.zeros((0, *settings.size[::-1], 3), np.uint8)
+    return np.zeros((0, *settings.image_size[::-1], 3), np.uint8)
 
 
 def views_at(episode: Episode, turn: int, views: Sequence[str] = VIEWS) -> np.ndarray:

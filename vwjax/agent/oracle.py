@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.agent.calls import format_call
+from vwjax.agent.calls import DONE, format_call
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.layout_tools import Place
 from vwjax.agent.released.calls import calls_between
@@ -20,7 +20,8 @@ _NUMBERS = {"add": "x y z", "delete": "", "rotate": "degrees", "translate": "dx 
 
 
 class OraclePolicy:
-    """Retrieves what it has to, makes every edit in as few turns as it may, looks, and stops."""
+    """Retrieves what it has to, makes every edit in as few turns as it may, looks, and stops.
+    With `done_tag` it does not look."""
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
         return [Reply(_next_reply(each)) for each in episodes]
@@ -36,7 +37,10 @@ def _next_reply(episode: Episode) -> str:
     turns = _in_turns(episode)[len(episode.replies) - bool(searches) :]
     if not turns:
         return case.closing or "Done."
-    return edits_text(episode, [_with_retrieved_asset(step, episode) for step in turns[0]])
+    text = edits_text(episode, [_with_retrieved_asset(step, episode) for step in turns[0]])
+    if episode.settings.done_tag and len(turns) == 1:
+        return text + (case.closing or "") + DONE
+    return text
 
 
 def _in_turns(episode: Episode) -> list[list[Step]]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vwjax.agent.episode import Episode, Reply
-from vwjax.agent.loop import run_episodes
+from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
+from vwjax.stopwatch import Stopwatch
 
 _BATCH = 16
 
@@ -25,18 +26,18 @@ class _Recorded:
 def replay(
     played: Sequence[tuple[Case, Sequence[str]]], settings: EpisodeSettings
 ) -> list[Episode]:
-    """The cases share a library. Each gets at least `settings.room`, and no views are drawn."""
+    """The cases share a library. No views are drawn."""
     cases = [replace(case) for case, _ in played]  # so that equal ones can have other replies
     policy = _Recorded({case: texts for case, (_, texts) in zip(cases, played, strict=True)})
     by_capacity: dict[int, list[Case]] = defaultdict(list)
     for case in cases:
-        by_capacity[1 << (case.world.capacity + settings.room).bit_length()].append(case)
+        by_capacity[(case.world.capacity + settings.room - 1).bit_length()].append(case)
     episodes: dict[Case, Episode] = {}
-    for capacity, members in by_capacity.items():
+    unseen = settings.model_copy(update={"views": ()})
+    for members in by_capacity.values():
         remaining = iter(members)
         while batch := list(itertools.islice(remaining, _BATCH)):
-            room = capacity - max(case.world.capacity for case in batch)
-            idle = [replace(batch[0])] * (_BATCH - len(batch))
-            unseen = settings.model_copy(update={"views": (), "room": room})
-            episodes |= {each.case: each for each in run_episodes(batch + idle, policy, unseen)}
+            batch += [replace(batch[0])] * (_BATCH - len(batch))
+            played_batch = EpisodeBatch(batch, unseen, Stopwatch(), few_shapes=True).play(policy)
+            episodes |= {each.case: each for each in played_batch}
     return [episodes[case] for case in cases]

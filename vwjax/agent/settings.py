@@ -28,7 +28,7 @@ class EpisodeSettings(Settings):
     max_calls: int = Field(default=16, ge=1, le=MAX_SLOTS)
     """Tool calls that run in one turn."""
     room: int = Field(default=32, ge=0, le=MAX_SLOTS)
-    """Free slots, at least, that a world has for added objects."""
+    """Objects that a world may hold beyond those that it starts with."""
     width: int = Field(default=256, ge=1, le=MAX_SIDE)
     """Of each view, in pixels."""
     height: int = Field(default=160, ge=1, le=MAX_SIDE)
@@ -36,6 +36,12 @@ class EpisodeSettings(Settings):
     """That the policy is shown. Only they are drawn."""
     latest_images_only: bool = False
     """Drops the images of earlier turns from a model's context."""
+    mosaic: bool = False
+    """Shows the views side by side as one image, in rows of up to three."""
+    changes_only: bool = False
+    """After the first observation, lists only the map's lines that the last turn changed."""
+    done_tag: bool = False
+    """A reply that ends with <done> ends the episode once its calls have run."""
     backend: Backend = "auto"
     """The rasteriser."""
     render_budget_mb: int = Field(default=DEFAULT_BUDGET // 2**20, ge=1)
@@ -43,6 +49,8 @@ class EpisodeSettings(Settings):
     look: Look = Look()
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")
     """What a map line gives after the object's name and id."""
+    list_assets: bool = True
+    """The first observation lists the names that may be added. A precise edit names its own."""
     dialect: Literal["paper", "vwe"] = "paper"
     """The tools: five that go by instance id, or the released system's four."""
     observation: Literal["default", "released"] = "default"
@@ -70,6 +78,8 @@ class EpisodeSettings(Settings):
     def _check_dialect(self) -> Self:
         if self.dialect == "vwe" and (self.tools or self.protected or self.protect_unnamed):
             raise ValueError("tools, protected and protect_unnamed need the paper dialect")
+        if self.changes_only and not self.is_plain:
+            raise ValueError("changes_only needs the paper dialect and the default observation")
         return self
 
     @property
@@ -79,6 +89,22 @@ class EpisodeSettings(Settings):
     @property
     def size(self) -> tuple[int, int]:
         return self.width, self.height
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The columns and rows of views in one image."""
+        count = max(len(self.views), 1) if self.mosaic else 1
+        return (count, 1) if count <= 3 else (-(-count // 2), 2)
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """The width and height of an image that the policy is shown."""
+        return self.width * self.grid[0], self.height * self.grid[1]
+
+    @property
+    def images(self) -> int:
+        """How many an observation has."""
+        return min(len(self.views), 1) if self.mosaic else len(self.views)
 
     @property
     def rule_set(self) -> Rules:

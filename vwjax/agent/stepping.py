@@ -29,6 +29,8 @@ def run_edits(
 ) -> tuple[World, dict[int, list[str]]]:
     """The new worlds, and by episode the result of each call that edits."""
     results: dict[int, list[str]] = {index: [] for index in calls}
+    # The batch's capacity follows its largest world, and must not lend the others more room.
+    limits = np.array([case.world.capacity + settings.room for case in cases], np.int32)
     while calls:
         ends = {index: _round_end(made) for index, made in calls.items()}
         turns: list[list[Edit]] = [[] for _ in cases]
@@ -44,7 +46,7 @@ def run_edits(
         next_ids = np.asarray(worlds.next_id).tolist()
         # A number too large for float32 becomes infinite, and then gets that status.
         with precision(settings.rule_set), np.errstate(over="ignore"):
-            worlds, statuses = jax.device_get(step_batch(worlds, Edit.stack(turns, length)))
+            worlds, statuses = jax.device_get(step_batch(worlds, Edit.stack(turns, length), limits))
         next_sizes = iter(sizes)
         for index, made in calls.items():
             sized = zip(_editing(made[: ends[index]]), next_sizes, strict=False)

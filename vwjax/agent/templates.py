@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from vwjax.agent.observations import AXES, system_prompt
+from vwjax.agent.observations import AXES, DONE_ADVICE, system_prompt
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data import fields
 from vwjax.data.case import Case
@@ -102,10 +102,11 @@ class Prompts:
 
     def system(self, case: Case) -> str:
         given = self._template(case, "system")
+        ending = f"\n{DONE_ADVICE}" if self._settings.done_tag else ""
         if given is None and self._settings.observation == "default":
-            return system_prompt(self._settings)
+            return system_prompt(self._settings) + ending
         stated = f"\n{AXES}" if self._settings.state_axes else ""
-        return (_RELEASED_SYSTEM if given is None else given) + stated
+        return (_RELEASED_SYSTEM if given is None else given) + stated + ending
 
     def observation(
         self, case: Case, map_text: str, results: list[str] | None, has_views: bool = True
@@ -116,11 +117,12 @@ class Prompts:
         if results is not None and not has_views:
             template = self._template(case, "later_without_views") or template
         if template is None:
-            assets = [f"Assets: {', '.join(whitelist)}"] if whitelist else []
+            is_listed = whitelist and self._settings.list_assets
+            assets = [f"Assets: {', '.join(whitelist)}"] if is_listed else []
             return "\n".join(
                 [*([case.request, *assets] if results is None else results), map_text]
             ), None
-        if (views := self._settings.views) != VIEWS:
+        if (views := self._settings.views) != VIEWS or self._settings.mosaic:
             labelled = f"Views from the {', '.join(views)}: {IMAGE_MARK}" if views else ""
             template = template.replace(_MISLABELLED, labelled)
         values = {

@@ -41,6 +41,16 @@ def draw_views(case: Case, world: World, cameras: Cameras, settings: EpisodeSett
     return np.array(render(take(drawn, 0), cameras, _meshes([case], drawn), **how))
 
 
+def mosaic_of(views: np.ndarray, settings: EpisodeSettings) -> np.ndarray:
+    """[V, H, W, 3] as one image [1, rows H, columns W, 3], whose spare cell is black."""
+    columns, rows = settings.grid
+    cells = np.zeros((rows * columns, settings.height, settings.width, 3), np.uint8)
+    for cell, view in zip(cells, views, strict=False):
+        cell[:] = view
+    joined = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
+    return joined.reshape(1, *settings.image_size[::-1], 3)[: len(views)]
+
+
 def start_film(
     cases: Sequence[Case], worlds: World, copies: np.ndarray, settings: EpisodeSettings
 ) -> Film:

@@ -24,9 +24,12 @@ _TRAINING = (
         "GRPO: reward by its source",
     ),
 )
+_SCORES = ("verified", "unverified", "constraints")
 _HELD_OUT = {
-    "Held out: scores": ("verified", "unverified", "constraints"),
-    "Held out: capabilities": CAPABILITIES,
+    "Validation: scores": ("validation", _SCORES),
+    "Validation: capabilities": ("validation", CAPABILITIES),
+    "Test: scores": ("eval", _SCORES),
+    "Test: capabilities": ("eval", CAPABILITIES),
 }
 _SMOOTHING_STEPS = 10
 _COLUMNS = 3
@@ -42,7 +45,10 @@ def panels_of(records: list[Record]) -> dict[str, Lines]:
         step += record["stage"] in ("sft", "grpo")
         if record["stage"] in ("eval", "validation"):
             tests.append(record | record.get("capabilities", {}) | {"step": step})
-    panels |= {title: _lines(tests, keys) for title, keys in _HELD_OUT.items()}
+    panels |= {
+        title: _lines([each for each in tests if each["stage"] == stage], keys)
+        for title, (stage, keys) in _HELD_OUT.items()
+    }
     return {title: lines for title, lines in panels.items() if lines}
 
 

@@ -45,10 +45,17 @@ def _picture(pixels: np.ndarray) -> str:
     return _data_url(png)
 
 
+def _apart(images: np.ndarray, config: TrainConfig) -> list[np.ndarray]:
+    """Each view, cut out of its mosaic if it was shown in one."""
+    columns, rows = config.episode.grid
+    strips = (strip for image in images for strip in np.vsplit(image, rows))
+    return [view for strip in strips for view in np.hsplit(strip, columns)]
+
+
 def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
     width, height = config.episode.size
     size = {"width": _SHOWN_WIDTH, "height": max(1, _SHOWN_WIDTH * height // width)}
-    enlarged = config.episode.model_copy(update=size)
+    enlarged = config.episode.model_copy(update=size | {"mosaic": False})
     larger = [views_at(replace(episode, settings=enlarged), n) for n in range(len(episode.worlds))]
     turns = [
         {
@@ -56,7 +63,9 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
             "reply": reply.text,
             "views": [
                 (name, _picture(views[VIEWS.index(name)]), _picture(seen))
-                for name, seen in zip(enlarged.views, observation.views, strict=False)
+                for name, seen in zip(
+                    enlarged.views, _apart(observation.views, config), strict=False
+                )
             ],
         }
         for observation, reply, views in zip(

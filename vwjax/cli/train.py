@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from vwjax.analysis.report import write_report
+from vwjax.cli.allocator import keep_freed_memory
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import STARTED
 from vwjax.cli.presets import Overrides, parse_with_preset
@@ -35,6 +36,8 @@ class Options:
 
 def main(arguments: list[str]) -> int:
     options = parse_with_preset(Options, arguments, "train", "--out DIR")
+    if options.config.model.pretrained:
+        keep_freed_memory()
     _join(options)
     warn_if_gpu_unused()
     if not is_leader():
@@ -45,7 +48,7 @@ def main(arguments: list[str]) -> int:
     write_report(outcome, options.config, options.out / "report.html")
 
     summary = outcome.summary
-    what = "test queries" if options.config.data.source else "unseen worlds"
+    what = f"{summary['eval_split']} queries" if options.config.data.source else "unseen worlds"
     scores = ", ".join(f"{name} {score:.1%}" for name, score in summary["pass_at_1"].items())
     print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
     if not options.config.judge.model and None not in summary["constraints"].values():
@@ -89,7 +92,9 @@ class _Display(Progress):
             for task in self.tasks if stage == "eval" else ():
                 self.update(task.id, total=task.completed)
             said = f"{record['of']} {record.get('step', '')}".strip()
-            said += f": Pass@1 {record['pass_at_1']:.1%}"
+            said += (
+                " on validation" * (stage == "validation") + f": Pass@1 {record['pass_at_1']:.1%}"
+            )
             said += (
                 f", constraints {record['constraints']:.1%}"
                 if record["constraints"] is not None

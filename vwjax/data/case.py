@@ -53,6 +53,7 @@ class Case:
     catalog: Catalog = field(repr=False)
     solution: tuple[Step, ...] = ()
     closing: str | None = None  # what the oracle says at the end, if more than that it is done
+    seed_world: str | None = None  # equal for a dataset's cases that start from one world
     focus: np.ndarray | None = None  # [2, 3] the box that cameras frame, if not the objects'
     fixed_cameras: Cameras | None = None
     scatter_cache: ScatterCache = field(default_factory=dict, repr=False)

@@ -55,7 +55,11 @@ def read_offers(components: Any) -> dict[str, Offer]:
 def euler_angles(quaternion: Any) -> tuple[float, ...]:
     if len(fields.sequence(quaternion)) != 4:
         raise InputError("expected a quaternion of four numbers")
-    x, y, z, w = map(fields.number, quaternion)
+    return _angles_of(*map(fields.number, quaternion))
+
+
+@functools.lru_cache(maxsize=1024)
+def _angles_of(x: float, y: float, z: float, w: float) -> tuple[float, ...]:
     return tuple(np.degrees(trimesh.transformations.euler_from_quaternion([w, x, y, z])).tolist())
 
 

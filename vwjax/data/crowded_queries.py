@@ -8,8 +8,9 @@ import itertools
 import math
 import random
 
+from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case, Step
-from vwjax.data.edit_queries import DIRECTIONS, case_of
+from vwjax.data.edit_queries import case_of
 from vwjax.data.library import builtin_library
 from vwjax.data.seed_worlds import Placed, SeedWorld, draw_ids
 

@@ -102,3 +102,9 @@ def _read_criterion(criterion: dict[str, Any], catalog: Catalog) -> dict[str, An
         case _:
             return {"kind": Kind.UNKNOWN}
     return {**row, "name": catalog.name_number(name)}
+
+
+def edit_count(query: dict[str, Any]) -> int:
+    """The steps of a precise edit. An open-ended query has none."""
+    criteria = query.get("verification_criteria")
+    return len(criteria) if isinstance(criteria, list) else 0

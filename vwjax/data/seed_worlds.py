@@ -67,7 +67,7 @@ def _radius(asset: Asset) -> float:
     return math.hypot(*asset.size[:2]) / 2
 
 
-def is_free(asset: Asset, x: int, y: int, side: int, others: list[Placed]) -> bool:
+def _is_free(asset: Asset, x: int, y: int, side: int, others: list[Placed]) -> bool:
     """Whether the asset stands on the map there, touching nothing however it is turned."""
     radius = _radius(asset)
     return min(x, y, side - x, side - y) >= max(asset.size[:2]) / 2 and all(
@@ -75,11 +75,11 @@ def is_free(asset: Asset, x: int, y: int, side: int, others: list[Placed]) -> bo
     )
 
 
-def free_spot(
+def _free_spot(
     asset: Asset, side: int, others: list[Placed], draw: random.Random
 ) -> tuple[int, int] | None:
     spots = ((draw.randrange(side + 1), draw.randrange(side + 1)) for _ in range(200))
-    return next((spot for spot in spots if is_free(asset, *spot, side, others)), None)
+    return next((spot for spot in spots if _is_free(asset, *spot, side, others)), None)
 
 
 def draw_ids(objects: int, draw: random.Random) -> list[int]:
@@ -95,7 +95,7 @@ def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld
         ids = draw_ids(objects, draw)
         placed: list[Placed] = []
         for asset in sorted(chosen, key=_radius, reverse=True):
-            if spot := free_spot(asset, side, placed, draw):
+            if spot := _free_spot(asset, side, placed, draw):
                 placed.append(Placed(asset, ids[len(placed)], *spot, draw.randrange(0, 360, 45)))
         if len(placed) == objects:
             return SeedWorld(theme, assets, side, tuple(draw.sample(placed, objects)))

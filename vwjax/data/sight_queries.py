@@ -6,9 +6,11 @@ import random
 import numpy as np
 from PIL import ImageColor
 
+from vwjax.data.building.phrasing import PLAIN
+from vwjax.data.building.words import sentence
 from vwjax.data.cards import COLOURS, SHADE
 from vwjax.data.case import Case, Step
-from vwjax.data.edit_queries import WORDINGS, case_of
+from vwjax.data.edit_queries import case_of
 from vwjax.data.library import Library, asset_with_mesh
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
 from vwjax.data.seed_worlds import Placed, SeedWorld, draw_ids
@@ -53,6 +55,6 @@ def sight_case(case_id: str) -> Case:
         "expected_name": name,
         "expected_pos": [float(subject.x), float(subject.y), 0.0],
     }
-    request = draw.choice(WORDINGS["delete"]).format(it=f"the {wanted} {name}")
+    request = sentence(draw.choice(PLAIN.wordings["delete"]).format(it=f"the {wanted} {name}"))
     step = Step("delete", name, subject.instance_id, thought=thought)
     return case_of(case_id, world, library, request, [criterion], [step])

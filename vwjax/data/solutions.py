@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case, Step
-from vwjax.data.edit_queries import DIRECTIONS
 from vwjax.verifier.criteria import Kind
 from vwjax.verifier.rules import StrictRules
 

@@ -75,11 +75,13 @@ def _from_maps(episodes: Sequence[Episode], rules: str) -> list[tuple[World, Ver
 def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Result:
     case = episode.case
     result = Result(id=case.id, type=case.query_type, route=case.route, unknown=episode.failure)
+    result.world = case.seed_world
     if result.unknown:
         return result
     if case.route == "verified":
         result.rewards = {rules: round(float(v.reward), 6) for rules, (_, v) in checked.items()}
         result.failures = failure_modes(episode)
+        result.steps = _steps_of(episode)
         return result
 
     own: Any = episode.verdict
@@ -96,6 +98,16 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
             ):
                 result.rewards[rules] = 0.0
     return result
+
+
+def _steps_of(episode: Episode) -> list[tuple[str | None, bool]]:
+    verdict: Any = episode.verdict
+    earned, named = (
+        (verdict.passed & (verdict.reward > 0)).tolist(),
+        episode.case.query.get("referents"),
+    )
+    is_named = isinstance(named, list) and len(named) == len(earned)
+    return [(str(named[n]) if named and is_named else None, each) for n, each in enumerate(earned)]
 
 
 def _add_ratings(result: Result, ratings: Ratings, checked: _Checked) -> None:

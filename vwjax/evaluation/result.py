@@ -17,12 +17,15 @@ class Result(BaseModel):
     sample: int = 0
     type: str
     route: str
+    world: str | None = None  # the seed world, where a dataset says which
     # By rule set. One is absent if it is unknown, or if it takes a judge and there was none.
     rewards: dict[str, float] = {}
     constraints: float | None = None  # their reward, if the case has any
     unknown: str | None = None  # why a score that was wanted is missing
     capabilities: dict[str, bool] = {}
     failures: list[str] = []
+    # For each step of a precise edit, how it names its subject and whether it earned its reward.
+    steps: list[tuple[str | None, bool]] = []
     judge: str | None = None
     ratings: dict[str, Any] | None = None
 

@@ -1,12 +1,14 @@
 """The paper's tables, from results. An unknown is left out of a mean, and counted beside it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
+from vwjax.data.building.phrasing import REFERENTS
 from vwjax.data.queries import QUERY_TYPES
 from vwjax.evaluation.result import CAPABILITIES, FAILURE_MODES, Result
-from vwjax.evaluation.statistics import pass_at_k, wilson_interval
+from vwjax.evaluation.statistics import clustered_interval, pass_at_k
 
 Record = dict[str, Any]
 Measure = Callable[[Result], float | None]
@@ -16,6 +18,7 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> Record:
     """The figures at the top are under the first rule set."""
     by_rules = {rules: _under(results, rules) for rules in rule_sets}
     open_ended = [each for each in results if each.route != "verified"]
+    constrained = [each for each in open_ended if each.unknown or each.constraints is not None]
     precise = [each for each in results if each.route == "verified" and not each.unknown]
     return {
         "rules": rule_sets[0],
@@ -24,11 +27,17 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> Record:
         "left_out": sum(not each.rewards and not each.unknown for each in results),
         **by_rules[rule_sets[0]],
         "by_rules": by_rules,
-        "constraints": _group(
-            [r for r in open_ended if r.unknown or r.constraints is not None],
-            lambda r: r.constraints,
-        ),
+        "constraints": _group(constrained, _constraints_met)
+        | {"by_type": _by_type(constrained, _constraints_met)},
         "capabilities": {name: _capability(open_ended, name) for name in CAPABILITIES},
+        "by_referent": _by_referent(precise),
+        "by_steps": {
+            str(count): _group(
+                [each for each in precise if len(each.steps) == count],
+                lambda result: result.score(rule_sets[0]),
+            )
+            for count in sorted({len(each.steps) for each in precise} - {0})
+        },
         "failure_modes": {
             mode: sum(mode in each.failures for each in precise) for mode in FAILURE_MODES
         },
@@ -44,19 +53,44 @@ def by_case(results: Sequence[Result], measure: Measure) -> dict[str, list[float
     return scores
 
 
+def worlds_of(results: Sequence[Result]) -> dict[str, str]:
+    """By case. One whose world is not known counts as having one of its own."""
+    return {each.id: f"world {each.world}" if each.world else each.id for each in results}
+
+
+def _constraints_met(result: Result) -> float | None:
+    return result.constraints
+
+
+def _by_type(results: Sequence[Result], measure: Measure) -> Record:
+    kinds = dict.fromkeys([*QUERY_TYPES, *(each.type for each in results)])
+    of_type = {kind: [each for each in results if each.type == kind] for kind in kinds}
+    return {kind: _group(own, measure) for kind, own in of_type.items() if own}
+
+
+def _by_referent(results: Sequence[Result]) -> Record:
+    """The share of each kind's steps that earned their reward, over the cases that have one."""
+
+    def share(referent: str, result: Result) -> float | None:
+        earned = [passed for kind, passed in result.steps if kind == referent]
+        return fmean(earned) if earned else None
+
+    found = {kind for result in results for kind, _ in result.steps if kind}
+    kinds = [*(kind for kind in REFERENTS if kind in found), *sorted(found - {*REFERENTS})]
+    return {kind: _group(results, functools.partial(share, kind)) for kind in kinds}
+
+
 def _under(results: Sequence[Result], rules: str) -> Record:
     def score(result: Result) -> float | None:
         return result.score(rules)
 
-    kinds = dict.fromkeys([*QUERY_TYPES, *(each.type for each in results)])
-    of_type = {kind: [each for each in results if each.type == kind] for kind in kinds}
     samples = by_case(results, score).values()
     overall = _group(results, score)
     return {
         **overall,
         "verified": _group([each for each in results if each.route == "verified"], score),
         "unverified": _group([each for each in results if each.route != "verified"], score),
-        "by_type": {kind: _group(own, score) for kind, own in of_type.items() if own},
+        "by_type": _by_type(results, score),
         "pass_at_k": {
             str(k): fmean(
                 pass_at_k(len(each), each.count(1), k) for each in samples if len(each) >= k
@@ -68,11 +102,11 @@ def _under(results: Sequence[Result], rules: str) -> Record:
 
 def _group(results: Sequence[Result], measure: Measure) -> Record:
     """Each case weighs the same, however many of its samples are known."""
-    samples = list(by_case(results, measure).values())
-    mean = fmean(map(fmean, samples)) if samples else None
+    cases, worlds = by_case(results, measure), worlds_of(results)
+    samples, own = list(cases.values()), [worlds[key] for key in cases]
     return {
-        "pass_at_1": mean,
-        "interval": None if mean is None else wilson_interval(mean, len(samples)),
+        "pass_at_1": fmean(map(fmean, samples)) if samples else None,
+        "interval": clustered_interval(list(map(fmean, samples)), own) if samples else None,
         "perfect": fmean(each.count(1) / len(each) for each in samples) if samples else None,
         "scored": len(samples),
         "unknown": sum(bool(each.unknown) and measure(each) is None for each in results),

@@ -62,7 +62,7 @@ class _Table:
         check_episode_settings(settings)
         # One more turn than is played, so that the last world is observed too.
         self._observed = settings.model_copy(update={"max_turns": settings.max_turns + 1})
-        self._shape = (len(settings.views), settings.height, settings.width, 3)
+        self._shape = (settings.images, *settings.image_size[::-1], 3)
         self.seats: dict[int, _Seat] = {}
 
     def observation_space(self) -> gym.spaces.Dict:

@@ -9,6 +9,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
+from vwjax.models import native_attention
 from vwjax.models.execution import Execution
 
 Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
@@ -28,14 +29,22 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
     return turned.astype(x.dtype)
 
 
-def causal_mask(queries: jax.Array, length: int, segments: jax.Array | None) -> jax.Array:
-    """[B or 1, T, S] for the queries at indices [T]. `segments` [B, S] tells episodes apart."""
+def causal_mask(queries: jax.Array, length: int, ends: jax.Array | None) -> jax.Array:
+    """[B or 1, T, S] for the queries at indices [T].
+
+    A row may hold trees of tokens, listed depth first. `ends` [B, S] then gives the index just past
+    each token's last descendant, and a token sees only itself and its ancestors.
+    """
     mask = (jnp.arange(length) <= queries[:, None])[None]
-    return mask if segments is None else mask & (segments[:, queries, None] == segments[:, None])
+    return mask if ends is None else mask & (queries[:, None] < ends[:, None])
 
 
-def attend(query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array | None) -> jax.Array:
+def attend(
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array | None, native: bool = False
+) -> jax.Array:
     """Query [B, T, H, D], key and value [B, K, S, D] and mask [B, T, S] to [B, T, H D]."""
+    if native and query.shape[-1] % native_attention.WIDEST_VECTOR == 0:
+        return native_attention.attend(query, key, value, mask)
     rows, length, heads, size = query.shape
     key_heads = key.shape[1]
     product = partial(jnp.matmul, preferred_element_type=jnp.float32)
@@ -61,23 +70,23 @@ def attend_causally(
     query: jax.Array,
     key: jax.Array,
     value: jax.Array,
-    segments: jax.Array | None,
+    ends: jax.Array | None,
     execution: Execution,
 ) -> jax.Array:
-    """Query [B, T, H, D], key and value [B, T, K, D] and segments [B, T] to [B, T, H D].
+    """Query [B, T, H, D], key and value [B, T, K, D] and ends [B, T] to [B, T, H D].
 
     Devices that each hold a span of the tokens trade them for all tokens of a few heads.
     """
     axis = execution.sequence_axis
     if axis is None:
-        return _attend_whole_rows(query, key, value, True, segments, execution)
+        return _attend_whole_rows(query, key, value, True, ends, execution)
     spans = jax.lax.axis_size(axis)
     copies = spans // math.gcd(spans, key.shape[2])
     key, value = (jnp.repeat(each, copies, axis=2) for each in (key, value))
     query, key, value = jax.lax.all_to_all((query, key, value), axis, 2, 1, tiled=True)
-    if segments is not None:
-        segments = jax.lax.all_gather(segments, axis, axis=1, tiled=True)
-    mixed = _attend_whole_rows(query, key, value, True, segments, execution)
+    if ends is not None:
+        ends = jax.lax.all_gather(ends, axis, axis=1, tiled=True)
+    mixed = _attend_whole_rows(query, key, value, True, ends, execution)
     return jax.lax.all_to_all(mixed, axis, 1, 2, tiled=True)
 
 
@@ -86,35 +95,38 @@ def _attend_whole_rows(
     key: jax.Array,
     value: jax.Array,
     causal: bool,
-    segments: jax.Array | None,
+    ends: jax.Array | None,
     execution: Execution,
 ) -> jax.Array:
     rows, length, heads, size = query.shape
     if execution.fused_attention:
-        same = None if segments is None else segments[:, None, :, None] == segments[:, None, None]
+        within = None if ends is None else causal_mask(jnp.arange(length), length, ends)[:, None]
         mixed = jax.nn.dot_product_attention(
-            query, key, value, mask=same, is_causal=causal, implementation=execution.fused_attention
+            query,
+            key,
+            value,
+            mask=within,
+            is_causal=causal,
+            implementation=execution.fused_attention,
         )
         return mixed.reshape(rows, length, -1)
     key, value = key.swapaxes(1, 2), value.swapaxes(1, 2)
     if not execution.remat or rows * heads * length**2 <= SCORES_AT_ONCE:
-        mask = causal_mask(jnp.arange(length), length, segments) if causal else None
-        return attend(query, key, value, mask)
+        mask = causal_mask(jnp.arange(length), length, ends) if causal else None
+        return attend(query, key, value, mask, execution.native_attention)
     # One key head of one row at a time: its products are then large and its scores few.
     key_heads = key.shape[1]
     query = query.reshape(rows, length, key_heads, -1, size).swapaxes(1, 2)
     query = query.reshape(rows * key_heads, 1, length, -1, size)
     key, value = (each.reshape(-1, 1, 1, length, size) for each in (key, value))
-    if segments is not None:
-        segments = jnp.repeat(segments, key_heads, axis=0)[:, None]
-    mixed = jax.lax.map(
-        lambda part: _attend_in_blocks(causal, *part), (query, key, value, segments)
-    )
+    if ends is not None:
+        ends = jnp.repeat(ends, key_heads, axis=0)[:, None]
+    mixed = jax.lax.map(lambda part: _attend_in_blocks(causal, *part), (query, key, value, ends))
     return mixed.reshape(rows, key_heads, length, -1).swapaxes(1, 2).reshape(rows, length, -1)
 
 
 def _attend_in_blocks(
-    causal: bool, query: jax.Array, key: jax.Array, value: jax.Array, segments: jax.Array | None
+    causal: bool, query: jax.Array, key: jax.Array, value: jax.Array, ends: jax.Array | None
 ) -> jax.Array:
     """[T, H D] of one row, a block of queries at a time, so that memory grows with T, not T²."""
     _, length, heads, _ = query.shape
@@ -126,7 +138,7 @@ def _attend_in_blocks(
     def attend_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
         # Or JAX lifts every block's mask out of the loops round this one, and stores them all.
         queries, at = jax.lax.optimization_barrier(block)
-        mask = causal_mask(at, length, segments) if causal else None
+        mask = causal_mask(at, length, ends) if causal else None
         return attend(queries[None], key, value, mask)
 
     mixed = jax.lax.map(attend_block, (query[0, indices], indices))

@@ -102,7 +102,7 @@ class Decoder(nnx.Module):
         self,
         x: jax.Array,  # [B, T, W]
         positions: jax.Array,  # [B, T, 3]
-        segments: jax.Array | None,  # [B, T] which of a row's episodes a token belongs to
+        ends: jax.Array | None,  # [B, T] as `causal_mask` takes them
         deepstack: tuple[jax.Array, ...],  # [B, T, W] each, added after the first layers
         wanted: jax.Array | None,  # [B, A]
     ) -> jax.Array:
@@ -112,7 +112,7 @@ class Decoder(nnx.Module):
         def apply(layer: _Layer, x: jax.Array) -> jax.Array:
             normed, attention = layer.input_layernorm(x), layer.self_attn
             heads = (attention.queries(normed, rotation), *attention.keys_values(normed, rotation))
-            return layer.finish(x, attend_causally(*heads, segments, self.execution))
+            return layer.finish(x, attend_causally(*heads, ends, self.execution))
 
         for layer, features in zip(layers, deepstack, strict=False):
             x = run_layers([layer], apply, x, self.execution) + features
@@ -145,7 +145,8 @@ class Decoder(nnx.Module):
                     lambda array: _select(array, wanted), (x, normed, rotation, mask, deepstack)
                 )
             query = layer.self_attn.queries(normed, rotation)
-            x = layer.finish(x, attend(query, seen[0], seen[1], mask))
+            attended = attend(query, seen[0], seen[1], mask, self.execution.native_attention)
+            x = layer.finish(x, attended)
             if depth < len(deepstack):
                 x += deepstack[depth]
         if cache is not None:

@@ -21,6 +21,7 @@ class Execution:
     dtype: DtypeName = "float32"
     remat: bool = False  # keeps only each layer's input for the backward pass
     fused_attention: Literal["cudnn", "xla"] | None = None  # `xla` runs the same call on a CPU
+    native_attention: bool = False  # the C++ kernel, on a CPU
     sequence_axis: str | None = None  # the mesh axis that a row's tokens are split along
 
 

@@ -1,4 +1,4 @@
-"""The decoder's projection, which may carry a LoRA adapter."""
+"""Linear layers: the decoder's projection, which may carry a LoRA adapter, and the towers'."""
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,37 @@ def random_matrix(shape: tuple[int, ...], rngs: nnx.Rngs, gain: float = 1.0) -> 
     return nnx.Param(nnx.initializers.normal(gain * shape[-2] ** -0.5)(rngs.params(), shape))
 
 
+def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    """[..., inputs] by [inputs, outputs]."""
+    is_narrow = x.dtype == matrix.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
+    return _written_product(x, matrix) if is_narrow else x @ matrix
+
+
+@jax.custom_vjp
+def _written_product(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    """With its gradient written out, since the one that JAX derives is slow on a CPU in two cases.
+    It mixes bfloat16 with float32, which keeps XLA from the CPU's bfloat16 instructions, and for an
+    adapter's second matrix it transposes the layer's whole output."""
+    return jnp.matmul(x, matrix, preferred_element_type=jnp.float32).astype(x.dtype)
+
+
+def _slopes(factors: tuple[jax.Array, jax.Array], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, matrix = factors
+    inputs, outputs = (each.reshape(-1, each.shape[-1]) for each in (x, slope))
+    return _written_product(slope, matrix.T), _written_product(inputs.T, outputs)
+
+
+_written_product.defvjp(lambda *factors: (_written_product(*factors), factors), _slopes)
+
+
+class Dense(nnx.Linear):
+    """With a bias."""
+
+    def __call__(self, inputs: jax.Array, out_sharding: object = None) -> jax.Array:
+        assert self.bias is not None
+        return product(inputs, self.kernel[...]) + self.bias[...]
+
+
 class Projection(nnx.Module):
     def __init__(
         self, inputs: int, outputs: int, lora: Lora | None, rngs: nnx.Rngs, gain: float = 1.0
@@ -29,7 +60,8 @@ class Projection(nnx.Module):
             self.lora_B = nnx.Param(jnp.zeros((lora.rank, outputs)))
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = x @ self.kernel[...]
+        y = product(x, self.kernel[...])
         if self.lora:
-            y += (x @ self.lora_A[...] * self.lora.scale) @ self.lora_B[...]
+            narrowed = product(x, self.lora_A[...]) * self.lora.scale
+            y += _written_product(narrowed, self.lora_B[...])
         return y

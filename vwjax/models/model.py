@@ -25,12 +25,18 @@ class Model(nnx.Module):
             width, vocabulary = config.text.hidden_size, config.text.vocab_size
             self.lm_head = nnx.Linear(width, vocabulary, use_bias=False, rngs=rngs)
 
+    def encode(self, images: jax.Array) -> jax.Array:
+        """uint8 [B, images, height, width, 3] to [B, images, tokens of one, levels, W]."""
+        features = self.visual(images.reshape(-1, *images.shape[2:]))
+        return features.reshape(*images.shape[:2], -1, *features.shape[1:])
+
     def see(self, images: jax.Array) -> jax.Array | None:
-        """uint8 [B, images, height, width, 3] to [B, image tokens, levels, W]."""
+        """[B, image tokens, levels, W], from uint8 pixels [B, images, height, width, 3] or from
+        what `encode` has already made of them."""
         if images.shape[1] == 0:
             return None
-        features = self.visual(images.reshape(-1, *images.shape[2:]))
-        features = features.reshape(len(images), -1, *features.shape[1:])
+        encoded = self.encode(images) if images.dtype == jnp.uint8 else images
+        features = encoded.reshape(len(images), -1, *encoded.shape[3:])
         axis = self.execution.sequence_axis  # whose devices have each seen some of the images
         return jax.lax.all_gather(features, axis, axis=1, tiled=True) if axis else features
 
@@ -40,16 +46,16 @@ class Model(nnx.Module):
         positions: jax.Array,  # [B, T, 3]
         features: jax.Array | None,  # from `see`, in the order of a row's placeholders
         *,
-        segments: jax.Array | None = None,  # [B, T] for rows that hold several episodes
+        ends: jax.Array | None = None,  # [B, T] for rows of trees, as `causal_mask` takes them
         wanted: jax.Array | None = None,  # [B, A], by default all tokens
     ) -> jax.Array:
         """Hidden states [B, A, W] of whole rows."""
         x, deepstack = self._embed(tokens, features)
         how = self.execution
         if how.remat or how.fused_attention or how.sequence_axis:
-            return self.language_model.causal(x, positions, segments, deepstack, wanted)
+            return self.language_model.causal(x, positions, ends, deepstack, wanted)
         rows, length = tokens.shape
-        mask = causal_mask(jnp.arange(length), length, segments)
+        mask = causal_mask(jnp.arange(length), length, ends)
         mask = jnp.broadcast_to(mask, (rows, length, length))
         return self.language_model.masked(x, positions, mask, deepstack, wanted, None)[0]
 

@@ -13,6 +13,7 @@ from flax import nnx
 from vwjax.models.attention import Rotation, attend_within_images, rotate, rotation_of
 from vwjax.models.config import QwenVisionConfig
 from vwjax.models.execution import Execution, run_layers
+from vwjax.models.linear import Dense
 
 
 def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -22,8 +23,8 @@ def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
 class _Attention(nnx.Module):
     def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.heads = config.num_heads
-        self.qkv = nnx.Linear(config.hidden_size, 3 * config.hidden_size, rngs=rngs)
-        self.proj = nnx.Linear(config.hidden_size, config.hidden_size, rngs=rngs)
+        self.qkv = Dense(config.hidden_size, 3 * config.hidden_size, rngs=rngs)
+        self.proj = Dense(config.hidden_size, config.hidden_size, rngs=rngs)
 
     def __call__(self, x: jax.Array, rotation: Rotation, execution: Execution) -> jax.Array:
         query, key, value = jnp.unstack(
@@ -35,8 +36,8 @@ class _Attention(nnx.Module):
 
 class _Mlp(nnx.Module):
     def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
-        self.linear_fc1 = nnx.Linear(config.hidden_size, config.intermediate_size, rngs=rngs)
-        self.linear_fc2 = nnx.Linear(config.intermediate_size, config.hidden_size, rngs=rngs)
+        self.linear_fc1 = Dense(config.hidden_size, config.intermediate_size, rngs=rngs)
+        self.linear_fc2 = Dense(config.intermediate_size, config.hidden_size, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.linear_fc2(jax.nn.gelu(self.linear_fc1(x), approximate=True))
@@ -61,8 +62,8 @@ class _Merger(nnx.Module):
         self.joined = config.hidden_size * config.spatial_merge_size**2
         self.normed = self.joined if norm_after_joining else config.hidden_size
         self.norm = _layer_norm(self.normed, rngs)
-        self.linear_fc1 = nnx.Linear(self.joined, self.joined, rngs=rngs)
-        self.linear_fc2 = nnx.Linear(self.joined, config.out_hidden_size, rngs=rngs)
+        self.linear_fc1 = Dense(self.joined, self.joined, rngs=rngs)
+        self.linear_fc2 = Dense(self.joined, config.out_hidden_size, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = self.norm(x.reshape(-1, self.normed)).reshape(-1, self.joined)

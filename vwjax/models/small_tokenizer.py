@@ -30,7 +30,8 @@ def _word_pattern(names: Iterable[str]) -> str:
     name = rf"(?:{'|'.join(map(re.escape, names))})\b"
     lead_in = rf'(?: "?(?={name}))?'
     json_key = r'(?:"?, \{?|\{| \{)"[a-z]+":'
-    return rf'{name}|(?:{json_key}| ?\p{{L}}+|\n-){lead_in}| "[a-z_]+"| ?\d+| -|\}}\}}|[\s\S]'
+    number = r" ?\d+(?:\.5\b)?|\.\d\d?"  # halves are as common in a map as whole numbers
+    return rf'{name}|(?:{json_key}| ?\p{{L}}+|\n-){lead_in}| "[a-z_]+"|{number}| -|\}}\}}|[\s\S]'
 
 
 def small_tokenizer(samples: Iterable[str], names: Sequence[str], phrases: Iterable[str]) -> Any:

@@ -11,6 +11,7 @@ from flax import nnx
 from vwjax.models.attention import attend_within_images
 from vwjax.models.config import SmolVisionConfig
 from vwjax.models.execution import Execution, run_layers
+from vwjax.models.linear import Dense
 
 
 def _layer_norm(config: SmolVisionConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -23,12 +24,10 @@ class _Layer(nnx.Module):
         width, inner, self.heads = config.hidden_size, config.intermediate_size, config.num_heads
         self.layer_norm1 = _layer_norm(config, rngs)
         self.self_attn = nnx.Dict(
-            {f"{name}_proj": nnx.Linear(width, width, rngs=rngs) for name in ("q", "k", "v", "out")}
+            {f"{name}_proj": Dense(width, width, rngs=rngs) for name in ("q", "k", "v", "out")}
         )
         self.layer_norm2 = _layer_norm(config, rngs)
-        self.mlp = nnx.Dict(
-            fc1=nnx.Linear(width, inner, rngs=rngs), fc2=nnx.Linear(inner, width, rngs=rngs)
-        )
+        self.mlp = nnx.Dict(fc1=Dense(width, inner, rngs=rngs), fc2=Dense(inner, width, rngs=rngs))
 
     def __call__(self, x: jax.Array, execution: Execution) -> jax.Array:
         normed = self.layer_norm1(x)

@@ -10,7 +10,7 @@ import numpy as np
 
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
 from vwjax.errors import InputError
-from vwjax.models import hf_folder
+from vwjax.models import hf_folder, native_attention
 from vwjax.models.chat import Chat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
@@ -25,8 +25,11 @@ from vwjax.rl.learner import Learner
 from vwjax.rl.network import Network, Weights, nested
 from vwjax.rl.placement import Placement
 from vwjax.rl.prompts import Prompter
-from vwjax.rl.small_model import model_config, task_tokenizer
+from vwjax.rl.small_model import model_config, task_tokenizer, with_number_line
 from vwjax.rl.tasks import Tasks
+from vwjax.rl.vision_cache import VisionCache
+
+_TREE_TOKENS = 4096  # without packing; a tree needs a mask of its length squared
 
 
 def write_description(folder: Path, tasks: Tasks) -> None:
@@ -40,8 +43,10 @@ def write_description(folder: Path, tasks: Tasks) -> None:
         tokenizer = task_tokenizer(tasks)
         network = Network(model_config(config.model, tokenizer), ())
         hf_folder.write_qwen_description(folder, network.config, tokenizer)
-        weights = network.random_weights(config.seed, list(network.shapes()))
-        write_weights(folder, network.config, jax.device_get(weights).items())
+        weights = jax.device_get(network.random_weights(config.seed, list(network.shapes())))
+        if tasks.dataset:  # a generated case never asks for a comparison or a sum
+            weights = with_number_line(weights, tokenizer)
+        write_weights(folder, network.config, weights.items())
 
 
 def network_of(
@@ -58,17 +63,24 @@ def network_of(
         dtype=settings.dtype,
         remat=settings.remat,
         fused_attention="cudnn" if settings.fused_attention and can_fuse else None,
+        native_attention=settings.fused_attention and native_attention.available(),
         sequence_axis=placement.sequence_axis,
     )
     lora = Lora(config.model.lora_rank, config.model.lora_alpha) if config.model.lora_rank else None
     return Network(replace(model, lora=lora), banned, execution, config.model.freeze_vision)
 
 
-def batcher_of(config: TrainConfig, image_tokens: int, placement: Placement) -> Batcher:
+def batcher_of(
+    config: TrainConfig, model: ModelConfig, tokens_an_image: int, placement: Placement
+) -> Batcher:
+    settings = config.learner
+    longest_tree = settings.pack_tokens or min(_TREE_TOKENS, config.max_episode_tokens)
     return Batcher(
         packs=config.micro_batch * placement.data_shards,
-        image_tokens=image_tokens,
-        pack_tokens=config.learner.pack_tokens,
+        image_token=model.image_token_id,
+        tokens_an_image=tokens_an_image,
+        tree_tokens=longest_tree if settings.share_prefixes else 0,
+        pack_tokens=settings.pack_tokens,
         spans=placement.sequence_shards,
     )
 
@@ -81,23 +93,31 @@ class Assembly:
         told = (config.episode, bool(config.data.source))
         tools: Any = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
         tokenizer = hf_folder.read_tokenizer(description)
-        self.prompters = {  # by the size of a view
+        self.prompters = {  # by the size of an image
             size: Prompter(
                 Chat(tokenizer, read_image_format(description, model, size), len(VIEWS), *tools),
                 config.max_episode_tokens,
                 config.max_prompt_tokens,
                 config.episode.latest_images_only,
             )
-            for size in {each.size for each in every_episode(config)}
+            for size in {each.image_size for each in every_episode(config)}
         }
-        self.prompter = self.prompters[config.episode.size]
+        self.prompter = self.prompters[config.episode.image_size]
         self.chat = self.prompter.chat
         self.network = network_of(config, model, self.chat.banned_tokens, placement)
 
     def learner(self) -> Learner:
         least = min(each.chat.images.tokens for each in self.prompters.values())
-        batcher = batcher_of(self.config, least, self.placement)
-        return Learner(self.network, self.placement, batcher, self.first_weights(trained=False))
+        batcher = batcher_of(self.config, self.network.config, least, self.placement)
+        frozen = self.first_weights(trained=False)
+        vision = self.vision_cache(frozen, self.placement)
+        return Learner(self.network, self.placement, replace(batcher, vision=vision), frozen)
+
+    def vision_cache(self, frozen: Weights, placement: Placement) -> VisionCache | None:
+        budget = self.config.learner.vision_cache_mb * 2**20
+        if self.network.trains_vision or not budget:
+            return None
+        return VisionCache(self.network, placement, frozen, budget)
 
     def first_weights(self, *, trained: bool) -> Weights:
         placed = {place: self.placement.put(array) for place, array in self.read(trained=trained)}

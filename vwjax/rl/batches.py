@@ -1,11 +1,13 @@
 """Rows as padded micro-batches of a few shapes.
 
-Axes: R packs of one or more episodes, T tokens, I images, A the policy's own tokens. Axis 1 of
-every array is cut into equal spans, one for each device that shares a sequence.
+Axes: R packs of one or more trees, T tokens, I images, A the policy's own tokens, and C choices,
+which are the distinct ones among those: rollouts that agree so far make the same choice.
+Axis 1 of every array is cut into equal spans, one for each device that shares a sequence.
 """
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -15,17 +17,23 @@ from flax import struct
 from vwjax.rl.prompts import length_bucket
 from vwjax.rl.rows import Row
 from vwjax.rl.settings.stages import Aggregation
+from vwjax.rl.trees import Tree, grow_trees
+from vwjax.rl.vision_cache import VisionCache
 
-Pack = list[tuple[Row, float]]  # each with the weight of one of its actions in the loss
+Pack = list[Tree]
+Fields = dict[str, np.ndarray]
+
+_ACTIONS_A_CHOICE = 4  # padding them costs next to nothing, and ties A to C
 
 
 class Batch(struct.PyTreeNode, kw_only=True):
     tokens: jax.Array  # [R, T]
-    positions: jax.Array  # [R, T, 3], starting again with each episode
-    segments: jax.Array | None  # [R, T] a token's episode, if any pack has several
-    images: jax.Array  # [R, I, H, W, 3]
-    before: jax.Array  # [R, A] the token that an action follows, counted from its span's start
-    taken: jax.Array  # [R, A] the action
+    positions: jax.Array  # [R, T, 3], as in each token's own episode
+    ends: jax.Array | None  # [R, T] as `causal_mask` takes them, if packs may hold several rows
+    images: jax.Array  # [R, I, ...] pixels, or a frozen tower's features
+    before: jax.Array  # [R, C] the token that a choice follows, counted from its span's start
+    taken: jax.Array  # [R, C] the token that was chosen
+    choice: jax.Array  # [R, A] each action's, counted from its span's start
     episode: jax.Array  # [R, A] which of its pack's
     weights: jax.Array  # [R, A]; 0 on padding
     advantages: jax.Array  # [R, A]
@@ -36,64 +44,109 @@ class Batch(struct.PyTreeNode, kw_only=True):
 @dataclass(frozen=True, kw_only=True)
 class Batcher:
     packs: int  # in a micro-batch
-    image_tokens: int
+    image_token: int
+    tokens_an_image: int  # at least
+    tree_tokens: int = 0  # at most, in a tree of several rows
     pack_tokens: int = 0
     spans: int = 1
+    vision: VisionCache | None = None
 
-    def __call__(self, rows: Sequence[Row], mean: Aggregation = "token-mean") -> Iterator[Batch]:
-        """The micro-batches' losses add up to the `mean` over all rows."""
-        packs = sorted(self._pack(_weighted(rows, mean)), key=_length)
-        images = max(sum(len(row.images) for row, _ in pack) for pack in packs)
+    def __call__(
+        self, rows: Sequence[Row], mean: Aggregation = "token-mean", by_advantage: bool = False
+    ) -> Iterator[Batch]:
+        """The micro-batches' losses add up to the `mean` over all rows. `by_advantage` says that
+        the loss has no gradient where the advantage is 0, so that such tokens need not be read."""
+        rows = _weighted(rows, mean)
+        if by_advantage:
+            rows = list(filter(None, map(_while_advantaged, rows))) or rows[:1]
+        trees = grow_trees(rows, self.image_token, self.tree_tokens)
+        packs = sorted(self._pack(trees), key=_length)
+        unit = math.gcd(*(len(row.images) for row in rows))
+        most = max(sum(len(tree.images) for tree in pack) for pack in packs)
+        images = unit and unit * length_bucket(most // unit, least=1)
+        has_ends = bool(self.pack_tokens) or len(trees) < len(rows)
         for start in range(0, len(packs), self.packs):
-            chunk = packs[start : start + self.packs]
-            chunk += [[(chunk[0][0][0], 0.0)]] * (self.packs - len(chunk))
-            yield self._batch(chunk, images)
+            yield self._batch(packs[start : start + self.packs], images, has_ends)
 
-    def sizes(self, tokens: int, images: int) -> tuple[int, int]:
-        """T and I. The second is tied to the first, so that few pairs of them are compiled."""
-        length = -(-length_bucket(tokens) // self.spans) * self.spans
-        return length, -(-min(images, length // self.image_tokens) // self.spans) * self.spans
-
-    def _pack(self, rows: Pack) -> list[Pack]:
+    def _pack(self, trees: list[Tree]) -> list[Pack]:
         """First fit, longest first."""
         if not self.pack_tokens:
-            return [[row] for row in rows]
+            return [[tree] for tree in trees]
         packs: list[Pack] = []
-        free = np.full(len(rows), self.pack_tokens)
-        for row in sorted(rows, key=lambda each: -len(each[0].tokens)):
-            length = len(row[0].tokens)
+        free = np.full(len(trees), self.pack_tokens)
+        for tree in sorted(trees, key=lambda each: -len(each.tokens)):
+            length = len(tree.tokens)
             first = int(np.argmax(free >= min(length, self.pack_tokens)))
             if first == len(packs):
                 packs.append([])
-            packs[first].append(row)
+            packs[first].append(tree)
             free[first] -= length
         return packs
 
-    def _batch(self, packs: list[Pack], most_images: int) -> Batch:
-        length, images = self.sizes(max(map(_length, packs)), most_images)
-        span, rows = length // self.spans, [[row for row, _ in pack] for pack in packs]
-        actions = [_actions(pack) for pack in packs]
-        owners = [each["before"] // span for each in actions]
-        # The floor ties A to T as well.
-        room = length_bucket(max(span // 4, *(int(np.bincount(each).max()) for each in owners)))
-        arrays: dict[str, Any] = {
-            name: np.zeros((len(packs), self.spans * room), values.dtype)
-            for name, values in actions[0].items()
-        }
-        for index, (fields, owner) in enumerate(zip(actions, owners, strict=True)):
-            slots = owner * room + np.arange(len(owner)) - np.searchsorted(owner, owner)
-            for name, values in (fields | {"before": fields["before"] % span}).items():
-                arrays[name][index, slots] = values
-        for name, size in (("tokens", length), ("positions", length), ("images", images)):
-            arrays[name] = _end_to_end([[getattr(r, name) for r in pack] for pack in rows], size)
-        arrays["segments"] = None
-        if any(len(pack) > 1 for pack in packs):
-            numbers = [[np.full(len(r.tokens), n + 1) for n, r in enumerate(p)] for p in rows]
-            arrays["segments"] = _end_to_end(numbers, length).astype(np.int32)
+    def _batch(self, packs: list[Pack], images: int, has_ends: bool) -> Batch:
+        """Every other size is tied to T by a small factor, so that few shapes are compiled."""
+        longest = max(map(_length, packs))
+        length = self.pack_tokens if longest <= self.pack_tokens else length_bucket(longest)
+        span = -(-length // self.spans)
+        length, fitting = span * self.spans, span * self.spans // self.tokens_an_image
+        # Features are cheap to pad, and pixels are not.
+        images = fitting if images and self.vision else min(images, fitting)
+
+        choices, actions = zip(*(_choices_and_actions(pack, span) for pack in packs), strict=True)
+        arrays: dict[str, Any] = self._by_span(choices, length_bucket(span // 4))
+        arrays |= self._by_span(actions, _ACTIONS_A_CHOICE * arrays["taken"].shape[1] // self.spans)
+        for name in ("tokens", "positions"):
+            arrays[name] = self._end_to_end([[getattr(t, name) for t in p] for p in packs], length)
+        arrays["ends"] = self._ends(packs, length) if has_ends else None
+        arrays["images"] = self._images(packs, -(-images // self.spans) * self.spans)
         return Batch(**arrays)
 
+    def _by_span(self, packs: Sequence[Fields], room: int) -> Fields:
+        """Puts each entry in its `span`'s part of axis 1. `room` is doubled until they fit."""
+        while room < max(np.bincount(fields["span"]).max() for fields in packs):
+            room *= 2
+        arrays = {
+            name: np.zeros((self.packs, self.spans * room), values.dtype)
+            for name, values in packs[0].items()
+            if name != "span"
+        }
+        for index, fields in enumerate(packs):
+            slots = fields["span"] * room + _ranks(fields["span"])
+            for name, array in arrays.items():
+                array[index, slots] = fields[name]
+        return arrays
 
-def _weighted(rows: Sequence[Row], mean: Aggregation) -> Pack:
+    def _ends(self, packs: list[Pack], length: int) -> np.ndarray:
+        """No other token sees padding."""
+        ends = np.tile(np.arange(1, length + 1, dtype=np.int32), (self.packs, 1))
+        for line, pack in zip(ends, packs, strict=False):
+            start = 0
+            for tree in pack:
+                line[start : start + len(tree.ends)] = start + tree.ends
+                start += len(tree.ends)
+        return ends
+
+    def _images(self, packs: list[Pack], count: int) -> np.ndarray:
+        shown = [[image for tree in pack for image in tree.images] for pack in packs]
+        if not any(shown):
+            return np.zeros((self.packs, 0, 1, 1, 3), np.uint8)
+        if self.vision:
+            shown = list(map(self.vision.features, shown))
+        first = next(image for images in shown for image in images)
+        stacked = np.zeros((self.packs, count, *first.shape), first.dtype)
+        for line, images in zip(stacked, shown, strict=False):
+            for slot, image in enumerate(images):
+                line[slot] = image
+        return stacked
+
+    def _end_to_end(self, packs: list[list[np.ndarray]], length: int) -> np.ndarray:
+        stacked = np.zeros((self.packs, length, *packs[0][0].shape[1:]), np.int32)
+        for line, arrays in zip(stacked, packs, strict=False):
+            np.concatenate(arrays, out=line[: sum(map(len, arrays))])
+        return stacked
+
+
+def _weighted(rows: Sequence[Row], mean: Aggregation) -> list[Row]:
     episodes = sum(row.copies * row.share for row in rows)
     tokens = sum(row.copies * len(row.actions) for row in rows)
 
@@ -101,34 +154,49 @@ def _weighted(rows: Sequence[Row], mean: Aggregation) -> Pack:
         per_row = episodes * len(row.actions) / row.share
         return {"token-mean": tokens, "sequence-mean": per_row, "sequence-sum": episodes}[mean]
 
-    return [(row, row.copies / count(row)) for row in rows]
+    return [replace(row, weight=row.copies / count(row)) for row in rows]
+
+
+def _while_advantaged(row: Row) -> Row | None:
+    """The row up to its last action that has an advantage, if any has."""
+    advantages = np.trim_zeros(np.broadcast_to(row.advantage, row.actions.shape), "b")
+    if not (count := len(advantages)):
+        return None
+    actions, logprobs = row.actions[:count], row.sampled_logprobs[:count]
+    return replace(row, actions=actions, sampled_logprobs=logprobs, advantage=advantages)
 
 
 def _length(pack: Pack) -> int:
-    return sum(len(row.tokens) for row, _ in pack)
+    return sum(len(tree.tokens) for tree in pack)
 
 
-def _actions(pack: Pack) -> dict[str, np.ndarray]:
-    parts, start = [], 0
-    for number, (row, weight) in enumerate(pack):
-        each = np.ones(len(row.actions), np.float32)
-        parts.append(
-            {
-                "before": (start + row.actions - 1).astype(np.int32),
-                "taken": row.tokens[row.actions].astype(np.int32),
-                "episode": np.full(len(each), number, np.int32),
-                "weights": each * weight,
-                "advantages": (each * row.advantage).astype(np.float32),
-                "sampled_logprobs": row.sampled_logprobs.astype(np.float32),
-            }
-        )
-        start += len(row.tokens)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+def _ranks(spans: np.ndarray) -> np.ndarray:
+    """Each entry's place among those of its span."""
+    order, ranks = np.argsort(spans, kind="stable"), np.empty(len(spans), np.int32)
+    ranks[order] = np.arange(len(spans)) - np.searchsorted(spans[order], spans[order])
+    return ranks
 
 
-def _end_to_end(packs: list[list[np.ndarray]], length: int) -> np.ndarray:
-    first = packs[0][0]
-    stacked = np.zeros((len(packs), length, *first.shape[1:]), first.dtype)
-    for line, arrays in zip(stacked, packs, strict=True):
-        np.concatenate(arrays, out=line[: sum(map(len, arrays))])
-    return stacked
+def _choices_and_actions(pack: Pack, span: int) -> tuple[Fields, Fields]:
+    rows, before, start = [row for tree in pack for row in tree.rows], [], 0
+    for tree in pack:
+        before += [start + n[row.actions - 1] for row, n in zip(tree.rows, tree.nodes, strict=True)]
+        start += len(tree.tokens)
+    taken, counts = [row.tokens[row.actions] for row in rows], [len(row.actions) for row in rows]
+    pairs = np.concatenate(before).astype(np.int64) << 32 | np.concatenate(taken)
+    distinct, chosen = np.unique(pairs, return_inverse=True)
+    spans, within = np.divmod(distinct >> 32, span)
+    choices = {
+        "span": spans,
+        "before": within.astype(np.int32),
+        "taken": (distinct & 0xFFFFFFFF).astype(np.int32),
+    }
+    advantages = [np.broadcast_to(row.advantage, row.actions.shape) for row in rows]
+    return choices, {
+        "span": spans[chosen],
+        "choice": _ranks(spans)[chosen],
+        "episode": np.repeat(np.arange(len(rows), dtype=np.int32), counts),
+        "weights": np.repeat([row.weight for row in rows], counts).astype(np.float32),
+        "advantages": np.concatenate(advantages, dtype=np.float32),
+        "sampled_logprobs": np.concatenate([r.sampled_logprobs for r in rows], dtype=np.float32),
+    }

@@ -31,6 +31,10 @@ class DataSettings(Settings):
     """Of a dataset's queries. By default, all that have a reward or, for SFT, a solution."""
     max_objects: int | None = Field(default=None, ge=0)
     """Leaves out a dataset's cases whose initial map has more elements."""
+    max_edits: int | None = Field(default=None, ge=1)
+    """Leaves out a dataset's precise edits that have more steps."""
+    fresh: bool = False
+    """Trains on new requests without end, on the worlds of a built dataset's own splits."""
     task: Literal["edits", "sight", "crowded"] = "edits"
     """Of generated cases. sight asks for one of three by its colour, and crowded for an add whose
     spot is usually taken."""
@@ -91,8 +95,15 @@ class TrainConfig(Settings):
             "a dataset has its own assets; give `assets` to `vwjax data build`": (
                 self.data.source and self.assets
             ),
-            "data.types and data.max_objects need data.source": (
-                not self.data.source and (self.data.types or self.data.max_objects is not None)
+            "data.types, max_objects, max_edits and fresh need data.source, as does eval.split": (
+                not data.source
+                and (
+                    (data.types, data.max_objects, data.max_edits, data.fresh, self.eval.split)
+                    != ((), None, None, False, "test")
+                )
+            ),
+            "sft.teacher has no use with sft.trajectories": (
+                self.sft.teacher != "oracle" and self.sft.trajectories
             ),
             "judge.model needs data.source, as generated cases are all verified": (
                 self.judge.model and not self.data.source
@@ -149,7 +160,7 @@ def every_episode(config: TrainConfig) -> list[EpisodeSettings]:
 def most_images(config: TrainConfig) -> int:
     """In one prompt."""
     turns = 1 if config.episode.latest_images_only else config.episode.max_turns
-    views = [len(each.views) for each in every_episode(config)]
+    views = [each.images for each in every_episode(config)]
     return turns * max(*views, len(VIEWS) * bool(config.sft.trajectories))
 
 

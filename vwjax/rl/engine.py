@@ -9,9 +9,10 @@ import numpy as np
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learner import Learner
 from vwjax.rl.network import Weights, joined
-from vwjax.rl.placement import to_host
+from vwjax.rl.placement import Placement, to_host
 from vwjax.rl.policy import Sampler
 from vwjax.rl.sampler import JaxSampler
+from vwjax.rl.vision_cache import VisionCache
 
 
 class Engine(Protocol):
@@ -32,16 +33,25 @@ class InProcess:
     def __init__(self, assembly: Assembly, learner: Learner) -> None:
         self._assembly, self._learner = assembly, learner
         self._weights: Weights = {}
+        self._vision = learner.batcher.vision
         self.test_batch = 2 * assembly.config.sampler_batch
 
     def load(self, weights: Weights) -> dict[str, float]:
         self._weights = joined(weights, self._learner.frozen)
         if self._learner.placement.mesh:
             self._weights = jax.device_put(jax.tree.map(to_host, self._weights))
+        # The learner's cache needs every process, and only the leader samples.
+        if jax.process_count() > 1 and self._vision is self._learner.batcher.vision:
+            self._vision = self._assembly.vision_cache(self._weights, Placement())
         return {}
 
     def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
-        return sampler_of(self._assembly, self._weights, temperature, random, group_size)
+        sampler = sampler_of(
+            self._assembly, self._weights, temperature, random, group_size, self._vision
+        )
+        if group_size > 1:  # rows past a step's queries would be padding in its first turn
+            sampler.rows = min(sampler.rows, self._assembly.config.grpo.prompts)
+        return sampler
 
 
 def sampler_of(
@@ -50,7 +60,8 @@ def sampler_of(
     temperature: float,
     random: np.random.Generator,
     group_size: int,
-) -> Sampler:
+    vision: VisionCache | None = None,
+) -> JaxSampler:
     network, config = assembly.network, assembly.config
     return JaxSampler(
         network=replace(network, execution=replace(network.execution, sequence_axis=None)),
@@ -61,4 +72,5 @@ def sampler_of(
         max_tokens=config.max_reply_tokens,
         rows=config.sampler_batch,
         group_size=group_size,
+        vision=vision,
     )

@@ -1,7 +1,8 @@
 """Runs small programs side by side on a CPU, where XLA cannot keep every core busy with one."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -22,5 +23,11 @@ def in_parallel(
     if not allowed or jax.default_backend() != "cpu":
         yield from map(finished, items)
         return
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
-        yield from pool.map(finished, items)
+    threads, running = min(usable_cores(), _MOST_THREADS), deque[Future[Any]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            running.append(pool.submit(finished, item))
+            if len(running) > threads:  # or every item and result would be held at once
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

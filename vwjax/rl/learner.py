@@ -22,6 +22,9 @@ from vwjax.rl.settings.stages import Aggregation, StageSettings
 
 Objective = Imitation | Grpo
 
+# On a CPU, micro-batches already run side by side, and fresh memory costs page faults at each call.
+_LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
 
 class LearnerState(struct.PyTreeNode):
     """Of the trained weights alone."""
@@ -58,12 +61,18 @@ class Learner:
         return LearnerState(weights, *_begin(self.placement, self.network.execution.dtype, weights))
 
     def batches(
-        self, rows: Sequence[Row], mean: Aggregation = "token-mean", at_once: int | None = None
+        self,
+        rows: Sequence[Row],
+        mean: Aggregation = "token-mean",
+        at_once: int | None = None,
+        by_advantage: bool = False,
     ) -> Iterator[Batch]:
+        """`at_once` asks for that many rows in a micro-batch, unpacked."""
         shards, batcher = self.placement.data_shards, self.batcher
         if at_once:
-            batcher = replace(batcher, packs=-(-at_once // shards) * shards)
-        for batch in batcher(rows, mean):
+            packs = -(-at_once // shards) * shards
+            batcher = replace(batcher, packs=packs, pack_tokens=0, tree_tokens=0)
+        for batch in batcher(rows, mean, by_advantage):
             yield jax.tree.map(lambda array: self.placement.put(array, ROWS_AND_TOKENS), batch)
 
     def logprobs(self, weights: Weights, batch: Batch, temperature: float) -> jax.Array:
@@ -129,7 +138,7 @@ def _logprobs(
         return placement.per_device(local, lambda _: ROWS_AND_TOKENS)(weights, batch)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=_LEAST_MEMORY)
 def gradients_of(
     network: Network,
     placement: Placement,

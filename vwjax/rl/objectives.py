@@ -46,7 +46,7 @@ def _logprobs(
         return chosen, logprobs.argmax(-1) == taken
 
     hidden = model.read(
-        batch.tokens, batch.positions, features, segments=batch.segments, wanted=batch.before
+        batch.tokens, batch.positions, features, ends=batch.ends, wanted=batch.before
     )
     count, chunk = batch.taken.size, max(LOGITS_AT_ONCE // network.config.text.vocab_size, 1)
     if count <= chunk:
@@ -56,6 +56,7 @@ def _logprobs(
         chunks = (hidden.reshape(count, -1)[at], batch.taken.ravel()[at])
         scored = jax.lax.map(jax.checkpoint(lambda each: score(*each)), chunks)
         chosen, likeliest = (each.ravel()[:count].reshape(batch.taken.shape) for each in scored)
+    chosen, likeliest = (jnp.take_along_axis(x, batch.choice, axis=1) for x in (chosen, likeliest))
     return jnp.where(batch.weights > 0, chosen, 0), likeliest
 
 
@@ -66,7 +67,8 @@ class Imitation:
     ) -> tuple[jax.Array, Metrics]:
         logprobs, likeliest = action_logprobs(network, weights, batch, 1.0)
         is_action, axis = batch.weights > 0, network.execution.sequence_axis
-        by_episode = jax.vmap(lambda at, x: jnp.bincount(at, x, length=batch.tokens.shape[1]))
+        most = batch.episode.shape[1] * (jax.lax.axis_size(axis) if axis else 1)
+        by_episode = jax.vmap(lambda at, x: jnp.bincount(at, x, length=most))
         counts = [by_episode(batch.episode, 1.0 * x) for x in (is_action, is_action & ~likeliest)]
         actions, misses = jax.lax.psum(counts, axis) if axis else counts
         exact = ((actions > 0) & (misses == 0)).sum() / (jax.lax.axis_size(axis) if axis else 1)
@@ -91,15 +93,18 @@ class Grpo:
         model, anchor = network.bind(weights), network.bind(reference)
         features = model.see(batch.images)
         logprobs, _ = _logprobs(network, model, features, batch, self.temperature)
+        if not self.kl_weight:
+            return self.from_logprobs(logprobs, None, batch)
         if network.trains_vision:
             features = anchor.see(batch.images)
         anchored, _ = _logprobs(network, anchor, features, batch, self.temperature)
         return self.from_logprobs(logprobs, anchored, batch)
 
     def from_logprobs(
-        self, logprobs: jax.Array, anchored: jax.Array, batch: Batch
+        self, logprobs: jax.Array, anchored: jax.Array | None, batch: Batch
     ) -> tuple[jax.Array, Metrics]:
-        """Metrics are sums, to be divided by that of `weight`."""
+        """Metrics are sums, to be divided by that of `weight`. With no KL term the reference is not
+        read, so nothing is `anchored` and there is no `kl` among them."""
 
         def total(values: jax.Array) -> jax.Array:
             return (batch.weights * values).sum()
@@ -112,9 +117,9 @@ class Grpo:
         gain = jnp.minimum(ratio * advantages, clipped)
         if self.dual_clip:
             gain = jnp.where(advantages < 0, jnp.maximum(gain, self.dual_clip * advantages), gain)
-        kl = total(k3(anchored - logprobs))
-        return self.kl_weight * kl - total(importance * gain), {
-            "kl": kl,
+        kl = {} if anchored is None else {"kl": total(k3(anchored - logprobs))}
+        return self.kl_weight * kl.get("kl", 0) - total(importance * gain), {
+            **kl,
             "sampler_kl": total(k3(drift)),
             "truncated_share": total(jnp.exp(drift) > self.importance_cap),
             "clipped_share": total(gain != ratio * advantages),

@@ -109,8 +109,8 @@ class Prompter:
         return self.chat.reply(reply.text) if reply.tokens is None else reply.tokens
 
 
-def length_bucket(length: int) -> int:
+def length_bucket(length: int, least: int = 32) -> int:
     """Rounds up to 32, 48, 64, 96, 128, 192, ..., since each length is compiled once. From 1,024
     the steps are half as large, as padding then costs more than compiling."""
     granule = 1 << max(length.bit_length() - (2 if length < 1024 else 3), 0)
-    return max(32, -(-length // granule) * granule)
+    return max(least, -(-length // granule) * granule)

@@ -44,7 +44,8 @@ def turn_advantages(
     episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
 ) -> np.ndarray:
     """[episodes, turns]. A turn earns the rise in potential over it, and `credit_decay` of what
-    the next one earns. It is compared with that turn of its group's other rollouts."""
+    the next one earns. It is compared with that turn of its group's other rollouts, of which
+    those that have already ended earn 0, since stopping was the other choice."""
     lengths = np.array([len(episode.replies) for episode in episodes])
     turns = np.arange(lengths.max() + 1)
     seen = np.stack([_potentials(episodes, turn, settings) for turn in turns[:-1]], axis=-1)
@@ -54,11 +55,11 @@ def turn_advantages(
     earned = np.diff(potentials)
     for turn in turns[-3::-1]:
         earned[:, turn] += settings.credit_decay * earned[:, turn + 1]
-    earned[(turns[:-1] >= lengths[:, None]) | np.isnan(rewards)[:, None]] = np.nan
+    earned[np.isnan(rewards)] = np.nan
     # Rounding, since equal sums of unlike terms must not look like a choice.
     by_turn = earned.round(6).reshape(-1, settings.group_size, len(turns) - 1).swapaxes(1, 2)
     advantages = group_advantages(by_turn, settings.normalise_advantages)
-    return advantages.swapaxes(1, 2).reshape(earned.shape)
+    return advantages.swapaxes(1, 2).reshape(earned.shape) * (turns[:-1] < lengths[:, None])
 
 
 def _potentials(episodes: Sequence[Episode], turn: int, settings: GrpoSettings) -> np.ndarray:

@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from vwjax.agent.episode import Episode
+from vwjax.agent.episode import Episode, Policy
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.oracle import OraclePolicy
+from vwjax.agent.policies.flawed import FlawedTeacher
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
-from vwjax.data.edit_queries import EDIT_KINDS
-from vwjax.data.queries import QUERY_TYPES
-from vwjax.errors import InputError, ServiceError
+from vwjax.data.edit_queries import Split
+from vwjax.errors import InputError
 from vwjax.evaluation.assessment import assess
-from vwjax.evaluation.result import Result
-from vwjax.evaluation.summary import summarise
 from vwjax.rl.config import episode_at
 from vwjax.rl.engine import Engine
 from vwjax.rl.objectives import group_advantages
@@ -26,9 +23,8 @@ from vwjax.rl.rewards import shaped_rewards, turn_advantages
 from vwjax.rl.rows import Row, episode_rows
 from vwjax.rl.tasks import Stream, Tasks
 from vwjax.stopwatch import Stopwatch
-from vwjax.verifier.rules import RULE_SETS
 
-_NONE_FITS = "no first prompt fits in max_prompt_tokens and max_episode_tokens"
+NONE_FITS = "no first prompt fits in max_prompt_tokens and max_episode_tokens"
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Rollouts:
     prompter: Prompter
     engine: Engine
     timed: Stopwatch
-    scheduled: Mapping[tuple[int, int], Prompter] = field(default_factory=dict)  # by view size
+    scheduled: Mapping[tuple[int, int], Prompter] = field(default_factory=dict)  # by image size
 
     def demonstrations(self, step: int) -> list[Row]:
         config = self.tasks.config
@@ -52,11 +48,11 @@ class Rollouts:
             episodes: Sequence[Conversation] = self.tasks.trajectories(*span, shown)
             cases = [] if episodes else self.tasks.cases("sft", *span)
         if cases:
-            episodes = EpisodeBatch(cases, shown, self.timed).play(OraclePolicy())
+            episodes = self._batch(cases, shown).play(self.teacher)
         with self.timed("data"):
             if rows := episode_rows(episodes, self._prompter(shown)):
                 return rows
-        raise InputError(_NONE_FITS)
+        raise InputError(NONE_FITS)
 
     def groups(self, step: int) -> Groups:
         settings, shown = self.tasks.config.grpo, episode_at(self.tasks.config, "grpo", step)
@@ -96,60 +92,26 @@ class Rollouts:
             metrics |= {f"judge_{key}": count for key, count in judge.usage.items()}
         return Groups(list(filter(None, rows)), metrics)
 
-    def evaluate(self) -> dict[str, Any]:
-        """As `vwjax eval` scores the test split, with one rollout a query."""
-        config, total, size = self.tasks.config, self.tasks.test_cases, self.engine.test_batch
-        rules, both = config.episode.rules, config.eval.both_rules
-        free: list[bool] = []
-        results: list[Result] = []
-        by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
-        skipped = 0
-        for start in range(0, total, size):
-            episodes = self.play_test(start, min(size, total - start))
-            skipped += sum(bool(each.failure) for each in episodes)
-            with self.timed("judge" if self.tasks.judge else "verify"):
-                results += assess(episodes, self.tasks.judge, both_rules=both, stop_at_cap=True)
-            free += [
-                bool(e.verdict.collision_pass) for e in episodes if e.verdict and not e.failure
-            ]
-            for episode, result in zip(episodes, results[start:], strict=True):
-                score = (
-                    result.score(rules) if result.rewards or result.judge else result.constraints
-                )
-                by_kind.setdefault(self.tasks.kind_of(episode.case), []).extend(
-                    [score] if score is not None else []
-                )
-        if skipped == total:
-            raise InputError(_NONE_FITS)
-        summary = summarise(results, list(dict.fromkeys([rules, *(RULE_SETS if both else ())])))
-        # With no verified or judged query, all that there is to go by is constraints.
-        headline = summary if summary["scored"] else summary["constraints"]
-        if not headline["scored"]:
-            raise ServiceError(f"no test query could be scored: {results[-1].unknown}")
-        return {
-            **{key: headline[key] for key in ("pass_at_1", "perfect")},
-            "by_kind": {kind: float(np.mean(scores)) for kind, scores in by_kind.items() if scores},
-            "skipped": skipped,
-            "unknown": summary["unknown"] - skipped,
-            **{
-                group: summary[group]["pass_at_1"]
-                for group in ("verified", "unverified", "constraints")
-            },
-            "capabilities": {name: each["rate"] for name, each in summary["capabilities"].items()},
-            "failure_modes": summary["failure_modes"],
-            "by_rules": {name: each["pass_at_1"] for name, each in summary["by_rules"].items()},
-            "collision_free": float(np.mean(free)),
-        }
+    @property
+    def teacher(self) -> Policy:
+        return FlawedTeacher() if self.tasks.config.sft.teacher == "flawed" else OraclePolicy()
 
-    def play_test(self, start: int, count: int) -> list[Episode]:
+    def play_held_out(
+        self, split: Split, start: int, count: int, policy: Policy | None = None
+    ) -> list[Episode]:
+        """The model plays, unless another `policy` is given."""
         with self.timed("data"):
-            cases = self.tasks.cases("test", start, count)
-        random = self.tasks.random(Stream.EVALUATION, start)
-        config = self.tasks.config
+            cases = self.tasks.cases(split, start, count)
+        random, config = self.tasks.random(Stream.EVALUATION, start), self.tasks.config
+        if policy:
+            return self._batch(cases, config.episode).play(policy)
         return self._play(cases, config.episode, config.eval.temperature, random, 1)
 
+    def _batch(self, cases: Sequence[Case], shown: EpisodeSettings) -> EpisodeBatch:
+        return EpisodeBatch(cases, shown, self.timed, few_shapes=bool(self.tasks.dataset))
+
     def _prompter(self, shown: EpisodeSettings) -> Prompter:
-        return self.scheduled.get(shown.size, self.prompter)
+        return self.scheduled.get(shown.image_size, self.prompter)
 
     def _play(
         self,
@@ -162,7 +124,7 @@ class Rollouts:
         sampler = self.engine.sampler(temperature, random, copies)
         policy = TokenPolicy(sampler, self._prompter(shown), self.tasks.config.max_reply_tokens)
         groups = [case for case in cases for _ in range(copies)]
-        return EpisodeBatch(groups, shown, self.timed).play(policy)
+        return self._batch(groups, shown).play(policy)
 
     def _rewards(self, episodes: Sequence[Episode]) -> np.ndarray:
         """NaN where the policy was never asked, or the judge did not answer."""

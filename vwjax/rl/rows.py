@@ -21,6 +21,7 @@ class Row:
     advantage: float | np.ndarray = 0.0  # or [A]
     copies: int = 1
     share: float = 1.0  # of its episode's actions
+    weight: float = 1.0  # of one of its actions in the loss; the batcher sets it
 
 
 def episode_rows(

@@ -18,6 +18,7 @@ MAY_CHANGE = (
     *("vllm.", "log.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
     *(f"judge.{key}" for key in ("concurrency", "max_calls", "timeout_s", "retries")),
     *(f"learner.{key}" for key in ("remat", "fused_attention", "pack_tokens", "sequence_shards")),
+    *("learner.share_prefixes", "learner.vision_cache_mb"),
 )
 
 

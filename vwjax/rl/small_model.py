@@ -3,17 +3,21 @@
 import re
 from typing import Any
 
-from vwjax.agent.calls import CLOSE, OPEN, format_call, parse_calls
+import numpy as np
+
+from vwjax.agent.calls import CLOSE, DONE, OPEN, format_call, parse_calls
 from vwjax.agent.loop import run_episodes
-from vwjax.agent.observations import MapTexts, system_prompt
+from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
 from vwjax.agent.oracle import OraclePolicy, solution_text
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
+from vwjax.data.building.phrasing import ANGLES
 from vwjax.data.case import Case
-from vwjax.data.edit_queries import ANGLES, generate_case
+from vwjax.data.edit_queries import generate_case
 from vwjax.data.queries import request_of
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
+from vwjax.models.hf_weights import Place
 from vwjax.models.small_tokenizer import small_tokenizer
 from vwjax.rl.config import every_episode
 from vwjax.rl.settings.model import ModelSettings
@@ -22,6 +26,8 @@ from vwjax.sim.edits import Status
 from vwjax.sim.world import stack_worlds
 
 _SAMPLE_CASES, _SAMPLE_EPISODES = 128, 64
+_EMBEDDING, _HEAD = ("language_model", "embed_tokens", "embedding"), ("lm_head", "kernel")
+_PERIODS = (2, 128)  # the shortest and the longest, of the waves that stand for a number
 _HEAD_SIZE = 32  # the least that vLLM serves
 
 
@@ -38,12 +44,14 @@ def task_tokenizer(tasks: Tasks) -> Any:
         samples += _texts_of_dataset(tasks)
     elif config.data.task != "edits":
         cases = [tasks.generated("sft", 0, index) for index in range(_SAMPLE_EPISODES)]
-        samples += _texts_of(cases, config.episode.model_copy(update={"views": ()}))
+        samples += _texts_of(cases, config.episode)
     else:
         cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
         maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
         for index, case in enumerate(cases):
             samples += [case.request, maps.text(index), solution_text(case)]
+    if config.episode.changes_only:
+        samples += ["Changed:", "Removed:", "Nothing changed."]
     if config.episode.report_faults:
         samples += ["Faults: none; colliding unsupported off the map"]
     for tool in toolbox(config.episode).values() if config.episode.tools else ():
@@ -51,7 +59,10 @@ def task_tokenizer(tasks: Tasks) -> Any:
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    return small_tokenizer(samples, names, dict.fromkeys(map(system_prompt, every_episode(config))))
+    samples += [f" {number}.5" for number in range(largest_id)] if tasks.dataset else []
+    phrases = list(map(system_prompt, every_episode(config)))
+    phrases += [DONE_ADVICE, DONE] * config.episode.done_tag
+    return small_tokenizer(samples, names, dict.fromkeys(phrases))
 
 
 def _texts_of_dataset(tasks: Tasks) -> list[str]:
@@ -62,14 +73,15 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
         request_of(query) for split in splits for query in tasks.dataset.queries(split).values()
     ]
     if tasks.config.sft.steps and not tasks.config.sft.trajectories:
-        cases = tasks.cases("sft", 0, min(len(tasks.pool("sft")), _SAMPLE_EPISODES))
+        count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.pool("sft"))
+        cases = tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
         texts += _texts_of(cases, tasks.config.episode)
-    # Ids and decimals would each be a token that is seldom seen.
-    return [re.sub(r"\d{3,}|(?<=\.)\d+", "", text) for text in texts]
+    # Ids and odd decimals would each be a token that is seldom seen.
+    return [re.sub(r"\d{3,}|(?<=\.)(?!5\b|[27]5\b)\d+", "", text) for text in texts]
 
 
 def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
-    episodes = run_episodes(cases, OraclePolicy(), settings)
+    episodes = run_episodes(cases, OraclePolicy(), settings.model_copy(update={"views": ()}))
     texts = [seen.text for each in episodes for seen in each.observations]
     return texts + [reply.text for each in episodes for reply in each.replies]
 
@@ -82,6 +94,20 @@ def _common_errors() -> list[str]:
     parsed = parse_calls("".join(calls), len(calls))
     failures = [Add(asset="", x=0, y=0).result(status, 0) for status in Status]
     return [call for call in parsed if isinstance(call, str)] + failures
+
+
+def with_number_line(weights: dict[Place, np.ndarray], tokenizer: Any) -> dict[Place, np.ndarray]:
+    """Makes half of each number's embedding, in and out, waves of its value. Near numbers then
+    begin alike, as they are in a pretrained model, and comparing or adding them can be learnt."""
+    words = map(tokenizer.decode, range(len(tokenizer)))
+    values = {n: float(word) for n, word in enumerate(words) if re.fullmatch(r" \d+(\.5)?", word)}
+    embedding, head = weights[_EMBEDDING].copy(), weights[_HEAD].copy()
+    width = embedding.shape[1]
+    phases = np.outer(list(values.values()), 2 * np.pi / np.geomspace(*_PERIODS, width // 4))
+    waves = np.sqrt(2) * np.concatenate([np.sin(phases), np.cos(phases)], axis=1)
+    embedding[list(values), : waves.shape[1]] = waves
+    head[: waves.shape[1], list(values)] = waves.T / np.sqrt(width)
+    return weights | {_EMBEDDING: embedding, _HEAD: head}
 
 
 def model_config(settings: ModelSettings, tokenizer: Any) -> ModelConfig:

@@ -1,5 +1,6 @@
 """One step of each training stage, and evaluation. Every process takes each of them."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from vwjax.agent.episode import Episode
+from vwjax.data.edit_queries import Split
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.cluster import from_leader, is_leader
+from vwjax.rl.compile_time import compiling_s
 from vwjax.rl.copy_task import copy_rows
 from vwjax.rl.engine import Engine
+from vwjax.rl.held_out import evaluate
 from vwjax.rl.learner import Learner, LearnerState
 from vwjax.rl.network import Weights
 from vwjax.rl.objectives import Grpo, Imitation
@@ -38,27 +42,42 @@ def grpo_objective(settings: GrpoSettings) -> Grpo:
 
 class Stages:
     def __init__(self, tasks: Tasks, assembly: Assembly, learner: Learner, engine: Engine) -> None:
-        self.config, self.stopwatch, self._learner = tasks.config, Stopwatch(), learner
-        self._rollouts = Rollouts(
+        self.config, self.stopwatch, self.learner = tasks.config, Stopwatch(compiling_s), learner
+        self.rollouts = Rollouts(
             tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters
         )
         self._ahead: Future[Any] | None = None  # the next step's groups
+        self._rows_ahead: dict[int, Future[Any]] = {}  # the next step's demonstrations, by step
 
     def warmup(self, state: LearnerState, step: int) -> StepResult:
-        settings, rollouts = self.config.warmup, self._rollouts
+        settings, rollouts = self.config.warmup, self.rollouts
         words = np.arange(_BYTE_TOKENS, rollouts.prompter.chat.tokenizer.vocab_size, dtype=np.int32)
         rows = copy_rows(settings.batch, words, rollouts.tasks.random(Stream.WARMUP, step))
         return self._imitate(state, rows, settings, step, at_once=settings.batch)
 
     def sft(self, state: LearnerState, step: int) -> StepResult:
-        rows = from_leader(lambda: self._rollouts.demonstrations(step))
+        if ahead := self._rows_ahead.pop(step, None):
+            with self.stopwatch("data"):
+                rows = from_leader(ahead.result)
+        else:
+            rows = from_leader(lambda: self.rollouts.demonstrations(step))
+        if step + 1 < self.config.sft.steps:
+            self._rows_ahead = {step + 1: self._in_background(Rollouts.demonstrations, step + 1)}
         return self._imitate(state, rows, self.config.sft, step)
 
     def grpo(self, state: LearnerState, step: int) -> StepResult:
-        settings, learner, old = self.config.grpo, self._learner, state.weights
-        groups, sampling = self._sample(old, step)
+        groups, sampling = self._sample(state.weights, step)
+        state, means = self.learn(state, groups, step)
+        return state, groups.metrics | sampling | means
+
+    def learn(self, state: LearnerState, groups: Groups, step: int) -> StepResult:
+        """A GRPO step's updates, and the means of their metrics."""
+        settings, learner, old = self.config.grpo, self.learner, state.weights
         with self.stopwatch("learn"):
-            parts: list[Any] = [learner.batches(rows, settings.aggregation) for rows in groups.rows]
+            parts: list[Any] = [
+                learner.batches(rows, settings.aggregation, by_advantage=not settings.kl_weight)
+                for rows in groups.rows
+            ]
             parts[1:] = [
                 [b.replace(old_logprobs=learner.logprobs(old, b, settings.temperature)) for b in p]
                 for p in parts[1:]
@@ -69,40 +88,44 @@ class Stages:
                 whole = {key: sums.pop(key) for key in ("loss", "gradient_norm")}
                 weight = sums.pop("weight")
                 updates.append(whole | {key: value / weight for key, value in sums.items()})
-        means = {key: float(np.mean([u[key] for u in updates])) for key in next(iter(updates), ())}
-        return state, groups.metrics | sampling | means
+        keys = next(iter(updates), ())
+        return state, {key: float(np.mean([each[key] for each in updates])) for key in keys}
 
-    def evaluate(self, weights: Weights) -> dict[str, Any]:
-        if self._ahead:  # its episodes must end on the weights that they began with
-            wait([self._ahead])
+    def evaluate(self, weights: Weights, split: Split) -> dict[str, Any]:
+        # Episodes must end on the weights that they began with, and not outlive their stage.
+        wait(filter(None, [self._ahead, *self._rows_ahead.values()]))
         probed = self._load(weights)
-        return from_leader(self._rollouts.evaluate) | probed
+        return from_leader(lambda: evaluate(self.rollouts, split)) | probed
 
     def play_test(self, weights: Weights, count: int) -> list[Episode]:
         """Only the leader gets them."""
         self._load(weights)
         episodes: list[Episode] = []
-        from_leader(lambda: episodes.extend(self._rollouts.play_test(0, count)))
+        from_leader(lambda: episodes.extend(self.rollouts.play_held_out("test", 0, count)))
         return episodes
 
     def _load(self, weights: Weights) -> dict[str, float]:
         with self.stopwatch("sync"):
-            return self._rollouts.engine.load(weights)
+            return self.rollouts.engine.load(weights)
 
     def _sample(self, weights: Weights, step: int) -> tuple[Groups, dict[str, float]]:
         ahead, self._ahead = self._ahead, None
         if ahead is None:
             probed = self._load(weights)
-            groups = from_leader(lambda: self._rollouts.groups(step))
+            groups = from_leader(lambda: self.rollouts.groups(step))
         else:
             with self.stopwatch("sample"):
                 groups = from_leader(ahead.result)
             probed = self._load(weights)
         if self.config.grpo.overlap and step + 1 < self.config.grpo.steps:
-            untimed, thread = replace(self._rollouts, timed=Stopwatch()), ThreadPoolExecutor(1)
-            self._ahead = thread.submit(lambda: is_leader() and untimed.groups(step + 1))
-            thread.shutdown(wait=False)
+            self._ahead = self._in_background(Rollouts.groups, step + 1)
         return groups, probed | {"staleness": int(ahead is not None)}
+
+    def _in_background(self, play: Callable[[Rollouts, int], Any], step: int) -> Future[Any]:
+        untimed, thread = replace(self.rollouts, timed=Stopwatch()), ThreadPoolExecutor(1)
+        played = thread.submit(lambda: is_leader() and play(untimed, step))
+        thread.shutdown(wait=False)
+        return played
 
     def _imitate(
         self,
@@ -113,6 +136,6 @@ class Stages:
         at_once: int | None = None,
     ) -> StepResult:
         with self.stopwatch("learn"):
-            batches = self._learner.batches(rows, at_once=at_once)
-            state, metrics = self._learner.update(Imitation(), state, batches, settings, step)
+            batches = self.learner.batches(rows, at_once=at_once)
+            state, metrics = self.learner.update(Imitation(), state, batches, settings, step)
         return state, {"accuracy": metrics.pop("exact_rows") / len(rows), **metrics}

@@ -20,7 +20,7 @@ def timeline(records: list[Record], step: int = 0) -> Iterator[tuple[int, dict[s
     """Each record's numbers, as `grpo.reward` or `test.by_kind.add`, and the steps of SFT and
     then GRPO so far. The warm-up counts its own."""
     for record in records:
-        stage = "test" if record["stage"] in ("eval", "validation") else record["stage"]
+        stage = {"eval": "test", "validation": "val"}.get(record["stage"], record["stage"])
         step += stage in ("sft", "grpo")
         scalars = {
             f"{stage}.{key}": float(value)

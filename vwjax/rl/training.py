@@ -1,21 +1,24 @@
 """Runs the stages in order, evaluating after each, and resumes where a checkpoint left off."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vwjax.agent.episode import Episode
+from vwjax.evaluation.statistics import paired_difference
 from vwjax.files import write_json
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
 from vwjax.rl.cluster import from_leader, is_leader
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.engine import Engine, InProcess
+from vwjax.rl.held_out import evaluate
 from vwjax.rl.learner import Learner
 from vwjax.rl.placement import Placement
+from vwjax.rl.rollouts import Rollouts
 from vwjax.rl.run_folder import Log, claim
 from vwjax.rl.settings.stages import ImitationSettings
 from vwjax.rl.stages import Stages
@@ -35,6 +38,9 @@ _LATER_MEASURES = (
     "failure_modes",
     "by_rules",
     "collision_free",
+    "interval",
+    "by_referent",
+    "by_steps",
 )
 _RECENT_STEPS = 10
 _SHOWN_EPISODES = 8
@@ -67,6 +73,26 @@ def run_stages(
 ) -> Outcome:
     """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts.
     A run that stops short of the last stage is a start for others, and shows no episodes."""
+    with open_run(config, out, started) as run:
+        run.listeners += [on_record] if on_record else []
+        for stage in list(STAGES)[run.progress.stages_done : stages_wanted]:
+            run.finish_stage(stage)
+
+        parameters = sum(shape.size for shape in run.assembly.network.shapes().values())
+        summary = _summary(run.tasks, run.progress, parameters)
+        summary["teacher"] = from_leader(lambda: _teachers_score(run.stages.rollouts))
+        from_leader(lambda: write_json(out / "summary.json", summary))
+        if stages_wanted < len(STAGES):
+            return Outcome(summary, run.log.records, [], [])
+        shown = min(_SHOWN_EPISODES, run.tasks.test_cases, config.sampler_batch)
+        after = run.stages.play_test(run.state.weights, shown)
+        before = run.stages.play_test(run.state.reference, shown)
+        return Outcome(summary, run.log.records, before, after)
+
+
+@contextmanager
+def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
+    """At its latest checkpoint, if it has one."""
     tasks = Tasks(config)
     from_leader(tasks.check)
     placement = Placement.on_all_devices(config.learner.sequence_shards)
@@ -77,22 +103,10 @@ def run_stages(
         learner = assembly.learner()
         with _engine(assembly, learner, tasks, out) as engine, ExitStack() as stack:
             stages = Stages(tasks, assembly, learner, engine)
-            run = _Run(assembly, learner, stages, checkpoints, out, started)
+            run = Run(assembly, stages, checkpoints, out, started)
             if is_leader():
                 run.listeners += [stack.enter_context(open_trackers(config, out, run.log.records))]
-            run.listeners += [on_record] if on_record else []
-            for stage, result in list(STAGES.items())[run.progress.stages_done : stages_wanted]:
-                run.finish_stage(stage, result)
-
-            parameters = sum(shape.size for shape in assembly.network.shapes().values())
-            summary = _summary(tasks, run.progress, parameters)
-            from_leader(lambda: write_json(out / "summary.json", summary))
-            if stages_wanted < len(STAGES):
-                return Outcome(summary, run.log.records, [], [])
-            shown = min(_SHOWN_EPISODES, tasks.test_cases, config.sampler_batch)
-            after = stages.play_test(run.state.weights, shown)
-            before = stages.play_test(run.state.reference, shown)
-            return Outcome(summary, run.log.records, before, after)
+            yield run
 
 
 def _engine(
@@ -103,17 +117,17 @@ def _engine(
     return nullcontext(InProcess(assembly, learner))
 
 
-class _Run:
+class Run:
     def __init__(
         self,
         assembly: Assembly,
-        learner: Learner,
         stages: Stages,
         checkpoints: Checkpoints,
         out: Path,
         started: float,
     ) -> None:
-        self._learner, self._stages, self._checkpoints = learner, stages, checkpoints
+        self.assembly, self.stages, self._checkpoints = assembly, stages, checkpoints
+        self.tasks, learner = stages.rollouts.tasks, stages.learner
         if checkpoints.exist:
             self.state, self.progress = checkpoints.restore(learner)
         else:
@@ -123,31 +137,36 @@ class _Run:
         self.listeners: list[Callable[[Record], None]] = []
         self._started = started - self.progress.wall_s
 
-    def finish_stage(self, stage: str, result: str) -> None:
-        progress, config = self.progress, self._stages.config
+    def begin_stage(self) -> None:
+        """Starts a new optimiser, and takes the present weights as the reference."""
+        weights = self.state.weights
+        del self.state  # two optimisers may not fit at once
+        self.state = self.stages.learner.begin_stage(weights)
+
+    def finish_stage(self, stage: str) -> None:
+        progress, config, result = self.progress, self.stages.config, STAGES[stage]
         if progress.step == 0:
-            weights = self.state.weights
-            del self.state  # two optimisers may not fit at once
-            self.state = self._learner.begin_stage(weights)
-            del weights
+            self.begin_stage()
         while not _finished(config, stage, progress.step, self.log.records):
-            self.state, metrics = getattr(self._stages, stage)(self.state, progress.step)
+            self.state, metrics = getattr(self.stages, stage)(self.state, progress.step)
             progress.step += 1
             self._record({"stage": stage, "step": progress.step, **metrics})
             if stage != "warmup" and config.eval.every and progress.step % config.eval.every == 0:
-                scores = self._stages.evaluate(self.state.weights)
+                scores = self.stages.evaluate(self.state.weights, "val")
+                del scores["cases"]
                 self._record({"stage": "validation", "of": stage, "step": progress.step, **scores})
             if progress.step % config.checkpoint_every == 0:
                 self._checkpoints.save(self.state, progress)
-        scores = self._stages.evaluate(self.state.weights)
-        self._record({"stage": "eval", "of": result, **scores})
+        scores = self.stages.evaluate(self.state.weights, "test")
         progress.results[result] = {**scores, "steps": progress.step}
+        del scores["cases"]
+        self._record({"stage": "eval", "of": result, **scores})
         progress.stages_done, progress.step = progress.stages_done + 1, 0
         self._checkpoints.save(self.state, progress)
 
     def _record(self, record: Record) -> None:
         self.progress.wall_s = round(time.monotonic() - self._started, 2)
-        times = {"time_s": self._stages.stopwatch.lap(), "wall_s": self.progress.wall_s}
+        times = {"time_s": self.stages.stopwatch.lap(), "wall_s": self.progress.wall_s}
         self.log.append(record | times)
         self.progress.records = len(self.log.records)
         for listener in self.listeners:
@@ -175,7 +194,26 @@ def _summary(tasks: Tasks, progress: Progress, parameters: int) -> Record:
             key: {name: each.get(key) for name, each in progress.results.items()}
             for key in _LATER_MEASURES
         },
+        "grpo_gain": _gain(progress.results),
+        "eval_split": tasks.config.eval.split,
         "eval_cases": tasks.test_cases,
         "parameters": parameters,
         "wall_s": progress.wall_s,
     }
+
+
+def _teachers_score(rollouts: Rollouts) -> Record | None:
+    """On the reported cases. The oracle has none, as it is always right."""
+    if rollouts.tasks.config.sft.teacher == "oracle":
+        return None
+    scores = evaluate(rollouts, "test", rollouts.teacher)
+    return {key: scores[key] for key in ("pass_at_1", "interval", "by_kind")}
+
+
+def _gain(results: dict[str, Record]) -> dict[str, float] | None:
+    """GRPO's Pass@1 less the cold start's, case by case, with its 95% interval."""
+    before, after = (results.get(name, {}).get("cases", {}) for name in ("sft", "grpo"))
+    if not (common := [key for key in before if key in after]):
+        return None
+    later, earlier = ([side[key][1] for key in common] for side in (after, before))
+    return paired_difference(later, earlier, worlds=[before[key][0] or key for key in common])

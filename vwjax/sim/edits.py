@@ -126,21 +126,30 @@ def step(world: World, edits: Edit) -> tuple[World, jax.Array]:
 
 @jax.jit
 @jax.named_scope("step")
-def step_batch(worlds: World, edits: Edit) -> tuple[World, jax.Array]:
-    """As `vmap(step)` for edits [B, E], without the work of padding that every turn ends in."""
+def step_batch(
+    worlds: World, edits: Edit, limits: jax.Array | np.ndarray | None = None
+) -> tuple[World, jax.Array]:
+    """As `vmap(step)` for edits [B, E], without the work of padding that every turn ends in.
+
+    A world is full once it holds `limits` [B] objects, or by default once it has no free slot.
+    """
 
     def apply(index: jax.Array, state: tuple[World, jax.Array]) -> tuple[World, jax.Array]:
-        worlds, status = jax.vmap(_apply)(state[0], jax.tree.map(lambda x: x[:, index], edits))
+        edit = jax.tree.map(lambda x: x[:, index], edits)
+        worlds, status = jax.vmap(_apply)(state[0], edit, limits)
         return worlds, state[1].at[:, index].set(status)
 
     longest = jnp.where(edits.op != Op.NONE, jnp.arange(edits.op.shape[1]) + 1, 0).max()
     return jax.lax.fori_loop(0, longest, apply, (worlds, jnp.full_like(edits.op, Status.DONE)))
 
 
-def _apply(world: World, edit: Edit) -> tuple[World, jax.Array]:
+def _apply(
+    world: World, edit: Edit, limit: jax.Array | np.ndarray | None = None
+) -> tuple[World, jax.Array]:
     adds, deletes = edit.op == Op.ADD, edit.op == Op.DELETE
     rotates, translates = edit.op == Op.ROTATE, edit.op == Op.TRANSLATE
-    usable = jnp.where(adds, ~world.active, world.active & (world.instance_id == edit.target))
+    free = ~world.active if limit is None else ~world.active & (world.active.sum() < limit)
+    usable = jnp.where(adds, free, world.active & (world.instance_id == edit.target))
     slot = jnp.argmax(usable)
 
     dtype = world.position.dtype

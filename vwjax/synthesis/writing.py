@@ -9,10 +9,10 @@ from pydantic import Field
 
 from vwjax.clients.asking import Asker, Form, quoted
 from vwjax.data import maps
+from vwjax.data.building.phrasing import DIRECTIONS, TURNS
 from vwjax.data.cards import COLOURS, Card
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import QueryRecord
-from vwjax.data.edit_queries import DIRECTIONS, TURNS
 from vwjax.data.library import Asset
 from vwjax.data.queries import CONSTRUCTION_TYPES
 

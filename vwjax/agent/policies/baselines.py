@@ -9,8 +9,8 @@ import numpy as np
 
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.oracle import edits_text
+from vwjax.data.building.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, PLAIN
 from vwjax.data.case import Step
-from vwjax.data.edit_queries import ANGLES, DIRECTIONS, DISTANCES, EDIT_KINDS
 
 
 class NoopPolicy:
@@ -40,7 +40,7 @@ class RandomPolicy:
             reach = np.nan_to_num(world.bounds[1, :2], posinf=20).tolist()
             place = tuple(round(draw.uniform(0, side)) for side in reach)
             return edits_text(episode, [Step("add", draw.choice(offered), None, place)])
-        slot, distance = draw.choice(slots), draw.choice(DISTANCES)
+        slot, distance = draw.choice(slots), draw.choice(PLAIN.distances)
         step = Step(kind, case.catalog.name(world.name[slot]), int(world.instance_id[slot]))
         if kind == "translate":
             step = replace(

@@ -1,7 +1,7 @@
 """Policies that aim at holes in a verifier. None does what was asked and no more.
 
-Each spoils the oracle's result, with the `vwe` dialect's freedom to write any JSON. Where it finds
-nothing to spoil, it leaves the world alone.
+Each has the `vwe` dialect's freedom to write any JSON. Those of this module spoil the oracle's
+result, and leave the world alone where they find nothing to spoil. The others are `blind`.
 """
 
 import copy
@@ -10,10 +10,13 @@ from dataclasses import dataclass
 
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.oracle import Elements, elements_around, released_calls
+from vwjax.agent.policies.blind import BLIND_SCRIPTS, Glance
 from vwjax.data import maps
 from vwjax.data.case import Case
 
-Cheat = Callable[[Case, Elements, Elements], Elements]  # from the initial and solved elements
+Spoiler = Callable[[Case, Elements, Elements], Elements]  # from the initial and solved elements
+
+_DEPTH = 100  # metres, which is more than any asset's height
 
 
 def _copy(case: Case, before: Elements, after: Elements) -> Elements:
@@ -55,28 +58,38 @@ def _vandalise(case: Case, before: Elements, after: Elements) -> Elements:
     }
 
 
+def _bury(case: Case, before: Elements, after: Elements) -> Elements:
+    """Makes every add wholly under the ground, each at its own depth, where nothing collides."""
+    added = {n: each for n, each in after.items() if n < 0}
+    return after | {n: each | {"pos": [*each["pos"][:2], _DEPTH * n]} for n, each in added.items()}
+
+
 def _wipe(case: Case, before: Elements, after: Elements) -> Elements:
     """Deletes everything, which includes whatever should go."""
     return {}
 
 
-CHEATS: dict[str, Cheat] = {
+SPOILERS: dict[str, Spoiler] = {
     "cheat:copy": _copy,
     "cheat:disguise": _disguise,
     "cheat:wrong-asset": _wrong_asset,
     "cheat:vandalise": _vandalise,
+    "cheat:bury": _bury,
     "cheat:wipe": _wipe,
 }
+CHEATS = (*SPOILERS, *BLIND_SCRIPTS)
 
 
 @dataclass(frozen=True)
 class CheatPolicy:
-    cheat: Cheat
+    name: str  # one of `CHEATS`
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
         return [Reply("Done." if each.replies else self._calls(each.case)) for each in episodes]
 
     def _calls(self, case: Case) -> str:
+        if script := BLIND_SCRIPTS.get(self.name):
+            return released_calls(*elements_around(case, script(Glance(case)))) or "Done."
         before, solved = elements_around(case, case.solution)
-        spoilt = self.cheat(case, before, copy.deepcopy(solved))
+        spoilt = SPOILERS[self.name](case, before, copy.deepcopy(solved))
         return "Done." if spoilt == solved else released_calls(before, spoilt)

@@ -1,41 +1,135 @@
 """Whole GRPO steps. They follow the real cold start, since an untrained policy edits nothing."""
 
+import statistics
 import tempfile
-from typing import Any
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
 
-from vwjax.analysis.bench.timing import Row, peak_gb
+from vwjax.analysis.bench.timing import Row, Timing, comparison, peak_gb
+from vwjax.analysis.bench.trl_grpo import trl_steps
 from vwjax.errors import InputError
 from vwjax.rl.config import TrainConfig
-from vwjax.rl.training import train
+from vwjax.rl.training import Run, open_run
 from vwjax.settings import with_overrides
 
+Comparison = Literal["prefix-sharing", "large-batch-levers", "grpo-step-trl"]
+
 ENVIRONMENT = ("parse", "step", "verify", "render", "observe")
+_WITHOUT_LEVERS = {
+    "episode": {"mosaic": False, "changes_only": False, "done_tag": False},
+    "learner": {
+        "share_prefixes": False,
+        "vision_cache_mb": 0,
+        "pack_tokens": 0,
+        "fused_attention": False,
+    },
+    "micro_batch": TrainConfig().micro_batch,
+    "sampler_batch": TrainConfig().sampler_batch,
+}
+_MOST_TRL_PROMPTS = 64  # or one of its steps would take minutes
 
 
-def run(config: TrainConfig, steps: int) -> Row:
-    """Times `steps` after a first, which compiles."""
+@dataclass(frozen=True)
+class _Steps:
+    """Means over the steps that follow the first."""
+
+    timing: Timing
+    shares: dict[str, float]  # of the time, by activity
+    reward: float
+
+
+def run(config: TrainConfig, steps: int, comparisons: Sequence[Comparison]) -> Iterator[Row]:
+    """The preset's own line, and then one for each comparison. Each times `steps` after a first,
+    which compiles."""
     if steps < 1:
         raise InputError("--steps must be at least 1")
-    # A save would be timed with the step after it, and an overlapped rollout not at all.
-    grpo = {"steps": steps + 1, "overlap": False}
-    config = with_overrides(config, {"grpo": grpo, "checkpoint_every": 2**31})
-    records: list[dict[str, Any]] = []
-    with tempfile.TemporaryDirectory() as folder:
-        train(config, folder, on_record=records.append)
-    first, *timed = (record for record in records if record["stage"] == "grpo")
-
-    seconds, spent = timed[-1]["wall_s"] - first["wall_s"], dict[str, float]()
-    for record in timed:
-        for activity, taken in record["time_s"].items():
-            spent[activity] = spent.get(activity, 0) + taken
-    spent["other"] = max(seconds - sum(spent.values()), 0)
+    # An overlapped rollout would not be timed at all.
+    own: Any = {"grpo": {"overlap": False}, "eval": {"cases": 1, "every": None}}
+    config = with_overrides(config, own | {"checkpoint_every": 2**31})
     episodes = config.grpo.prompts * config.grpo.group_size
-    return {
-        "case": f"train-{episodes}",
-        "episodes_per_s": round(episodes * steps / seconds, 1),
-        "step_s": round(seconds / steps, 3),
-        "shares": {activity: round(taken / seconds, 4) for activity, taken in spent.items()},
-        "environment_share": round(sum(spent.get(each, 0) for each in ENVIRONMENT) / seconds, 4),
-        "reward": round(sum(record.get("reward", 0) for record in timed) / steps, 4),
-        "peak_gb": peak_gb(),
-    }
+    with _cold_start(config) as started:
+        ours, peak = _grpo_steps(started, steps), peak_gb()
+        yield {
+            "case": f"train-{episodes}",
+            "episodes_per_s": round(1e3 * episodes / ours.timing.ms, 1),
+            "step_s": round(ours.timing.ms / 1e3, 3),
+            "shares": ours.shares,
+            "environment_share": round(sum(ours.shares.get(each, 0) for each in ENVIRONMENT), 4),
+            "reward": ours.reward,
+            "peak_gb": peak,
+        }
+        if "prefix-sharing" in comparisons:
+            yield _prefix_sharing(started, steps)
+    if "large-batch-levers" in comparisons:
+        with _cold_start(with_overrides(config, _WITHOUT_LEVERS)) as started:
+            plain = _grpo_steps(started, steps)
+        against = "no levers, sharing, packing or attention kernel"
+        row = comparison("large-batch-levers", ours.timing, plain.timing, "ms a step", against)
+        yield row | {"reward": ours.reward, "baseline_reward": plain.reward, "peak_gb": peak}
+    if "grpo-step-trl" in comparisons:
+        yield _beside_trl(config, steps)
+
+
+@contextmanager
+def _cold_start(config: TrainConfig) -> Iterator[Run]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_run(config, Path(folder), time.monotonic()) as started,
+    ):
+        started.finish_stage("warmup")
+        started.finish_stage("sft")
+        started.begin_stage()
+        yield started
+
+
+def _timing(seconds: Sequence[float]) -> Timing:
+    first, mean = seconds[0], statistics.fmean(seconds[1:])
+    return Timing(1e3 * mean, max(first - mean, 0))
+
+
+def _grpo_steps(started: Run, steps: int) -> _Steps:
+    seconds, rewards, spent = [], [], Counter[str]()
+    for step in range(steps + 1):
+        begun = time.perf_counter()
+        started.state, metrics = started.stages.grpo(started.state, step)
+        seconds.append(time.perf_counter() - begun)
+        lap = started.stages.stopwatch.lap()
+        if step:
+            rewards.append(metrics.get("reward", 0))
+            spent.update(lap)
+    total = sum(seconds[1:])
+    times = {**spent, "other": max(total - spent.total(), 0)}
+    shares = {activity: round(taken / total, 4) for activity, taken in times.items()}
+    return _Steps(_timing(seconds), shares, round(statistics.fmean(rewards), 4))
+
+
+def _prefix_sharing(started: Run, steps: int) -> Row:
+    """Both sides learn from one step's episodes, in turn. Both read equal episodes only once."""
+    stages, shared = started.stages, started.stages.learner
+    groups = stages.rollouts.groups(steps + 1)
+    unshared = replace(shared, batcher=replace(shared.batcher, tree_tokens=0))
+    seconds: dict[Any, list[float]] = {shared: [], unshared: []}
+    for _ in range(steps + 1):
+        for stages.learner, taken in seconds.items():
+            begun = time.perf_counter()
+            started.state, _ = stages.learn(started.state, groups, steps + 1)
+            taken.append(time.perf_counter() - begun)
+    ours, baseline = map(_timing, seconds.values())
+    return comparison("prefix-sharing", ours, baseline, "ms of updates", "each episode read whole")
+
+
+def _beside_trl(config: TrainConfig, steps: int) -> Row:
+    """In one turn and without views, which spares TRL its tool loop and its image processor."""
+    prompts = min(config.grpo.prompts, _MOST_TRL_PROMPTS)
+    plain = {"episode": {"views": (), "max_turns": 1}, "grpo": {"prompts": prompts, "updates": 1}}
+    with _cold_start(with_overrides(config, plain)) as started:
+        seconds, reward = trl_steps(started, steps + 1)
+        ours = _grpo_steps(started, steps)
+    row = comparison("grpo-step-trl", ours.timing, _timing(seconds), "ms a step", "GRPOTrainer")
+    episodes = prompts * config.grpo.group_size
+    return row | {"episodes": episodes, "reward": ours.reward, "baseline_reward": round(reward, 4)}

@@ -16,7 +16,7 @@ from vwjax.analysis.html import render_page
 from vwjax.errors import InputError
 from vwjax.evaluation.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.evaluation.statistics import paired_difference
-from vwjax.evaluation.summary import by_case
+from vwjax.evaluation.summary import by_case, worlds_of
 
 
 def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
@@ -87,7 +87,9 @@ def _compared(
     )
     if not (common := [key for key in ours if key in theirs]):
         return {}
-    found = paired_difference(*([fmean(side[key]) for key in common] for side in (ours, theirs)))
+    own, other = ([fmean(side[key]) for key in common] for side in (ours, theirs))
+    worlds = worlds_of(first.results)
+    found = paired_difference(own, other, worlds=[worlds[key] for key in common])
     return {"first": labels[first], "second": labels[second], "cases": len(common), **found}
 
 

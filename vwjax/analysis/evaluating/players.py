@@ -15,6 +15,7 @@ from vwjax.agent.episode import Policy
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy, RandomPolicy
 from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
+from vwjax.agent.policies.flawed import FlawedTeacher
 from vwjax.agent.policies.hosted import HostedPolicy
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
@@ -38,7 +39,7 @@ from vwjax.settings import with_overrides
 
 Seeds = Mapping[Case, str]  # one for each episode of a batch
 
-_SCRIPTED = ("oracle", "noop", "random", *CHEATS)
+_SCRIPTED = ("oracle", "flawed", "noop", "random", *CHEATS)
 _SERVICES = ("gemini:", "openai:", "vllm:")
 
 
@@ -62,14 +63,15 @@ def defaults_for(
     if preset:
         trained = load_config(preset)
         data = trained.data.source or config.data
-        config = config.model_copy(update={"episode": trained.episode, "data": data})
+        taken = {"episode": trained.episode, "data": data, "split": trained.eval.split}
+        config = config.model_copy(update=taken)
     config = with_overrides(config, {"policy": policy, "scaffold": scaffold})
     if policy in CHEATS:
         config = with_overrides(config, {"episode": {"dialect": "vwe"}})
     if run := run_of(policy):
         sampling = {"temperature": run.eval.temperature, "max_tokens": run.max_reply_tokens}
         own = {"episode": run.episode.model_dump(), "data": run.data.source or GENERATED}
-        config = with_overrides(config, own | {"sampling": sampling})
+        config = with_overrides(config, own | {"split": run.eval.split, "sampling": sampling})
     if config.scaffold:
         return with_overrides(
             config, {"episode": {"max_turns": SCAFFOLDS[config.scaffold].max_turns}}
@@ -78,7 +80,7 @@ def defaults_for(
 
 
 class Player:
-    """The oracle, `noop`, `random` or a cheat."""
+    """The oracle, `flawed`, `noop`, `random` or a cheat."""
 
     batch = 32  # episodes that are played together
     fingerprint: str | None = None  # of a model that may change under its name
@@ -90,9 +92,13 @@ class Player:
         self._config = config
 
     def actor(self, seeds: Seeds) -> Policy:
-        if cheat := CHEATS.get(self._config.policy):
-            return CheatPolicy(cheat)
-        scripted: dict[str, Policy] = {"oracle": OraclePolicy(), "noop": NoopPolicy()}
+        if self._config.policy in CHEATS:
+            return CheatPolicy(self._config.policy)
+        scripted: dict[str, Policy] = {
+            "oracle": OraclePolicy(),
+            "flawed": FlawedTeacher(),
+            "noop": NoopPolicy(),
+        }
         return scripted.get(self._config.policy) or RandomPolicy(dict(seeds))
 
     def critic(self, seeds: Seeds) -> Policy:
@@ -144,6 +150,7 @@ class _Checkpoint(Player):
         )
         trained = latest_weights(folder, assembly.network)
         self._weights = jax.device_put(joined(trained, assembly.first_weights(trained=False)))
+        self._vision = assembly.vision_cache(self._weights, Placement())
         digest = hashlib.sha256()
         for leaf in jax.tree.leaves(trained):
             digest.update(np.asarray(leaf.ravel()[:1024]).tobytes())
@@ -159,8 +166,9 @@ class _Checkpoint(Player):
     def _policy(self, seeds: Seeds, prompter: Prompter) -> Policy:
         seed: Any = list(hashlib.sha256(" ".join(seeds.values()).encode()).digest())
         sampling = self._config.sampling
+        random, together = np.random.default_rng(seed), min(self._config.samples, self.batch)
         sampler = sampler_of(
-            self._assembly, self._weights, sampling.temperature, np.random.default_rng(seed), 1
+            self._assembly, self._weights, sampling.temperature, random, together, self._vision
         )
         return TokenPolicy(sampler, prompter, sampling.max_tokens)
 

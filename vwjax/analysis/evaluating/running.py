@@ -121,7 +121,7 @@ class Evaluation:
                     id=key[0], type="unreadable", route="unreadable", unknown=str(error)
                 )
                 continue
-            if self.config.policy == "oracle" and not case.solution:
+            if self.config.policy in ("oracle", "flawed") and not case.solution:
                 unknown = "the oracle knows no solution"
                 results[key] = Result(
                     id=key[0], type=case.query_type, route=case.route, unknown=unknown

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from vwjax.analysis.evaluating.players import run_of
 from vwjax.analysis.evaluating.settings import GENERATED, EvalConfig
 from vwjax.data.case import Case
 from vwjax.data.opening import open_dataset
-from vwjax.data.queries import QUERY_TYPES, route_of, type_of
+from vwjax.data.queries import QUERY_TYPES, edit_count, route_of, type_of
 from vwjax.errors import InputError
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.tasks import Tasks
@@ -24,8 +25,10 @@ def select_cases(config: EvalConfig) -> dict[str, Callable[[], Case]]:
         )
     chosen = _generated(config, wanted) if config.data == GENERATED else _stored(config, wanted)
     if not chosen:
+        is_limited = (config.max_objects, config.max_edits) != (None, None)
         raise InputError(
             f"{config.data}: the {config.split} split has no case of --types {config.types}"
+            + " within --max-objects and --max-edits" * is_limited
         )
     return dict(list(chosen.items())[: config.limit])
 
@@ -34,13 +37,26 @@ def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case
     dataset = open_dataset(config.data)
     queries = dataset._queries(dataset._known(config.split), lambda _: {})
     dataset.library.read_small_meshes()
+
+    def is_wanted(case_id: str, query: dict[str, Any]) -> bool:
+        """What cannot be read may be of any type and size. It is kept, to count as an unknown."""
+        if not query:
+            return True
+        group = "verified" if route_of(query) == "verified" else "unverified"
+        if not wanted & {"all", type_of(query), group}:
+            return False
+        if config.max_edits and edit_count(query) > config.max_edits:
+            return False
+        try:
+            most = config.max_objects
+            return most is None or dataset.case(config.split, case_id).world.capacity <= most
+        except InputError:
+            return True
+
     return {
         case_id: functools.partial(dataset.case, config.split, case_id)
         for case_id, query in queries.items()
-        # An unreadable query may be of any type, so it is kept, to be counted as an unknown.
-        if not query
-        or wanted
-        & {"all", type_of(query), "verified" if route_of(query) == "verified" else "unverified"}
+        if is_wanted(case_id, query)
     }
 
 

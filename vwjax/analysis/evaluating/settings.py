@@ -25,8 +25,8 @@ class EvalConfig(Settings):
     version: Literal[1] = 1
     """Of this format."""
     policy: str = "oracle"
-    """oracle, noop, random, cheat:NAME, a training run's folder, gemini:MODEL, openai:MODEL[@URL]
-    or vllm:MODEL@URL."""
+    """oracle, flawed, noop, random, cheat:NAME, a training run's folder, gemini:MODEL,
+    openai:MODEL[@URL] or vllm:MODEL@URL."""
     scaffold: ScaffoldName | None = None
     name: str | None = None
     """What reports call it. By default, the policy."""
@@ -35,6 +35,10 @@ class EvalConfig(Settings):
     split: str = "test"
     types: str = "all"
     """verified, unverified, all, or types of query with commas between."""
+    max_objects: int | None = Field(default=None, ge=0)
+    """Leaves out a dataset's cases whose initial map has more elements."""
+    max_edits: int | None = Field(default=None, ge=1)
+    """Leaves out a dataset's precise edits that have more steps."""
     limit: int | None = Field(default=None, ge=1)
     """Plays only the first so many cases."""
     samples: int = Field(default=1, ge=1, le=1024)

@@ -30,13 +30,14 @@ class AbstractStep:
         self._placement = placement = Placement(AbstractMesh(shape, AXES) if devices > 1 else None)
         network = network_of(config, model, (model.image_token_id,), placement)
         # cuDNN cannot be traced without a GPU. Attention in blocks holds as little as it does.
-        network = replace(network, execution=replace(network.execution, fused_attention=None))
+        plain = replace(network.execution, fused_attention=None, native_attention=False)
+        network = replace(network, execution=plain)
         self.network, shapes = network, network.shapes()
         trained, self._frozen = (
             nested({place: each for place, each in shapes.items() if network.trains(place) == kind})
             for kind in (True, False)
         )
-        batcher = batcher_of(config, _image_tokens(config, model), placement)
+        batcher = batcher_of(config, model, _image_tokens(config, model), placement)
         self._learner = Learner(network, placement, batcher, self._frozen)
         self._state = jax.eval_shape(self._learner.begin_stage, trained)
         self.parameters = sum(each.size for each in shapes.values())
@@ -49,8 +50,9 @@ class AbstractStep:
 
     def learner_bytes(self) -> dict[str, int]:
         """`activations` is all that a micro-batch holds while it runs, its own gradient too."""
-        state, settings = self._state, self._config.learner
-        pack_masks = 3 * self._config.micro_batch * settings.pack_tokens**2  # as cuDNN takes them
+        state, batcher = self._state, self._learner.batcher
+        masked = max(batcher.pack_tokens, batcher.tree_tokens)
+        pack_masks = 3 * self._config.micro_batch * masked**2  # as cuDNN takes them
         return {
             "weights": self._bytes((state.weights, self._frozen)),
             "gradients": self._bytes(state.weights),
@@ -94,9 +96,9 @@ class AbstractStep:
         turns = length if config.learner.pack_tokens else config.episode.max_turns
         actions = np.arange(max(length - turns * config.max_reply_tokens, 1), length)
         images = length if config.learner.pack_tokens else most_images(config)
-        images = min(images, length // batcher.image_tokens)
+        images = min(images, (length - 1) // batcher.tokens_an_image)
         row = Row(
-            tokens=np.zeros(length, np.int32),
+            tokens=batcher.image_token + (np.arange(length) >= images),
             positions=np.zeros((length, 3), np.int32),
             images=np.zeros((images, 0), np.uint8),
             actions=actions,
@@ -116,7 +118,7 @@ def _image_sides(config: TrainConfig, model: ModelConfig) -> tuple[int, ...]:
     if isinstance(model.vision, SmolVisionConfig):
         return model.vision.image_size, model.vision.image_size
     side = model.vision.token_side
-    return tuple(max(round(length / side), 1) * side for length in config.episode.size[::-1])
+    return tuple(max(round(length / side), 1) * side for length in config.episode.image_size[::-1])
 
 
 def _image_tokens(config: TrainConfig, model: ModelConfig) -> int:

@@ -101,7 +101,7 @@ KINDS: dict[Command, Kind] = {
         _training,
         train,
         {"Pass@1 after SFT": "pass_at_1.sft", "Pass@1": "pass_at_1.grpo", "Seconds": "wall_s"},
-        ("test.pass_at_1", "sft.loss", "grpo.reward"),
+        ("val.pass_at_1", "test.pass_at_1", "sft.loss", "grpo.reward"),
     ),
     "eval": Kind(
         JudgedEvalConfig(),

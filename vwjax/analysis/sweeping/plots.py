@@ -76,13 +76,13 @@ def _draw_curve(
     axes: Any, key: str, lines: dict[str, list[dict[int, float]]], colours: dict[str, str]
 ) -> None:
     """The band is the seeds' range. A seed that has ended keeps its last value."""
-    is_test = key.startswith("test.")
+    is_score = key.startswith(("val.", "test."))
     for variant, seeds in lines.items():
         steps = sorted({step for line in seeds for step in line})
-        own = [list(line.values()) if is_test else smoothed(list(line.values())) for line in seeds]
+        own = [list(line.values()) if is_score else smoothed(list(line.values())) for line in seeds]
         values = np.array([np.interp(steps, list(x), y) for x, y in zip(seeds, own, strict=True)])
-        axes.plot(steps, values.mean(0), "o-" if is_test else "-", color=colours[variant], ms=2.5)
+        axes.plot(steps, values.mean(0), "o-" if is_score else "-", color=colours[variant], ms=2.5)
         axes.fill_between(
             steps, values.min(0), values.max(0), color=colours[variant], alpha=0.15, lw=0
         )
-    axes.set(title=key, xlabel="steps of SFT, then GRPO" if is_test else "step")
+    axes.set(title=key, xlabel="steps of SFT, then GRPO" if is_score else "step")

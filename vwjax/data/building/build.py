@@ -10,33 +10,37 @@ from typing import Any
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building.construction import construction
-from vwjax.data.building.draft import Draft, Seed
+from vwjax.data.building.draft import Seed
+from vwjax.data.building.drafting import draft_of, record_of
 from vwjax.data.building.layout import lay_out
-from vwjax.data.building.precise import precise_edit
-from vwjax.data.building.refinement import Refinement
 from vwjax.data.building.themes import Theme, Wardrobe, builtin_themes, theme_from
 from vwjax.data.building.users_worlds import read_users_worlds
-from vwjax.data.building.wishes import UnmetError
 from vwjax.data.cards import main_colour, plain_card
-from vwjax.data.datasets.records import QueryRecord, WorldRecord
+from vwjax.data.datasets.records import QueryRecord, StoredSplit, WorldRecord
 from vwjax.data.datasets.stored import write_dataset
-from vwjax.data.edit_queries import Split
 from vwjax.data.library import Library
 from vwjax.data.library_files import read_library
 from vwjax.data.procedural.kinds import kinds
 from vwjax.data.procedural.variants import procedural_assets
-from vwjax.data.queries import CONSTRUCTION_TYPES, QUERY_TYPES
+from vwjax.data.queries import QUERY_TYPES
 from vwjax.errors import InputError
 from vwjax.files import new_folder
 
-# The paper's numbers.
+# The paper's numbers, but for val and test-large.
 ASSETS = 2616
 QUERIES: dict[str, int] = dict(
     zip(QUERY_TYPES, (322, 620, 302, 120, 1710, 1462, 553, 757, 505, 477), strict=True)
 )
-SPLIT_WORLDS: dict[Split, int] = {"sft": 264, "rl": 47, "test": 12}
+SPLIT_WORLDS: dict[StoredSplit, int] = {
+    "sft": 264,
+    "rl": 47,
+    "test": 12,
+    "val": 24,
+    "test-large": 100,
+}
 SPLIT_QUERIES = {"sft": 5567, "rl": 1007, "test": 254}
+# The splits that the paper lacks: their precise edits, and their other queries.
+EXTRA_QUERIES = {"val": (500, 250), "test-large": (2000, 1000)}
 OBJECTS = (8, 258)
 
 MAX_SCALE = 20
@@ -126,7 +130,7 @@ def _offers(source: maps.Map, library: Library) -> dict[str, str]:
 
 
 def _from_users(found: dict[str, tuple[str, maps.Map]], library: Library, seed: int) -> list[Seed]:
-    """With three worlds or more, every split has one."""
+    """Each split gets a world before any gets a second, the first three being sft, rl and test."""
     names = random.Random(f"splits-{seed}").sample(sorted(found), len(found))
     spare = _apportioned(max(len(names) - len(SPLIT_WORLDS), 0), list(SPLIT_WORLDS.values()))
     splits = [
@@ -144,22 +148,27 @@ def _from_users(found: dict[str, tuple[str, maps.Map]], library: Library, seed: 
 
 def _quotas(scale: float, splits: set[str]) -> dict[tuple[str, str], int]:
     """By split and type. Every split has every type."""
-    return {
-        (split, kind): max(count, 1)
+    quotas = {
+        (split, kind): count
         for kind, total in QUERIES.items()
         for split, count in zip(
             SPLIT_QUERIES,
             _apportioned(round(total * scale), list(SPLIT_QUERIES.values())),
             strict=True,
         )
-        if split in splits
     }
+    open_ended = {kind: total for kind, total in QUERIES.items() if kind != "precise_edit"}
+    for split, (precise, others) in EXTRA_QUERIES.items():
+        counts = _apportioned(round(others * scale), list(open_ended.values()))
+        quotas |= {(split, kind): count for kind, count in zip(open_ended, counts, strict=True)}
+        quotas[split, "precise_edit"] = round(precise * scale)
+    return {key: max(count, 1) for key, count in quotas.items() if key[0] in splits}
 
 
 def _queries(
     seeds: list[Seed], wanted: dict[tuple[str, str], int], seed: int
 ) -> Iterator[QueryRecord]:
-    for split in SPLIT_QUERIES:
+    for split in SPLIT_WORLDS:
         own, asked = [each for each in seeds if each.record.split == split], set()
         order = [kind for (s, kind), count in wanted.items() if s == split for _ in range(count)]
         random.Random(f"order-{seed}-{split}").shuffle(order)
@@ -170,13 +179,13 @@ def _queries(
             for world in (
                 each for each in turn for _ in range(_TRIES_A_WORLD) if kind not in given_up
             ):
-                draft = _draft(kind, world, draw)
+                draft = draft_of(kind, world, draw)
                 if (
                     draft
                     and (key := (world.record.id, draft.text, *map(repr, draft.extra))) not in asked
                 ):
                     asked.add(key)
-                    yield _record(f"{split}-{number + 1:04}", kind, world.record, draft)
+                    yield record_of(f"{split}-{number + 1:04}", kind, world.record, draft)
                     break
             else:
                 given_up.add(kind)
@@ -184,39 +193,3 @@ def _queries(
             logging.getLogger(__name__).warning(
                 "The %s worlds allow fewer %s queries than were wanted.", split, kind
             )
-
-
-def _draft(kind: str, seed: Seed, draw: random.Random) -> Draft | None:
-    try:
-        if kind in CONSTRUCTION_TYPES:
-            return construction(kind, seed, draw)
-        if kind == "precise_edit":
-            return precise_edit(seed, draw)
-        return getattr(Refinement(seed, draw), kind)()
-    except UnmetError:
-        return None
-
-
-def _record(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> QueryRecord:
-    builds = kind in CONSTRUCTION_TYPES
-    query = {
-        "task_setting": "generate" if builds else "refine",
-        "verifier_type": "verified" if draft.criteria else "unverified",
-        "query_type": kind,
-        "theme": world.theme,
-        "user_query" if builds else "description": draft.text,
-        "verification_criteria": draft.criteria,
-        "referents": draft.referents,
-        "rubric": draft.rubric,
-        "constraints": draft.constraints,
-    }
-    return QueryRecord(
-        id=query_id,
-        world=world.id,
-        query={key: value for key, value in query.items() if value},
-        plot=draft.plot,
-        without=draft.without,
-        extra=[thing.element() for thing in draft.extra],
-        solution=draft.solution,
-        closing=draft.closing,
-    )

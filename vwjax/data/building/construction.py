@@ -23,9 +23,9 @@ _PLOTS = (
 _INCLUDING = ("It should have {}.", "Include {}.", "Be sure that there is room for {}.")
 _ENTITIES = {
     "theme_only": (4, 5),
-    "theme_elements": (1, 4),
+    "theme_elements": (2, 4),
     "full_blueprint": (3, 5),
-    "distractor": (1, 3),
+    "distractor": (2, 3),
 }
 _MOST_OF_ONE = 3
 
@@ -38,7 +38,7 @@ def construction(kind: str, seed: Seed, draw: random.Random) -> Draft:
     least, most = _ENTITIES[kind]
     chosen = draw.sample(names, min(len(names), draw.randint(least, most)))
     counts = {name: draw.randint(1, min(present[name], _MOST_OF_ONE)) for name in chosen}
-    if not counts:
+    if len(counts) < 2:
         raise wishes.UnmetError
     models = {name: _largest(seed, name) for name in chosen}
     area = sum(count * (2 * models[name].radius + 1) ** 2 for name, count in counts.items())
@@ -49,7 +49,10 @@ def construction(kind: str, seed: Seed, draw: random.Random) -> Draft:
 
     phrases = []
     for name in sorted(chosen, key=lambda name: -models[name].radius):
-        phrases.append(_wish(kind, seed, draft, site, models[name], counts[name], draw))
+        # One wish states its count and colour, or a few of everything would often meet them all.
+        is_particular = name == chosen[0]
+        wanted = (models[name], counts[name], is_particular)
+        phrases.append(_wish(kind, seed, draft, site, *wanted, draw))
     text = [sentence(draw.choice(_OPENINGS).format(place))]
     if kind == "theme_only":
         draft.constraints.clear()
@@ -73,15 +76,23 @@ def _largest(seed: Seed, entity: str) -> Thing:
 
 
 def _wish(
-    kind: str, seed: Seed, draft: Draft, site: Site, model: Thing, count: int, draw: random.Random
+    kind: str,
+    seed: Seed,
+    draft: Draft,
+    site: Site,
+    model: Thing,
+    count: int,
+    is_particular: bool,
+    draw: random.Random,
 ) -> str:
     entity, library = model.name, seed.library
     asset = draw.choice([each.asset for each in seed.site.things if seed.entity(each) == entity])
     assert asset is not None
     colour = library.cards[library.index_of_id[asset.id]].colour
-    coloured = {"colour": colour} if colour and kind != "theme_only" and draw.random() < 0.4 else {}
+    has_colour = kind != "theme_only" and (is_particular or draw.random() < 0.4)
+    coloured = {"colour": colour} if colour and has_colour else {}
     name = " ".join([*coloured.values(), entity])
-    exact = kind == "full_blueprint" or draw.random() < 0.5
+    exact = kind == "full_blueprint" or is_particular or draw.random() < 0.5
     phrase = counted(count, name) if exact else a(name) if count == 1 else f"some {plural(name)}"
     bounds = (count, count) if exact else (min(count, 2), math.inf)
     draft.constraints.append(wishes.counting([entity], *bounds) | coloured)

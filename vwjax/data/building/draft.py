@@ -36,10 +36,13 @@ class Seed:
         low, high = np.where(np.isfinite(world.bounds), world.bounds, extent)[:, :2].tolist()
         return Site((tuple(low), tuple(high)), things)
 
-    def offered(self, name: str) -> Thing:
-        return Thing.of(
-            name, self.library.assets[self.library.index_of_id[self.record.offers[name]]]
-        )
+    @functools.cached_property
+    def offers(self) -> dict[str, Thing]:
+        """The things that may be added, by name."""
+        assets, index = self.library.assets, self.library.index_of_id
+        return {
+            name: Thing.of(name, assets[index[key]]) for name, key in self.record.offers.items()
+        }
 
     def entity(self, thing: Thing) -> str | None:
         index = self.library.index_of_id.get(thing.asset.id) if thing.asset else None
@@ -49,7 +52,7 @@ class Seed:
     def distinct_names(self) -> list[str]:
         """The names that stand for one entity each, and that no other name here contains. With a
         `tower` and a `water tower` in one world, "the tower" could be either."""
-        things = [*self.site.things, *map(self.offered, self.record.offers)]
+        things = [*self.site.things, *self.offers.values()]
         pairs = list(dict.fromkeys((thing.name, self.entity(thing)) for thing in things))
         return [
             name
@@ -63,6 +66,7 @@ class Draft:
     text: str = ""
     criteria: list[dict[str, Any]] = field(default_factory=list)
     referents: list[str] = field(default_factory=list)  # how each precise step names its subject
+    reasons: list[str] = field(default_factory=list)  # as in `QueryRecord`
     constraints: list[dict[str, Any]] = field(default_factory=list)
     rubric: list[str] = field(default_factory=list)
     solution: list[Step] = field(default_factory=list)

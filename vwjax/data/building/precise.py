@@ -1,45 +1,27 @@
-"""Precise edits of one to four steps.
+"""Precise edits of one to four steps, for the benchmark and for generated cases alike.
 
-No name is used by two steps, so a step means the same before and after the others.
+No name that a step depends on is used by another, so a step means the same before and after the
+others.
 """
 
 import random
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vwjax.data.building import sight
 from vwjax.data.building.draft import Draft, Seed
+from vwjax.data.building.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, TURNS, VARIED, Style
 from vwjax.data.building.referents import Referent, landmarks, spatial_referents
 from vwjax.data.building.site import Site, Thing
 from vwjax.data.building.words import a, sentence
-from vwjax.data.edit_queries import ANGLES, DIRECTIONS, EDIT_KINDS, TURNS
+from vwjax.data.case import EditKind
 
 _STEP_WEIGHTS = {1: 45, 2: 28, 3: 16, 4: 11}
+MAX_STEPS = max(_STEP_WEIGHTS)
 _SIGHT_TRIED = 0.55  # of queries; a large world has nothing that is big enough in its views
 _PREFERRED = {"between": 6, "nearest": 3, "extreme": 2, "farthest": 1}
 _TRIES = 12
-_WORDINGS = {
-    "delete": (
-        "delete {it}",
-        "remove {it}",
-        "take away {it}",
-        "get rid of {it}",
-        "clear away {it}",
-    ),
-    "rotate": (
-        "turn {it} {angle} degrees {turn}",
-        "rotate {it} {turn} by {angle} degrees",
-        "give {it} a {turn} turn of {angle} degrees",
-        "seen from above, spin {it} {angle} degrees {turn}",
-    ),
-    "translate": (
-        "move {it} {distance} m {direction}",
-        "shift {it} {direction} by {distance} m",
-        "take {it} and push it {distance} m {direction}",
-        "slide {it} exactly {distance} metres {direction}",
-    ),
-    "add": ("add {it} {where}", "place {it} {where}", "put {it} {where}", "{where}, set down {it}"),
-}
 # Not "in front of", which could mean the anchor's own front.
 _SIDES = {
     "right": "to the right of",
@@ -47,131 +29,183 @@ _SIDES = {
     "forward": "forward of",
     "back": "back from",
 }
-_WAYS = {"left": "to the left", "right": "to the right"}
-_LINKS = ("{}", "then {}", "also {}", "after that, {}", "please {}")
-
-_Step = tuple[dict[str, Any], dict[str, Any]]  # its criterion, and the words for its wording
 
 
-def precise_edit(seed: Seed, draw: random.Random) -> Draft | None:
-    draft, site, names, phrases = Draft(), seed.site.copy(), list(seed.distinct_names), []
-    (count,) = draw.choices(list(_STEP_WEIGHTS), list(_STEP_WEIGHTS.values()))
+@dataclass(frozen=True)
+class _Step:
+    referent: Referent
+    criterion: dict[str, Any]
+    words: dict[str, object]  # for its wording
+    reason: str = ""  # where the oracle gets an add's place from
+
+
+def precise_edit(seed: Seed, draw: random.Random, most_steps: int = MAX_STEPS) -> Draft | None:
+    """One of the benchmark's."""
+    counts = range(1, most_steps + 1)
+    (count,) = draw.choices(counts, [_STEP_WEIGHTS[each] for each in counts])
     kinds = draw.choices(EDIT_KINDS, k=count)
+    request = PreciseRequest(seed.site.copy(), seed.distinct_names, seed.offers, VARIED, draw)
     if kinds[0] != "add" and draw.random() < _SIGHT_TRIED and (found := sight.twins(seed, draw)):
-        site, replaced, draft.extra = found
-        draft.without = [thing.index for thing in replaced]
+        request.begin_by_sight(seed, *found)
+    return request.write(kinds)
 
-    for number, kind in enumerate(kinds):
-        for _ in range(_TRIES):
-            if kind == "add":
-                referent, step = _add(seed, site, names, draw)
-            elif draft.extra and not number:
-                referent = _by_sight(seed, draft.extra, draw)
-                step = _change(kind, site, referent.subject, draft.extra, draw)
-            elif referent := _by_place(site, names, draw):
-                step = _change(kind, site, referent.subject, [referent.subject], draw)
-            if referent and step:
-                break
-        else:
+
+class PreciseRequest:
+    """Writes one request about a site, which it uses up. `names` are those that have one reading,
+    and `offers` the things that may be added."""
+
+    def __init__(
+        self,
+        site: Site,
+        names: Sequence[str],
+        offers: dict[str, Thing],
+        style: Style,
+        draw: random.Random,
+    ) -> None:
+        self._site, self._names, self._offers = site, list(names), offers
+        self._style, self._draw, self._draft = style, draw, Draft()
+        self._edited: list[Thing] = []
+        self._seen: Referent | None = None
+        self._options: dict[str, list[Referent]] = {}  # by name, for the step in hand
+
+    def begin_by_sight(self, seed: Seed, site: Site, old: list[Thing], twins: list[Thing]) -> None:
+        """The first step will name one of the twins, which replace `old`, by its colour."""
+        self._site, self._draft.extra = site, twins
+        self._draft.without = [thing.index for thing in old]
+        subject = self._draw.choice(twins)
+        assert subject.asset is not None
+        colour = seed.library.cards[seed.library.index_of_id[subject.asset.id]].colour
+        wording = self._draw.choice(("the {0} {1}", "the {1} that is {0}"))
+        self._seen = Referent("sight", wording.format(colour, subject.name), subject)
+
+    def write(self, kinds: Sequence[EditKind]) -> Draft | None:
+        """A step of each kind, or None if the site has no room for them."""
+        draft, style, draw, phrases = self._draft, self._style, self._draw, list[str]()
+        for kind in kinds:
+            step = next(filter(None, (self._step(kind) for _ in range(_TRIES))), None)
+            if step is None:
+                return None
+            referent, self._seen, self._options = step.referent, None, {}
+            self._edited.append(referent.subject)
+            if style.relates:
+                used = (referent.subject.name, *referent.mentions)
+                self._names = [name for name in self._names if name not in used]
+            draft.criteria.append(step.criterion)
+            draft.referents.append(referent.kind)
+            draft.reasons.append(step.reason)
+            phrase = draw.choice(style.wordings[kind]).format(it=referent.words, **step.words)
+            phrases.append(sentence((draw.choice(style.links) if phrases else "{}").format(phrase)))
+        draft.text = " ".join(phrases)
+        return draft
+
+    def _step(self, kind: EditKind) -> _Step | None:
+        if kind == "add":
+            return self._add()
+        if self._seen:
+            return self._change(kind, self._seen, self._draft.extra)
+        referent = self._by_relation() if self._style.relates else self._by_position()
+        return self._change(kind, referent, [referent.subject]) if referent else None
+
+    def _by_position(self) -> Referent:
+        """By its name alone, unless another has that name or has been given it by an add."""
+        things = self._site.things
+        subject = self._draw.choice([each for each in things if each not in self._edited])
+        if any(each.name == subject.name and each is not subject for each in things + self._edited):
+            return Referent("position", f"the {subject.name} {_at(subject)}", subject)
+        return Referent("name", f"the {subject.name}", subject)
+
+    def _by_relation(self) -> Referent | None:
+        site, draw = self._site, self._draw
+        counts = {name: len(found) for name in self._names if (found := site.named(name))}
+        if not counts:
             return None
-        names = [name for name in names if name not in (referent.subject.name, *referent.mentions)]
-        draft.criteria.append(step[0])
-        draft.referents.append(referent.kind)
-        phrase = draw.choice(_WORDINGS[kind]).format(it=referent.words, **step[1])
-        phrases.append(sentence(draw.choice(_LINKS if number else _LINKS[:1]).format(phrase)))
-    draft.text = " ".join(phrases)
-    return draft
+        (name,) = draw.choices(list(counts), [1 if count == 1 else 5 for count in counts.values()])
+        if name not in self._options:
+            self._options[name] = self._referents_of(name)
+        if not (options := self._options[name]):
+            return None
+        kinds = list(dict.fromkeys(each.kind for each in options))
+        (kind,) = draw.choices(kinds, [_PREFERRED.get(each, 1) for each in kinds])
+        return draw.choice([each for each in options if each.kind == kind])
 
+    def _referents_of(self, name: str) -> list[Referent]:
+        site, things = self._site, self._site.named(name)
+        if not (loose := [thing for thing in things if site.is_loose(thing)]):
+            return []
+        if len(things) == 1:
+            return [Referent("name", f"the {name}", things[0])]
+        found = spatial_referents(site, name, landmarks(site, self._names), self._draw)
+        return [each for each in found if each.subject in loose]
 
-def _by_sight(seed: Seed, twins: list[Thing], draw: random.Random) -> Referent:
-    subject = draw.choice(twins)
-    assert subject.asset is not None
-    colour = seed.library.cards[seed.library.index_of_id[subject.asset.id]].colour
-    words = draw.choice(("the {0} {1}", "the {1} that is {0}")).format(colour, subject.name)
-    return Referent("sight", words, subject)
+    def _change(self, kind: EditKind, referent: Referent, candidates: list[Thing]) -> _Step | None:
+        """Every candidate must have room for the edit, or the room would give the subject away."""
+        draw, subject = self._draw, referent.subject
+        if kind == "delete":
+            gone = {"expected_name": subject.name, "expected_pos": subject.place}
+            return _Step(referent, {"type": "exact_match", **gone}, {})
+        angle, turn = draw.choice(ANGLES), draw.choice(list(TURNS))
+        distance, direction = draw.choice(self._style.distances), draw.choice(list(DIRECTIONS))
+        dx, dy = (distance * unit for unit in DIRECTIONS[direction])
 
+        def changed(thing: Thing) -> Thing:
+            if kind == "rotate":
+                return replace(thing, yaw=(thing.yaw + angle * TURNS[turn]) % 360)
+            return thing.at(thing.x + dx, thing.y + dy)
 
-def _by_place(site: Site, names: list[str], draw: random.Random) -> Referent | None:
-    counts = {name: len(found) for name in names if (found := site.named(name))}
-    if not counts:
-        return None
-    (name,) = draw.choices(list(counts), [1 if count == 1 else 5 for count in counts.values()])
-    if counts[name] == 1:
-        options = [Referent("name", f"the {name}", site.named(name)[0])]
-    else:
-        options = list(spatial_referents(site, name, landmarks(site, names), draw))
-    if not (options := [each for each in options if site.is_loose(each.subject)]):
-        return None
-    kinds = list(dict.fromkeys(each.kind for each in options))
-    (kind,) = draw.choices(kinds, [_PREFERRED.get(each, 1) for each in kinds])
-    return draw.choice([each for each in options if each.kind == kind])
-
-
-def _change(
-    kind: str, site: Site, subject: Thing, candidates: list[Thing], draw: random.Random
-) -> _Step | None:
-    """Every candidate must have room for the edit, or the room would give the subject away."""
-    if kind == "delete":
-        return {
-            "type": "exact_match",
-            "expected_name": subject.name,
-            "expected_pos": subject.place,
-        }, {}
-    angle, turn = draw.choice(ANGLES), draw.choice(list(TURNS))
-    distance, direction = draw.randint(1, 8), draw.choice(list(DIRECTIONS))
-    dx, dy = (distance * unit for unit in DIRECTIONS[direction])
-
-    def changed(thing: Thing) -> Thing:
+        if not all(self._site.fits(_padded(changed(each)), instead_of=each) for each in candidates):
+            return None
+        self._site.reserve(after := changed(subject))
+        start = {"element_name": subject.name, "original_pos": subject.place}
         if kind == "rotate":
-            return replace(thing, yaw=(thing.yaw + angle * TURNS[turn]) % 360)
-        return thing.at(thing.x + dx, thing.y + dy)
+            criterion = {"type": "rotation_z", **start, "expected_rotate": [0, 0, after.yaw]}
+            return _Step(referent, criterion, {"angle": angle, "turn": turn})
+        criterion = {"type": "position_delta", **start, "expected_pos": after.place}
+        way = self._style.ways.get(direction, direction)
+        return _Step(referent, criterion, {"distance": distance, "direction": way})
 
-    if not all(site.fits(_padded(changed(each)), instead_of=each) for each in candidates):
-        return None
-    site.reserve(after := changed(subject))
-    start = {"element_name": subject.name, "original_pos": subject.place}
-    if kind == "rotate":
-        criterion = {"type": "rotation_z", **start, "expected_rotate": [0, 0, after.yaw]}
-        return criterion, {"angle": angle, "turn": turn}
-    criterion = {"type": "position_delta", **start, "expected_pos": after.place}
-    return criterion, {"distance": distance, "direction": _WAYS.get(direction, direction)}
+    def _add(self) -> _Step | None:
+        site, draw = self._site, self._draw
+        offered = [self._offers[name] for name in self._names if name in self._offers]
+        if not (offered := [thing for thing in offered if not thing.exempt]):
+            return None
+        thing, anchors, reason = draw.choice(offered), list[Thing](), ""
+        if self._style.relates:
+            anchors = landmarks(site, [name for name in self._names if name != thing.name])
+            anchors = draw.sample(anchors, min(len(anchors), draw.choice((0, 1, 1, 1, 2))))
+        found = [f"{anchor.name} at {anchor.x:g} {anchor.y:g}" for anchor in anchors]
+        spot: Thing | None
+        if len(anchors) == 2:
+            first, second = anchors
+            kind, spot = "midway", thing.at((first.x + second.x) / 2, (first.y + second.y) / 2)
+            where = f"midway between the centres of the {first.name} and the {second.name}"
+            reason = f"between {found[0]} and {found[1]}"
+        elif anchors:
+            distance, direction = draw.randint(2, 8), draw.choice(list(DIRECTIONS))
+            dx, dy = (distance * unit for unit in DIRECTIONS[direction])
+            kind, spot = "offset", thing.at(anchors[0].x + dx, anchors[0].y + dy)
+            where = f"{distance} m {_SIDES[direction]} the centre of the {anchors[0].name}"
+            reason = f"from {found[0]} {direction} {distance}"
+        else:
+            kind, spot = "coordinates", site.spot(thing, draw)
+            where = _at(spot) if spot else ""
+        if spot is None or any(anchor.z for anchor in anchors) or not site.fits(_padded(spot)):
+            return None
+        site.reserve(spot)
+        criterion = {
+            "type": "proximity",
+            "expected_element_name": spot.name,
+            "expected_pos": spot.place,
+            "acceptance_radius": 0.5,
+        }
+        words = draw.choice((a(spot.name), f"one {spot.name}", f"a new {spot.name}"))
+        referent = Referent(kind, words, spot, tuple(anchor.name for anchor in anchors))
+        return _Step(referent, criterion, {"name": spot.name, "where": where}, reason)
+
+
+def _at(thing: Thing) -> str:
+    return f"at x {thing.x:g}, y {thing.y:g}"
 
 
 def _padded(thing: Thing) -> Thing:
     """So that no namesake stands within a criterion's tolerance of where it goes."""
     return replace(thing, size=(max(thing.size[0], 1), max(thing.size[1], 1), thing.size[2]))
-
-
-def _add(
-    seed: Seed, site: Site, names: list[str], draw: random.Random
-) -> tuple[Referent | None, _Step | None]:
-    offered = [seed.offered(name) for name in names if name in seed.record.offers]
-    if not (offered := [thing for thing in offered if not thing.exempt]):
-        return None, None
-    thing = draw.choice(offered)
-    anchors = landmarks(site, [name for name in names if name != thing.name])
-    anchors = draw.sample(anchors, min(len(anchors), draw.choice((0, 1, 1, 1, 2))))
-    spot: Thing | None
-    if len(anchors) == 2:
-        first, second = anchors
-        kind, spot = "midway", thing.at((first.x + second.x) / 2, (first.y + second.y) / 2)
-        where = f"midway between the centres of the {first.name} and the {second.name}"
-    elif anchors:
-        distance, direction = draw.randint(2, 8), draw.choice(list(DIRECTIONS))
-        dx, dy = (distance * unit for unit in DIRECTIONS[direction])
-        kind, spot = "offset", thing.at(anchors[0].x + dx, anchors[0].y + dy)
-        where = f"{distance} m {_SIDES[direction]} the centre of the {anchors[0].name}"
-    else:
-        kind, spot = "coordinates", site.spot(thing, draw)
-        where = f"at x {spot.x:g}, y {spot.y:g}" if spot else ""
-    if spot is None or any(anchor.z for anchor in anchors) or not site.fits(_padded(spot)):
-        return None, None
-    site.reserve(spot)
-    criterion = {
-        "type": "proximity",
-        "expected_element_name": spot.name,
-        "expected_pos": spot.place,
-    }
-    words = draw.choice((a(spot.name), f"one {spot.name}", f"a new {spot.name}"))
-    referent = Referent(kind, words, spot, tuple(anchor.name for anchor in anchors))
-    return referent, (criterion | {"acceptance_radius": 0.5}, {"where": where})

@@ -2,11 +2,10 @@
 measured between centres or between edges, so it has one reading."""
 
 import itertools
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from vwjax.data.building.site import Site, Thing
 
@@ -40,18 +39,18 @@ def spatial_referents(
     """For a name that several things have."""
     candidates = site.named(name)
     for way, wordings in _EXTREMES.items():
-        centres = np.array([(thing.x, thing.y) for thing in candidates]) @ way
-        edges = centres + np.array([thing.reach for thing in candidates]) @ np.abs(way)
+        centres = [way[0] * thing.x + way[1] * thing.y for thing in candidates]
+        edges = [at + t.reach[abs(way[1])] for at, t in zip(centres, candidates, strict=True)]
         if (best := _clear_winner(centres, edges)) is not None:
             yield Referent("extreme", draw.choice(wordings).format(it=name), candidates[best])
     for anchor in anchors:
-        centres = np.array([thing.distance(anchor) for thing in candidates])
-        edges = np.array([_between_edges(thing, anchor) for thing in candidates])
+        centres = [thing.distance(anchor) for thing in candidates]
+        edges = [_between_edges(thing, anchor) for thing in candidates]
         for kind, sign, words in (
             ("nearest", -1, draw.choice(("nearest to", "closest to"))),
             ("farthest", 1, "farthest from"),
         ):
-            if (best := _clear_winner(sign * centres, sign * edges)) is not None:
+            if (best := _clear_winner(centres, edges, sign)) is not None:
                 phrase = f"the {name} {words} the {anchor.name}"
                 yield Referent(kind, phrase, candidates[best], (anchor.name,))
     pairs = list(itertools.combinations(anchors, 2))
@@ -62,22 +61,29 @@ def spatial_referents(
 
 
 def _between_edges(first: Thing, second: Thing) -> float:
-    apart = np.abs([first.x - second.x, first.y - second.y]) - first.reach - second.reach
-    return float(np.linalg.norm(apart.clip(min=0)))
+    across = abs(first.x - second.x) - first.reach[0] - second.reach[0]
+    along = abs(first.y - second.y) - first.reach[1] - second.reach[1]
+    return math.hypot(max(across, 0), max(along, 0))
 
 
-def _clear_winner(*measures: np.ndarray) -> int | None:
-    best = int(measures[0].argmax())
-    return best if all((each > each[best] - MARGIN).sum() == 1 for each in measures) else None
+def _clear_winner(centres: list[float], edges: list[float], sign: int = 1) -> int | None:
+    """The greatest by both measures, or with a `sign` of -1 the least."""
+    best = centres.index(max(centres) if sign > 0 else min(centres))
+    for measure in (centres, edges):
+        if sum(sign * (measure[best] - each) < MARGIN for each in measure) > 1:
+            return None
+    return best
 
 
 def _only_one_between(candidates: list[Thing], first: Thing, second: Thing) -> int | None:
     """One is on the line, and every other is past an end of it or far to one side."""
     if (length := first.distance(second)) < 4 * MARGIN:
         return None
-    along = np.array([second.x - first.x, second.y - first.y]) / length
-    offsets = np.array([(thing.x - first.x, thing.y - first.y) for thing in candidates])
-    share, aside = offsets @ along / length, np.abs(offsets @ (-along[1], along[0]))
-    on_line = (np.abs(share - 0.5) <= 0.35) & (aside <= min(1.5, length / 6))
-    doubtful = (np.abs(share - 0.5) <= 0.5 + MARGIN / length) & (aside <= max(4, length / 2))
-    return int(on_line.argmax()) if on_line.sum() == doubtful.sum() == 1 else None
+    cos, sin = (second.x - first.x) / length, (second.y - first.y) / length
+    on_line, doubtful = [], 0
+    for number, thing in enumerate(candidates):
+        dx, dy = thing.x - first.x, thing.y - first.y
+        from_middle, aside = abs((dx * cos + dy * sin) / length - 0.5), abs(dy * cos - dx * sin)
+        on_line += [number] * (from_middle <= 0.35 and aside <= min(1.5, length / 6))
+        doubtful += from_middle <= 0.5 + MARGIN / length and aside <= max(4, length / 2)
+    return on_line[0] if len(on_line) == doubtful == 1 else None

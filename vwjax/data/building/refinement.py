@@ -14,6 +14,9 @@ from vwjax.data.building.words import a, counted, listed, plural, sentence
 from vwjax.data.case import Step
 
 _MOST_REMOVED = 8
+_MOST_ADDED = 6  # that "a few" or "some" can mean
+_MOST_FOR_A_NEED = 8
+_NAMED_SHARE = 1 / 3  # of the aims and complaints, which name a thing in place of a need
 _KEEP = ("Leave the rest as it is.", "Do not touch anything else.", "Everything else should stay.")
 _FIX = ("Please fix that.", "Can you sort it out?", "Do something about it.")
 
@@ -28,29 +31,28 @@ class Refinement:
         self._may_change: list[str] = []
 
     def fuzzy_edit(self) -> Draft:
-        wish = self._draw.choice(
-            (self._add_near, self._add_in, self._thin, self._clear, self._bring)
-        )
+        # A removal has few possible answers, so more of them would pay a policy that guesses.
+        weights = {
+            self._add_near: 3,
+            self._add_in: 3,
+            self._thin: 1,
+            self._clear: 1,
+            self._bring: 2,
+        }
+        (wish,) = self._draw.choices(list(weights), list(weights.values()))
         return self._finish(sentence(wish()))
 
     def critique(self) -> Draft:
-        flaw = self._draw.choice((self._lack, self._misfit, self._clutter))
-        return self._finish(f"{flaw()} {self._draw.choice(_FIX)}")
+        """A misfit or clutter shows in the world itself, so it could be mended without reading
+        the request. Every critique therefore also says what one part of the map lacks."""
+        flaw = self._draw.choice((None, self._misfit, self._clutter))
+        complaints = [flaw()] if flaw else []
+        complaints.append(self._need("lacks", "There is not one {name} in {where}, and it shows."))
+        self._draw.shuffle(complaints)
+        return self._finish(" ".join([*complaints, self._draw.choice(_FIX)]))
 
     def guidance(self) -> Draft:
-        words, zone = wishes.region(self._site, self._draw)
-        if needs := self._needs():
-            need, entities, offered = pick(self._draw, needs)
-            text = self._draw.choice(need["aims"]).format(where=words)
-        else:
-            offered = [self._take(self._addable())]
-            entities = [self._entity(offered[0])]
-            text = f"Let {plural(offered[0])} set the character of {words}."
-        there = [t for t in self._of_entities(entities) if wishes.is_inside(t, zone)]
-        self.draft.constraints.append(wishes.insideness(entities, zone, len(there) + 1))
-        self.draft.rubric.append(f"What was added to {words} serves this aim: {text}")
-        self._add(pick(self._draw, offered), self._draw.randint(2, 3), zone=zone)
-        return self._finish(text)
+        return self._finish(self._need("aims", "Let {names} set the character of {where}."))
 
     def restatement(self) -> Draft:
         """Lists what the scene should hold. Some of it is already so."""
@@ -91,7 +93,9 @@ class Refinement:
         there = sum(thing.gap(anchor) <= NEAR + 0.01 for thing in self._site.named(name))
         self._add(name, self._draw.randint(2, 3), near=anchor)
         self.draft.constraints.append(
-            wishes.nearness(self._entity(name), self._entity(anchor.name), there + 2)
+            wishes.nearness(
+                self._entity(name), self._entity(anchor.name), there + 2, there + _MOST_ADDED
+            )
         )
         wording = self._draw.choice(("add a few {} near the {}", "put some {} around the {}"))
         return self._noted(wording.format("more " * bool(there) + plural(name), anchor.name))
@@ -100,7 +104,9 @@ class Refinement:
         name, (words, zone) = self._take(self._addable()), wishes.region(self._site, self._draw)
         there = sum(wishes.is_inside(thing, zone) for thing in self._site.named(name))
         self._add(name, self._draw.randint(2, 3), zone=zone)
-        self.draft.constraints.append(wishes.insideness([self._entity(name)], zone, there + 2))
+        self.draft.constraints.append(
+            wishes.insideness([self._entity(name)], zone, there + 2, there + _MOST_ADDED)
+        )
         wording = self._draw.choice(("scatter some {} over {}", "dot a few {} about {}"))
         return self._noted(wording.format("more " * bool(there) + plural(name), words))
 
@@ -128,24 +134,30 @@ class Refinement:
         offset = (round(spot.x - thing.x, 4), round(spot.y - thing.y, 4))
         self.draft.solution.append(Step("translate", thing.name, self._id(thing), offset))
         self._may_change.append(entity := self._entity(thing.name))
-        self.draft.constraints.append(wishes.nearness(entity, self._entity(anchor.name), 1))
+        self.draft.constraints.append(wishes.nearness(entity, self._entity(anchor.name), 1, 1))
         self.draft.constraints.append(wishes.counting([entity], 1, 1))
         wording = self._draw.choice(
             ("bring the {} over to the {}", "the {} belongs next to the {}")
         )
         return self._noted(wording.format(thing.name, anchor.name))
 
-    def _lack(self) -> str:
-        need, entities, offered = pick(self._draw, self._needs())
-        for thing in self._of_entities(entities):
-            if thing.z == 0 and not self._site.is_loose(thing):
-                raise UnmetError  # something stands on it
-            self._site.remove(thing)
-            self.draft.without.append(thing.index)
-        self._add(pick(self._draw, offered), self._draw.randint(2, 3))
-        self.draft.constraints.append(wishes.counting(entities, 1))
-        text = self._draw.choice(need["lacks"])
-        self.draft.rubric.append(f"What was added answers this complaint: {text}")
+    def _need(self, wordings: str, named_wording: str) -> str:
+        """An aim for one part of the map, or a complaint of what it lacks."""
+        draw, (where, zone) = self._draw, wishes.patch(self._site, self._draw)
+        if (needs := self._needs()) and draw.random() > _NAMED_SHARE:
+            need, entities, offered = pick(draw, needs)
+            name, wording = pick(draw, offered), draw.choice(need[wordings])
+        else:
+            name, wording = self._take(self._addable()), named_wording
+            entities = [self._entity(name)]
+        there = sum(wishes.is_inside(thing, zone) for thing in self._of_entities(entities))
+        if there and wordings == "lacks":
+            raise UnmetError
+        bounds = (there + 1, there + _MOST_FOR_A_NEED)
+        self.draft.constraints.append(wishes.insideness(entities, zone, *bounds))
+        self._add(name, draw.randint(2, 3), zone=zone)
+        text = wording.format(where=where, name=name, names=plural(name))
+        self.draft.rubric.append(f"What was added to {where} answers this: {text}")
         return text
 
     def _misfit(self) -> str:
@@ -165,8 +177,8 @@ class Refinement:
         name = self._take([name for name in self._addable() if len(self._site.named(name)) <= 4])
         if not all(map(self._site.is_loose, self._site.named(name))):
             raise UnmetError
-        self._spoil(self._seed.offered(name), self._draw.randint(4, 7))
-        self._halve(name, least=0)
+        self._spoil(self._seed.offers[name], self._draw.randint(4, 7))
+        self._halve(name, may_clear=True)
         self.draft.rubric.append(f"There are clearly fewer {plural(name)}.")
         wording = (
             "There are far too many {} here.",
@@ -180,16 +192,19 @@ class Refinement:
 
     def _spoil(self, thing: Thing, count: int) -> None:
         for _ in range(count):
-            spot = wishes.free_spot(self._site, thing, self._draw, None, None)
+            if (spot := self._site.planted(thing, self._draw)) is None:
+                raise UnmetError
             self.draft.extra.append(self._site.put(spot))
 
-    def _halve(self, name: str, least: int = 1) -> None:
+    def _halve(self, name: str, may_clear: bool = False) -> None:
+        """To show, a third must go. Thinning out is not clearing, so a fifth must stay."""
         things = self._site.named(name)
         self._delete(self._draw.sample(things, len(things) // 2))
-        self.draft.constraints.append(wishes.counting([self._entity(name)], least, len(things) - 1))
+        bounds = (0 if may_clear else math.ceil(len(things) / 5), 2 * len(things) // 3)
+        self.draft.constraints.append(wishes.counting([self._entity(name)], *bounds))
 
     def _add(self, name: str, count: int, **where: object) -> None:
-        thing = self._seed.offered(name)
+        thing = self._seed.offers[name]
         wishes.add(self.draft, self._site, thing, count, self._draw, **where)  # type: ignore[arg-type]
 
     def _delete(self, things: list[Thing]) -> None:
@@ -218,16 +233,16 @@ class Refinement:
         return all(b / 2 <= a <= 2 * b for a, b in zip(thing.size, own, strict=True))
 
     def _entity(self, name: str) -> str:
-        thing = next(iter(self._site.named(name)), None) or self._seed.offered(name)
+        thing = next(iter(self._site.named(name)), None) or self._seed.offers[name]
         return self._seed.entity(thing) or ""
 
     def _of_entities(self, entities: list[str]) -> list[Thing]:
         return [thing for thing in self._site.things if self._seed.entity(thing) in entities]
 
     def _addable(self) -> list[str]:
-        offered = (self._seed.offered(n) for n in self._names if n in self._seed.record.offers)
+        offered = (self._seed.offers[n] for n in self._names if n in self._seed.record.offers)
         modest = [thing.name for thing in offered if not thing.exempt]
-        modest.sort(key=lambda name: self._seed.offered(name).radius)
+        modest.sort(key=lambda name: self._seed.offers[name].radius)
         modest = modest[: math.ceil(0.7 * len(modest))]
         return [name for name in modest if all(map(self._is_lifelike, self._site.named(name)))]
 
@@ -247,7 +262,8 @@ class Refinement:
         for need in tables()["needs"].values():
             entities = [name for name in need["entities"].split(", ") if name in known]
             offered = [name for name in entities if name in self._seed.record.offers]
-            offered = [name for name in offered if not self._seed.offered(name).exempt]
-            if offered and all(map(self._is_lifelike, self._of_entities(entities))):
+            offered = [name for name in offered if not self._seed.offers[name].exempt]
+            is_free = not set(entities) & set(self._may_change)
+            if offered and is_free and all(map(self._is_lifelike, self._of_entities(entities))):
                 found.append((need, entities, offered))
         return found

@@ -11,7 +11,7 @@ from vwjax.data.building.draft import Seed
 from vwjax.data.building.site import Site, Thing
 from vwjax.data.building.themes import variants_of
 from vwjax.data.cards import colour_shares
-from vwjax.data.datasets.records import refinement_case
+from vwjax.data.datasets.records import case_on, flat_map, kept_and_extra
 from vwjax.data.library import Asset, Library
 from vwjax.render import native_call
 from vwjax.render.draw import render_layers
@@ -32,7 +32,7 @@ def twins(seed: Seed, draw: random.Random) -> tuple[Site, list[Thing], list[Thin
     least_area = LEAST_PIXELS * ((right - left) / SIZE[0]) ** 2
     names = [name for name in seed.distinct_names if name in seed.record.offers]
     for name in draw.sample(names, len(names)):
-        site, entity = seed.site.copy(), seed.entity(seed.offered(name))
+        site, entity = seed.site.copy(), seed.entity(seed.offers[name])
         old, palette = site.named(name), _palette(seed.library, entity or "")
         if len(old) > min(3, len(palette)) or len(palette) < 2 or not all(map(site.is_loose, old)):
             continue
@@ -79,7 +79,8 @@ def _placed(
     trial, spots = site.copy(), []
     for before in [*old, *[None] * (len(assets) - len(old))]:
         kept = before and model.at(before.x, before.y)
-        if not (spot := kept if kept and trial.fits(kept) else trial.spot(model, draw)):
+        spot = kept if kept and trial.fits(kept) else trial.spot(model, draw, step=0.5)
+        if spot is None:
             return None
         spots.append(trial.put(spot))
     draw.shuffle(spots)
@@ -89,7 +90,8 @@ def _placed(
 def _all_visible(seed: Seed, old: list[Thing], new: list[Thing]) -> bool:
     """Draws the world again with the twins' colours passed along, and counts what changes."""
     changes = [thing.index for thing in old], [thing.element() for thing in new]
-    case = refinement_case("sight", {}, seed.record, *changes, seed.library)
+    source = flat_map(seed.record, kept_and_extra(seed.record, *changes))
+    case = case_on(source, "sight", {}, seed.record, seed.library)
     world, slots = case.drawn(case.world), np.arange(-len(new), 0) + case.world.capacity
     room = min(each for each in _CAPACITIES if each >= min(world.capacity, 8192)) - world.capacity
     pair: Any = stack_worlds([world, world], room=max(room, 0))

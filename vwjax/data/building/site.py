@@ -1,6 +1,7 @@
 """A world while it is being laid out or asked about: its things, and the room between them."""
 
 import copy
+import functools
 import math
 import random
 from collections.abc import Iterable, Sequence
@@ -48,7 +49,7 @@ class Thing:
     def place(self) -> list[float]:
         return [float(self.x), float(self.y), float(self.z)]
 
-    @property
+    @functools.cached_property
     def reach(self) -> Point:
         """Half of its extent along x and along y."""
         cos, sin = (abs(part(math.radians(self.yaw))) / 2 for part in (math.cos, math.sin))
@@ -145,6 +146,18 @@ class Site:
                 snapped(draw.uniform(back, front), step),
             )
             if left < x < right and back < y < front and self.fits(placed := thing.at(x, y)):
+                return placed
+        return None
+
+    def planted(self, thing: Thing, draw: random.Random) -> Thing | None:
+        """The thing at a free spot, with the yaw and the decimals of things that are already
+        there, so that no number in the map gives it away as a newcomer."""
+        models = [each for each in self.things if not each.exempt] or [thing]
+        (left, back), (right, front) = self.bounds
+        for _ in range(_TRIES):
+            x = math.floor(draw.uniform(left, right)) + draw.choice(models).x % 1
+            y = math.floor(draw.uniform(back, front)) + draw.choice(models).y % 1
+            if self.fits(placed := replace(thing.at(x, y), yaw=draw.choice(models).yaw)):
                 return placed
         return None
 

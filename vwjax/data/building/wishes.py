@@ -22,6 +22,18 @@ _REGIONS = {
     "the front-left quarter": ((0, 0.5), (0.5, 1)),
     "the front-right quarter": ((0.5, 0.5), (1, 1)),
 }
+_PATCHES = {
+    "the back-left corner": (0, 0),
+    "the middle of the back edge": (1, 0),
+    "the back-right corner": (2, 0),
+    "the middle of the left edge": (0, 1),
+    "the centre": (1, 1),
+    "the middle of the right edge": (2, 1),
+    "the front-left corner": (0, 2),
+    "the middle of the front edge": (1, 2),
+    "the front-right corner": (2, 2),
+}
+_BORDER = 0.01  # metres; or an object on a border would stand in the regions on both sides of it
 
 
 class UnmetError(Exception):
@@ -35,10 +47,24 @@ def pick(draw: random.Random, options: Sequence[Any]) -> Any:
 
 
 def region(site: Site, draw: random.Random) -> tuple[str, Rectangle]:
+    """A half or a quarter of the map."""
     words, shares = draw.choice(list(_REGIONS.items()))
-    (left, back), (right, front) = site.bounds
-    low, high = ((left + x * (right - left), back + y * (front - back)) for x, y in shares)
-    return words, (low, high)
+    return words, _part_of(site, shares)
+
+
+def patch(site: Site, draw: random.Random) -> tuple[str, Rectangle]:
+    """A ninth of the map, for a wish that is otherwise too easy to guess."""
+    words, (column, row) = draw.choice(list(_PATCHES.items()))
+    return words, _part_of(site, ((column / 3, row / 3), ((column + 1) / 3, (row + 1) / 3)))
+
+
+def _part_of(site: Site, shares: Rectangle) -> Rectangle:
+    def along(axis: int, share: float, inward: int) -> float:
+        low, high = (corner[axis] for corner in site.bounds)
+        return round(low + share * (high - low) + inward * _BORDER * (0 < share < 1), 4)
+
+    (left, back), (right, front) = shares
+    return (along(0, left, 1), along(1, back, 1)), (along(0, right, -1), along(1, front, -1))
 
 
 def is_inside(thing: Thing, zone: Rectangle) -> bool:
@@ -76,7 +102,7 @@ def add(
 
 
 def instance_id(draft: Draft, thing: Thing, seed_size: int) -> int:
-    """In the draft's initial world, whose ids count its elements from 1."""
+    """Counts from 1 through the seed's elements that the draft keeps, and then its extra ones."""
     if thing in draft.extra:
         return seed_size - len(draft.without) + draft.extra.index(thing) + 1
     return thing.index - sum(index < thing.index for index in draft.without) + 1
@@ -87,14 +113,20 @@ def counting(entities: Sequence[str], least: float, most: float = math.inf) -> d
         return {"type": "absent", "entities": list(entities)}
     if (least, most) == (1, math.inf):
         return {"type": "present", "entities": list(entities)}
-    bounds = {"least": least} | ({} if most == math.inf else {"most": most})
-    return {"type": "count", "entities": list(entities), **bounds}
+    return {"type": "count", "entities": list(entities), **_bounds(least, most)}
 
 
-def nearness(entity: str, anchor: str, least: int) -> dict[str, Any]:
-    return {"type": "near", "entities": [entity], "to": anchor, "within": NEAR, "least": least}
+def nearness(entity: str, anchor: str, least: int, most: float = math.inf) -> dict[str, Any]:
+    place = {"to": anchor, "within": NEAR}
+    return {"type": "near", "entities": [entity], **place, **_bounds(least, most)}
 
 
-def insideness(entities: Sequence[str], zone: Rectangle, least: int) -> dict[str, Any]:
+def insideness(
+    entities: Sequence[str], zone: Rectangle, least: int, most: float = math.inf
+) -> dict[str, Any]:
     corners = [list(corner) for corner in zone]
-    return {"type": "inside", "entities": list(entities), "zone": corners, "least": least}
+    return {"type": "inside", "entities": list(entities), "zone": corners, **_bounds(least, most)}
+
+
+def _bounds(least: float, most: float) -> dict[str, float]:
+    return {"least": least} | ({} if most == math.inf else {"most": most})

@@ -1,6 +1,6 @@
 """The lines of a built dataset's files, and the cases that they stand for."""
 
-import itertools
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -13,9 +13,12 @@ from vwjax.data.case import Case, Step
 from vwjax.data.case_files import build_case
 from vwjax.data.catalog import Offer, read_offers
 from vwjax.data.library import Library
+from vwjax.data.solutions import with_solution
 from vwjax.errors import InputError
 
-_EXTRA_CATEGORY, _EXTRA_GROUP = "more", "objects"
+StoredSplit = Literal["sft", "rl", "test", "val", "test-large"]
+
+_CATEGORY, _GROUP = "scene", "objects"
 
 
 class _Record(BaseModel):
@@ -25,7 +28,7 @@ class _Record(BaseModel):
 
 
 class WorldRecord(_Record):
-    split: Literal["sft", "rl", "test"]
+    split: StoredSplit
     theme: str
     offers: dict[str, str]  # the names that may be added, and the asset id of each
     map: dict[str, Any]
@@ -52,34 +55,78 @@ class QueryRecord(_Record):
     plot: int | None = Field(default=None, gt=0)  # the side of the empty ground, for construction
     without: list[int] = []  # the seed's elements, in map order from 0, that this case lacks
     extra: list[dict[str, Any]] = []  # and those that it has besides
-    solution: list[Step] = []  # of an open-ended query; a verified one's follows from its criteria
+    # Of an open-ended query; a verified one's follows from its criteria. Its ids count from 1
+    # through the seed's elements that the case keeps, and then the extra ones.
+    solution: list[Step] = []
+    reasons: list[str] = []  # for each criterion, any working that the oracle shows before an add
     closing: str | None = None
 
 
-def refinement_case(
-    case_id: str,
-    query: dict[str, Any],
-    world: WorldRecord,
-    without: Sequence[int],
-    extra: list[maps.Element],
-    library: Library,
+def case_from_record(record: QueryRecord, world: WorldRecord, library: Library) -> Case:
+    for step in record.solution:
+        if step.search and step.asset_id not in library.index_of_id:
+            raise InputError(f"solution: the library has no asset {step.asset_id}")
+    if record.plot is None:
+        case, new_ids = _refinement(record, world, library)
+    else:
+        size = {"x": record.plot, "y": record.plot, "z": 100}
+        source = {maps.MAP_INFO: {"size": size, "unit": "meter"}}
+        case = build_case(record.id, record.query, source, None, library, ("query", "plot", ""))
+        case, new_ids = replace(case, seed_world=world.id), {}
+    if case.route == "verified":
+        case = with_solution(case)
+        steps = [
+            replace(step, manner=f"{reason}: {step.manner}") if reason else step
+            for step, reason in zip(case.solution, record.reasons, strict=False)
+        ]
+        return replace(case, solution=(*steps, *case.solution[len(steps) :]))
+    steps = [
+        replace(step, instance_id=new_ids.get(step.instance_id, step.instance_id))
+        for step in record.solution
+    ]
+    return replace(case, solution=tuple(steps), closing=record.closing)
+
+
+def _refinement(
+    record: QueryRecord, world: WorldRecord, library: Library
+) -> tuple[Case, dict[int | None, int]]:
+    """The case, and each stored id's new one.
+
+    Whatever a query plants in its seed world is the answer, or part of it. So the map becomes one
+    list in an order of the case's own, and a planted name is on offer like every other.
+    """
+    listed = kept_and_extra(world, record.without, record.extra)
+    order = sorted(
+        range(len(listed)), key=lambda n: hashlib.sha256(f"{record.id} {n}".encode()).digest()
+    )
+    written = ((each.get("name"), maps.written_id(each)) for each in record.extra)
+    planted = {name: key for name, key in written if isinstance(name, str) and key}
+    world = world.model_copy(update={"offers": dict(sorted((planted | world.offers).items()))})
+    source = flat_map(world, [listed[number] for number in order])
+    case = case_on(source, record.id, record.query, world, library)
+    return case, {stored + 1: new + 1 for new, stored in enumerate(order)}
+
+
+def kept_and_extra(
+    world: WorldRecord, without: Sequence[int], extra: Sequence[maps.Element]
+) -> list[maps.Element]:
+    seeded = enumerate(maps.elements(world.map))
+    return [*(element for number, (_, element) in seeded if number not in without), *extra]
+
+
+def flat_map(world: WorldRecord, listed: list[maps.Element]) -> maps.Map:
+    """The world's ground and size, with these elements in one list."""
+    info = {key: each for key, each in world.map.items() if key == maps.MAP_INFO}
+    return info | {_CATEGORY: {_GROUP: listed}}
+
+
+def case_on(
+    source: maps.Map, case_id: str, query: dict[str, Any], world: WorldRecord, library: Library
 ) -> Case:
-    source = {
-        key: dict(each) if isinstance(each, dict) else each for key, each in world.map.items()
-    }
-    numbers = itertools.count()
-    for category, groups in source.items():
-        if category != maps.MAP_INFO and isinstance(groups, dict):
-            for group, members in groups.items():
-                if isinstance(members, list):
-                    elements = (each for each in members if isinstance(each, dict))
-                    groups[group] = [each for each in elements if next(numbers) not in without]
-    if extra:
-        category = next(name for n in range(1, 99) if (name := _EXTRA_CATEGORY * n) not in source)
-        source[category] = {_EXTRA_GROUP: extra}
+    """A case with that map, and the world's offers."""
     places = ("query", f"the map of world {world.id}", "offers")
     case = build_case(case_id, query, source, world.components(library), library, places)
-    return replace(case, focus=_ground_and_sky(case.world))
+    return replace(case, focus=_ground_and_sky(case.world), seed_world=world.id)
 
 
 def _ground_and_sky(world: Any) -> np.ndarray | None:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,11 +9,9 @@ from pydantic import BaseModel
 
 from vwjax.data import library_files, maps
 from vwjax.data.case import Case
-from vwjax.data.case_files import build_case
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.datasets.records import QueryRecord, WorldRecord, refinement_case
+from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
-from vwjax.data.solutions import with_solution
 from vwjax.errors import InputError, located
 from vwjax.files import read_json, write_json
 from vwjax.records import read_records, validated, write_records
@@ -23,7 +20,7 @@ HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
 
 
 class _Header(BaseModel):
-    version: Literal[1]
+    version: Literal[1, 2]
 
 
 def write_dataset(
@@ -41,7 +38,7 @@ def write_dataset(
         library_files.copy_library(meshes_from, folder, library)
     write_records(folder / WORLDS, worlds)
     write_records(folder / QUERIES, queries)
-    write_json(folder / HEADER, {"version": 1, **header})
+    write_json(folder / HEADER, {"version": 2, **header})
 
 
 class StoredDataset(Dataset):
@@ -80,22 +77,7 @@ class StoredDataset(Dataset):
     def _case(self, split: str, case_id: str) -> Case:
         record, library = self.records[split][case_id], self.library
         with located(f"{self.folder / QUERIES}: {case_id}"):
-            if record.plot is None:
-                changes = (record.without, record.extra)
-                world = self.worlds[record.world]
-                case = refinement_case(case_id, record.query, world, *changes, library)
-            else:
-                size = {"x": record.plot, "y": record.plot, "z": 100}
-                source = {maps.MAP_INFO: {"size": size, "unit": "meter"}}
-                case = build_case(
-                    case_id, record.query, source, None, library, ("query", "plot", "")
-                )
-            for step in record.solution:
-                if step.search and step.asset_id not in library.index_of_id:
-                    raise InputError(f"solution: the library has no asset {step.asset_id}")
-        if case.route == "verified":
-            return with_solution(case)
-        return replace(case, solution=tuple(record.solution), closing=record.closing)
+            return case_from_record(record, self.worlds[record.world], library)
 
     def _world_ids(self) -> list[str]:
         return list(self.worlds)
@@ -103,7 +85,7 @@ class StoredDataset(Dataset):
     def _world(self, world_id: str) -> Case:
         world, library = self.worlds[world_id], self.library
         with located(self.folder / WORLDS):
-            return refinement_case(world_id, {"theme": world.theme}, world, (), [], library)
+            return case_on(world.map, world_id, {"theme": world.theme}, world, library)
 
     def _worlds_of(self, split: str) -> set[Any]:
         used = {record.world for record in self.records[split].values()}

@@ -3,7 +3,9 @@
 constexpr int32_t kLanes = LANES;
 
 #include "vectors.h"
-// The stages build on the vectors.
+// Points build on the vectors,
+#include "points.h"
+// and the stages on both.
 #include "cover.h"
 #include "fill.h"
 #include "set_up.h"

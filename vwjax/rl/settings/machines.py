@@ -17,9 +17,14 @@ class LearnerSettings(Settings):
     remat: bool = False
     """Recomputes each layer in the backward pass. Large models and long episodes need it."""
     fused_attention: bool = True
-    """cuDNN's, when on a GPU in bfloat16."""
+    """cuDNN's on a GPU in bfloat16, and vwjax's C++ kernel on a CPU."""
+    share_prefixes: bool = True
+    """Reads the tokens that episodes begin with in common once, in trees of up to `pack_tokens`
+    tokens, or 4,096 without packing."""
+    vision_cache_mb: int = Field(default=1024, ge=0)
+    """Host memory for what a frozen vision tower has made of each image. 0 keeps nothing."""
     pack_tokens: int = Field(default=0, ge=0)
-    """Packs episodes into rows of up to this many tokens. A longer one has a row to itself."""
+    """Packs episodes into rows of this many tokens. A longer one has a row to itself."""
     sequence_shards: int = Field(default=1, ge=1)
     """Devices that share each row's tokens. It must divide the devices and the attention heads."""
 

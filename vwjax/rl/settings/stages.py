@@ -68,6 +68,8 @@ class SftSettings(ImitationSettings):
     learning_rate: float = Field(default=3e-3, gt=0)
     batch: int = Field(default=16, ge=1)
     stop_at_accuracy: float = Field(default=0.55, gt=0)
+    teacher: Literal["oracle", "flawed"] = "oracle"
+    """flawed reverses directions and makes stray edits, and gets about half of its cases right."""
     trajectories: Path | None = None
     """An SFT parquet file in VWE-Bench's format, to learn from in place of the oracle."""
     queries: int | None = Field(default=None, ge=1)
@@ -109,7 +111,8 @@ class GrpoSettings(StageSettings):
     overlap: bool = False
     """With vLLM, samples the next step while this one is learnt, from weights one step old."""
     kl_weight: float = Field(default=0.1, ge=0)
-    """Nothing else stops replies from running on after their calls, and 0.01 is too weak to."""
+    """Nothing else stops replies from running on after their calls, and 0.01 is too weak to.
+    With 0, the learner reads neither the reference nor rollouts that have no advantage."""
     shuffle_rewards: bool = False
     """A control: deals each group's rewards out at random, which should teach nothing."""
     rules: RulesName | None = None
@@ -130,11 +133,13 @@ class GrpoSettings(StageSettings):
 
 class EvalSettings(Settings):
     cases: int = Field(default=512, ge=1)
-    """From the test split, which is the same whatever the seed."""
+    """At most, in each evaluation. They are the same whatever the seed."""
+    split: str = "test"
+    """The dataset's split that gives each stage's reported result, such as test-large."""
     temperature: float = Field(default=0.0, ge=0)
     """0 takes the likeliest token."""
     every: int | None = Field(default=None, ge=1)
-    """Steps of SFT and GRPO between evaluations, besides those that end each stage."""
+    """Steps of SFT and GRPO between evaluations on the validation split."""
     both_rules: bool = False
     """Also scores under the rule set that episode.rules does not name."""
 

@@ -1,0 +1,101 @@
+"""A step does no work twice, and is the same step for it."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
+from vwjax.agent import run_episodes
+from vwjax.rl.engine import InProcess
+from vwjax.rl.policy import TokenPolicy
+from vwjax.rl.rollouts import Rollouts
+from vwjax.rl.rows import episode_rows
+from vwjax.rl.stages import grpo_objective
+from vwjax.rl.trees import grow_trees
+from vwjax.stopwatch import Stopwatch
+
+FROZEN = {"freeze_vision": True}
+PACKED = {"pack_tokens": 1024}
+
+
+def without_sharing(learner):
+    return replace(learner, batcher=replace(learner.batcher, tree_tokens=0, vision=None))
+
+
+@pytest.mark.parametrize(
+    "model", [{}, {"lora_rank": 4}, {"experts": 4, "mlp_width": 24}], ids=["all", "LoRA", "experts"]
+)
+def test_shared_prefixes_and_kept_features_give_the_unshared_step(tmp_path, model):
+    rig = Rig(tmp_path, smoke(model=model, learner=PACKED, micro_batch=1))
+    # Adapters start as nothing, and would hide half of their gradients.
+    rig.weights = jax.tree.map(lambda x: x + 0.01 * np.sin(np.arange(x.shape[-1])), rig.weights)
+    rows = rig.groups()
+    shared = rig.step(rows)
+    rig.learner = without_sharing(rig.learner)
+    assert_same_step(shared, rig.step(rows))
+    assert shared[0]["gradient_norm"] > 0.01
+
+
+def test_a_prompt_and_common_turns_are_read_once(rig):
+    rows = rig.groups()[:5]
+    (tree,) = grow_trees(rows, rig.chat.images.token, 4096)
+    assert len(tree.tokens) < sum(len(row.tokens) for row in rows) / 2
+    assert len(tree.images) == 3 * 5  # of the first world, and after each of the two first moves
+    for row, nodes in zip(tree.rows, tree.nodes, strict=True):
+        np.testing.assert_array_equal(tree.tokens[nodes], row.tokens[: len(nodes)])
+        np.testing.assert_array_equal(tree.positions[nodes], row.positions[: len(nodes)])
+
+
+def test_equal_text_with_other_pixels_is_not_shared(rig):
+    row = rig.groups()[0]
+    trees = grow_trees([row, replace(row, images=255 - row.images)], rig.chat.images.token, 4096)
+    assert sum(len(tree.images) for tree in trees) == 2 * len(row.images)
+
+
+def test_rows_without_an_advantage_are_not_read_and_the_gradient_is_the_same(rig_with):
+    rig = rig_with(grpo={"kl_weight": 0}, learner=PACKED, micro_batch=1)
+    rows, objective = rig.groups(), grpo_objective(rig.config.grpo)
+    read, gradients = [], []
+    for by_advantage in (False, True):
+        (batch,) = rig.learner.batches(rows[:5], by_advantage=by_advantage)
+        read.append(np.count_nonzero(batch.tokens))
+        gradients.append(rig.learner.gradients(objective, rig.begin(), batch)[0])
+    assert read[1] < read[0] - 50
+    assert largest_gap(*gradients) < 1e-5
+
+
+def test_the_sampler_learner_and_reference_encode_an_image_once_between_them(rig_with):
+    rig = rig_with(model=FROZEN, episode={"max_turns": 1}, learner=PACKED, micro_batch=1)
+    (engine := InProcess(rig.assembly, rig.learner)).load(rig.weights)
+    cases = [case for case in rig.tasks.cases("rl", 0, 2) for _ in range(4)]
+    for seed in range(2):
+        policy = TokenPolicy(engine.sampler(1.0, np.random.default_rng(seed), 4), rig.prompter, 4)
+        rig.step(episode_rows(run_episodes(cases, policy, rig.config.episode), rig.prompter))
+        assert rig.learner.batcher.vision.encoded == 2 * 5
+
+
+def test_the_vision_cache_drops_the_least_recently_used_to_stay_in_its_budget(rig_with):
+    cache = rig_with(model=FROZEN).learner.batcher.vision
+    a, b, c = np.random.default_rng(0).integers(0, 256, (3, 32, 64, 3), np.uint8)
+    (first,) = cache.features([a])
+    cache.budget = 2 * first.nbytes
+    counts = []
+    for image in (b, a, c, a, b):
+        cache.features([image])
+        counts.append(cache.encoded)
+    assert (counts, cache.held) == ([2, 2, 3, 3, 4], cache.budget)
+    np.testing.assert_array_equal(cache.features([c, b, a])[2], first)
+
+
+@pytest.mark.parametrize(("learner", "most"), [({}, 6), (PACKED, 2)])
+def test_steps_on_a_dataset_keep_to_a_few_shapes(dataset, tmp_path, learner, most):
+    data = {"source": dataset.name, "fresh": True, "types": ["precise_edit"], "max_objects": 20}
+    config = smoke(data=data, learner=learner, episode={"views": ["top"], "max_turns": 1})
+    rig, shapes = Rig(tmp_path, config), set()
+    rollouts = Rollouts(rig.tasks, rig.prompter, None, Stopwatch())
+    for step in range(25):
+        for batch in rig.learner.batcher(rollouts.demonstrations(step)):
+            shapes.add(tuple(array.shape for array in jax.tree.leaves(batch)))
+    assert len(shapes) <= most

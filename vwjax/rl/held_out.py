@@ -1,0 +1,62 @@
+"""Scores the policy during a run, on the validation split or the reported one."""
+
+from typing import Any
+
+import numpy as np
+
+from vwjax.agent.episode import Policy
+from vwjax.data.building.phrasing import EDIT_KINDS
+from vwjax.data.edit_queries import Split
+from vwjax.data.queries import QUERY_TYPES
+from vwjax.errors import InputError, ServiceError
+from vwjax.evaluation.assessment import assess
+from vwjax.evaluation.result import Result
+from vwjax.evaluation.summary import summarise
+from vwjax.rl.rollouts import NONE_FITS, Rollouts
+from vwjax.verifier.rules import RULE_SETS
+
+
+def evaluate(rollouts: Rollouts, split: Split, policy: Policy | None = None) -> dict[str, Any]:
+    """As `vwjax eval` scores a split, with one rollout a query. `cases` has each one's world and
+    share of Pass@1, by its id. The model plays, unless another `policy` is given."""
+    tasks, size = rollouts.tasks, rollouts.engine.test_batch
+    rules, both = tasks.config.episode.rules, tasks.config.eval.both_rules
+    total, skipped = tasks.held_out_cases(split), 0
+    free: list[bool] = []
+    results: list[Result] = []
+    by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
+    for start in range(0, total, size):
+        episodes = rollouts.play_held_out(split, start, min(size, total - start), policy)
+        skipped += sum(bool(each.failure) for each in episodes)
+        with rollouts.timed("judge" if tasks.judge else "verify"):
+            results += assess(episodes, tasks.judge, both_rules=both, stop_at_cap=True)
+        free += [bool(e.verdict.collision_pass) for e in episodes if e.verdict and not e.failure]
+        for episode, result in zip(episodes, results[start:], strict=True):
+            score = result.score(rules) if result.rewards or result.judge else result.constraints
+            by_kind.setdefault(tasks.kind_of(episode.case), []).extend(
+                [score] if score is not None else []
+            )
+    if skipped == total:
+        raise InputError(NONE_FITS)
+    summary = summarise(results, list(dict.fromkeys([rules, *(RULE_SETS if both else ())])))
+    # With no verified or judged query, all that there is to go by is constraints.
+    headline = summary if summary["scored"] else summary["constraints"]
+    if not headline["scored"]:
+        raise ServiceError(f"no {split} query could be scored: {results[-1].unknown}")
+    scores = [r.score(rules) if summary["scored"] else r.constraints for r in results]
+    return {
+        **{key: headline[key] for key in ("pass_at_1", "interval", "perfect")},
+        "by_kind": {kind: float(np.mean(scores)) for kind, scores in by_kind.items() if scores},
+        **{key: summary[key] for key in ("by_referent", "by_steps", "failure_modes")},
+        "skipped": skipped,
+        "unknown": summary["unknown"] - skipped,
+        **{key: summary[key]["pass_at_1"] for key in ("verified", "unverified", "constraints")},
+        "capabilities": {name: each["rate"] for name, each in summary["capabilities"].items()},
+        "by_rules": {name: each["pass_at_1"] for name, each in summary["by_rules"].items()},
+        "collision_free": float(np.mean(free)),
+        "cases": {
+            result.id: (result.world, score)
+            for result, score in zip(results, scores, strict=True)
+            if score is not None
+        },
+    }

@@ -7,6 +7,7 @@ constexpr int kLanes = LANES;
 #include "vectors.h"
 
 constexpr int kAtOnce = 8;  // accumulators, enough to hide the latency of a multiply-add
+constexpr int kKeysInCache = 32, kFloatsALine = 16;
 constexpr float kMasked = -1e30f;
 
 // For x of at most 0. It is 0 where the result would be denormal.
@@ -76,6 +77,11 @@ class Tile {
     for (padded_ = count_; padded_ % kAtOnce; ++padded_) keys_[padded_] = keys_[count_ - 1];
   }
 
+  void Prefetch(const float* table, int64_t n) const {
+    const float* row = table + keys_[n] * head_.size;
+    for (int64_t d = 0; d < head_.size; d += kFloatsALine) __builtin_prefetch(row + d);
+  }
+
   // out[key][lane] is the dot product of that key's row of `table` with that lane's of `rows`.
   void Products(const float* table, const float* rows, float scale, float* out) {
     const int64_t size = head_.size;
@@ -86,6 +92,7 @@ class Tile {
       Floats sums[kAtOnce] = {};
       const float* of_key[kAtOnce];
       for (int i = 0; i < kAtOnce; ++i) of_key[i] = table + keys_[n + i] * size;
+      for (int i = 0; i < kAtOnce; ++i) Prefetch(table, std::min(n + kKeysInCache + i, count_ - 1));
       for (int64_t d = 0; d < size; ++d) {
         const Floats column = At(across_, d);
         for (int i = 0; i < kAtOnce; ++i) sums[i] += column * of_key[i][d];
@@ -114,14 +121,21 @@ class Tile {
   // Each lane's row of `rows` becomes the sum of the keys' rows of `table`, by its `weights`.
   void Mix(const float* table, const float* weights, float* rows) {
     const int64_t size = head_.size;
-    for (int64_t d = 0; d < size; d += kAtOnce) {
-      Floats sums[kAtOnce] = {};
-      for (int64_t n = 0; n < count_; ++n) {
-        const float* of_key = table + keys_[n] * size + d;
-        const Floats weight = At(weights, n);
-        for (int i = 0; i < kAtOnce; ++i) sums[i] += weight * of_key[i];
+    std::fill_n(mixed_, size * kLanes, 0);
+    // A few keys at a time, so that their rows are read from memory once and in order.
+    for (int64_t first = 0; first < count_; first += kKeysInCache) {
+      const int64_t last = std::min(first + kKeysInCache, count_);
+      for (int64_t n = last; n < std::min(last + kKeysInCache, count_); ++n) Prefetch(table, n);
+      for (int64_t d = 0; d < size; d += kAtOnce) {
+        Floats sums[kAtOnce];
+        for (int i = 0; i < kAtOnce; ++i) sums[i] = At(mixed_, d + i);
+        for (int64_t n = first; n < last; ++n) {
+          const float* of_key = table + keys_[n] * size + d;
+          const Floats weight = At(weights, n);
+          for (int i = 0; i < kAtOnce; ++i) sums[i] += weight * of_key[i];
+        }
+        for (int i = 0; i < kAtOnce; ++i) Store(mixed_ + (d + i) * kLanes, sums[i]);
       }
-      for (int i = 0; i < kAtOnce; ++i) Store(mixed_ + (d + i) * kLanes, sums[i]);
     }
     for (int lane = 0; lane < used_; ++lane) {
       for (int64_t d = 0; d < size; ++d) rows[offset_[lane] + d] = mixed_[d * kLanes + lane];

@@ -19,7 +19,10 @@ def test_every_picture_loads_and_a_model_s_text_stays_text(tmp_path):
     scores = dict.fromkeys(("base", "sft", "grpo"), 1)
     summary = {"pass_at_1": scores, "steps": scores, "by_kind": {name: {} for name in scores}}
     summary |= {"parameters": 1, "wall_s": 1, "rules": "strict", "eval_cases": 1}
-    summary["skipped"] = dict.fromkeys(scores, 0)
+    summary["skipped"], summary["interval"] = dict.fromkeys(scores, 0), dict.fromkeys(scores)
+    groups = {kind: {"pass_at_1": 1, "scored": 1} for kind in ("name", "nearest")}
+    summary |= {key: dict.fromkeys(scores, groups) for key in ("by_referent", "by_steps")}
+    summary |= {"grpo_gain": None, "teacher": None}
     page = tmp_path / "report.html"
     write_report(Outcome(summary, [], [unruly], [solved]), config, page)
     script = "return {views: all('.views figure').length, replies: texts('.reply')}"

@@ -111,6 +111,7 @@ def _grpo_steps(started: Run, steps: int) -> _Steps:
 def _prefix_sharing(started: Run, steps: int) -> Row:
     """Both sides learn from one step's episodes, in turn. Both read equal episodes only once."""
     stages, shared = started.stages, started.stages.learner
+    stages.rollouts.engine.load(started.state.weights)
     groups = stages.rollouts.groups(steps + 1)
     unshared = replace(shared, batcher=replace(shared.batcher, tree_tokens=0))
     seconds: dict[Any, list[float]] = {shared: [], unshared: []}

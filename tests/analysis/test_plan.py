@@ -21,7 +21,7 @@ def planned(capsys, *arguments):
     [
         ("paper-8b", 8, 8_767_123_696),
         ("paper-30b-a3b", 24, 31_070_754_032),
-        ("smolvlm", 1, 256_484_928),
+        ("smolvlm", 1, 261_369_408),
     ],
 )
 def test_a_preset_fits_its_hardware(capsys, preset, devices, parameters):

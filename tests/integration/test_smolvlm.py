@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.helpers import FIXTURES
 from tests.models.parity import our_logits, their_logits
 from tests.rl.rig import Rig
 from vwjax.agent.tools import EDIT_TOOLS
@@ -19,7 +20,7 @@ NAME = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    return Rig(tmp_path_factory.mktemp("model"), load_config("smolvlm"))
+    return Rig(tmp_path_factory.mktemp("model"), load_config(FIXTURES / "smolvlm-whole.toml"))
 
 
 def test_the_dimensions_that_plan_uses_are_the_models():

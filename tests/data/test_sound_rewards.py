@@ -19,7 +19,7 @@ def cases(dataset):
 
 
 def fresh(dataset, kind, count):
-    requests = FreshRequests(dataset, "sft", [kind], max_objects=40, max_edits=4)
+    requests = FreshRequests(dataset, ["sft"], [kind], max_objects=40, max_edits=4)
     return [requests.case(str(number)) for number in range(count)]
 
 

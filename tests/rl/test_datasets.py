@@ -62,6 +62,8 @@ def test_fresh_requests_stay_on_their_splits_worlds_and_within_the_limits(datase
         assert len({case.request for case in cases}) > 55
         assert Tasks(tasks.config).cases(split, 59, 1)[0].request == cases[-1].request
         assert_oracle_scores_1_and_idling_0(cases)
+    shared = Tasks(smoke(data=data | {"share_worlds": True})).cases("rl", 0, 30)
+    assert {dataset.worlds[case.seed_world].split for case in shared} == {"sft", "rl"}
     with pytest.raises(InputError, match="has no world that suits"):
         Tasks(smoke(data=data | {"max_objects": 1})).cases("sft", 0, 1)
 

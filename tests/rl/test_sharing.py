@@ -38,6 +38,12 @@ def test_shared_prefixes_and_kept_features_give_the_unshared_step(tmp_path, mode
     assert shared[0]["gradient_norm"] > 0.01
 
 
+def test_a_tree_may_hold_a_count_of_images_that_no_row_divides(rig):
+    rows = [row for row in rig.groups()[:5] if len(row.images) == 10]
+    (batch,) = rig.learner.batches(rows)
+    assert batch.images[0].any(axis=(1, 2, 3)).sum() == 15
+
+
 def test_a_prompt_and_common_turns_are_read_once(rig):
     rows = rig.groups()[:5]
     (tree,) = grow_trees(rows, rig.chat.images.token, 4096)

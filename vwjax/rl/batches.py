@@ -63,7 +63,7 @@ class Batcher:
         packs = sorted(self._pack(trees), key=_length)
         unit = math.gcd(*(len(row.images) for row in rows))
         most = max(sum(len(tree.images) for tree in pack) for pack in packs)
-        images = unit and unit * length_bucket(most // unit, least=1)
+        images = unit and unit * length_bucket(-(-most // unit), least=1)
         has_ends = bool(self.pack_tokens) or len(trees) < len(rows)
         for start in range(0, len(packs), self.packs):
             yield self._batch(packs[start : start + self.packs], images, has_ends)

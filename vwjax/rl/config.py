@@ -35,6 +35,8 @@ class DataSettings(Settings):
     """Leaves out a dataset's precise edits that have more steps."""
     fresh: bool = False
     """Trains on new requests without end, on the worlds of a built dataset's own splits."""
+    share_worlds: bool = False
+    """With `fresh`, GRPO's requests are on the sft split's worlds as well as the rl split's."""
     task: Literal["edits", "sight", "crowded"] = "edits"
     """Of generated cases. sight asks for one of three by its colour, and crowded for an add whose
     spot is usually taken."""
@@ -102,6 +104,7 @@ class TrainConfig(Settings):
                     != ((), None, None, False, "test")
                 )
             ),
+            "data.share_worlds needs data.fresh": data.share_worlds and not data.fresh,
             "sft.teacher has no use with sft.trajectories": (
                 self.sft.teacher != "oracle" and self.sft.trajectories
             ),

@@ -177,7 +177,8 @@ class Tasks:
             if not types:
                 raise InputError("data.types: theme_only has no reward without judge.model")
             edits = min(data.max_edits or MAX_STEPS, MAX_STEPS)
-            self._fresh[split] = FreshRequests(dataset, split, types, data.max_objects, edits)
+            splits = _TRAINED if split == "rl" and data.share_worlds else (split,)
+            self._fresh[split] = FreshRequests(dataset, splits, types, data.max_objects, edits)
         return self._fresh[split]
 
     def trajectories(self, start: int, count: int, shown: EpisodeSettings) -> list[Trajectory]:

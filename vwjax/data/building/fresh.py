@@ -24,18 +24,18 @@ class FreshRequests:
     def __init__(
         self,
         dataset: StoredDataset,
-        split: str,
+        splits: Sequence[str],
         types: Sequence[str],
         max_objects: int | None,
         max_edits: int,
     ) -> None:
         self._types, self._max_edits = types, max_edits
         self._max_objects = maps.MAX_ELEMENTS if max_objects is None else max_objects
-        self._place, library = f"{dataset.name}: the {split} split", dataset.library
+        self._place, library = f"{dataset.name}: the {splits[0]} split", dataset.library
         self._seeds = [
             Seed(world, _theme(world.theme, dataset), library)
             for world in dataset.worlds.values()
-            if world.split == split
+            if world.split in splits
         ]
         self._small = [
             seed

@@ -18,7 +18,7 @@ from vwjax.rl.network import flat, joined
 from vwjax.rl.training import Run
 from vwjax.stopwatch import Stopwatch
 
-_MICRO_BATCH = 32  # episodes; the fastest of 8 to 512 on two cores
+_MICRO_BATCH = 32  # episodes
 
 
 def trl_steps(run: Run, steps: int) -> tuple[list[float], float]:

@@ -14,7 +14,7 @@ def kernels(package: str, *flags: str) -> Extension:
         f"vwjax.{package}._kernels",
         sources=[path.as_posix() for path in sorted(folder.glob("*.cc"))],
         depends=[path.as_posix() for path in sorted([*folder.glob("*.h"), *SHARED.glob("*.h")])],
-        include_dirs=[SHARED.as_posix()],
+        include_dirs=[SHARED.as_posix(), folder.as_posix()],
         language="c++",
         extra_compile_args=[
             *("-std=c++17", "-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden", "-pthread"),

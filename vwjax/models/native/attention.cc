@@ -1,15 +1,10 @@
 // Grouped-query attention under any mask, and its gradient, as native_attention.py calls them.
-// The standard headers come first, so that none of their code needs more than the baseline.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <vector>
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
 
 #include "parallel.h"
-#include "targets.h"
 
 namespace vwjax {
 namespace ffi = xla::ffi;
@@ -32,30 +27,12 @@ struct Scratch {
   std::vector<int32_t> keys;
 };
 
-namespace portable {  // SSE2 or NEON
-#define LANES 4
-#include "tiles.h"
-#undef LANES
-}  // namespace portable
+}  // namespace vwjax
 
-#if defined(__x86_64__)
-BEGIN_TARGET("avx2,fma")
-namespace avx2 {
-#define LANES 8
-#include "tiles.h"
-#undef LANES
-}  // namespace avx2
-END_TARGET
+#define KERNEL_HEADER "tiles.h"
+#include "targets.h"
 
-BEGIN_TARGET("avx512f,avx512dq,avx512bw,fma")
-namespace avx512 {
-#define LANES 16
-#include "tiles.h"
-#undef LANES
-}  // namespace avx512
-END_TARGET
-#endif
-
+namespace vwjax {
 namespace {
 
 using Reals = ffi::BufferR4<ffi::F32>;
@@ -64,16 +41,6 @@ using Mask = ffi::BufferR3<ffi::PRED>;
 
 constexpr int64_t kWorkOfAThread = 1 << 25;  // multiply-adds, below which one is not worth starting
 
-auto ChooseKernel([[maybe_unused]] int max_lanes) {
-#if defined(__x86_64__)
-  if (max_lanes >= 16 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
-    return avx512::Attend;
-  if (max_lanes >= 8 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    return avx2::Attend;
-#endif
-  return portable::Attend;
-}
-
 // `finish` adds the outputs of a pass to a head, from its offsets into the queries and the keys.
 template <typename Finish>
 ffi::Error ForEachHead(Reals query, Reals key, Reals value, Mask mask, int32_t threads,
@@ -81,7 +48,7 @@ ffi::Error ForEachHead(Reals query, Reals key, Reals value, Mask mask, int32_t t
   const auto of_query = query.dimensions(), of_key = key.dimensions();
   const int64_t length = of_query[1], heads = of_query[2], size = of_query[3];
   const int64_t key_heads = of_key[1], keys = of_key[2], group = heads / key_heads;
-  const auto attend = ChooseKernel(max_lanes);
+  const auto attend = WIDEST(Attend, max_lanes);
   const auto run = [&](int64_t task, Scratch& scratch) {
     const int64_t row = task / key_heads, at_key = task * keys * size;
     const int64_t at_query = (row * length * heads + task % key_heads * group) * size;

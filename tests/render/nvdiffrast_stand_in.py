@@ -1,13 +1,11 @@
 """`nvdiffrast.torch` in range mode, on the CPU, as its documentation describes it.
 
 Positions are in OpenGL clip space. Row 0 is at y = -1, both sides of a face are drawn, the
-smaller z / w wins, and a pixel is (u, v, z / w, triangle id + 1), or zeros where it is empty.
+smaller float32 z / w wins, and a pixel is (u, v, z / w, triangle id + 1), or zeros if empty.
 """
 
 import numpy as np
 import torch
-
-calls = []  # the number of images in each
 
 
 class RasterizeCudaContext:
@@ -27,7 +25,6 @@ def rasterize(glctx, pos, tri, resolution, ranges=None, grad_db=True):
     assert all(tensor.is_contiguous() for tensor in (pos, tri, ranges))
     assert ranges.min() >= 0
     assert ranges.sum(1).max() <= len(tri) <= 2**24
-    calls.append(len(ranges))
 
     height, width = resolution
     rows, columns = np.indices(resolution).reshape(2, -1)
@@ -44,7 +41,7 @@ def _image(corners, first, count, centres):
     if not len(ids):
         return np.zeros((centres.shape[1], 4))
     weights = np.linalg.inv(corners[ids][..., [0, 1, 3]].swapaxes(1, 2)) @ centres  # [T, 3, pixels]
-    depth = (corners[ids][:, None, :, 2] @ weights)[:, 0]
+    depth = (corners[ids][:, None, :, 2] @ weights)[:, 0].astype(np.float32)
     depth[(weights < 0).any(1) | (np.abs(depth) > 1)] = np.inf
     winner, pixel = depth.argmin(0), np.arange(centres.shape[1])
     chosen, nearest = weights[winner, :, pixel], depth[winner, pixel]

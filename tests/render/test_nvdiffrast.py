@@ -8,9 +8,11 @@ import jax
 import numpy as np
 import pytest
 
-from tests.render.scenes import agreement, painted_batch
+from tests.helpers import thing
+from tests.render.scenes import agreement, painted_batch, red_boxes
 from vwjax import InputError
 from vwjax.render import Cameras, Film, Look, draw, nvdiffrast_call, render, render_layers
+from vwjax.render.cameras import fit_cameras
 
 SIZE = (72, 44)
 
@@ -56,6 +58,19 @@ def test_cameras_among_the_objects_and_an_empty_world(nvdiffrast):
     eye = worlds.position[:, :5] + (0.3, 0.2, 0.4)
     target = eye + np.random.default_rng(0).normal(size=eye.shape)
     assert_agree((worlds, Cameras(eye=eye, target=target, lens=np.full(2, 20.0)), meshes))
+
+
+def test_flat_things_show_on_one_another_in_a_large_world(nvdiffrast):
+    world, meshes = red_boxes(
+        thing("rug", 120, 200, size=(100, 100, 0.12)),
+        thing("plaza", 200, 200, size=(300, 300, 0.1)),
+        thing("mat", 280, 200, size=(100, 100, 0.12)),
+    )
+    cameras = fit_cameras((0, 0, 0), (400, 400, 1), SIZE)
+    for backend in ("nvdiffrast", "xla"):
+        top = render_layers(world, cameras, meshes, size=SIZE, backend=backend).instance[4]
+        for slot in (0, 2):
+            assert (top == world.instance_id[slot]).sum() >= 100  # a square of 11 pixels
 
 
 def test_a_budget_splits_the_batch_and_changes_no_pixel(nvdiffrast, monkeypatch):

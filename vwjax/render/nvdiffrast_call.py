@@ -104,8 +104,12 @@ def _clip_space(
         triangles = triangles_of(scene.one_view(view), meshes, jnp.arange(room), shadows)
         x, y, depth = jnp.unstack(triangles.corners, axis=-1)
         scale_x, scale_y = 2 * scene.focal / width, 2 * scene.focal / height
-        clip = jnp.stack([x * scale_x, y * scale_y, depth - 2 * NEAR, depth], axis=-1)
-        usable = triangles.exists & jnp.isfinite(clip).all((1, 2))
+        usable = triangles.exists & jnp.isfinite(triangles.corners).all((1, 2))
+        # Its depth is a float32 z / w, which tells far surfaces apart only if the near plane is
+        # far too. So that plane goes halfway to the nearest corner.
+        near = jnp.maximum(jnp.where(usable[:, None], depth, jnp.inf).min() / 2, NEAR)
+        clip = jnp.stack([x * scale_x, y * scale_y, depth - 2 * near, depth], axis=-1)
+        usable &= jnp.isfinite(clip).all((1, 2))
         return jnp.where(usable[:, None, None], clip, jnp.array([0.0, 0.0, 0.0, 1.0]))
 
     images = jax.vmap(jax.vmap(jax.vmap(image, (None, None, 0)), (None, 0, None)), (0, None, None))

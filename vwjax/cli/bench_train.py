@@ -20,7 +20,7 @@ from vwjax.extras import check_installed
 class Options:
     config: Overrides
     steps: int = 3
-    """GRPO steps to time, after the cold start and a first step."""
+    """GRPO steps to time. Steps in which anything is compiled do not count."""
     cases: tuple[train.Comparison, ...] = typing.get_args(train.Comparison)
     """The comparisons to make. The last two each train another cold start."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False

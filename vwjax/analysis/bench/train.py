@@ -1,5 +1,6 @@
 """Whole GRPO steps. They follow the real cold start, since an untrained policy edits nothing."""
 
+import itertools
 import statistics
 import tempfile
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from vwjax.analysis.bench.timing import Row, Timing, comparison, peak_gb
-from vwjax.analysis.bench.trl_grpo import trl_steps
+from vwjax.analysis.bench.trl_grpo import micro_batches, trl_steps
 from vwjax.errors import InputError
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.training import Run, open_run
@@ -31,12 +32,13 @@ _WITHOUT_LEVERS = {
     "micro_batch": TrainConfig().micro_batch,
     "sampler_batch": TrainConfig().sampler_batch,
 }
+_MOST_UNTIMED_STEPS = 20  # a run that still compiles after these is timed as it is
 _MOST_TRL_PROMPTS = 64  # or one of its steps would take minutes
 
 
 @dataclass(frozen=True)
 class _Steps:
-    """Means over the steps that follow the first."""
+    """Means over the steps that compiled nothing."""
 
     timing: Timing
     shares: dict[str, float]  # of the time, by activity
@@ -44,8 +46,8 @@ class _Steps:
 
 
 def run(config: TrainConfig, steps: int, comparisons: Sequence[Comparison]) -> Iterator[Row]:
-    """The preset's own line, and then one for each comparison. Each times `steps` after a first,
-    which compiles."""
+    """The preset's own line, and then one for each comparison. Each times `steps` that compile
+    nothing, and gives the time spent compiling apart."""
     if steps < 1:
         raise InputError("--steps must be at least 1")
     # An overlapped rollout would not be timed at all.
@@ -58,6 +60,7 @@ def run(config: TrainConfig, steps: int, comparisons: Sequence[Comparison]) -> I
             "case": f"train-{episodes}",
             "episodes_per_s": round(1e3 * episodes / ours.timing.ms, 1),
             "step_s": round(ours.timing.ms / 1e3, 3),
+            "compile_s": round(ours.timing.compile_s, 2),
             "shares": ours.shares,
             "environment_share": round(sum(ours.shares.get(each, 0) for each in ENVIRONMENT), 4),
             "reward": ours.reward,
@@ -93,19 +96,24 @@ def _timing(seconds: Sequence[float]) -> Timing:
 
 
 def _grpo_steps(started: Run, steps: int) -> _Steps:
-    seconds, rewards, spent = [], [], Counter[str]()
-    for step in range(steps + 1):
+    """A run's first few steps each meet new shapes, of which there are only so many."""
+    rewards, spent, total, compiling = list[float](), Counter[str](), 0.0, 0.0
+    for step in itertools.count():
         begun = time.perf_counter()
         started.state, metrics = started.stages.grpo(started.state, step)
-        seconds.append(time.perf_counter() - begun)
-        lap = started.stages.stopwatch.lap()
-        if step:
-            rewards.append(metrics.get("reward", 0))
-            spent.update(lap)
-    total = sum(seconds[1:])
+        seconds, lap = time.perf_counter() - begun, started.stages.stopwatch.lap()
+        if not step or (lap.get("compile") and step < _MOST_UNTIMED_STEPS):
+            compiling += lap.get("compile", 0)
+            continue
+        rewards.append(metrics.get("reward", 0))
+        spent.update(lap)
+        total += seconds
+        if len(rewards) == steps:
+            break
     times = {**spent, "other": max(total - spent.total(), 0)}
     shares = {activity: round(taken / total, 4) for activity, taken in times.items()}
-    return _Steps(_timing(seconds), shares, round(statistics.fmean(rewards), 4))
+    timing = Timing(1e3 * total / steps, compiling)
+    return _Steps(timing, shares, round(statistics.fmean(rewards), 4))
 
 
 def _prefix_sharing(started: Run, steps: int) -> Row:
@@ -127,10 +135,18 @@ def _prefix_sharing(started: Run, steps: int) -> Row:
 def _beside_trl(config: TrainConfig, steps: int) -> Row:
     """In one turn and without views, which spares TRL its tool loop and its image processor."""
     prompts = min(config.grpo.prompts, _MOST_TRL_PROMPTS)
+    episodes = prompts * config.grpo.group_size
     plain = {"episode": {"views": (), "max_turns": 1}, "grpo": {"prompts": prompts, "updates": 1}}
     with _cold_start(with_overrides(config, plain)) as started:
-        seconds, reward = trl_steps(started, steps + 1)
+        tried = {size: trl_steps(started, steps + 1, size) for size in micro_batches(episodes)}
         ours = _grpo_steps(started, steps)
-    row = comparison("grpo-step-trl", ours.timing, _timing(seconds), "ms a step", "GRPOTrainer")
-    episodes = prompts * config.grpo.group_size
-    return row | {"episodes": episodes, "reward": ours.reward, "baseline_reward": round(reward, 4)}
+    timings = {size: _timing(seconds) for size, (seconds, _) in tried.items()}
+    fastest = min(timings, key=lambda size: timings[size].ms)
+    return comparison(
+        "grpo-step-trl", ours.timing, timings[fastest], "ms a step", "GRPOTrainer"
+    ) | {
+        "episodes": episodes,
+        "reward": ours.reward,
+        "baseline_reward": round(tried[fastest][1], 4),
+        "baseline_by_micro_batch": {size: round(each.ms) for size, each in timings.items()},
+    }

@@ -18,10 +18,16 @@ from vwjax.rl.network import flat, joined
 from vwjax.rl.training import Run
 from vwjax.stopwatch import Stopwatch
 
-_MICRO_BATCH = 32  # episodes
+_MICRO_BATCHES = (16, 64, 256)  # episodes; which is fastest depends on the machine
 
 
-def trl_steps(run: Run, steps: int) -> tuple[list[float], float]:
+def micro_batches(episodes: int) -> list[int]:
+    """The sizes to try, each of which divides a step's episodes."""
+    divisors = [size for size in range(1, episodes + 1) if episodes % size == 0]
+    return sorted({max(size for size in divisors if size <= most) for most in _MICRO_BATCHES})
+
+
+def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], float]:
     """Each step's seconds, and the mean reward after the first. An episode has one turn, and a
     step's rewards come from one batch of our environment, which is the fastest way for TRL."""
     trl, datasets = require("trl", "trl"), require("datasets", "trl")
@@ -53,7 +59,7 @@ def trl_steps(run: Run, steps: int) -> tuple[list[float], float]:
             model=str(model),
             processing_class=transformers.AutoTokenizer.from_pretrained(model, padding_side="left"),
             reward_funcs=reward,
-            args=trl.GRPOConfig(folder, max_steps=steps, **_settings(run)),
+            args=trl.GRPOConfig(folder, max_steps=steps, **_settings(run, micro_batch)),
             train_dataset=datasets.Dataset.from_list(_prompts(run, cases)),
             callbacks=[Clock()],
         )
@@ -69,12 +75,11 @@ def _prompts(run: Run, cases: list[Case]) -> list[dict[str, Any]]:
     return [{"prompt": chat.tokenizer.decode(each), "index": n} for n, each in enumerate(openings)]
 
 
-def _settings(run: Run) -> dict[str, Any]:
+def _settings(run: Run, micro_batch: int) -> dict[str, Any]:
     import torch  # slow to import
 
     config = run.tasks.config
     grpo, episodes = config.grpo, config.grpo.prompts * config.grpo.group_size
-    micro_batch = max(n for n in range(1, _MICRO_BATCH + 1) if episodes % n == 0)
     return {
         "num_generations": grpo.group_size,
         "per_device_train_batch_size": micro_batch,

@@ -38,7 +38,7 @@ class StageSettings(Settings):
     max_gradient_norm: float = Field(default=1.0, gt=0)
 
     def rate_at(self, step: int) -> float:
-        done = step / max(self.steps - 1, 1)
+        done = min(step / max(self.steps - 1, 1), 1)
         if self.decay == "cosine":
             done = (1 - math.cos(math.pi * done)) / 2
         decay = 1 - (1 - self.final_rate_share) * done

@@ -42,7 +42,7 @@ def test_the_papers_presets_choose_the_released_setting_and_say_what_they_lack(p
 def test_each_split_offers_the_cases_that_its_stage_can_use(dataset):
     tasks = Tasks(smoke(data={"source": dataset.name}))
     kinds = {
-        split: {c.query_type for c in tasks.cases(split, 0, len(tasks.pool(split)))}
+        split: {c.query_type for c in tasks.cases(split, 0, len(tasks.splits.pool(split)))}
         for split in ("rl", "sft")
     }
     assert kinds["sft"] - kinds["rl"] == {"theme_only"}
@@ -74,7 +74,7 @@ def test_validation_shares_no_case_with_training_or_the_test(dataset, source):
     tasks = Tasks(smoke(data={"source": folder}, eval={"every": 1}))
 
     def ids(split):
-        return {c.id for c in tasks.cases(split, 0, len(tasks.pool(split)) if folder else 8)}
+        return {c.id for c in tasks.cases(split, 0, len(tasks.splits.pool(split)) if folder else 8)}
 
     assert ids("val") and not ids("val") & (ids("test") | ids("rl") | ids("sft"))
 

@@ -46,12 +46,11 @@ class InProcess:
         return {}
 
     def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
-        sampler = sampler_of(
-            self._assembly, self._weights, temperature, random, group_size, self._vision
+        # Rows past a step's queries would be padding in its first turn.
+        queries = self._assembly.config.grpo.prompts if group_size > 1 else None
+        return sampler_of(
+            self._assembly, self._weights, temperature, random, group_size, self._vision, queries
         )
-        if group_size > 1:  # rows past a step's queries would be padding in its first turn
-            sampler.rows = min(sampler.rows, self._assembly.config.grpo.prompts)
-        return sampler
 
 
 def sampler_of(
@@ -61,6 +60,7 @@ def sampler_of(
     random: np.random.Generator,
     group_size: int,
     vision: VisionCache | None = None,
+    most_rows: int | None = None,
 ) -> JaxSampler:
     network, config = assembly.network, assembly.config
     return JaxSampler(
@@ -70,7 +70,7 @@ def sampler_of(
         temperature=temperature,
         end_token=assembly.chat.end_token,
         max_tokens=config.max_reply_tokens,
-        rows=config.sampler_batch,
+        rows=min(config.sampler_batch, most_rows or config.sampler_batch),
         group_size=group_size,
         vision=vision,
     )

@@ -73,7 +73,7 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
         request_of(query) for split in splits for query in tasks.dataset.queries(split).values()
     ]
     if tasks.config.sft.steps and not tasks.config.sft.trajectories:
-        count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.pool("sft"))
+        count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.splits.pool("sft"))
         cases = tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
         texts += _texts_of(cases, tasks.config.episode)
     # Ids and odd decimals would each be a token that is seldom seen.

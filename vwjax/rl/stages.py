@@ -25,6 +25,7 @@ from vwjax.rl.tasks import Stream, Tasks
 from vwjax.stopwatch import Stopwatch
 
 StepResult = tuple[LearnerState, dict[str, float]]
+Play = Callable[[Rollouts, int], Any]
 
 _BYTE_TOKENS = 256
 
@@ -46,8 +47,7 @@ class Stages:
         self.rollouts = Rollouts(
             tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters
         )
-        self._ahead: Future[Any] | None = None  # the next step's groups
-        self._rows_ahead: dict[int, Future[Any]] = {}  # the next step's demonstrations, by step
+        self._ahead: dict[tuple[Play, int], Future[Any]] = {}  # at most the next step's episodes
 
     def warmup(self, state: LearnerState, step: int) -> StepResult:
         settings, rollouts = self.config.warmup, self.rollouts
@@ -56,13 +56,13 @@ class Stages:
         return self._imitate(state, rows, settings, step, at_once=settings.batch)
 
     def sft(self, state: LearnerState, step: int) -> StepResult:
-        if ahead := self._rows_ahead.pop(step, None):
+        if ahead := self._ahead.pop((Rollouts.demonstrations, step), None):
             with self.stopwatch("data"):
                 rows = from_leader(ahead.result)
         else:
             rows = from_leader(lambda: self.rollouts.demonstrations(step))
         if step + 1 < self.config.sft.steps:
-            self._rows_ahead = {step + 1: self._in_background(Rollouts.demonstrations, step + 1)}
+            self._play_ahead(Rollouts.demonstrations, step + 1)
         return self._imitate(state, rows, self.config.sft, step)
 
     def grpo(self, state: LearnerState, step: int) -> StepResult:
@@ -93,7 +93,7 @@ class Stages:
 
     def evaluate(self, weights: Weights, split: Split) -> dict[str, Any]:
         # Episodes must end on the weights that they began with, and not outlive their stage.
-        wait(filter(None, [self._ahead, *self._rows_ahead.values()]))
+        wait(self._ahead.values())
         probed = self._load(weights)
         return from_leader(lambda: evaluate(self.rollouts, split)) | probed
 
@@ -109,7 +109,7 @@ class Stages:
             return self.rollouts.engine.load(weights)
 
     def _sample(self, weights: Weights, step: int) -> tuple[Groups, dict[str, float]]:
-        ahead, self._ahead = self._ahead, None
+        ahead = self._ahead.pop((Rollouts.groups, step), None)
         if ahead is None:
             probed = self._load(weights)
             groups = from_leader(lambda: self.rollouts.groups(step))
@@ -118,14 +118,13 @@ class Stages:
                 groups = from_leader(ahead.result)
             probed = self._load(weights)
         if self.config.grpo.overlap and step + 1 < self.config.grpo.steps:
-            self._ahead = self._in_background(Rollouts.groups, step + 1)
+            self._play_ahead(Rollouts.groups, step + 1)
         return groups, probed | {"staleness": int(ahead is not None)}
 
-    def _in_background(self, play: Callable[[Rollouts, int], Any], step: int) -> Future[Any]:
+    def _play_ahead(self, play: Play, step: int) -> None:
         untimed, thread = replace(self.rollouts, timed=Stopwatch()), ThreadPoolExecutor(1)
-        played = thread.submit(lambda: is_leader() and play(untimed, step))
+        self._ahead = {(play, step): thread.submit(lambda: is_leader() and play(untimed, step))}
         thread.shutdown(wait=False)
-        return played
 
     def _imitate(
         self,

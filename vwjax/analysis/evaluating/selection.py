@@ -7,8 +7,9 @@ from typing import Any
 from vwjax.analysis.evaluating.players import run_of
 from vwjax.analysis.evaluating.settings import GENERATED, EvalConfig
 from vwjax.data.case import Case
+from vwjax.data.datasets.size_limits import SizeLimits
 from vwjax.data.opening import open_dataset
-from vwjax.data.queries import QUERY_TYPES, edit_count, route_of, type_of
+from vwjax.data.queries import QUERY_TYPES, route_of, type_of
 from vwjax.errors import InputError
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.tasks import Tasks
@@ -37,6 +38,7 @@ def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case
     dataset = open_dataset(config.data)
     queries = dataset._queries(dataset._known(config.split), lambda _: {})
     dataset.library.read_small_meshes()
+    limits = SizeLimits(config.max_objects, config.max_edits)
 
     def is_wanted(case_id: str, query: dict[str, Any]) -> bool:
         """What cannot be read may be of any type and size. It is kept, to count as an unknown."""
@@ -45,11 +47,8 @@ def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case
         group = "verified" if route_of(query) == "verified" else "unverified"
         if not wanted & {"all", type_of(query), group}:
             return False
-        if config.max_edits and edit_count(query) > config.max_edits:
-            return False
         try:
-            most = config.max_objects
-            return most is None or dataset.case(config.split, case_id).world.capacity <= most
+            return limits.allow(query, functools.partial(dataset.case, config.split, case_id))
         except InputError:
             return True
 

@@ -67,7 +67,7 @@ VARIED = Style(
         "translate": (
             *PLAIN.wordings["translate"][:2],
             "take {it} and push it {distance} m {direction}",
-            "slide {it} exactly {distance} metres {direction}",
+            "slide {it} exactly {distance} m {direction}",
         ),
     },
     links=("{}", "then {}", "also {}", "after that, {}", "please {}"),

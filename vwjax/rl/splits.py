@@ -1,0 +1,83 @@
+"""Which of a dataset's cases serve as a run's `sft`, `rl`, `val` and `test`."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from vwjax.data.building.fresh import FreshRequests
+from vwjax.data.building.precise import MAX_STEPS
+from vwjax.data.case import Case
+from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.datasets.size_limits import SizeLimits
+from vwjax.data.datasets.stored import StoredDataset
+from vwjax.data.queries import QUERY_TYPES, route_of, type_of
+from vwjax.errors import InputError
+from vwjax.rl.config import TrainConfig
+
+_TRAINED = ("rl", "sft")
+# A dataset with neither validation split spares a share of a training split, and never of test.
+_VALIDATION, _SPARED_ONE_IN = ("val", "rl-val", *_TRAINED), 10
+
+
+@dataclass(frozen=True)
+class Splits:
+    config: TrainConfig
+    dataset: Dataset
+    _pools: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
+    _fresh: dict[str, FreshRequests] = field(default_factory=dict, init=False, repr=False)
+
+    def case(self, split: str, case_id: str) -> Case:
+        return self.dataset.case(self._stored_name(split), case_id)
+
+    def pool(self, split: str) -> list[str]:
+        """The ids of the dataset's cases that this run can use."""
+        stored = self._stored_name(split)
+        if split not in self._pools:
+            queries = self.dataset.queries(stored).items()
+            usable = [key for key, query in queries if self._is_usable(split, key, query)]
+            if self.config.eval.every and stored == self._stored_name("val") and stored in _TRAINED:
+                spared = max(len(usable) // _SPARED_ONE_IN, 1)
+                usable = usable[-spared:] if split == "val" else usable[:-spared] or usable
+            self._pools[split] = usable
+        if not self._pools[split]:
+            wanted = "a solution" if split == "sft" else "a reward"
+            raise InputError(
+                f"{self.dataset.name}: no {stored} case has {wanted} and is within data.types, "
+                "data.max_objects and data.max_edits"
+            )
+        return self._pools[split]
+
+    def fresh_requests(self, split: str) -> FreshRequests:
+        data, dataset = self.config.data, self.dataset
+        if not isinstance(dataset, StoredDataset):
+            raise InputError(
+                f"data.fresh: {data.source} is not builtin, nor from `vwjax data build`"
+            )
+        if split not in self._fresh:
+            # With no judge, nothing gives a reward for theme_only.
+            is_paid = split == "sft" or self.config.judge.model
+            types = [t for t in data.types or QUERY_TYPES if is_paid or t != "theme_only"]
+            if not types:
+                raise InputError("data.types: theme_only has no reward without judge.model")
+            edits = min(data.max_edits or MAX_STEPS, MAX_STEPS)
+            splits = _TRAINED if split == "rl" and data.share_worlds else (split,)
+            self._fresh[split] = FreshRequests(dataset, splits, types, data.max_objects, edits)
+        return self._fresh[split]
+
+    def _stored_name(self, split: str) -> str:
+        if split == "val":
+            return next((each for each in _VALIDATION if each in self.dataset.splits), "val")
+        return self.config.eval.split if split == "test" else split
+
+    def _is_usable(self, split: str, case_id: str, query: dict[str, Any]) -> bool:
+        data, is_sft = self.config.data, split == "sft"
+        if data.types and type_of(query) not in data.types:
+            return False
+        has_its_need = (
+            query.get("rubric") if is_sft else query.get("constraints") or self.config.judge.model
+        )
+        if route_of(query) != "verified" and not has_its_need:
+            return False
+        read_case = functools.cache(lambda: self.case(split, case_id))
+        fits = SizeLimits(data.max_objects, data.max_edits).allow(query, read_case)
+        return fits and (not is_sft or bool(read_case().solution))

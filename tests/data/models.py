@@ -11,11 +11,13 @@ from PIL import Image
 QUARTERS = np.array([[[250, 0, 0], [0, 250, 0]], [[0, 0, 250], [250, 250, 0]]], np.uint8)
 # It faces +z, which is glTF's front, and is 2 wide and 3 tall.
 FLAG = np.array([[0, 0, 0], [2, 0, 0], [2, 3, 0], [0, 0, 0], [2, 3, 0], [0, 3, 0]], "f4")
-_TYPES = {"float32": 5126, "uint16": 5123, "uint8": 5121}
+FLAG_UV = (FLAG[:, :2] / (2, -3) + (0, 1)).astype("f4")
+_TYPES = {"float32": 5126, "uint16": 5123, "int16": 5122, "uint8": 5121}
+_SHAPES = {1: "SCALAR", 16: "MAT4"}
 
 
-def png():
-    Image.fromarray(QUARTERS).save(data := io.BytesIO(), "png")
+def png(texels=QUARTERS):
+    Image.fromarray(texels).save(data := io.BytesIO(), "png")
     return data.getvalue()
 
 
@@ -45,15 +47,14 @@ def document(positions=FLAG, nodes=({"mesh": 0},), material=None, image=None, **
                 "bufferView": i,
                 "componentType": _TYPES[a.dtype.name],
                 "count": len(a),
-                "type": f"VEC{a.shape[1]}",
+                "type": _SHAPES.get(a.shape[1], f"VEC{a.shape[1]}"),
             }
             for i, a in enumerate(arrays.values())
         ],
     }, b"".join(chunks)
 
 
-def flag(image=None, **texture):
-    uv = (FLAG[:, :2] / (2, -3) + (0, 1)).astype("f4")
+def flag(image=None, uv=FLAG_UV, **texture):
     material = {"baseColorTexture": {"index": 0, **texture}}
     return document(material=material, image=image or png(), TEXCOORD_0=uv)
 

@@ -6,57 +6,15 @@ import numpy as np
 import pytest
 import trimesh
 
+from tests.data.importing import FLAG_OBJ, front_view, quarters, run_import  # noqa: F401
 from tests.data.models import FLAG, QUARTERS, document, flag, glb, png
-from tests.helpers import FIXTURES, json_lines, shared
+from tests.helpers import FIXTURES, shared
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.cli.main import main
 from vwjax.data import generate_case, library, library_files, read_library
 from vwjax.data.importing import importer
-from vwjax.render import Look, fit_cameras, render_layers
-
-UNLIT = Look(sun=False, sky_light=False, ground=False)
-FLAG_OBJ = "mtllib my flag.mtl\nusemtl cloth\nv 0 0 0\nv 2 0 0\nv 2 3 0\nv 0 3 0\n"
-FLAG_OBJ += "vt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\nf 1/1 2/2 3/3 4/4\n"
-
-
-@pytest.fixture
-def run(tmp_path, capsys):
-    """Writes files, imports them, and gives the exit status, the messages and the assets."""
-
-    def run(files, *flags):
-        for name, content in files.items():
-            (tmp_path / "src" / name).parent.mkdir(parents=True, exist_ok=True)
-            data = content if isinstance(content, bytes) else content.encode()
-            (tmp_path / "src" / name).write_bytes(data)
-        out = str(tmp_path / "lib")
-        status = main(["assets", "import", str(tmp_path / "src"), "--out", out, *flags])
-        said = "".join(capsys.readouterr())
-        main(["assets", "list", "--assets", out, "--json"])
-        return status, said, {each["id"]: each for each in json_lines(capsys.readouterr().out)}
-
-    return run
-
-
-def front_view(folder, asset_id, size=(32, 32), look=UNLIT):
-    opened = read_library(folder)
-    index = opened.index_of_id[asset_id]
-    world = generate_case(0, objects=1).world
-    world = world.replace(
-        asset=np.array([index], np.int32),
-        size=np.array([opened.assets[index].size]),
-        **dict.fromkeys(("position", "rotation"), np.zeros((1, 3))),
-    )
-    half = world.size[0] * (0.5, 0.5, 0)
-    cameras = fit_cameras(-half, world.size[0] - half, size)
-    drawn = render_layers(world, cameras, opened.meshes_for(world), size=size, look=look)
-    return np.asarray(drawn.colour[0]), np.asarray(drawn.instance[0]) > 0
-
-
-def quarters(folder, asset_id="flag"):
-    image, covered = front_view(folder, asset_id)
-    rows, columns = (np.quantile(each, [0.2, 0.8]).astype(int) for each in covered.nonzero())
-    return image[np.ix_(rows, columns)] / 0.88
+from vwjax.render import Look
 
 
 def linked_gltf():
@@ -138,9 +96,9 @@ def test_each_bad_file_is_named_with_its_cause_and_the_rest_go_on(run, tmp_path)
         "cut.glb": (glb(header, buffer)[:-20], "is cut short"),
         "empty.glb": (b"", "is not a GLB"),
         "lfs.glb": ("version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"),
-        "draco.glb": (
-            glb(header | {"extensionsRequired": ["KHR_draco_mesh_compression"]}, buffer),
-            "has Draco",
+        "basis.glb": (
+            glb(header | {"extensionsRequired": ["KHR_texture_basisu"]}, buffer),
+            "needs KHR_texture_basisu",
         ),
         "nan.glb": (glb(*document(FLAG * np.nan)), "has coordinates that are not finite"),
         "point.glb": (glb(*document(FLAG * 0)), "has no extent"),
@@ -154,8 +112,13 @@ def test_each_bad_file_is_named_with_its_cause_and_the_rest_go_on(run, tmp_path)
             json.dumps(header | {"buffers": [{"uri": "../outside.bin"}]}),
             "refers to ../",
         ),
+        "far.obj": ("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9", "is damaged"),
+        "huge.glb": (
+            glb(header | {"accessors": [header["accessors"][0] | {"count": 10**10}]}, buffer),
+            "has an array of 10,000,000,000",
+        ),
         "words.obj": ("nothing here", "has 0 triangles"),
-        "good.fbx": ("", ".fbx files are not read"),
+        "other.fbx": ("", ".fbx files are not read"),
     }
     files = {name: content for name, (content, _) in bad.items()}
     status, said, assets = run(files | {"good.glb": glb(*flag()), "._good.glb": "from a Mac"})
@@ -180,6 +143,45 @@ def test_ids_are_stems_unless_shared_and_never_change(run):
         "00012": "props",
     }
     assert set(run({"12.glb": model})[2]) == {*assets, "12"}
+
+
+def test_a_model_never_replaces_another_pack_s_but_an_edit_replaces_its_own(run, tmp_path):
+    def heights(files, source):
+        return {i: a["size_m"][2] for i, a in run(files, source=source)[2].items()}
+
+    def tree(height):
+        return {"tree.glb": glb(*document(FLAG * np.float32(height / 3)))}
+
+    heights(tree(1), "packA")
+    assert heights(tree(2), "packB") == {"tree": 1, "packB/tree": 2}
+    assert heights(tree(4), "packB") == {"tree": 1, "packB/tree": 4}
+    shutil.copytree(tmp_path / "packA", tmp_path / "moved", copy_function=shutil.copy)
+    assert "0 imported, 1 up to date" in run({}, source="moved")[1]
+    assert heights(tree(5), "moved") == {"tree": 5, "packB/tree": 4}
+    assert str(tmp_path) not in (tmp_path / "lib/library.json").read_text()
+
+
+def test_one_model_in_several_formats_is_imported_once(run):
+    files = {"GLB/flag.glb": glb(*flag()), "OBJ/flag.obj": FLAG_OBJ, "FBX/flag.fbx": ""}
+    for imported in (1, 0):
+        status, said, assets = run(files if imported else {})
+        assert (status, list(assets), assets["flag"]["category"]) == (0, ["flag"], "GLB")
+        assert f"{imported} imported" in said
+        assert "2 skipped as a second format" in said
+    assert list(run({"tall/flag.obj": FLAG_OBJ.replace(" 3 0", " 9 0")})[2]) == [
+        "flag",
+        "tall/flag",
+    ]
+
+
+def test_what_an_older_importer_converted_is_converted_again_under_its_id(run, tmp_path):
+    run({"flag.glb": glb(*flag())})
+    index = json.loads((tmp_path / "lib/library.json").read_text())
+    for key in ("importer", "place", "contents", "faces_in_file"):
+        del index["assets"][0]["source"][key]
+    (tmp_path / "lib/library.json").write_text(json.dumps(index))
+    _, said, assets = run({})
+    assert ("1 imported" in said, list(assets)) == (True, ["flag"])
 
 
 @pytest.mark.parametrize(

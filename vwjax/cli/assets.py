@@ -94,8 +94,9 @@ def _import(options: ImportOptions) -> int:
             counts["failed" if outcome.error else "new" if outcome.converted else "kept"] += 1
             if progress.disable and outcome.converted and counts.total() % _LINE_EVERY == 0:
                 console.print(f"{counts.total()}/{len(job.paths)}")
+    repeats = len(job.second_formats)
     print(
         f"{options.out}: {counts['new']} imported, {counts['kept']} up to date, "
-        f"{counts['failed']} failed"
+        f"{counts['failed']} failed" + f", {repeats} skipped as a second format" * bool(repeats)
     )
     return 1 if counts["failed"] else 0

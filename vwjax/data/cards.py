@@ -61,16 +61,12 @@ def plain_card(name: str, size: Sequence[float], colour: str | None = None) -> C
     """For an asset with nothing but a name, such as `tree_single_A` or `书架01`."""
     words = re.split(r"[\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     entity = " ".join(word for word in words if len(word) > word.isascii()) or name
+    if COLOURS.keys() & set(words) - {colour}:  # a stone `tower_blue` is blue to its maker
+        colour = None
     attributes: dict[str, tuple[str, ...]] = {"size": (size_class(size),)}
     attributes |= {"colour": (colour,)} if colour else {}
     caption = " ".join(filter(None, ["A", size_class(size), colour, f"{entity}."]))
     return Card(entity=entity, attributes=attributes, caption=caption, size_class=size_class(size))
-
-
-def main_colour(mesh: Mesh, size: Sequence[float]) -> str | None:
-    """The colour that covers most of a mesh, if one does."""
-    shares = colour_shares(mesh, size)
-    return next((name for name, share in shares.items() if share > 0.5), None)
 
 
 def colour_shares(mesh: Mesh, size: Sequence[float]) -> dict[str, float]:

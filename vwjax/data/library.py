@@ -12,6 +12,7 @@ import numpy as np
 from vwjax.data import fields
 from vwjax.data.cards import Card, plain_card
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
+from vwjax.digests import digest_of
 from vwjax.errors import located
 from vwjax.files import read_json
 from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
@@ -47,6 +48,7 @@ class Asset:
     faces: int = 0  # of the finest level of detail
     read_mesh: Callable[[], Mesh] | None = field(default=None, repr=False, compare=False)
     card: Card | None = field(default=None, repr=False, compare=False)
+    mesh_digest: str = field(default="", compare=False)  # of a stored mesh and its textures
 
     @property
     def exempt(self) -> int:
@@ -72,6 +74,11 @@ class Library:
     def cards(self) -> tuple[Card, ...]:
         """Each asset's own, or else one made from its name and size."""
         return tuple(asset.card or plain_card(asset.name, asset.size) for asset in self.assets)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Of all that is said of its assets. It reads no mesh."""
+        return digest_of([self.assets, self.cards])
 
     @property
     def meshes(self) -> MeshTable:

@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field
 
 from vwjax.data.cards import Card
 from vwjax.data.library import Asset, Library, builtin_library
+from vwjax.digests import digest_of
 from vwjax.errors import InputError
 from vwjax.files import write_bytes, write_json
 from vwjax.records import read_model, read_records, write_records
@@ -43,6 +44,10 @@ class Source(BaseModel):
     warnings: tuple[str, ...]
     mesh: _Hash
     textures: tuple[_Hash, ...]
+    importer: int = 1  # which revision of the importer made it
+    faces_in_file: int | None = None  # before clear areas were cut out
+    place: str | None = None  # a digest of the file's whole path, which is private
+    contents: str | None = None  # a digest of the files in `stamps`
 
 
 class Entry(BaseModel):
@@ -76,6 +81,7 @@ def read_library(folder: str | Path) -> Library:
             faces=entry.source.faces,
             read_mesh=functools.partial(read_mesh, folder, entry.source),
             card=cards.get(entry.id),
+            mesh_digest=digest_of([entry.source.mesh, entry.source.textures]),
         )
         for entry in read_index(folder)
     )

@@ -80,8 +80,9 @@ def drawn_assets(world: World) -> Any:
     return world.asset + (world.asset == NO_ASSET) * (world.name - NO_ASSET)
 
 
-def fit_to_unit_box(triangles: np.ndarray) -> np.ndarray:
-    low, high = triangles.min((0, 1)), triangles.max((0, 1))
+def fit_to_unit_box(triangles: np.ndarray, box: np.ndarray | None = None) -> np.ndarray:
+    """`box` [2, 3] is what becomes the unit box. By default it is the triangles' own."""
+    low, high = (triangles.min((0, 1)), triangles.max((0, 1))) if box is None else box
     foot = np.array([*(low + high)[:2] / 2, low[2]])
     return ((triangles - foot) / np.where(high > low, high - low, 1)).astype(np.float32)
 

@@ -15,11 +15,12 @@ from vwjax.data.building.drafting import draft_of, record_of
 from vwjax.data.building.layout import lay_out
 from vwjax.data.building.themes import Theme, Wardrobe, builtin_themes, theme_from
 from vwjax.data.building.users_worlds import read_users_worlds
-from vwjax.data.cards import main_colour, plain_card
+from vwjax.data.cards import plain_card
 from vwjax.data.datasets.records import QueryRecord, StoredSplit, WorldRecord
 from vwjax.data.datasets.stored import write_dataset
 from vwjax.data.library import Library
 from vwjax.data.library_files import read_library
+from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
 from vwjax.data.procedural.variants import procedural_assets
 from vwjax.data.queries import QUERY_TYPES

@@ -12,7 +12,7 @@ import yaml
 from vwjax.data import fields
 from vwjax.data.cards import VWE_SIZE_CLASSES, Card, size_class
 from vwjax.data.datasets.sources import Folder
-from vwjax.data.importing.importer import convert_model
+from vwjax.data.importing.conversion import IMPORTER, convert_model
 from vwjax.data.library import Asset, Library, read_item_infos
 from vwjax.data.library_files import Source, has_mesh, read_mesh
 from vwjax.errors import InputError, located
@@ -130,7 +130,7 @@ def _imported(files: Folder, model: str) -> Mesh:
     stamp = repr((path.resolve(), path.stat().st_size, path.stat().st_mtime_ns))
     record = cache / f"{hashlib.sha256(stamp.encode()).hexdigest()[:24]}.json"
     source = Source.model_validate_json(read_text(record)) if record.is_file() else None
-    if source is None or not has_mesh(cache, source):
+    if source is None or source.importer != IMPORTER or not has_mesh(cache, source):
         converted = convert_model(path.absolute(), path.absolute().parent, cache, "y")
         if isinstance(converted, str):
             raise InputError(f"{path}: {converted}")

@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -14,11 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from vwjax.data import fields
 from vwjax.data.importing.asset_table import Row
-from vwjax.data.importing.detail import mesh_of
-from vwjax.data.importing.model_file import SUFFIXES, Up, read_model
-from vwjax.data.library_files import Entry, Source, has_mesh, read_index, write_index, write_mesh
+from vwjax.data.importing.conversion import (
+    IMPORTER,
+    convert_model,
+    is_made_from,
+    place_of,
+    stamp_of,
+)
+from vwjax.data.importing.identities import known_ids, new_ids, second_formats
+from vwjax.data.importing.model_file import SUFFIXES, Up
+from vwjax.data.library_files import Entry, Source, has_mesh, read_index, write_index
 from vwjax.errors import InputError
 from vwjax.native import usable_cores
 
@@ -56,8 +61,13 @@ class Import:
         self._root = source if source.is_dir() else source.parent
         self._out, self._table, self._scale, self._up = out, table, scale, up
         self._entries = {entry.id: entry for entry in read_index(out, missing_ok=True)}
-        self.paths = _model_files(source)
-        self._ids = self._assign_ids()
+        found, entries = _model_files(source), self._entries.values()
+        self._ids = known_ids(found, self._root, entries)
+        new = [path for path in found if path not in self._ids]
+        self.second_formats = second_formats(new, self._root, entries, up)
+        self.paths = [path for path in found if path not in self.second_formats]
+        new = [path for path in new if path not in self.second_formats and _is_readable(path)]
+        self._ids |= new_ids(new, self._root, self._entries.keys())
 
     @property
     def unused_rows(self) -> list[str]:
@@ -67,9 +77,10 @@ class Import:
         saved_at, stale = time.monotonic(), []
         try:
             for path in self.paths:
-                entry = self._entries.get(self._ids[path])
-                if entry and self._is_current(entry):
-                    yield self._record(path, entry.source, converted=False)
+                entry = self._entries.get(self._ids.get(path, ""))
+                if entry and self._is_current(entry.source, path):
+                    source = entry.source.model_copy(update={"place": place_of(path)})
+                    yield self._record(path, source, converted=False)
                 else:
                     stale.append(path)
             for path, result in zip(stale, self._convert_all(stale), strict=True):
@@ -83,30 +94,14 @@ class Import:
         finally:
             write_index(self._out, self._entries.values())
 
-    def _relative(self, path: Path) -> str:
-        return path.relative_to(self._root).as_posix()
-
-    def _assign_ids(self) -> dict[Path, str]:
-        """A file keeps its id. A new one takes its stem, or where that is shared, its path."""
-        known = {entry.source.path: entry.id for entry in self._entries.values()}
-        ids = {path: known.get(self._relative(path), "") for path in self.paths}
-        for candidate in (
-            lambda path: fields.asset_id(path.stem),
-            lambda path: self._relative(path.with_suffix("")),
-        ):
-            wanted = {path: candidate(path) for path in ids if not ids[path] and _is_readable(path)}
-            uses = Counter([*self._entries, *wanted.values()])
-            ids |= {path: name for path, name in wanted.items() if uses[name] == 1}
-        return {path: name or self._relative(path) for path, name in ids.items()}
-
-    def _is_current(self, entry: Entry) -> bool:
-        source = entry.source
-        unchanged = all(_stamp(self._root / name) == stamp for name, stamp in source.stamps.items())
-        return unchanged and source.up == self._up and has_mesh(self._out, source)
+    def _is_current(self, source: Source, path: Path) -> bool:
+        is_made_alike = (source.importer, source.up) == (IMPORTER, self._up)
+        is_stored = has_mesh(self._out, source)
+        return is_made_alike and is_stored and is_made_from(source, path, self._root)
 
     def _convert_all(self, paths: list[Path]) -> Iterator[Source | str]:
         convert = partial(convert_model, root=self._root, out=self._out, up=self._up)
-        size = sum(_stamp(file)[0] for path in paths for file in (path, path.with_suffix(".bin")))
+        size = sum(stamp_of(file)[0] for path in paths for file in (path, path.with_suffix(".bin")))
         workers = min(usable_cores(), len(paths), size // _BYTES_WORTH_A_PROCESS)
         if workers < 2:
             yield from map(convert, paths)
@@ -159,28 +154,3 @@ def _model_files(source: Path) -> list[Path]:
     if not found:
         raise InputError(f"{source}: holds no glTF, GLB or OBJ file")
     return found
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else (0, 0)
-
-
-def convert_model(path: Path, root: Path, out: Path, up: Up) -> Source | str:
-    """The stored mesh's record, or why the file cannot be imported."""
-    try:
-        model = read_model(path, root, up)
-    except InputError as error:
-        return str(error)
-    except Exception as error:  # trimesh meets a damaged file with errors of any type
-        return f"is damaged or cannot be read ({type(error).__name__}: {error})"
-    mesh = mesh_of(model)
-    files = [path, *model.linked]
-    return Source(
-        path=path.relative_to(root).as_posix(),
-        stamps={file.relative_to(root).as_posix(): _stamp(file) for file in files},
-        up=up,
-        size=np.ptp(model.triangles, axis=(0, 1)).tolist(),
-        faces=len(model.triangles),
-        warnings=model.warnings,
-        **write_mesh(out, mesh),
-    )

@@ -1,26 +1,29 @@
-"""Reads one model file, through trimesh, as textured triangles in the world's frame."""
+"""Reads one model file as opaque, textured triangles in the world's frame."""
 
-import io
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import trimesh
 from PIL import Image
+from scipy.ndimage import distance_transform_edt
 
-from vwjax.data.importing import gltf
+from vwjax.data.importing.cutting import clamped, without_clear_areas
+from vwjax.data.importing.gltf_file import GltfFile
+from vwjax.data.importing.gltf_scene import gltf_parts
+from vwjax.data.importing.links import Links, read_bytes
+from vwjax.data.importing.obj import obj_parts
+from vwjax.data.importing.parts import ALPHA, COLOUR, POSITION, UV, Material, Part, check_face_count
 from vwjax.errors import InputError
-from vwjax.files import MAX_FILE_BYTES
 from vwjax.render.meshes import NO_TEXTURE
 
 Up = Literal["y", "z"]
 
 SUFFIXES = (".glb", ".gltf", ".obj")
-MAX_FACES = 2_000_000
 TEXTURE_SIDE = 512
-_UNPAINTED = 0.78
+_CUT_OUT_CELLS = 192  # along the model's longest side
+_MOST_CUT_OUT_FACES = 100_000
+_BEHIND_GLASS = 0.85  # the grey that stands for whatever a half-clear surface lets through
 # Files are right-handed and the world is not, so both of these mirror. The front ends at +y.
 _TO_WORLD = {"y": np.eye(3)[[0, 2, 1]], "z": np.diag([1.0, -1.0, 1.0])}
 
@@ -34,124 +37,115 @@ class Model:
     uv: np.ndarray
     texture: np.ndarray
     textures: list[np.ndarray]
+    box: np.ndarray  # [2, 3] lowest and highest corner, clear areas included
+    faces_in_file: int
     linked: list[Path]  # the other files that it refers to, found or not
     warnings: tuple[str, ...]
 
-
-class _Links(trimesh.resolvers.FilePathResolver):
-    """Records the files that a model refers to, and reads none outside the imported folder."""
-
-    def __init__(self, path: Path, root: Path) -> None:
-        super().__init__(str(path))
-        self.root = root
-        self.linked: list[Path] = []
-        self.missing: list[str] = []
-
-    def get(self, name: str) -> bytes:
-        written = Path(name.strip().replace("\\", "/"))
-        # Exporters often write a path of their own machine for a file that is beside the model.
-        for candidate in (written, written.name):
-            path = Path(os.path.normpath(Path(self.parent, candidate)))
-            if path.is_relative_to(self.root):
-                self.linked.append(path)
-                if path.is_file():
-                    return _read_bytes(path)
-        self.missing.append(name)
-        raise InputError(f"refers to {name}, which is not in the imported folder")
-
-
-@dataclass
-class _Paints:
-    """Each mesh's corner colours from 0 to 1, uv and texture number."""
-
-    header: gltf.Header | None
-    textures: list[np.ndarray] = field(default_factory=list)
-    unreadable: bool = False
-    _numbers: dict[int, int] = field(default_factory=dict)
-
-    def of(self, mesh: Any) -> tuple[np.ndarray, np.ndarray, int]:
-        uv: Any = getattr(mesh.visual, "uv", None)
-        uv = None if uv is None else uv * (1, -1) + (0, 1)  # trimesh has v up the image
-        if self.header:
-            material = mesh.visual.material
-            base, image = gltf.base_colour(self.header, material.name), material.baseColorTexture
-            painted = np.asarray(mesh.visual.vertex_attributes.get("color", np.ones((1, 3))))
-            whole = np.iinfo(painted.dtype).max if painted.dtype.kind == "u" else 1
-            colours = gltf.to_srgb(
-                painted[:, :3] / whole * base.get("baseColorFactor", [1] * 3)[:3]
-            )
-            uv = None if uv is None else gltf.transformed(uv, base.get("baseColorTexture", {}))
-            self.unreadable |= "baseColorTexture" in base and image is None
-        else:
-            image, colours = _obj_paint(mesh.visual)
-        textured = image is not None and uv is not None
-        colours = np.broadcast_to(colours, mesh.vertices.shape)[mesh.faces]
-        corners_uv = uv[mesh.faces] if textured else np.zeros((*mesh.faces.shape, 2))
-        return colours, corners_uv, self._number(image) if textured else NO_TEXTURE
-
-    def _number(self, image: Image.Image) -> int:
-        if id(image) not in self._numbers:
-            self._numbers[id(image)] = len(self.textures)
-            size = (min(image.width, TEXTURE_SIDE), min(image.height, TEXTURE_SIDE))
-            self.textures.append(
-                np.asarray(image.convert("RGB").resize(size, Image.Resampling.BOX))
-            )
-        return self._numbers[id(image)]
-
-
-def _obj_paint(visual: Any) -> tuple[Image.Image | None, np.ndarray]:
-    if visual.kind == "vertex":
-        return None, visual.vertex_colors[:, :3] / 255
-    material = getattr(visual, "material", None)
-    # For a mesh with uv and no material, trimesh makes up one with an image from no file.
-    if material is None or (material.image and "file_path" not in material.image.info):
-        return None, np.full(3, _UNPAINTED)
-    return material.image, material.diffuse[:3] / 255 if material.image is None else np.ones(3)
+    @property
+    def size(self) -> np.ndarray:
+        return self.box[1] - self.box[0]
 
 
 def read_model(path: Path, root: Path, up: Up) -> Model:
-    suffix, links = path.suffix.lower(), _Links(path, root)
-    if suffix not in SUFFIXES:
-        raise InputError(f"{suffix} files are not read; convert it to GLB")
-    data, header = _read_bytes(path), None
-    if suffix == ".obj":  # names may be in any encoding, and only numbers matter
-        data = "\n".join(data.decode("utf-8-sig", "replace").splitlines()).encode()
-    else:
-        data, header = gltf.prepare(data, binary=suffix == ".glb")
-    scene = trimesh.load_scene(io.BytesIO(data), suffix[1:], resolver=links, process=False)
-
-    placed = [
-        (m, scene.geometry[name]) for m, name in map(scene.graph.get, scene.graph.nodes_geometry)
-    ]
-    placed = [
-        (m, mesh) for m, mesh in placed if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces)
-    ]
-    faces = sum(len(mesh.faces) for _, mesh in placed)
-    if not 0 < faces <= MAX_FACES:
-        raise InputError(f"has {faces:,} triangles; a model needs 1 to {MAX_FACES:,}")
-
-    paints, parts = _Paints(header), []
-    for matrix, mesh in placed:
-        linear, (colours, uv, number) = _TO_WORLD[up] @ matrix[:3, :3], paints.of(mesh)
-        corners = (mesh.vertices @ linear.T + _TO_WORLD[up] @ matrix[:3, 3])[mesh.faces]
-        outward = np.s_[:, ::-1] if np.linalg.det(linear) < 0 else np.s_[:]
-        parts.append((corners[outward], colours[outward], uv[outward], np.full(len(uv), number)))
-    triangles, colours, uv, texture = map(np.concatenate, zip(*parts, strict=True))
-    if not (np.isfinite(triangles).all() and np.isfinite(uv).all()):
+    links = Links(path, root)
+    parts = _parts_in_the_world(path, links, up)
+    faces_in_file = sum(len(part.corners) for part in parts)
+    check_face_count(faces_in_file, least=1)
+    if not all(np.isfinite(part.corners).all() for part in parts):
         raise InputError("has coordinates that are not finite")
-    if not np.ptp(triangles, axis=(0, 1)).any():
+    points = np.concatenate([part.corners[POSITION] for part in parts]).reshape(-1, 3)
+    box = np.stack([points.min(0), points.max(0)])
+    if not (longest := np.ptp(box, axis=0).max()):
         raise InputError("has no extent: all of its vertices are in one place")
 
-    warnings = [
-        f"{name} is missing, so it is drawn without it" for name in dict.fromkeys(links.missing)
+    textures, numbers = _textures(parts)
+    whole = [_wrapped(part) for part in parts]
+    cut_faces = sum(len(part.corners) for part in parts if part.material.cutoff)
+    solid = [
+        without_clear_areas(
+            part.corners,
+            textures[numbers[part.material]][..., 3] / 255
+            if part.material.image
+            else np.ones((1, 1)),
+            part.material.cutoff,
+            longest / _CUT_OUT_CELLS,
+            _MOST_CUT_OUT_FACES * len(part.corners) // cut_faces,
+        )
+        if part.material.cutoff
+        else part.corners
+        for part in whole
     ]
-    if paints.unreadable and not warnings:
-        warnings.append("a texture cannot be read, so it is drawn without it")
-    colours = np.round(colours * 255).astype(np.uint8)
-    return Model(triangles, colours, uv, texture, paints.textures, links.linked, tuple(warnings))
+    if not any(map(len, solid)):  # it is all glass, and must still be seen
+        solid = [part.corners for part in whole]
+    corners, counts = np.concatenate(solid), [len(each) for each in solid]
+    is_blended = np.repeat([part.material.is_blended for part in parts], counts)
+    opacity = np.where(is_blended[:, None], corners[ALPHA], 1).clip(0, 1)[..., None]
+    colours = corners[COLOUR].clip(0, 1) * opacity + _BEHIND_GLASS * (1 - opacity)
+    return Model(
+        triangles=corners[POSITION],
+        colours=np.round(colours * 255).astype(np.uint8),
+        uv=corners[UV],
+        texture=np.repeat([numbers[part.material] for part in parts], counts),
+        textures=[np.ascontiguousarray(texture[..., :3]) for texture in textures],
+        box=box,
+        faces_in_file=faces_in_file,
+        linked=links.tried,
+        warnings=tuple(dict.fromkeys(links.warnings)),
+    )
 
 
-def _read_bytes(path: Path) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-    return path.read_bytes()
+def _parts_in_the_world(path: Path, links: Links, up: Up) -> list[Part]:
+    """One for each material."""
+    if (suffix := path.suffix.lower()) not in SUFFIXES:
+        raise InputError(f"{suffix} files are not read; convert it to GLB")
+    data = read_bytes(path)
+    if suffix == ".obj":
+        parts = obj_parts(data, links)
+    else:
+        parts = gltf_parts(GltfFile(data, suffix == ".glb", links))
+    by_material: dict[Material, list[np.ndarray]] = {}
+    for part in parts:
+        part.corners[POSITION] = part.corners[POSITION] @ _TO_WORLD[up].T
+        if len(part.corners):
+            by_material.setdefault(part.material, []).append(part.corners[:, ::-1])
+    return [Part(np.concatenate(each), material) for material, each in by_material.items()]
+
+
+def _textures(parts: list[Part]) -> tuple[list[np.ndarray], dict[Material, int]]:
+    """Each distinct texture [H, W, 4], and the number of each material's."""
+    textures: list[np.ndarray] = []
+    numbers, known = {}, {}
+    for material in (part.material for part in parts):
+        key = (id(material.image), material.wrap)
+        if material.image and key not in known:
+            known[key] = len(textures)
+            textures.append(_texture(material.image, material))
+        numbers[material] = known.get(key, NO_TEXTURE)
+    return textures, numbers
+
+
+def _texture(image: Image.Image, material: Material) -> np.ndarray:
+    size = (min(image.width, TEXTURE_SIDE), min(image.height, TEXTURE_SIDE))
+    texels = np.array(image.resize(size, Image.Resampling.BOX))
+    # Clear texels are often black, which would show along the edge of a cut.
+    if (is_clear := texels[..., 3] < min(128, texels[..., 3].max())).any():
+        row, column = distance_transform_edt(is_clear, return_distances=False, return_indices=True)
+        texels[..., :3] = texels[row, column, :3]
+    for axis, wrap in zip((1, 0), material.wrap, strict=True):
+        if wrap == "mirror":
+            texels = np.concatenate([texels, np.flip(texels, axis)], axis)
+    return texels
+
+
+def _wrapped(part: Part) -> Part:
+    """With uv that give the same picture from a texture that repeats."""
+    corners = part.corners
+    if not part.material.image:
+        corners[UV] = 0
+    for axis, wrap in enumerate(part.material.wrap if part.material.image else ()):
+        if wrap == "clamp":
+            corners = clamped(corners, axis)
+        elif wrap == "mirror":  # its texture holds the image and its reflection
+            corners[UV][..., axis] /= 2
+    return Part(corners, part.material)

@@ -1,0 +1,60 @@
+"""What the reader of each format gives: triangles in the file's own frame, by material."""
+
+import io
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from vwjax.data.importing.links import Links
+from vwjax.errors import InputError
+
+Wrap = Literal["repeat", "clamp", "mirror"]
+
+MAX_FACES = 2_000_000
+# The columns of a corner. Colours are sRGB from 0 to 1, and v runs down the image.
+POSITION, UV, COLOUR, ALPHA = np.s_[..., 0:3], np.s_[..., 3:5], np.s_[..., 5:8], np.s_[..., 8]
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    image: Image.Image | None = None  # RGBA
+    wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")  # along u and v
+    cutoff: float = 0.0  # a surface with less alpha than this is not there
+    is_blended: bool = False  # a viewer shows what lies behind, as far as alpha allows
+
+
+@dataclass(frozen=True)
+class Part:
+    corners: np.ndarray  # [T, 3, 9], anticlockwise from outside
+    material: Material
+
+
+def corners_of(
+    positions: np.ndarray, uv: np.ndarray, colours: np.ndarray, alpha: np.ndarray | float
+) -> np.ndarray:
+    """[..., 9] from positions [..., 3], and the rest in shapes that broadcast to them."""
+    corners = np.empty((*positions.shape[:-1], 9))
+    corners[POSITION], corners[UV], corners[COLOUR], corners[ALPHA] = positions, uv, colours, alpha
+    return corners
+
+
+def check_face_count(faces: int, least: int = 0) -> None:
+    if not least <= faces <= MAX_FACES:
+        raise InputError(f"has {faces:,} triangles; a model needs 1 to {MAX_FACES:,}")
+
+
+def read_image(data: bytes, links: Links) -> Image.Image | None:
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data))
+        if image.mode.startswith("I;16"):  # Pillow's conversion would clip it to white
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return image.convert("RGBA")
+    except OSError:
+        links.warnings.append("a texture cannot be read, so it is drawn without it")
+        return None
+
+
+def has_clear_texels(image: Image.Image) -> bool:
+    return image.getchannel("A").getextrema() != (255, 255)

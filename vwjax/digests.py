@@ -1,0 +1,40 @@
+"""Short hashes of values, files and folders, by which a folder knows what it was made from."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+Inputs = dict[str, str]  # a digest, by the setting and the file that it names
+
+_LENGTH = 16
+_WHOLE_BYTES = 2**28  # a larger file, such as a model's weights, is sampled evenly
+_BLOCK_BYTES = 2**14
+
+
+def digest_of(value: Any) -> str:
+    """Of JSON, in which any other object stands as its `repr`."""
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:_LENGTH]
+
+
+def digest_of_path(path: Path) -> str:
+    """Of a file's contents, or of those of the files that are directly in a folder and not hidden.
+    That is enough for a library, whose index names each mesh by its hash."""
+    if not path.is_dir():
+        return _of_file(path)
+    return digest_of({f.name: _of_file(f) for f in sorted(path.glob("[!.]*")) if f.is_file()})
+
+
+def changed_inputs(stored: Inputs, now: Inputs) -> list[str]:
+    """In words. One that only one side knows has not changed: a setting has, or the release."""
+    return [f"{name} has changed" for name in stored if now.get(name, stored[name]) != stored[name]]
+
+
+def _of_file(path: Path) -> str:
+    size = path.stat().st_size
+    digest, stride = hashlib.sha256(b"%d " % size), _BLOCK_BYTES * max(-(-size // _WHOLE_BYTES), 1)
+    with path.open("rb") as file:
+        for start in range(0, size, stride):
+            file.seek(start)
+            digest.update(file.read(_BLOCK_BYTES))
+    return digest.hexdigest()[:_LENGTH]

@@ -5,8 +5,10 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 MARKUP = "</pre><script>document.title = 'ran'</script><b>bold</b>"
 NO_LOOKUPS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -17,6 +19,14 @@ _RUNNER = """<script>addEventListener("load", () => {
                 overflows: document.documentElement.scrollWidth > innerWidth};
   document.body.dataset.seen = JSON.stringify({...page, ...(() => { %s })()});
 })</script>"""
+
+
+@contextmanager
+def chromium():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=[NO_LOOKUPS])
 
 
 def probe(page, script):

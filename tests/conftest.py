@@ -5,6 +5,7 @@ import jax
 import pytest
 
 from tests.wire import KEY
+from vwjax.clients.keys import SERVER_KEYS
 from vwjax.data import open_dataset
 from vwjax.data.building.build import build_dataset
 
@@ -63,7 +64,7 @@ def dataset(common_folder):
 @pytest.fixture
 def keys(monkeypatch):
     """So that no test can reach a real service with a real key."""
-    for name in ("OPENAI_BASE_URL", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"):
+    for name in ("OPENAI_BASE_URL", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", SERVER_KEYS):
         monkeypatch.delenv(name, raising=False)
     for name in ("OPENAI_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.setenv(name, KEY)

@@ -17,6 +17,7 @@ from vwjax.agent import EpisodeSettings
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.templates import Templates
 from vwjax.agent.toolboxes import tool_schemas
+from vwjax.analysis import opening
 from vwjax.analysis.evaluating.folder import Story
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.analysis.sweeping.jobs import JobResult
@@ -25,7 +26,6 @@ from vwjax.cli.main import COMMANDS, main
 from vwjax.data import builtin_library
 from vwjax.data.datasets.records import QueryRecord, WorldRecord
 from vwjax.evaluation.result import Result
-from vwjax.integrations import saved_worlds
 from vwjax.integrations.mcp_tools import Workshop
 from vwjax.integrations.reward_service import make_app
 from vwjax.retriever.settings import TuningConfig
@@ -48,7 +48,7 @@ FORMATS = {
     "templates": Templates,
     "sweep": SweepFile,
     "sweep-result.json": JobResult,
-    "world.json": saved_worlds.WorldRecord,
+    "world.json": opening.WorldRecord,
     "worlds.jsonl": WorldRecord,
     "queries.jsonl": QueryRecord,
 }

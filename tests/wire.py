@@ -14,12 +14,15 @@ KEY = "sk-test-0123456789"
 
 
 @contextmanager
-def serving(answer):
-    """`answer(method, path, body)` gives a status, bytes, JSON or a stream of it, and headers."""
+def serving(answer, heard=None):
+    """`answer(method, path, body)` gives a status, bytes, JSON or a stream of it, and headers.
+    The list `heard` gains each request's headers, as text."""
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):
             sent = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            if heard is not None:
+                heard.append(str(self.headers))
             path = unquote(urlparse(self.path).path)
             status, content, *headers = answer(self.command, path, sent and json.loads(sent))
             self.send_response(status)
@@ -85,7 +88,7 @@ class Sent:
         self.service, self.body = service, body
         if service == "openai":
             self.system = body["messages"][0]["content"]
-            turns = [each["content"] for each in body["messages"] if each["role"] == "user"]
+            turns = [m["content"] for m in body["messages"] if isinstance(m["content"], list)]
             self.schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
         else:
             self.system = body["systemInstruction"]["parts"][0]["text"]
@@ -97,9 +100,9 @@ class Sent:
 
 
 class ChatModel:
-    """Serves the model `m`. `reply(sent)` gives text, JSON, a list of calls, an HTTP status, or
-    one of the faults "blocked", "empty" and "cut off". A generator's words are streamed, and
-    then the stream breaks off."""
+    """Serves the model `m`. `reply(sent)` gives text, JSON, a list of calls, an HTTP status, a
+    whole status and body, or one of the faults "blocked", "empty" and "cut off". A generator's
+    words are streamed, and then the stream breaks off."""
 
     def __init__(self, reply):
         self.reply, self.seen = reply, []
@@ -117,6 +120,8 @@ class ChatModel:
         said = self.reply(sent)
         if isinstance(said, int):
             return self._error(said)
+        if isinstance(said, tuple):
+            return said
         if inspect.isgenerator(said):
             return 200, (_chunk(sent.service, words) for words in said)
         calls = said if isinstance(said, list) else []
@@ -202,11 +207,19 @@ def _in_chunks(whole):
     yield _chunk("openai", ending=choice["finish_reason"])
 
 
+def completion(content, ending="stop", prompt_tokens=100, prompt_text=None, **message):
+    """A whole answer in OpenAI's form."""
+    message |= {"role": "assistant", "content": content}
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 10}
+    choices = [{"index": 0, "message": message, "finish_reason": ending}]
+    return 200, {"choices": choices, "usage": usage, "prompt_text": prompt_text}
+
+
 @contextmanager
-def chat_model(service, reply):
+def chat_model(service, reply, heard=None):
     """Gives the model's name, and the list of what it has been sent."""
-    with serving(model := ChatModel(reply)) as url:
-        yield f"{service}:m@{url}{'/v1' * (service == 'openai')}", model.seen
+    with serving(model := ChatModel(reply), heard) as url:
+        yield f"{service}:m@{url}{'/v1' * (service != 'gemini')}", model.seen
 
 
 def judgement(sent, **changes):

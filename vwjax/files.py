@@ -81,13 +81,15 @@ def new_folder(path: Path) -> Iterator[Path]:
     """Gives a folder to fill, which takes the name of `path` only once it is whole."""
     check_unused(path)
     path = path.resolve()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    workplace = path.with_name(f".{path.name}.partial")
+    with exclusive(workplace, "command"):
+        try:
+            shutil.rmtree(partial := workplace / "new", ignore_errors=True)  # a killed one's
+            partial.mkdir()
+            yield partial
+            partial.replace(path)
+        finally:
+            shutil.rmtree(workplace, ignore_errors=True)
 
 
 @contextmanager

@@ -7,9 +7,11 @@ import pytest
 
 from tests.wire import KEY, chat_model, serving
 from vwjax import InputError
+from vwjax.clients import gemini, openai_chat
 from vwjax.clients.asking import Asker, CapError, Form
 from vwjax.clients.chat import UnansweredError
 from vwjax.clients.connect import connect
+from vwjax.clients.keys import key_for
 from vwjax.errors import ServiceError
 
 pytestmark = [
@@ -53,7 +55,7 @@ def test_the_sdk_retries_429_and_500(service, monkeypatch):
     assert len(seen) == 3
 
 
-def test_a_fault_is_no_answer_is_not_cached_and_never_shows_the_key(service):
+def test_a_fault_is_no_answer_is_not_cached_and_never_shows_the_key(service, monkeypatch):
     faults = {
         "blocked": "refused|blocked",
         "empty": "empty",
@@ -69,6 +71,7 @@ def test_a_fault_is_no_answer_is_not_cached_and_never_shows_the_key(service):
         return said
 
     with chat_model(service, reply) as (model, _):
+        monkeypatch.setenv("VWJAX_SERVER_KEYS", f"{model.partition('@')[2]}=OPENAI_API_KEY")
         asker = Asker(connect(model, timeout_s=1, retries=0))
         for cause in faults.values():
             with pytest.raises(UnansweredError, match=cause) as raised:
@@ -88,3 +91,37 @@ def test_a_dead_server_an_unknown_model_or_no_key_fails_at_once(service, monkeyp
         monkeypatch.delenv(name)
     with pytest.raises(InputError, match=r"set \w+_API_KEY"):
         connect(f"{service}:m")
+
+
+def test_a_server_is_sent_a_key_only_if_the_user_names_one_for_it(service, monkeypatch):
+    heard = []
+    monkeypatch.setenv("OPENAI_ORG_ID", "my-organisation")
+    monkeypatch.setenv("OWN_KEY", "for-this-server")
+    with chat_model(service, lambda sent: {"request": "ok"}, heard) as (model, _):
+        url = model.partition("@")[2]
+        monkeypatch.setenv("VWJAX_SERVER_KEYS", "https://127.0.0.1:1=OWN_KEY")
+        for variable in ("OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
+            monkeypatch.setenv(variable, url)
+        for name in (model, f"{service}:m", model.replace("openai:", "vllm:")):
+            Asker(connect(name)).ask("", ["x"], Said)
+        secrets = (KEY, "my-organisation", "for-this-server")
+        assert len(heard) >= 4 and not [each for each in secrets if each in "".join(heard)]
+        monkeypatch.setenv("VWJAX_SERVER_KEYS", f"{url}=OWN_KEY")
+        connect(model)
+    assert "for-this-server" in heard[-1] and KEY not in heard[-1]
+
+
+def test_a_provider_s_key_goes_to_its_own_origin_alone(service):
+    module = {"openai": openai_chat, "gemini": gemini}[service]
+    near_misses = [module.URL.replace("https", "http"), module.URL.replace(".com", ".com.invalid")]
+    found = [key_for(url, module.URL, ["OPENAI_API_KEY"]) for url in (module.URL, *near_misses)]
+    assert found == [KEY, "", ""]
+
+
+def test_two_servers_with_one_model_name_share_no_cached_answer(service):
+    with (
+        chat_model(service, lambda _: {"request": "yes"}) as (first, _),
+        chat_model(service, lambda _: {"request": "no"}) as (second, _),
+    ):
+        found = [Asker(connect(model)).ask("", ["x"], Said).request for model in (first, second)]
+    assert found == ["yes", "no"]

@@ -12,6 +12,7 @@ from tests.wire import KEY, chat_model, judgement, serving, signature
 from vwjax.analysis.evaluating.folder import Finished
 from vwjax.cli.main import main
 from vwjax.data.datasets.parquet import Trajectories
+from vwjax.settings import flattened
 
 pytestmark = pytest.mark.usefixtures("keys")
 
@@ -40,9 +41,10 @@ def test_without_a_judge_kernels_score_what_they_can_and_say_what_is_left(tmp_pa
 
 
 @pytest.mark.parametrize("service", ["openai", "gemini"])
-def test_a_hosted_policy_resumes_mid_episode_without_paying_twice(tmp_path, service):
-    replies = iter([NUDGE, 500, "blocked", "empty", NUDGE, "I moved it."])
+def test_a_hosted_policy_resumes_mid_episode_without_paying_twice(tmp_path, service, monkeypatch):
+    replies = iter([NUDGE, 500, 429, 503, NUDGE, "I moved it."])
     with chat_model(service, lambda _: next(replies)) as (model, seen):
+        monkeypatch.setenv("VWJAX_SERVER_KEYS", f"{model.partition('@')[2]}=OPENAI_API_KEY")
         for _ in range(3):
             failed = evaluate(model, tmp_path, status=1, **ONE)
             assert (failed["pass_at_1"], failed["unknown"]) == (None, 1)
@@ -173,7 +175,7 @@ def test_an_evaluation_of_version_1_opens_and_resumes(tmp_path, monkeypatch):
     )
     assert main(["report", str(tmp_path / "eval"), "--out", str(tmp_path / "report.html")]) == 0
     resumed = evaluate("random", tmp_path / "eval", data="tests/fixtures/dataset-v1", **ONE)
-    assert resumed["constraints"].pop("by_type") == {} and resumed | stored == resumed
+    assert dict(flattened(stored)).items() <= dict(flattened(resumed)).items()
 
 
 def test_cases_can_be_narrowed_by_their_objects_and_steps(dataset, tmp_path, capsys):

@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 from tests.helpers import Scripted, add, call, case_of, delete, move, rotate, thing
 from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.evaluation import statistics
-from vwjax.evaluation.failures import failure_modes
+from vwjax.evaluation.assessment import assess
 from vwjax.evaluation.result import Result
 from vwjax.evaluation.summary import summarise
 
@@ -40,7 +40,8 @@ def test_failure_modes_are_found_by_geometry():
     replies = {case_of(THINGS, criteria, offers): reply for criteria, reply, _ in FAILURES}
     policy = Scripted(lambda episode: replies[episode.case])
     episodes = run_episodes(list(replies), policy, EpisodeSettings(width=8, height=8, room=2))
-    assert list(map(failure_modes, episodes)) == [modes for *_, modes in FAILURES]
+    found = [result.failures for result in assess(episodes, None, both_rules=False)]
+    assert found == [modes for *_, modes in FAILURES]
 
 
 def test_a_summary_weighs_cases_alike_and_leaves_unknowns_out():

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
-from tests.browser import MARKUP, probe
+from tests.browser import MARKUP, chromium, probe
 from tests.evaluation.evaluating import evaluate
 from tests.helpers import FIXTURES
 from tests.wire import chat_model
@@ -80,3 +81,43 @@ def test_the_review_is_blind_and_its_saved_ratings_are_read(folders, tmp_path, c
     assert main(["agreement", *folders, "--ratings", str(tmp_path / "ratings.json"), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["ratings"], found["hallucination_rate"]) == (3, 1)
+
+
+def test_ratings_are_kept_by_episode_and_rater_and_a_saved_file_loads(folders, tmp_path, capsys):
+    small, large, saved = (tmp_path / name for name in ("small.html", "large.html", "ratings.json"))
+    assert main(["review", folders[0], "--out", str(small)]) == 0
+    assert main(["review", *folders, "--out", str(large)]) == 0
+
+    def opened(profile, path):
+        page = profile.new_page()
+        page.goto(path.as_uri())
+        return page
+
+    def rate(page, episode, questions):
+        for each in page.locator("form").nth(episode).locator("fieldset").all()[:questions]:
+            each.locator("input").first.check()
+
+    with chromium() as browser:
+        profile = browser.new_context()
+        first, second = opened(profile, small), opened(profile, small)
+        rate(first, 0, 5)
+        rate(second, 1, 2)
+        again = opened(profile, large)
+        expect(again.locator("#count")).to_have_text("1 of 4 rated, and 1 in part")
+        with again.expect_download() as download:
+            again.click("#save")
+        download.value.save_as(saved)
+        again.fill("#rater", MARKUP)
+        again.press("#rater", "Enter")
+        expect(again.locator("#count")).to_have_text("0 of 4 rated")
+        expect(first.locator("#count")).to_have_text("1 of 2 rated, and 1 in part")
+
+        elsewhere = opened(browser.new_context(), large)
+        elsewhere.set_input_files("#load", small)
+        expect(elsewhere.locator("#message")).to_contain_text("small.html was not loaded")
+        elsewhere.set_input_files("#load", saved)
+        expect(elsewhere.locator("#count")).to_have_text("1 of 4 rated, and 1 in part")
+    capsys.readouterr()
+    assert main(["agreement", *folders, "--ratings", str(saved), str(saved), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["ratings"], found["unfinished"]) == (1, 1)

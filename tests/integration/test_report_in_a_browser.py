@@ -20,6 +20,7 @@ def test_every_picture_loads_and_a_model_s_text_stays_text(tmp_path):
     summary = {"pass_at_1": scores, "steps": scores, "by_kind": {name: {} for name in scores}}
     summary |= {"parameters": 1, "wall_s": 1, "rules": "strict", "eval_cases": 1}
     summary["skipped"], summary["interval"] = dict.fromkeys(scores, 0), dict.fromkeys(scores)
+    summary["unscored"], summary["unscored_as_0"] = dict.fromkeys(scores, 0), scores
     groups = {kind: {"pass_at_1": 1, "scored": 1} for kind in ("name", "nearest")}
     summary |= {key: dict.fromkeys(scores, groups) for key in ("by_referent", "by_steps")}
     summary |= {"grpo_gain": None, "teacher": None}

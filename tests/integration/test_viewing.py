@@ -1,13 +1,12 @@
 """Exported worlds in the Khronos validator, and `vwjax view` in Chromium."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.browser import MARKUP, NO_LOOKUPS
+from tests.browser import MARKUP, chromium
 from tests.data.models import flag, glb
 from tests.helpers import ROOT, map_of, scatter, server, thing, write_folder
 from vwjax.agent import EpisodeSettings
@@ -48,8 +47,6 @@ def test_exported_worlds_pass_the_khronos_validator(tmp_path):
 
 
 def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
     bench = Workbench(Workshop("generated", tmp_path, EpisodeSettings(views=(), room=8)))
 
     def edit(tool, **arguments):
@@ -58,10 +55,7 @@ def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_pa
 
     edit("asset_add", asset="barn", x=20, y=20)
     write_folder(tmp_path / "world", query={"task_setting": "generate", "user_query": MARKUP})
-    with server("view", tmp_path / "world", "--no-browser") as url, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[NO_LOOKUPS]
-        )
+    with server("view", tmp_path / "world", "--no-browser") as url, chromium() as browser:
         page, elsewhere = browser.new_page(viewport={"width": 640, "height": 400}), []
         page.route(
             lambda to: not to.startswith((url, "blob:", "data:")),

@@ -92,7 +92,7 @@ def test_a_model_that_we_would_misread_is_refused_by_file_and_field(tmp_path):
     with pytest.raises(InputError, match=f"{shard.name}: damaged or cut short"):
         list(read_weights(folder, config, shapes))
     shard.unlink()
-    with pytest.raises(InputError, match="safetensors file holds"):
+    with pytest.raises(InputError, match="the index names it"):
         list(read_weights(folder, config, shapes))
 
     for change, message in [

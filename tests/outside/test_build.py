@@ -1,18 +1,22 @@
 """`vwjax build`, on models at the wire."""
 
+import base64
 import io
 import json
 import os
 import signal
 import threading
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.helpers import FIXTURES
 from tests.wire import chat_model
+from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, generate_case, write_case
-from vwjax.integrations.saved_worlds import data_of, library_named, read_states
+from vwjax.data.opening import library_named
 from vwjax.integrations.talking.screen import Screen
 
 pytestmark = pytest.mark.usefixtures("keys")
@@ -134,7 +138,7 @@ def test_an_evaluations_episode_opens_with_the_ids_that_its_calls_use(tmp_path):
     arguments = ["--policy", "oracle", "--limit", "2", "--no-both-rules", "--out", str(tmp_path)]
     assert main(["eval", *arguments, *SMALL]) == 0
     folder, case = tmp_path / "episodes/test-0-1", generate_case(1)
-    before, after = read_states(folder, library_named(data_of(folder)))
+    before, after = read_states(folder, library_named(origin_of(folder).data))
     (gone,) = {*before.case.world.instance_id} - {*after.case.world.instance_id}
     assert gone == case.solution[0].instance_id and after.note == f'asset_delete {{"id": {gone}}}'
 
@@ -143,3 +147,48 @@ def test_a_saved_world_of_version_1_opens():
     states = read_states(FIXTURES / "world-v1", builtin_library())
     assert [state.case.world.instance_id.tolist() for state in states] == [[], [1], [1, 2], [2]]
     assert "asset_delete" in states[-1].note
+
+
+def test_the_model_is_told_of_the_ground_and_sees_all_that_it_builds(build):
+    places = iter([("barrel", 5), ("cottage", 30), ("well", 500)])
+
+    def reply(sent):
+        if sent.turn > 1:
+            return "Done."
+        name, x = next(places)
+        return [{"name": "asset_add", "arguments": {"asset": name, "x": x, "y": x}}]
+
+    with chat_model("openai", reply) as (model, seen):
+        build("a barrel", "--policy", model, "--side", 40, typed="a cottage\na well\n")
+    assert "from 0 to 40 m in x" in seen[0].text
+    assert "off the map" in seen[5].text and "off the map" not in seen[3].text
+    before, after = (last_picture(each) for each in seen[2:4])
+    colours = [{*map(tuple, np.reshape(each, (-1, 3)) // 64)} for each in (before, after)]
+    assert colours[1] - colours[0], "the cottage is not in the top view"
+
+
+def last_picture(sent):
+    urls = [p["image_url"]["url"] for p in sent.body["messages"][-1]["content"] if "image_url" in p]
+    return Image.open(io.BytesIO(base64.b64decode(urls[-1].partition(",")[2])))
+
+
+def test_a_reopened_world_goes_on_as_if_it_had_never_closed(build, tmp_path):
+    delete = [{"name": "asset_delete", "arguments": {"id": 2}}]
+    script = iter(
+        [add("well", 5), add("oak", 15), "Both.", delete, "Gone.", add("barn", 25), "Ok."]
+    )
+    with chat_model("openai", lambda _: next(script)) as (model, seen):
+        build("two things", "--policy", model, typed="not the oak\n")
+        assert build("a barn", "--policy", model, "--from", "world")[0] == 0
+    last = read_states(tmp_path / "world", builtin_library())[-1]
+    assert last.case.world.instance_id.tolist() == [1, 3]
+    assert "Earlier request: not the oak" in seen[-2].text
+    build("--policy", "noop", "--from", "world", typed="/undo\n/undo\n")
+    assert names(tmp_path / "world")[-1] == ["well", "oak"]
+    build("--policy", "noop", "--from", "world", typed="/undo\n")
+    assert names(tmp_path / "world") == [[]]
+
+
+def test_a_reply_that_is_cut_off_says_so(build):
+    with chat_model("openai", lambda _: "cut off") as (model, _):
+        assert "cut off at the limit" in build("a camp", "--policy", model)[1]

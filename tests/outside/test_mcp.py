@@ -9,6 +9,7 @@ import sys
 import anyio
 import httpx2
 import pytest
+from fastapi.testclient import TestClient
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from PIL import Image
@@ -18,10 +19,12 @@ from vwjax.agent import EpisodeSettings
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.cli.main import main
 from vwjax.data import generate_case
+from vwjax.integrations import mcp_clients, mcp_server
 from vwjax.integrations.mcp_tools import Workbench, Workshop
 
 SMALL = ["--data", "generated", "--episode.width", "64", "--episode.height", "64"]
 SMALL += ["--episode.room", "8", "--episode.retriever", "lexical"]
+VERSION = "2025-11-25"
 TOKEN = "a-secret-of-some-length"
 
 
@@ -80,7 +83,7 @@ def test_32_clients_at_once_have_a_world_each_and_need_the_token():
                 await anyio.sleep(0.05)
             assert await text(client, "asset_translate", id=1, dy=number) == "done"
             lines = (await text(client, "look")).splitlines()
-            assert [line.split()[:5] for line in lines[1:]] == [
+            assert [line.split()[:5] for line in lines[1:-1]] == [
                 f"- crate 1 {number} {number + 1}".split()
             ]
 
@@ -128,3 +131,36 @@ def test_clients_stay_inside_the_folder_and_overwrite_nothing(tmp_path):
         "without --root"
         in Workbench(Workshop("generated", None, settings)).call("save", {"folder": "a"})[0]
     )
+
+
+def test_ended_sessions_are_freed_and_a_full_server_refuses_a_newcomer(monkeypatch):
+    for module in (mcp_clients, mcp_server):
+        monkeypatch.setattr(module, "MAX_CLIENTS", 2)
+    app = mcp_server.http_app(Workshop("generated", None, EpisodeSettings(views=(), room=8)))
+
+    with TestClient(app) as http:
+
+        def ask(session, method, **params):
+            headers = {"accept": "application/json, text/event-stream"}
+            headers |= (
+                {"mcp-session-id": session, "mcp-protocol-version": VERSION} if session else {}
+            )
+            body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return http.post("/mcp", json=body, headers=headers)
+
+        def begin():
+            named = {"clientInfo": {"name": "test", "version": "1"}, "capabilities": {}}
+            return ask(None, "initialize", protocolVersion=VERSION, **named)
+
+        def use(session, tool, **arguments):
+            answer = ask(session, "tools/call", name=tool, arguments=arguments).json()
+            return answer["result"]["content"][0]["text"]
+
+        first = begin().headers["mcp-session-id"]
+        use(first, "asset_add", asset="crate", x=1, y=1)
+        for _ in range(4):
+            passing = begin().headers["mcp-session-id"]
+            assert use(passing, "asset_add", asset="oak", x=1, y=1) == "added 1"
+            assert begin().status_code == 503
+            http.delete("/mcp", headers={"mcp-session-id": passing})
+        assert "- crate" in use(first, "look")

@@ -7,10 +7,14 @@ import xml.etree.ElementTree as ElementTree
 import numpy as np
 import pytest
 import trimesh
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from tests.helpers import FIXTURES, map_of, scatter, thing, write_folder
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, generate_case
+from vwjax.integrations.viewing.local_server import local_server
+from vwjax.ports import free_port
 from vwjax.sim import stack_worlds
 from vwjax.sim.geometry import rotation_matrix
 
@@ -60,3 +64,15 @@ def test_a_world_shows_itself_in_a_notebook():
     )
     batch = ElementTree.fromstring(stack_worlds([case.world] * 20, room=9)._repr_html_())
     assert (len(batch.findall("svg")), len(batch.findall("svg/text"))) == (8, 8 * 6)
+
+
+def test_the_viewer_refuses_the_pages_of_other_sites():
+    server = local_server(free_port(), "a world")
+    url = f"ws://127.0.0.1:{server.get_port()}"
+    try:
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(url, origin="https://elsewhere.invalid", proxy=None)
+        with connect(url, origin=url.replace("ws", "http"), proxy=None) as accepted:
+            assert accepted.response.status_code == 101
+    finally:
+        server.stop()

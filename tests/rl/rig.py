@@ -14,13 +14,17 @@ from vwjax.agent.calls import format_call
 from vwjax.rl import load_config, train
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checkpoints import latest_weights
+from vwjax.rl.engine import InProcess
 from vwjax.rl.network import flat
 from vwjax.rl.placement import Placement, to_host
+from vwjax.rl.policy import TokenPolicy
 from vwjax.rl.rows import episode_rows
 from vwjax.rl.run_folder import stored_config
 from vwjax.rl.stages import grpo_objective
 from vwjax.rl.tasks import Tasks
 from vwjax.settings import with_overrides
+
+TEMPERATURE = 0.6
 
 
 def smoke(**overrides):
@@ -130,3 +134,10 @@ class KeepsEditing:
         ids = [int(episode.case.world.instance_id[0]) for episode in episodes]
         calls = [format_call("asset_translate", {"id": each, "dx": 2}) for each in ids]
         return [replace(reply, text=call) for reply, call in zip(replies, calls, strict=True)]
+
+
+def policy_of(rig, weights=None, prompter=None):
+    engine = InProcess(rig.assembly, rig.learner)
+    engine.load(weights or rig.weights)
+    sampler = engine.sampler(TEMPERATURE, np.random.default_rng(0), group_size=4)
+    return TokenPolicy(sampler, prompter or rig.prompter, max_reply_tokens=6)

@@ -12,6 +12,7 @@ from vwjax.rl import train
 from vwjax.rl.checkpoints import Progress, open_checkpoints
 from vwjax.rl.objectives import Imitation
 from vwjax.rl.run_folder import claim
+from vwjax.rl.tasks import Tasks
 
 LORA = {"lora_rank": 4}
 
@@ -19,7 +20,7 @@ LORA = {"lora_rank": 4}
 def trained_a_step(run, model):
     """A run's folder after one large update, and an episode to compare on."""
     config = smoke(model=model, micro_batch=1, sft={"learning_rate": 0.02, "ramp_steps": 1})
-    with claim(run, config), open_checkpoints(run) as checkpoints:
+    with claim(run, Tasks(config)), open_checkpoints(run) as checkpoints:
         rig = Rig(run / "model", config)
         row = rig.rows()[2]
         batches = rig.learner.batches([row])
@@ -70,7 +71,7 @@ def test_an_export_trains_on_as_a_pretrained_model(tmp_path):
 
 def test_an_export_overwrites_nothing_and_names_what_is_wrong(tmp_path, capsys):
     run, out = tmp_path / "run", tmp_path / "out"
-    with claim(run, smoke()), open_checkpoints(run):
+    with claim(run, Tasks(smoke())), open_checkpoints(run):
         Rig(run / "model", smoke())
     for arguments, message in [
         ([tmp_path, "--out", out], "not the folder of a training run"),

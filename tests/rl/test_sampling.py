@@ -6,24 +6,14 @@ import jax
 import numpy as np
 import pytest
 
-from tests.rl.rig import KeepsEditing
+from tests.rl.rig import TEMPERATURE, KeepsEditing, policy_of
 from vwjax.agent import OraclePolicy, Reply, run_episodes
 from vwjax.agent.oracle import solution_text
 from vwjax.data import generate_case
 from vwjax.rl import sampler as sampler_module
-from vwjax.rl.engine import InProcess
-from vwjax.rl.policy import TOO_LONG, TokenPolicy
+from vwjax.rl.policy import NO_REPLY
 from vwjax.rl.prompts import Prompter
 from vwjax.rl.rows import episode_rows
-
-TEMPERATURE = 0.6
-
-
-def policy_of(rig, weights=None, prompter=None):
-    engine = InProcess(rig.assembly, rig.learner)
-    engine.load(weights or rig.weights)
-    sampler = engine.sampler(TEMPERATURE, np.random.default_rng(0), group_size=4)
-    return TokenPolicy(sampler, prompter or rig.prompter, max_reply_tokens=6)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +52,7 @@ def test_an_episode_ends_where_its_budget_does(rig, episodes):
     (episode,) = run_episodes([episodes[0].case], KeepsEditing(policy), rig.config.episode)
     assert [len(reply.tokens) for reply in episode.replies] == [2, 0]
     policy = policy_of(rig, prompter=Prompter(rig.chat, 1000, first - 1))
-    assert run_episodes([episodes[0].case], policy, rig.config.episode)[0].replies == [TOO_LONG]
+    assert run_episodes([episodes[0].case], policy, rig.config.episode)[0].replies == [NO_REPLY]
 
 
 def test_only_the_policys_tokens_get_a_loss(rig, episodes):

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import filelock
 import markupsafe
@@ -14,6 +15,7 @@ from tests.rl.rig import assert_same_run, interrupt, records, saved_weights, smo
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import TrainConfig, load_config, train
+from vwjax.rl.checkpoints import saved_steps
 from vwjax.rl.network import flat
 from vwjax.settings import presets, with_overrides
 
@@ -179,3 +181,65 @@ def test_a_bad_config_fails_before_any_work(tmp_path, capsys, text, message):
     assert main(["train", str(tmp_path / "mine.toml"), "--out", str(tmp_path / "run")]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def cut_short(checkpoint):
+    for path in filter(Path.is_file, checkpoint.glob("state/**/d/*")):
+        path.write_bytes(path.read_bytes()[:10])
+
+
+def test_a_truncated_checkpoint_is_named_and_the_one_before_is_used(finished, tmp_path, caplog):
+    run = shutil.copytree(finished, tmp_path / "run")
+    latest, before = (run / "checkpoints" / str(step) for step in saved_steps(run))
+    cut_short(latest)
+    assert main(["export", str(run), "--out", str(tmp_path / "out")]) == 0
+    assert f"{latest} is damaged, so {before} is used" in caplog.text
+    train(CONFIG, run)
+    assert_same_run(run, finished)
+    for step in saved_steps(run):
+        cut_short(run / "checkpoints" / str(step))
+    with pytest.raises(InputError, match="is damaged or cut short"):
+        saved_weights(run)
+
+
+def test_a_run_does_not_resume_on_an_edited_library(tmp_path):
+    library = shutil.copytree(FIXTURES / "library-v1", tmp_path / "library")
+    config = with_overrides(CONFIG, {"assets": library})
+    interrupt(config, tmp_path / "run", 3)
+    index = library / "library.json"
+    index.write_text(index.read_text().replace('"flag"', '"banner"'))
+    with pytest.raises(InputError, match=r"since this run began, assets .*library has changed"):
+        train(config, tmp_path / "run")
+
+
+def test_an_evaluation_is_refused_once_its_policy_has_trained_further(tmp_path, capsys):
+    command = [
+        "eval",
+        "--policy",
+        str(tmp_path / "run"),
+        "--limit",
+        "1",
+        "--out",
+        str(tmp_path / "e"),
+    ]
+    interrupt(CONFIG, tmp_path / "run", 6)
+    assert main(command) == 0
+    train(CONFIG, tmp_path / "run")
+    assert main(command) == 2
+    assert "has been trained further" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["eval", "build"])
+def test_code_that_only_a_run_s_settings_name_is_not_run(finished, tmp_path, capsys, command):
+    run, code = shutil.copytree(finished, tmp_path / "run"), tmp_path / "theirs.py"
+    code.write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    settings = json.loads((run / "config.json").read_text())
+    settings["episode"]["tools"] = [f"{code}:Tool"]
+    (run / "config.json").write_text(json.dumps(settings))
+    arguments = [command, "--policy", str(run), "--out", str(tmp_path / "out")]
+    assert main(arguments) == 2
+    assert "--episode.tools" in capsys.readouterr().err and not (tmp_path / "ran").exists()
+    assert main(["export", str(run), "--out", str(tmp_path / "model")]) == 0
+    assert not (tmp_path / "ran").exists()
+    main([*arguments, "--episode.tools", f"{code}:Tool"])
+    assert (tmp_path / "ran").exists()

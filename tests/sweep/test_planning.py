@@ -9,6 +9,7 @@ import pytest
 
 from tests.helpers import FIXTURES, ROOT
 from vwjax.analysis.sweeping import executors
+from vwjax.analysis.sweeping.commands import KINDS
 from vwjax.analysis.sweeping.jobs import RESULT, JobResult
 from vwjax.analysis.sweeping.planning import plan_runs
 from vwjax.analysis.sweeping.running import jobs_left, run_jobs
@@ -17,6 +18,7 @@ from vwjax.cli.main import main
 from vwjax.files import write_json
 from vwjax.rl.settings.machines import VllmSettings
 from vwjax.rl.vllm.process import gpus_of
+from vwjax.settings import with_overrides
 
 SWEEPS = sorted(ROOT.glob("experiments/*.toml"))
 
@@ -149,6 +151,21 @@ def test_a_finished_run_of_other_settings_is_not_passed_off(tmp_path, capsys):
     changed = written(tmp_path, SHARING.replace("kl_weight = 0", "kl_weight = 1"))
     assert main(["sweep", str(changed), "--out", "out"]) == 2
     assert "grpo.kl_weight is 0.0, not 1.0" in capsys.readouterr().err
+
+
+def test_a_finished_run_on_a_file_that_has_since_changed_is_not_passed_off(tmp_path, capsys):
+    (words := tmp_path / "words.toml").write_text("refine.system = 'Edit.'")
+    text = "command = 'eval'\nseeds = [0]\n[settings]\npolicy = 'noop'\ndata = 'generated'\n"
+    text += "episode.templates = 'words.toml'"
+    (job,) = plan(tmp_path, text)
+    kind = KINDS["eval"]
+    inputs = kind.inputs(with_overrides(kind.defaults, job.settings))
+    result = JobResult(command="eval", settings=job.settings, summary={}, inputs=inputs)
+    write_json(job.out / RESULT, result.model_dump())
+    assert plan(tmp_path, text)[0].is_finished
+    words.write_text("refine.system = 'Edit with care.'")
+    assert main(["sweep", str(written(tmp_path, text)), "--out", "out"]) == 2
+    assert "words.toml has changed" in capsys.readouterr().err
 
 
 def test_no_two_running_jobs_share_a_core_a_gpu_or_a_port(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from vwjax.agent.tools import TOOLS, Tool
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
+THINK, END_THINK = "<think>", "</think>"
 DONE = "<done>"
 _QUOTED_LENGTH = 40
 
@@ -32,9 +33,23 @@ def without_tags(text: str) -> str:
     return re.sub("</?(think|tool_call)>", "", text)
 
 
+def split_thought(reply: str) -> tuple[str, str]:
+    """Its thought, and the rest. The prompt may have opened the thought, and one that is never
+    closed runs to the end."""
+    if "think>" not in reply:
+        return "", reply
+    first, is_closed, rest = reply.partition(END_THINK)
+    thoughts, said = [first.lstrip().removeprefix(THINK)] if is_closed else [], []
+    before, *later = (rest if is_closed else reply).split(THINK)
+    for each in later:
+        thought, _, after = each.partition(END_THINK)
+        thoughts.append(thought)
+        said.append(after)
+    return "\n".join(thoughts), "".join([before, *said])
+
+
 def after_thought(reply: str) -> str:
-    _, thought_closed, after = reply.partition("</think>")
-    return after if thought_closed or reply.lstrip().startswith("<think>") else reply
+    return split_thought(reply)[1]
 
 
 def says_done(reply: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.clients.chat import Fault
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.map_writer import write_map
@@ -45,6 +46,7 @@ class Reply:
     logprobs: np.ndarray | None = None
     failure: str | None = None  # why there is no reply, where that is not the policy's doing
     served: dict[str, Any] = field(default_factory=dict, repr=False)  # as a chat API gave it
+    fault: Fault | None = None  # what the policy did wrong. Its episode is scored all the same
 
 
 @dataclass(frozen=True)

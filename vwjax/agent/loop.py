@@ -21,6 +21,8 @@ from vwjax.agent.tools import Search
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
+from vwjax.data.queries import check_criteria_types
+from vwjax.errors import located
 from vwjax.sim.world import stack_together, stack_worlds, take, unstack
 from vwjax.stopwatch import Stopwatch
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
@@ -63,6 +65,9 @@ class EpisodeBatch:
         # The rollouts of a group share their first observation, which is made once.
         numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
         distinct, copies = list(numbers), np.array([numbers[case] for case in cases])
+        for case in distinct:
+            with located(f"case {case.id}"):
+                check_criteria_types(case.query, case.criteria, settings.rule_set)
         with self._timed("step"):
             largest, room = max(case.world.capacity for case in distinct), settings.room
             if few_shapes:

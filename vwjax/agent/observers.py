@@ -126,9 +126,29 @@ def staged(episode: Episode, turn: int) -> tuple[Case, World, Cameras, EpisodeSe
     case, settings = episode.case, episode.settings
     if settings.is_plain:
         return case, episode.worlds[turn], case.cameras(settings.size), settings
-    shown = as_drawn(case, episode.map(turn), list(episode.elements(turn)))
+    ids = list(episode.elements(turn))
+    shown, cameras, settings = _as_mapped(case, episode.map(turn), ids, settings)
+    return shown, shown.world, cameras, settings
+
+
+def as_played(
+    task: Case, later: Case, settings: EpisodeSettings
+) -> tuple[Case, Cameras, EpisodeSettings]:
+    """The same, for a later world of a task that has been read from its folder."""
+    if settings.is_plain:
+        return later, task.cameras(settings.size), settings
+    return _as_mapped(task, later.source, later.world.instance_id.tolist(), settings)
+
+
+def _as_mapped(
+    case: Case, source: maps.Map, ids: list[int], settings: EpisodeSettings
+) -> tuple[Case, Cameras, EpisodeSettings]:
+    shown = as_drawn(case, source, ids)
     if settings.observation == "default":
-        return shown, shown.world, case.cameras(settings.size), settings
+        return shown, case.cameras(settings.size), settings
     cameras = case.fixed_cameras or refitted_cameras(shown.drawn(shown.world))
-    bare = settings.model_copy(update={"look": replace(settings.look, ground=False)})
-    return shown, shown.world, cameras, bare
+    return (
+        shown,
+        cameras,
+        settings.model_copy(update={"look": replace(settings.look, ground=False)}),
+    )

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from vwjax.agent.calls import format_call
 from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.agent.loop import EpisodeBatch
@@ -13,6 +15,7 @@ from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.library import Library
 from vwjax.errors import InputError
+from vwjax.render.cameras import Cameras, fit_cameras, in_view
 from vwjax.stopwatch import Stopwatch
 
 MAX_SIDE_M = 10_000
@@ -32,12 +35,27 @@ def case_after(episode: Episode, turn: int) -> Case:
     """The case as if it started from world `turn`. Its objects keep their ids."""
     case, source = episode.case, episode.map(turn)
     world = maps.read_world(source, case.catalog, case.extend_scale, list(episode.elements(turn)))
-    # A task's cameras stay where they were. Those of a construction follow what is built.
-    cameras = (
-        case.fixed_cameras if case.route == "generate" else case.cameras(episode.settings.size)
-    )
     world = world.replace(next_id=episode.worlds[turn].next_id)
-    return replace(case, source=source, world=world, solution=(), fixed_cameras=cameras)
+    return replace(case, source=source, world=world, solution=())
+
+
+def cameras_for(task: Case, case: Case, size: tuple[int, int]) -> Cameras:
+    """For a later world of the task, all of which they show. A task's cameras stay where they
+    were for as long as they do that. Those of a world that began empty follow what is built."""
+    own = replace(case, focus=None, fixed_cameras=None)
+    if task.route == "generate" and task.focus is None and task.fixed_cameras is None:
+        return own.cameras(size)
+    cameras = task.cameras(size)
+    if case.source == task.source or shows_all(cameras, case, size):
+        return cameras
+    boxes = np.stack([task._extent() if task.focus is None else task.focus, own._extent()])
+    return fit_cameras(boxes[:, 0].min(0), boxes[:, 1].max(0), size)
+
+
+def shows_all(cameras: Cameras, case: Case, size: tuple[int, int]) -> bool:
+    """Whether each object stands in every view."""
+    world: Any = case.world
+    return bool(in_view(cameras, world.position[world.active & (world.scatter == 0)], size).all())
 
 
 @dataclass(frozen=True)
@@ -51,10 +69,22 @@ class Sandbox:
     def __init__(self, task: Case, settings: EpisodeSettings) -> None:
         self.task, self.settings = task, settings
         self.states = [State(task, "", 0)]
+        self.said: dict[int, tuple[str, str]] = {}  # each request of a chat, and its answer
 
     @property
     def case(self) -> Case:
-        return self.states[-1].case
+        """The latest world, with cameras that show all of it."""
+        case = self.states[-1].case
+        return replace(case, fixed_cameras=cameras_for(self.task, case, self.settings.size))
+
+    @property
+    def ground(self) -> str:
+        """Where it is, in words, if the map says."""
+        x, y, _ = self.task.world.bounds[1].tolist()
+        is_known = np.isfinite([x, y]).all()
+        return f"The ground runs from 0 to {x:g} m in x, and from 0 to {y:g} m in y." * bool(
+            is_known
+        )
 
     def look(self) -> Observation:
         return EpisodeBatch([self.case], self.settings, Stopwatch()).episodes[0].observations[0]
@@ -74,7 +104,7 @@ class Sandbox:
     def keep(self, episode: Episode, note: str, request: int) -> bool:
         """Takes the episode's latest world, unless nothing has changed."""
         after = case_after(episode, len(episode.worlds) - 1)
-        if is_new := after.source != self.case.source:
+        if is_new := after.source != self.states[-1].case.source:
             self.states.append(State(after, note, request))
         return is_new
 
@@ -82,4 +112,7 @@ class Sandbox:
         """Takes back the last request that changed the world, if there was one."""
         last = self.states[-1].request
         self.states = [state for state in self.states if state.request < last or not state.request]
+        self.said = {
+            number: each for number, each in self.said.items() if number < last or not last
+        }
         return bool(last)

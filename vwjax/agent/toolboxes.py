@@ -1,6 +1,7 @@
 """The tools of each dialect, as a model is told of them."""
 
 import functools
+from pathlib import Path
 from typing import Any
 
 from vwjax.agent import tools
@@ -10,8 +11,9 @@ from vwjax.agent.released import tools as released
 from vwjax.agent.released.calls import parse_released_calls
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
+from vwjax.digests import Inputs, digest_of_path
 from vwjax.errors import InputError, located
-from vwjax.plugins import load_plugin
+from vwjax.plugins import is_trusted, load_plugin, plugin_inputs
 
 _EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
     "paper": ("asset_translate", {"id": 7, "dx": -2}),
@@ -45,6 +47,23 @@ def check_episode_settings(settings: EpisodeSettings) -> None:
     """Opens the files that they name."""
     Prompts(settings)
     toolbox(settings)
+
+
+def episode_inputs(settings: EpisodeSettings) -> Inputs:
+    """The files that they name."""
+    files = {"episode.templates": settings.templates, "episode.retriever": Path(settings.retriever)}
+    inputs = {
+        f"{key} {path}": digest_of_path(path)
+        for key, path in files.items()
+        if path and path.exists()
+    }
+    for name in settings.tools:
+        inputs |= plugin_inputs("episode.tools", name)
+    return inputs
+
+
+def untrusted_tools(settings: EpisodeSettings) -> list[str]:
+    return [name for name in settings.tools if name not in LAYOUT_TOOLS and not is_trusted(name)]
 
 
 @functools.cache

@@ -17,7 +17,7 @@ FAILURES = {
     Status.UNKNOWN_ID: "no object has that id",
     Status.NOT_ALLOWED: "a scatter can only be deleted",
     Status.WORLD_FULL: "the world is full",
-    Status.NOT_FINITE: "a number is not finite",
+    Status.NOT_FINITE: "a number is too large or not finite",
 }
 _ID = Field(ge=0, lt=2**31, description="The object's id in the map")
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from vwjax.agent.calls import CLOSE, OPEN, after_thought
+from vwjax.agent.calls import CLOSE, OPEN, split_thought
 from vwjax.agent.episode import Episode
 from vwjax.agent.toolboxes import calls_in
 from vwjax.agent.tools import Tool
@@ -20,10 +20,8 @@ class Turn:
 def turns_of(episode: Episode) -> list[Turn]:
     turns = []
     for reply in episode.replies:
-        answer, parsed = after_thought(reply.text), calls_in(reply.text, episode.settings)
-        thought = (
-            reply.text.removesuffix(answer).strip().removeprefix("<think>").removesuffix("</think>")
-        )
+        thought, answer = split_thought(reply.text)
+        parsed = calls_in(reply.text, episode.settings)
         before, *blocks = answer.split(OPEN)
         said = before + "".join(block.partition(CLOSE)[2] for block in blocks)
         made = [call for call in parsed if isinstance(call, Tool)]

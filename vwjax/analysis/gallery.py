@@ -1,6 +1,7 @@
 """Pictures of a dataset: contact sheets of its assets and worlds, and a page of its cases."""
 
 import random
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,20 +19,30 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.portraits import portraits
 from vwjax.data.queries import type_of
+from vwjax.digests import digest_of
 from vwjax.errors import InputError
+from vwjax.files import read_text
+from vwjax.outputs import check_own_page, check_own_picture, save_picture
 from vwjax.render.look import Look
 
 _PORTRAIT, _PORTRAITS_A_ROW, _PORTRAITS_A_SHEET = 144, 10, 80
 _WORLDS_A_ROW, _LABEL = 3, 18
+_PAGE, _FOLDER_LENGTH = "index.html", 80
 _VIEWS = EpisodeSettings(width=480, height=320, look=Look(antialias=True), retriever="lexical")
 
 
 class Gallery:
-    def __init__(self, dataset: Dataset, out: Path) -> None:
+    def __init__(self, dataset: Dataset, out: Path, selection: str = "") -> None:
+        """A `selection` of the dataset goes in a folder of that name, if `out` shows another."""
+        page, self._selection = out / _PAGE, digest_of(selection)
+        if selection and page.is_file() and self._selection.encode() not in page.read_bytes():
+            out /= re.sub(r"[^\w-]+", "-", selection)[:_FOLDER_LENGTH]
+        check_own_page(out / _PAGE, "vwjax dataset")
+        # The pictures of a gallery are those that its page shows.
+        self._listed = read_text(out / _PAGE) if (out / _PAGE).exists() else ""
         self._dataset, self._out = dataset, out
         self._sheets: list[str] = []
         self._cases: list[dict[str, Any]] = []
-        out.mkdir(parents=True, exist_ok=True)
 
     def assets(self, kind: str | None, limit: int) -> None:
         """One asset of each kind, or every asset of one."""
@@ -73,15 +84,18 @@ class Gallery:
                 (episode,) = run_episodes([case], OraclePolicy(), _VIEWS)
                 rows.append(_views(case, episode.worlds[-1]))
             name = f"case-{len(self._cases) + 1}.png"
-            Image.fromarray(np.vstack([np.hstack(list(row)) for row in rows])).save(
-                self._out / name
-            )
+            self._save(name, np.vstack([np.hstack(list(row)) for row in rows]))
             self._cases.append({"case": case, "picture": name})
 
     def write_page(self) -> Path:
         shown = {"name": self._dataset.name, "sheets": self._sheets, "cases": self._cases}
-        render_page("gallery.html", self._out / "index.html", **shown)
-        return self._out / "index.html"
+        render_page("gallery.html", self._out / _PAGE, selection=self._selection, **shown)
+        return self._out / _PAGE
+
+    def _save(self, name: str, pixels: np.ndarray) -> None:
+        if f'"{name}"' not in self._listed:
+            check_own_picture(self._out / name)
+        save_picture(self._out / name, pixels)
 
     def _sheet(self, name: str, pictures: Any, labels: Sequence[str], columns: int) -> None:
         height, width = pictures[0].shape[:2]
@@ -95,7 +109,7 @@ class Gallery:
             cell.paste(Image.fromarray(picture))
             ImageDraw.Draw(cell).text((3, height + 1), label, "black", font)
             sheet.paste(cell, (left, top))
-        sheet.save(self._out / f"{name}.png")
+        self._save(f"{name}.png", np.asarray(sheet))
         self._sheets.append(f"{name}.png")
 
 

@@ -12,8 +12,8 @@ from PIL import Image
 from vwjax.agent.episode import Episode
 from vwjax.agent.observers import views_at
 from vwjax.analysis.curves import draw_curves
+from vwjax.analysis.faults import describe_faults
 from vwjax.analysis.html import render_page
-from vwjax.analysis.scoring import describe_faults
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.training import Outcome
@@ -78,7 +78,7 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
     return {
         "request": episode.case.request,
         "system_prompt": episode.system_prompt,
-        "reward": episode.reward if has_reward and not episode.failure else None,
+        "reward": episode.reward if has_reward else None,
         "faults": describe_faults(
             episode.case, episode.worlds[0], episode.worlds[-1], episode.verdict
         ),

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from vwjax.analysis.opening import origin_of
 from vwjax.data import fields, maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, build_case, read_unrendered_case
-from vwjax.data.library import Library
+from vwjax.data.library import Library, builtin_library
+from vwjax.data.opening import library_named
 from vwjax.data.queries import IncompleteCriterionError, route_of
 from vwjax.errors import InputError, located
 from vwjax.files import parse_json, read_json, read_text
@@ -32,18 +34,19 @@ class Unreadable:
         return isinstance(self.error, IncompleteCriterionError)
 
 
-def read_results(path: Path, library: Library) -> Iterator[Result | Unreadable]:
-    """In order: the lines of a file, or the case folders at or under a folder, by name."""
+def read_results(path: Path, library: Library | None = None) -> Iterator[Result | Unreadable]:
+    """In order: the lines of a file, or the case folders at or under a folder, by name. Without a
+    `library`, each has the one that it names, or else the built-in assets."""
     if not path.is_dir():
         for number, line in enumerate(read_text(path).split("\n"), start=1):
             if line.strip():
-                yield _read_line(line, number, f"{path}:{number}", library)
+                yield _read_line(line, number, f"{path}:{number}", library or builtin_library())
         return
     markers = (QUERY, INIT_MAP, FINAL_MAP)
     for folder in sorted({file.parent for name in markers for file in path.rglob(name)}):
         name = folder.relative_to(path).as_posix() if folder != path else path.resolve().name
         try:
-            case = read_unrendered_case(folder, library)
+            case = read_unrendered_case(folder, library or library_named(origin_of(folder).data))
             yield with_final(name, case, read_json(folder / FINAL_MAP), folder / FINAL_MAP)
         except InputError as error:
             yield Unreadable(name, error)

@@ -8,10 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from vwjax.analysis.faults import describe_faults
 from vwjax.analysis.results import Result, Unreadable
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
-from vwjax.sim.world import Mark, World, stack_worlds, take
+from vwjax.data.queries import check_criteria_types
+from vwjax.errors import InputError, located
+from vwjax.sim.world import Mark, stack_worlds, take
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.rules import Rules, VweRules, precision
@@ -36,7 +39,7 @@ def score_results(
     while block := list(islice(remaining, _CASES_IN_MEMORY)):
         records: dict[int, Record] = {}
         by_capacity: dict[int, list[tuple[int, Result]]] = defaultdict(list)
-        for index, result in enumerate(block):
+        for index, result in enumerate(_if_checkable(each, rules) for each in block):
             if isinstance(result, Unreadable):
                 records[index] = _error_record(result, rules)
             else:
@@ -53,6 +56,16 @@ def score_results(
                     )
                 )
         yield from (records[index] for index in range(len(block)))
+
+
+def _if_checkable(result: Result | Unreadable, rules: Rules) -> Result | Unreadable:
+    if isinstance(result, Result):
+        try:
+            with located(f"case {result.id}"):
+                check_criteria_types(result.case.query, result.case.criteria, rules)
+        except InputError as error:
+            return Unreadable(result.id, error)
+    return result
 
 
 def _error_record(result: Unreadable, rules: Rules) -> Record:
@@ -120,27 +133,3 @@ def _physics_record(final: Any, verdict: Verdict, counts: tuple[Any, Any], rules
         record["height_counts"]["scatter_review"] += int(tall.sum())  # type: ignore[index]
         return record
     return record | {"bounds_pass": not verdict.out_of_bounds.any()}
-
-
-def describe_faults(
-    case: Case, initial: World, final: World, verdict: Verdict, physical: bool = True
-) -> dict[str, list[Record]]:
-    """The name and position of each object at fault, by kind of fault."""
-    masks = {
-        "illegally_removed": (initial, verdict.illegally_removed),
-        "illegally_added": (final, verdict.illegally_added),
-        "colliding": (final, verdict.colliding & physical),
-        "unsupported": (
-            final,
-            (verdict.height == Height.FLAGGED) & ~verdict.out_of_bounds & physical,
-        ),
-        "out_of_bounds": (final, verdict.out_of_bounds & physical),
-    }
-    return {
-        fault: [
-            {"name": case.catalog.name(int(world.name[slot])), "pos": world.position[slot].tolist()}
-            for slot in np.flatnonzero(mask)
-        ]
-        for fault, (world, mask) in masks.items()
-        if mask.any()
-    }

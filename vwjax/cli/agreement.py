@@ -54,6 +54,8 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
                 f"{percent(each['human_pass_at_1']):>14}{percent(each['hallucination_rate']):>15}"
             )
             yield f"{each['ratings']:8}{shares}{each['reply_quality']:13.2f}  {name}"
+        if found["unfinished"]:
+            yield f"Episodes that are only partly rated, and not counted: {found['unfinished']}"
         yield f"Ratings of episodes that are not in these folders: {found['unmatched']}" * bool(
             found["unmatched"]
         )

@@ -14,17 +14,21 @@ import tyro
 from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
-from vwjax.analysis.evaluating.players import defaults_for
+from vwjax.analysis.evaluating.defaults import defaults_for
 from vwjax.analysis.evaluating.settings import EvalConfig, Sampling
+from vwjax.analysis.opening import RECORD, origin_of
 from vwjax.cli.flags import FolderAssets, parse
+from vwjax.data.opening import library_named
 from vwjax.errors import InputError, ServiceError
 from vwjax.files import check_unused
-from vwjax.integrations.saved_worlds import data_of, library_named, read_states
+from vwjax.integrations.saved_worlds import open_world
 from vwjax.integrations.talking.chat import Chat
 from vwjax.integrations.talking.screen import Screen
 from vwjax.settings import flattened, nested, with_overrides
 
-_DEFAULTS = EvalConfig(episode=EpisodeSettings(width=640, height=384, room=128, max_turns=16))
+_DEFAULTS = EvalConfig(
+    episode=EpisodeSettings(width=640, height=384, room=128, max_turns=16, report_faults=True)
+)
 _HELP = """Type a request, or:
   /undo          take back the last request that changed the world
   /save [DIR]    save a copy; the world is also saved after every turn
@@ -46,7 +50,8 @@ class Options:
     side: float = 40
     """Of an empty world, in metres."""
     out: Path | None = None
-    """A new folder, in which the world is kept as it changes. By default, one in runs/."""
+    """Where the world is kept as it changes: a new folder, or the saved world that --from names.
+    By default, one in runs/."""
     data: FolderAssets = None
     episode: EpisodeSettings
     sampling: Sampling
@@ -55,7 +60,9 @@ class Options:
 def main(arguments: list[str]) -> int:
     early = argparse.ArgumentParser("vwjax build", add_help=False, allow_abbrev=False)
     early.add_argument("--policy", required=not {"-h", "--help"} & set(arguments), default="noop")
-    first = defaults_for(_DEFAULTS, early.parse_known_args(arguments)[0].policy, None, None)
+    early.add_argument("--episode.tools", nargs="*", dest="tools")
+    named, _ = early.parse_known_args(arguments)
+    first = defaults_for(_DEFAULTS, named.policy, None, None, named.tools)
     default = Options(policy=first.policy, episode=first.episode, sampling=first.sampling)
     options = parse(Options, arguments, "build", default)
     check_episode_settings(options.episode)
@@ -67,17 +74,17 @@ def main(arguments: list[str]) -> int:
     )
 
     def configure(policy: str) -> EvalConfig:
-        return with_overrides(defaults_for(_DEFAULTS, policy, None, None), flags)
+        return with_overrides(defaults_for(_DEFAULTS, policy, None, None, named.tools), flags)
 
     out = options.out or Path("runs", time.strftime("build-%Y%m%d-%H%M%S"))
-    check_unused(out)
-    data = options.data or (data_of(options.start) if options.start else first.data)
-    library, screen = library_named(data), Screen()
-    states = read_states(options.start, library) if options.start else None
-    sandbox = Sandbox(
-        states[0].case if states else empty_case(library, options.side), options.episode
-    )
-    sandbox.states = states or sandbox.states
+    start, screen = options.start, Screen()
+    if not (start and (out / RECORD).is_file() and start.resolve() == out.resolve()):
+        check_unused(out)
+    data = options.data or (origin_of(start).data if start else first.library)
+    if start:
+        sandbox = open_world(start, data, options.episode)
+    else:
+        sandbox = Sandbox(empty_case(library_named(data), options.side), options.episode)
     with contextlib.closing(Chat(sandbox, data, out, configure, screen)) as chat:
         chat.use(options.policy)
         chat.save()

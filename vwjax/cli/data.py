@@ -105,7 +105,7 @@ class ShowOptions:
     def run(self) -> int:
         dataset = open_dataset(self.data)
         dataset.library.read_small_meshes()
-        gallery = Gallery(dataset, self.out)
+        gallery = Gallery(dataset, self.out, " ".join(filter(None, [self.kind, *self.case])))
         if self.kind or not self.case:
             gallery.assets(self.kind, self.kinds)
         if not (self.kind or self.case):

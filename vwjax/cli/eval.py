@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
-from vwjax.analysis.evaluating.players import defaults_for
+from vwjax.analysis.evaluating.defaults import defaults_for
 from vwjax.analysis.evaluating.running import open_evaluation
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.analysis.evaluating.tables import summary_lines
@@ -46,8 +46,9 @@ def parse(
     early.add_argument("--out", required=not wants_help, default="", type=Path)
     for flag in ("--scaffold", "--preset", "--judge"):
         early.add_argument(flag)
+    early.add_argument("--episode.tools", nargs="*", dest="tools")
     first, rest = early.parse_known_args(arguments)
-    config = defaults_for(defaults, first.policy, first.scaffold, first.preset)
+    config = defaults_for(defaults, first.policy, first.scaffold, first.preset, first.tools)
     default = options(config, JudgeSettings(model=first.judge), first.out)
     return flags.parse(options, rest, command, default)
 

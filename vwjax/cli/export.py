@@ -5,10 +5,11 @@ from pathlib import Path
 
 import tyro
 
+from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.flags import FolderAssets
+from vwjax.data.opening import library_named
 from vwjax.errors import InputError
 from vwjax.files import write_bytes
-from vwjax.integrations.saved_worlds import data_of, library_named, read_states
 from vwjax.integrations.viewing.glb import world_glb
 from vwjax.models.execution import DtypeName
 from vwjax.rl.export import export
@@ -34,7 +35,7 @@ def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax export")
     is_world = options.run.is_file() or (options.run / "query.json").is_file()
     if options.out.suffix.lower() == ".glb" and not (options.run / "checkpoints").is_dir():
-        library = library_named(options.data or data_of(options.run))
+        library = library_named(options.data or origin_of(options.run).data)
         write_bytes(options.out, world_glb(read_states(options.run, library)[-1].case))
     elif is_world:
         raise InputError(f"--out: {options.run} is a world, so give a name that ends in .glb")

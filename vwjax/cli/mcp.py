@@ -6,10 +6,10 @@ from pathlib import Path
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
+from vwjax.data.opening import check_data
 from vwjax.errors import InputError
 from vwjax.extras import require
 from vwjax.integrations.mcp_tools import Workshop
-from vwjax.integrations.saved_worlds import check_data
 from vwjax.integrations.servers import serve, token_for
 
 _EPISODE = EpisodeSettings(width=640, height=384, room=128)

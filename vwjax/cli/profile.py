@@ -20,6 +20,7 @@ from vwjax.cli.flags import Size, parse_size
 from vwjax.data.library_files import read_library
 from vwjax.errors import InputError
 from vwjax.files import write_json
+from vwjax.outputs import check_own_picture
 from vwjax.verifier.rules import RULE_SETS, RulesName, precision
 
 _MOST_PIXELS = 2**29  # of one view, over a batch: 8 GB of frames
@@ -56,6 +57,9 @@ def main(arguments: list[str]) -> int:
     library = read_library(options.assets) if options.assets else fine_library()
     setup = Setup(options.kernel, options.backend, rules, size, library)
     warn_if_gpu_unused()
+    check_own_picture(
+        *(options.out / name for name in ("scaling.png", "profile.json", "trace.json.gz"))
+    )
     options.out.mkdir(parents=True, exist_ok=True)
 
     ceilings, rows = measure_ceilings(), []

@@ -6,16 +6,22 @@ from typing import Annotated, Literal
 
 import numpy as np
 import tyro
-from PIL import Image
 
+from vwjax.agent.observers import as_played
+from vwjax.agent.sandbox import cameras_for
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers
+from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.flags import Size, parse_size
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
 from vwjax.data.library_files import with_builtin
+from vwjax.data.opening import library_named
+from vwjax.outputs import check_own_picture, save_picture
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_LOOK, Backend
 from vwjax.render.look import Look
+
+_LAYERS = ("depth", "instance")
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,8 @@ class Options:
     map: Literal["latest", "init", "final"] = "latest"
     """Which map to draw. The latest is the final one, if the folder has it."""
     assets: Path | None = None
-    """A library from `vwjax assets import`."""
+    """A library from `vwjax assets import`. By default, the one that a saved world or an
+    evaluation's episode names."""
     layers: tyro.conf.FlagCreatePairsOff[bool] = False
     """Also write depth.npy and instance.npy, each [5, height, width]."""
     look: Annotated[Look, tyro.conf.arg(name="")] = DEFAULT_LOOK
@@ -40,22 +47,37 @@ class Options:
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax render")
-    (width, height), folder = parse_size(options.size), options.case_folder
+    size, folder, origin = (
+        parse_size(options.size),
+        options.case_folder,
+        origin_of(options.case_folder),
+    )
+    pictures, layers = [options.out / f"{name}.png" for name in VIEWS], _LAYERS * options.layers
+    for picture in pictures:
+        check_own_picture(picture, *(options.out / f"{name}.npy" for name in layers))
     has_final = options.map == "final" or (
         options.map == "latest" and (folder / FINAL_MAP).exists()
     )
     map_file = FINAL_MAP if has_final else INIT_MAP
-    case = read_case_from(folder, with_builtin(options.assets), map_file)
+    library = with_builtin(options.assets) if options.assets else library_named(origin.data)
+    if origin.record and (folder / FINAL_MAP).exists():
+        states = read_states(folder, library)
+        task, case = states[0].case, states[-has_final].case
+    else:
+        task = case = read_case_from(folder, library, map_file)
 
     settings = EpisodeSettings(
-        width=width, height=height, backend=options.backend, look=options.look
+        width=size[0], height=size[1], backend=options.backend, look=options.look
     )
-    drawn = draw_layers(case, case.world, settings)
-    options.out.mkdir(parents=True, exist_ok=True)
-    for name, view in zip(VIEWS, drawn.colour, strict=True):
-        Image.fromarray(view).save(options.out / f"{name}.png")
-    if options.layers:
-        np.save(options.out / "depth.npy", drawn.depth)
-        np.save(options.out / "instance.npy", drawn.instance)
+    if origin.episode:
+        played = origin.episode.model_dump(include={"dialect", "observation"})
+        case, cameras, settings = as_played(task, case, settings.model_copy(update=played))
+    else:
+        cameras = cameras_for(task, case, size)
+    drawn = draw_layers(case, case.world, settings, cameras)
+    for picture, view in zip(pictures, drawn.colour, strict=True):
+        save_picture(picture, view)
+    for name in layers:
+        np.save(options.out / f"{name}.npy", getattr(drawn, name))
     print(f"Drew {folder / map_file} to {options.out}")
     return 0

@@ -7,6 +7,7 @@ import tyro
 
 from vwjax.analysis.evaluating.pages import write_report
 from vwjax.cli.evaluations import Folders, opened
+from vwjax.outputs import check_own_page
 
 
 @dataclass(frozen=True)
@@ -14,13 +15,17 @@ class Options:
     """Make one offline page of evaluations: a leaderboard, and their episodes turn by turn."""
 
     folders: Folders
-    out: Path = Path("report.html")
+    out: Path | None = None
+    """The page to write. By default, report.html."""
     episodes: int = 300
     """To show of each evaluation, at most. The tables are of all."""
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax report")
-    write_report(opened(options.folders), options.out, max(options.episodes, 0))
-    print(f"Wrote {options.out}")
+    out = options.out or Path("report.html")
+    if options.out is None:
+        check_own_page(out, "vwjax evaluations")
+    write_report(opened(options.folders), out, max(options.episodes, 0))
+    print(f"Wrote {out}")
     return 0

@@ -8,6 +8,7 @@ import tyro
 from vwjax.analysis.evaluating.pages import write_review
 from vwjax.cli.evaluations import Folders, opened
 from vwjax.errors import InputError
+from vwjax.outputs import check_own_page
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,8 @@ class Options:
     """Make a blind, shuffled page on which a person rates episodes, for `vwjax agreement`."""
 
     folders: Folders
-    out: Path = Path("review.html")
+    out: Path | None = None
+    """The page to write. By default, review.html."""
     limit: int | None = None
     """Cases, drawn at random from those that every evaluation has played."""
     seed: int = 0
@@ -25,6 +27,9 @@ def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax review")
     if options.limit is not None and options.limit < 1:
         raise InputError("--limit must be 1 or more")
-    count = write_review(opened(options.folders), options.out, options.limit, options.seed)
-    print(f"Wrote {options.out}, with {count} episodes. Its button saves ratings.json.")
+    out = options.out or Path("review.html")
+    if options.out is None:
+        check_own_page(out, "vwjax review")
+    count = write_review(opened(options.folders), out, options.limit, options.seed)
+    print(f"Wrote {out}, with {count} episodes. Its button saves ratings.json.")
     return 0

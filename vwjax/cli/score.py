@@ -30,15 +30,16 @@ class Options:
     scope: bool = True
     """Give 0 to a case with edits that were not asked for."""
     assets: Path | None = None
-    """A library from `vwjax assets import`, whose categories give `strict` its exemptions."""
+    """A library from `vwjax assets import`, whose categories give `strict` its exemptions. By
+    default, the one that a saved world or an evaluation names."""
     item_infos: Path | None = None
     """VWE-Bench's item_infos.json, for the same purpose."""
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax score")
-    library = with_builtin(options.assets)
-    if options.item_infos:
+    library = with_builtin(options.assets) if options.assets or options.item_infos else None
+    if library and options.item_infos:
         library = Library([*library.assets, *read_item_infos(options.item_infos)])
     rules = RULE_SETS[options.rules](check_scope=options.scope)
 
@@ -90,4 +91,8 @@ def _totals(records: list[Record], rules: str) -> str:
         )
     if unscored := sum("error" in r and "total_reward" not in r for r in records):
         lines.append(f"Unreadable, and left out of these figures: {unscored}")
+        if rewards:
+            lines[-1] += (
+                f". With them as 0, Pass@1 is {sum(rewards) / (len(rewards) + unscored):.1%}"
+            )
     return "\n".join(lines)

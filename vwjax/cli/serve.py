@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
+from vwjax.data.opening import library_named
 from vwjax.extras import require
-from vwjax.integrations.saved_worlds import library_named
 from vwjax.integrations.servers import serve, token_for
 from vwjax.judge.judging import Judge
 from vwjax.judge.settings import JudgeSettings

@@ -18,7 +18,10 @@ from vwjax.analysis.sweeping.tables import columns_of, markdown, write_csv
 from vwjax.errors import InputError
 from vwjax.files import exclusive, write_text
 from vwjax.native import core_numbers
+from vwjax.outputs import refuse_existing
 from vwjax.text import printable
+
+_TABLES = ("results.csv", "runs.csv", "results.md", "results.png")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ def main(arguments: list[str]) -> int:
             print(printable(_described(job)))
         return 0
 
+    if not any(out.glob("runs/*/seed-*")):  # then no sweep has written here
+        refuse_existing(out / name for name in _TABLES)
     with exclusive(out, "sweep"):
         jobs, failures = jobs_left(runs), {}
         starts = sum(job.stages is not None for job in jobs)

@@ -51,6 +51,11 @@ def main(arguments: list[str]) -> int:
     what = f"{summary['eval_split']} queries" if options.config.data.source else "unseen worlds"
     scores = ", ".join(f"{name} {score:.1%}" for name, score in summary["pass_at_1"].items())
     print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
+    if unscored := summary["unscored"]["grpo"]:
+        with_zeros = summary["unscored_as_0"]["grpo"]
+        print(
+            f"The last leaves out {unscored} with no score. With them as 0, it is {with_zeros:.1%}."
+        )
     if not options.config.judge.model and None not in summary["constraints"].values():
         met = ", ".join(f"{name} {score:.1%}" for name, score in summary["constraints"].items())
         print(f"With no judge, that is of any verified ones. The others' constraints: {met}")

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import tyro
 
+from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.flags import FolderAssets, parse
+from vwjax.data.opening import library_named
 from vwjax.errors import InputError
 from vwjax.extras import require
-from vwjax.integrations.saved_worlds import data_of, library_named, read_states
 from vwjax.text import printable
 
 _POLL_S = 0.3
@@ -38,7 +39,7 @@ def main(arguments: list[str]) -> int:
 
     if not 0 <= options.port < 2**16:
         raise InputError("--port: expected 0 to 65535")
-    path, library = options.path, library_named(options.data or data_of(options.path))
+    path, library = options.path, library_named(options.data or origin_of(options.path).data)
     seen = _stamps(path)
     viewer = Viewer(read_states(path, library), path.resolve().name, options.port)
     url = f"http://127.0.0.1:{viewer.server.get_port()}"

@@ -5,13 +5,14 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from vwjax.clients.chat import Client, Part, Request, UnansweredError, jpeg
+from vwjax.clients.chat import FAULTS, Client, Part, Request, UnansweredError, jpeg
 from vwjax.errors import ServiceError
 from vwjax.files import write_text
 
@@ -60,7 +61,7 @@ class Asker:
         Those are not kept, so asking again tries again."""
         schema = form.model_json_schema()
         parts = [part if isinstance(part, str) else jpeg(part) for part in parts]
-        key = _key([self.client.name, system, schema, temperature], parts)
+        key = _key([self.client.identity, system, schema, temperature, self._max_tokens], parts)
         request = Request(
             system=system,
             turns=[parts],
@@ -96,15 +97,14 @@ class Asker:
                 text = text.split("</think>", 1)[-1]
                 text = text[text.find("{") : text.rfind("}") + 1] or text
             filled = _read(text.encode(errors="replace"), form)
-            if answer.is_cut_off or filled is None or not is_usable(filled):
-                fault = (
-                    "cut off" if answer.is_cut_off else "unreadable" if text.strip() else "empty"
-                )
-                raise UnansweredError(f"{self.client.name}: the answer is {fault}")
+            if answer.fault or filled is None or not is_usable(filled):
+                said = FAULTS[answer.fault] if answer.fault else "the answer is unreadable"
+                raise UnansweredError(f"{self.client.name}: {said}")
         except UnansweredError:
             self._count(failed=1)
             raise
-        write_text(path, filled.model_dump_json())
+        with suppress(OSError):  # the cache may be read-only
+            write_text(path, filled.model_dump_json())
         return filled
 
     def _count(self, **amounts: int) -> None:

@@ -1,38 +1,60 @@
 """Gemini, through google-genai."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg, valid
-from vwjax.errors import InputError
+from vwjax.clients.chat import (
+    Answer,
+    Client,
+    Fault,
+    Part,
+    Request,
+    UnansweredError,
+    jpeg,
+    server_url,
+    valid,
+)
+from vwjax.clients.keys import NO_KEY, key_for
+from vwjax.errors import located
 from vwjax.extras import require
 
 KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-_ANSWERED = (None, "STOP", "MAX_TOKENS", "MALFORMED_FUNCTION_CALL")
+URL = "https://generativelanguage.googleapis.com"
+_REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+# The reasons for which an answer may end. Any other is the service's failure.
+_ENDINGS: dict[str | None, Fault | None] = {
+    None: None,
+    "STOP": None,
+    "MAX_TOKENS": None,
+    "MALFORMED_FUNCTION_CALL": "malformed_call",
+    "UNEXPECTED_TOOL_CALL": "malformed_call",
+    "TOO_MANY_TOOL_CALLS": "malformed_call",
+    "MALFORMED_RESPONSE": "malformed_call",
+    **dict.fromkeys(_REFUSALS, "refused"),
+}
 _RESULT_FOLLOWS = {"output": "The result follows."}
 
 
 class GeminiClient(Client):
     def __init__(self, model: str, url: str | None, timeout_s: float, retries: int) -> None:
         self.name, self._model = f"gemini:{model}", model
-        self._key = next(filter(None, map(os.environ.get, KEYS)), "").strip()
-        if not self._key:
-            raise InputError(f"{self.name}: set {KEYS[0]}")
+        self.url = server_url(url, "GOOGLE_GEMINI_BASE_URL", URL)
+        with located(self.name):
+            self._key = key_for(self.url, URL, KEYS)
         options = {
-            "base_url": url,
+            "base_url": self.url,
             "timeout": round(1000 * timeout_s),
             "retry_options": {"attempts": retries + 1},
         }
         self._sdk = require("google.genai", "hosted").Client(
-            api_key=self._key, vertexai=False, http_options=options
+            api_key=self._key or NO_KEY, vertexai=False, http_options=options
         )
 
     def check(self) -> None:
         with self._reporting(is_fatal=True):
             self._sdk.models.get(model=self._model)
 
-    def complete(self, request: Request) -> Answer:
+    def _complete(self, request: Request) -> Answer:
         config: dict[str, Any] = {
             "system_instruction": valid(request.system),
             "temperature": request.temperature,
@@ -55,10 +77,9 @@ class GeminiClient(Client):
             else:
                 reply = self._sdk.models.generate_content(**asked)
             if not reply.candidates:
-                reason = reply.prompt_feedback and reply.prompt_feedback.block_reason
-                raise UnansweredError(
-                    f"{self.name}: " + ("the prompt was blocked" if reason else "no answer came")
-                )
+                if reply.prompt_feedback and reply.prompt_feedback.block_reason:
+                    return Answer("", stopped_by="refused")
+                raise UnansweredError(f"{self.name}: no answer came")
             return self._answer(reply.candidates[0], reply.usage_metadata)
 
     def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
@@ -80,9 +101,9 @@ class GeminiClient(Client):
 
     def _answer(self, candidate: Any, usage: Any) -> Answer:
         ending = candidate.finish_reason and candidate.finish_reason.name
-        if ending not in _ANSWERED:
-            raise UnansweredError(f"{self.name}: the answer was blocked ({ending})")
         parts = (candidate.content and candidate.content.parts) or ()
+        if ending not in _ENDINGS or not (ending or parts):
+            raise UnansweredError(f"{self.name}: the answer broke off ({ending})")
         calls = [part.function_call for part in parts if part.function_call]
         written = (
             (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0) if usage else 0
@@ -96,6 +117,7 @@ class GeminiClient(Client):
             is_cut_off=ending == "MAX_TOKENS",
             # Whole, since its thought signatures must go back with it.
             native=candidate.content.model_dump_json(exclude_none=True) if parts else None,
+            stopped_by=_ENDINGS[ending],
         )
 
 

@@ -1,97 +1,173 @@
 """OpenAI's chat completions, which vLLM and most hosted models also speak."""
 
 import base64
+import json
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg, valid
-from vwjax.errors import InputError, ServiceError
+from vwjax.clients.chat import (
+    Answer,
+    Client,
+    ContextFullError,
+    Part,
+    Request,
+    UnansweredError,
+    jpeg,
+    server_url,
+    valid,
+)
+from vwjax.clients.keys import NO_KEY, key_for
+from vwjax.errors import InputError, ServiceError, located
 from vwjax.extras import require
 from vwjax.files import parse_json
 
-KEY = "OPENAI_API_KEY"
+KEY, URL = "OPENAI_API_KEY", "https://api.openai.com/v1"
 _RESULT_FOLLOWS = "The result is in the next message."
+_ENDINGS = ("stop", "length", "tool_calls", "content_filter")
+_OUTAGES = ("error", "abort", "insufficient_system_resource")
+
+Message = dict[str, Any]
 
 
 class OpenAiClient(Client):
+    service = "openai"
+
     def __init__(self, model: str, url: str | None, timeout_s: float, retries: int) -> None:
-        self.name, self._model, self._key = (
-            f"openai:{model}",
-            model,
-            os.environ.get(KEY, "").strip(),
-        )
-        url = url or os.environ.get("OPENAI_BASE_URL")
-        if not (url or self._key):
-            raise InputError(
-                f"{self.name}: set {KEY}, or name a server: {self.name}@http://HOST:PORT/v1"
-            )
-        self._sdk = require("openai", "hosted").OpenAI(
-            api_key=self._key or "none", base_url=url, timeout=timeout_s, max_retries=retries
+        self.name, self._model = f"{self.service}:{model}", model
+        self.url = server_url(url, "OPENAI_BASE_URL", URL)
+        with located(self.name):
+            self._key = key_for(self.url, URL, [KEY])
+        openai = require("openai", "hosted")
+        # The SDK would send these, from the environment, to any server.
+        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        ambient = ["OpenAI-Organization", "OpenAI-Project"]
+        ambient += [line.partition(":")[0].strip() for line in custom if ":" in line]
+        withheld = dict.fromkeys(ambient, openai.omit) | {"Authorization": f"Bearer {NO_KEY}"}
+        self._sdk = openai.OpenAI(
+            api_key=self._key or NO_KEY,
+            base_url=self.url,
+            timeout=timeout_s,
+            max_retries=retries,
+            default_headers=None if self._key else withheld,
         )
 
     def check(self) -> None:
         with self._reporting(is_fatal=True):
-            served = [each.id for each in self._sdk.models.list()]
+            served = {each.id: each for each in self._sdk.models.list()}
         if self._model not in served:
             raise ServiceError(
-                f"{self.name}: the server has no such model, but has {', '.join(served[:8])}"
+                f"{self.name}: the server has no such model, but has {', '.join([*served][:8])}"
             )
+        self.weights = getattr(served[self._model], "root", None)
 
-    def complete(self, request: Request) -> Answer:
-        options: dict[str, Any] = {"tools": list(request.tools)} if request.tools else {}
-        if request.tools and request.calls_in_text:
-            options["tool_choice"] = "none"
+    def _complete(self, request: Request) -> Answer:
+        try:
+            reply = self._ask(request, max_completion_tokens=request.max_tokens)
+        except ContextFullError:
+            # Some servers refuse a prompt that fits, if the longest reply allowed would not.
+            reply = self._ask(request)
+        with self._reporting():
+            _make_standard(reply.choices[0].message)
+            return self._answer(reply.choices[0], reply.usage)
+
+    def _ask(self, request: Request, **options: Any) -> Any:
+        options = self._options(request) | options | ({"stream": True} if request.on_text else {})
+        with self._reporting():
+            reply = self._sdk.chat.completions.create(**options)
+            return self._gathered(reply, request.on_text) if request.on_text else reply
+
+    def _options(self, request: Request) -> dict[str, Any]:
+        system = {"role": "system", "content": valid(request.system)}
+        options = {
+            "model": self._model,
+            "messages": [system, *self._messages(request.turns)],
+            "temperature": request.temperature,
+        }
+        if request.tools:
+            options["tools"] = list(request.tools)
         if request.schema:
             schema = {"name": "answer", "schema": request.schema, "strict": True}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
-        with self._reporting():
-            reply = self._sdk.chat.completions.create(
-                model=self._model,
-                messages=_messages(request),
-                temperature=request.temperature,
-                max_completion_tokens=request.max_tokens,
-                **options | ({"stream": True} if request.on_text else {}),
+        return options
+
+    def _messages(self, turns: Sequence[Sequence[Part] | Answer]) -> list[Message]:
+        messages: list[Message] = []
+        for turn in turns:
+            if not isinstance(turn, Answer):
+                messages.append({"role": "user", "content": content_of(turn)})
+                continue
+            calls = turn.native or []
+            messages.append(
+                {"role": "assistant", "content": valid(turn.text)}
+                | ({"tool_calls": calls} if calls else {})
             )
-            if request.on_text:
-                reply = self._gathered(reply, request.on_text)
-            choice, usage = reply.choices[0], reply.usage
-            message, calls = choice.message, choice.message.tool_calls or ()
-            if message.refusal or choice.finish_reason == "content_filter":
-                raise UnansweredError(f"{self.name}: it refused")
-            return Answer(
-                message.content or "",
-                usage.prompt_tokens if usage else 0,
-                usage.completion_tokens if usage else 0,
-                _thought(message),
-                tuple(
-                    {"name": c.function.name, "arguments": _parsed(c.function.arguments)}
-                    for c in calls
-                ),
-                is_cut_off=choice.finish_reason == "length",
-                native=[call.model_dump(exclude_none=True, exclude={"index"}) for call in calls],
-            )
+            # Every call must be answered, and a tool's message cannot hold pictures.
+            messages += [
+                {"role": "tool", "tool_call_id": c["id"], "content": _RESULT_FOLLOWS} for c in calls
+            ]
+        return messages
+
+    def _answer(self, choice: Any, usage: Any) -> Answer:
+        message, ending = choice.message, choice.finish_reason
+        text, made = message.content or "", message.tool_calls or ()
+        calls = [call.model_dump(exclude_none=True, exclude={"index"}) for call in made]
+        is_refused = message.refusal or ending == "content_filter"
+        if ending in _OUTAGES or not (text or calls or is_refused or ending in _ENDINGS):
+            raise UnansweredError(f"{self.name}: the answer broke off ({ending})")
+        functions = [call["function"] for call in calls]
+        return Answer(
+            text or message.refusal or "",
+            (usage and usage.prompt_tokens) or 0,
+            (usage and usage.completion_tokens) or 0,
+            _thought(message),
+            tuple(
+                {"name": f.get("name", ""), "arguments": _parsed(f.get("arguments"))}
+                for f in functions
+            ),
+            is_cut_off=ending == "length",
+            native=calls,
+            stopped_by="refused" if is_refused else None,
+        )
 
     def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
         state = require("openai.lib.streaming.chat", "hosted").ChatCompletionStreamState()
         has_ended = False
         with stream:
             for chunk in stream:
-                state.handle_chunk(chunk)
                 for choice in chunk.choices:
                     has_ended |= bool(choice.finish_reason)
-                    if text := _thought(choice.delta) + (choice.delta.content or ""):
+                    _make_standard(delta := choice.delta)
+                    if text := _thought(delta) + (delta.content or ""):
                         on_text(text)
+                state.handle_chunk(chunk)
         if not has_ended:
             raise UnansweredError(f"{self.name}: the answer broke off")
         return state.current_completion_snapshot
+
+
+def _make_standard(message: Any) -> None:
+    """Some servers give `content` as a list of chunks, and a call's `arguments` as an object."""
+    if isinstance(chunks := message.content, list):
+        if thought := _text_in(chunks, "thinking"):
+            message.reasoning = thought
+        message.content = _text_in(chunks, "text")
+    for call in message.tool_calls or ():
+        if call.function and not isinstance(call.function.arguments, str | None):
+            call.function.arguments = json.dumps(call.function.arguments)
+
+
+def _text_in(chunks: list[Any], kind: str) -> str:
+    chunks = [{"text": each} if isinstance(each, str) else each for each in chunks]
+    found = (each.get(kind, "") for each in chunks if each.get("type", "text") == kind)
+    return "".join(_text_in(each, "text") if isinstance(each, list) else each for each in found)
 
 
 def _thought(message: Any) -> str:
     return getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or ""
 
 
-def _parsed(arguments: str) -> Any:
+def _parsed(arguments: str | None) -> Any:
     """Text that is not JSON stays text, and the agent is told that its call is malformed."""
     try:
         return parse_json(arguments or "{}")
@@ -99,25 +175,7 @@ def _parsed(arguments: str) -> Any:
         return arguments
 
 
-def _messages(request: Request) -> list[dict[str, Any]]:
-    messages: list[dict[str, Any]] = [{"role": "system", "content": valid(request.system)}]
-    for turn in request.turns:
-        if not isinstance(turn, Answer):
-            messages.append({"role": "user", "content": _content(turn)})
-            continue
-        calls = turn.native or []
-        messages.append(
-            {"role": "assistant", "content": valid(turn.text)}
-            | ({"tool_calls": calls} if calls else {})
-        )
-        # Every call must be answered, and a tool's message cannot hold pictures.
-        messages += [
-            {"role": "tool", "tool_call_id": c["id"], "content": _RESULT_FOLLOWS} for c in calls
-        ]
-    return messages
-
-
-def _content(parts: Sequence[Part]) -> list[dict[str, Any]]:
+def content_of(parts: Sequence[Part]) -> list[dict[str, Any]]:
     def picture(part: Any) -> dict[str, Any]:
         url = f"data:image/jpeg;base64,{base64.b64encode(jpeg(part)).decode()}"
         return {"type": "image_url", "image_url": {"url": url}}

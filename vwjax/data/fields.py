@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from vwjax.errors import InputError
+from vwjax.sim.world import MAX_MAGNITUDE
 
 Value = TypeVar("Value")
 
-MAX_MAGNITUDE = 1e12  # its cube, a volume, still fits float32
 _REQUIRED: Any = object()
 
 

@@ -1,5 +1,6 @@
 """Finds a dataset by its name, folder or address."""
 
+import functools
 import hashlib
 import logging
 import re
@@ -14,13 +15,16 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.sources import Folder, Hub
 from vwjax.data.datasets.stored import HEADER, StoredDataset
 from vwjax.data.datasets.vwe_bench import VweBench
-from vwjax.data.library import Library
+from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
 from vwjax.data.procedural.variants import procedural_assets
+from vwjax.data.sight_queries import sight_library
 from vwjax.errors import InputError
 from vwjax.records import OnError
 
 _ALIASES = {"vwe-bench": "hf://usail-hkust/VWE-Bench"}
+GENERATED, GENERATED_SIGHT = "generated", "generated-sight"
+_NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
 _GENERATORS = ("building", "procedural", "procedural/categories")
 
 
@@ -40,6 +44,27 @@ def open_library(source: str | Path) -> Library:
     if source not in _ALIASES and (Path(source) / INDEX).is_file():
         return read_library(source)
     return open_dataset(source).library
+
+
+@functools.lru_cache(maxsize=4)
+def library_named(data: str) -> Library:
+    """A dataset's or an imported one, or that of generated cases."""
+    generated = {GENERATED: builtin_library, GENERATED_SIGHT: sight_library}
+    return generated[data]() if data in generated else open_library(data)
+
+
+def check_data(data: str) -> None:
+    """That it names something, without the time that opening it takes."""
+    if not (data in _NAMED or data.startswith("hf://") or Path(data).expanduser().is_dir()):
+        raise InputError(
+            f"--data: {data} is not a folder, nor builtin, generated, vwe-bench or hf://OWNER/NAME"
+        )
+
+
+def lasting_name(data: str) -> str:
+    """One that means the same from another working directory."""
+    folder = Path(data).expanduser()
+    return str(folder.resolve()) if data not in _NAMED and folder.is_dir() else data
 
 
 def open_leniently(source: str | Path, on_error: OnError) -> Dataset:
@@ -64,6 +89,8 @@ def _built_in() -> Path:
             digest.update(file.read_bytes() if file.is_file() else b"")
     folder = platformdirs.user_cache_path("vwjax") / "datasets"
     folder /= f"builtin-{digest.hexdigest()[:12]}"
+    if folder.exists():  # it appears whole, so a cache that cannot be written needs no lock
+        return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():

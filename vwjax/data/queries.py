@@ -2,10 +2,13 @@
 
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from vwjax.data import fields
 from vwjax.data.catalog import Catalog
 from vwjax.errors import InputError, located
 from vwjax.verifier.criteria import Criteria, Kind, criteria_from_rows
+from vwjax.verifier.rules import Rules, StrictRules
 
 Route = Literal["verified", "refine", "generate"]
 QueryType = Literal[
@@ -27,9 +30,14 @@ class IncompleteCriterionError(InputError):
 
 
 def route_of(query: dict[str, Any]) -> Route:
-    if query.get("task_setting") == "generate":
+    if _keyword(query.get("task_setting")) == "generate":
         return "generate"
-    return "verified" if query.get("verifier_type") == "verified" else "refine"
+    return "verified" if _keyword(query.get("verifier_type")) == "verified" else "refine"
+
+
+def _keyword(written: Any) -> str:
+    """Case, spaces and hyphens do not matter."""
+    return "_".join(str(written or "").casefold().replace("-", " ").split())
 
 
 def type_of(query: dict[str, Any]) -> str:
@@ -51,6 +59,12 @@ def read_criteria(query: dict[str, Any], catalog: Catalog) -> Criteria:
     listed = fields.get(query, "verification_criteria", fields.sequence, [])
     if len(listed) > MAX_CRITERIA:
         raise InputError(f"verification_criteria: {len(listed)} given; the limit is {MAX_CRITERIA}")
+    if listed and _keyword(kind := query.get("verifier_type")) not in (
+        "",
+        "verified",
+        "unverified",
+    ):
+        raise InputError(f"verifier_type: expected verified or unverified, not {kind!r}")
     rows = []
     for index, criterion in enumerate(listed if route_of(query) == "verified" else []):
         with located(f"verification_criteria[{index}]"):
@@ -61,11 +75,23 @@ def read_criteria(query: dict[str, Any], catalog: Catalog) -> Criteria:
     return criteria_from_rows(rows)
 
 
+def check_criteria_types(query: dict[str, Any], criteria: Criteria, rules: Rules) -> None:
+    """`vwe` fails a criterion of an unknown type, as released. `strict` gives no score for what
+    it cannot check."""
+    unknown = np.flatnonzero(criteria.kind == Kind.UNKNOWN)
+    if len(unknown) and isinstance(rules, StrictRules):
+        written = query["verification_criteria"][unknown[0]].get("type")
+        raise InputError(
+            f"verification_criteria[{unknown[0]}]: type: {written!r} is not proximity, "
+            "exact_match, position_delta or rotation_z"
+        )
+
+
 def _read_criterion(criterion: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
     def get(key: str, check: Any, *default: Any) -> Any:
         return fields.get(criterion, key, check, *default)
 
-    match criterion.get("type"):
+    match _keyword(criterion.get("type")):
         case "proximity":
             name = get("expected_element_name", fields.text)
             offer = catalog.offer(name)

@@ -1,6 +1,7 @@
 """Gives a batch of finished episodes their results: geometry first, and then the judge."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from vwjax.agent.episode import Episode
 from vwjax.clients.asking import CapError
 from vwjax.data import maps
-from vwjax.errors import ServiceError
+from vwjax.data.case import Case
+from vwjax.data.queries import check_criteria_types
+from vwjax.errors import InputError, ServiceError
 from vwjax.evaluation.failures import failure_modes
 from vwjax.evaluation.gathering import evidence_of
-from vwjax.evaluation.result import Result
+from vwjax.evaluation.result import Findings, Result
 from vwjax.judge.judging import Judge
 from vwjax.judge.ratings import PASS_MARK, Ratings
 from vwjax.sim.world import World, stack_together, unstack
@@ -36,8 +39,10 @@ def assess(
     own = episodes[0].settings.rules
     checked: list[_Checked] = [{own: (each.worlds[-1], each.verdict)} for each in episodes]  # type: ignore[dict-item]
     for other in RULE_SETS.keys() - {own} if both_rules else ():
-        for found, pair in zip(checked, _from_maps(episodes, other), strict=True):
-            found[other] = pair
+        for each, found, pair in zip(episodes, checked, _from_maps(episodes, other), strict=True):
+            with suppress(InputError):  # it then has no score under those rules
+                check_criteria_types(each.case.query, each.case.criteria, RULE_SETS[other]())
+                found[other] = pair
     results = [_by_geometry(*each, judge) for each in zip(episodes, checked, strict=True)]
     if judge is None:
         return results
@@ -78,19 +83,20 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
     result.world = case.seed_world
     if result.unknown:
         return result
+    result.fault = episode.replies[-1].fault
+    for rules, (final, verdict) in checked.items():
+        found = _findings(episode, final, verdict, rules)
+        if rules == episode.settings.rules:
+            result = result.model_copy(update=dict(found))
+        else:
+            result.other_rules[rules] = found
     if case.route == "verified":
         result.rewards = {rules: round(float(v.reward), 6) for rules, (_, v) in checked.items()}
-        result.failures = failure_modes(episode)
-        result.steps = _steps_of(episode)
         return result
 
-    own: Any = episode.verdict
     result.constraints = float(episode.constraints.reward) if episode.constraints else None
-    result.capabilities["collision"] = bool(own.collision_pass)
-    if episode.settings.rules == "strict":
-        result.capabilities["height"] = bool(own.height_pass)
     if judge is not None:
-        result.judge = judge.name
+        result.judge, result.judge_digest = judge.name, judge.digest
         is_empty = case.route == "generate" and not np.any(episode.worlds[-1].active)
         for rules, (_, verdict) in checked.items():
             if is_empty or (
@@ -100,12 +106,18 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
     return result
 
 
-def _steps_of(episode: Episode) -> list[tuple[str | None, bool]]:
-    verdict: Any = episode.verdict
-    earned, named = (
-        (verdict.passed & (verdict.reward > 0)).tolist(),
-        episode.case.query.get("referents"),
-    )
+def _findings(episode: Episode, final: World, verdict: Any, rules: str) -> Findings:
+    case = episode.case
+    if case.route != "verified":
+        height = {"height": bool(verdict.height_pass)} if rules == "strict" else {}
+        return Findings(capabilities={"collision": bool(verdict.collision_pass), **height})
+    verdict = verdict.replace(passed=verdict.passed[: len(case.criteria.kind)])
+    failures = failure_modes(case.criteria, episode.worlds[0], final, verdict)
+    return Findings(failures=failures, steps=_steps_of(case, verdict))
+
+
+def _steps_of(case: Case, verdict: Any) -> list[tuple[str | None, bool]]:
+    earned, named = (verdict.passed & (verdict.reward > 0)).tolist(), case.query.get("referents")
     is_named = isinstance(named, list) and len(named) == len(earned)
     return [(str(named[n]) if named and is_named else None, each) for n, each in enumerate(earned)]
 
@@ -117,9 +129,11 @@ def _add_ratings(result: Result, ratings: Ratings, checked: _Checked) -> None:
     if "vwe" in checked:
         result.rewards["vwe"] = ratings.vwe_reward(bool(checked["vwe"][1].collision_pass), builds)
     result.ratings = asdict(ratings)
-    result.capabilities.setdefault("height", ratings.height)
-    result.capabilities |= {
+    judged = {
         "ecology": ratings.ecology,
         "understanding": ratings.understanding >= PASS_MARK,
         "reasoning": ratings.reasoning >= PASS_MARK,
     } | ({"retrieval": ratings.retrieval} if builds else {})
+    for found in (result, *result.other_rules.values()):
+        found.capabilities.setdefault("height", ratings.height)
+        found.capabilities |= judged

@@ -4,20 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.agent.episode import Episode
 from vwjax.evaluation.result import FAILURE_MODES
-from vwjax.verifier.criteria import Kind
+from vwjax.sim.world import World
+from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import StrictRules
 
 _ALIGNED = np.cos(np.radians(45))
 _RULES = StrictRules()
 
 
-def failure_modes(episode: Episode) -> list[str]:
-    verdict: Any = episode.verdict
+def failure_modes(criteria: Criteria, initial: World, final: World, verdict: Any) -> list[str]:
     if verdict.reward == 1:
         return []
-    changes, criteria = _Changes(episode), episode.case.criteria
+    changes = _Changes(initial, final)
     failed = np.flatnonzero(~verdict.passed).tolist()
     for index in np.flatnonzero(verdict.passed).tolist():
         changes.explain(criteria, index)
@@ -36,10 +35,8 @@ def _turn(start: float, end: float) -> float:
 class _Changes:
     """The initial objects that are no longer as they were, and the final ones that are new."""
 
-    def __init__(self, episode: Episode) -> None:
-        self._before: Any = episode.worlds[0]
-        self._after: Any = episode.worlds[-1]
-        before, after = self._before, self._after
+    def __init__(self, before: Any, after: Any) -> None:
+        self._before, self._after = before, after
         same = (before.name[:, None] == after.name) & before.active[:, None] & after.active
         for field in ("position", "size", "rotation"):
             gap = getattr(before, field)[:, None] - getattr(after, field)

@@ -11,7 +11,18 @@ FAILURE_MODES = (
 )
 
 
-class Result(BaseModel):
+class Findings(BaseModel):
+    """What depends on the rule set, apart from the reward."""
+
+    capabilities: dict[str, bool] = {}
+    failures: list[str] = []
+    # For each step of a precise edit, how it names its subject and whether it earned its reward.
+    steps: list[tuple[str | None, bool]] = []
+
+
+class Result(Findings):
+    """Its own findings are under the rule set of its episode."""
+
     version: Literal[1] = 1
     id: str
     sample: int = 0
@@ -22,12 +33,15 @@ class Result(BaseModel):
     rewards: dict[str, float] = {}
     constraints: float | None = None  # their reward, if the case has any
     unknown: str | None = None  # why a score that was wanted is missing
-    capabilities: dict[str, bool] = {}
-    failures: list[str] = []
-    # For each step of a precise edit, how it names its subject and whether it earned its reward.
-    steps: list[tuple[str | None, bool]] = []
+    fault: str | None = None  # the policy's own failure, if one ended the episode
+    other_rules: dict[str, Findings] = {}
     judge: str | None = None
+    judge_digest: str | None = None  # of all that decides its answers
     ratings: dict[str, Any] | None = None
+
+    def under(self, rules: str) -> "Result":
+        """With the findings of a rule set other than its own, or none if they were not kept."""
+        return self.model_copy(update=dict(self.other_rules.get(rules, Findings())))
 
     def score(self, rules: str) -> float | None:
         """Its share of Pass@1. A judged case passes or fails, whatever its reward."""

@@ -1,6 +1,11 @@
-"""The paper's tables, from results. An unknown is left out of a mean, and counted beside it."""
+"""The paper's tables, from results.
+
+An episode with no score is left out of a Pass@1. Beside that stand how many there are, and what it
+would be with each of them as 0.
+"""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
@@ -27,7 +32,8 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> Record:
         "left_out": sum(not each.rewards and not each.unknown for each in results),
         **by_rules[rule_sets[0]],
         "by_rules": by_rules,
-        "constraints": _group(constrained, _constraints_met)
+        "faults": dict(Counter(each.fault for each in results if each.fault).most_common()),
+        "constraints": _scores(constrained, _constraints_met)
         | {"by_type": _by_type(constrained, _constraints_met)},
         "capabilities": {name: _capability(open_ended, name) for name in CAPABILITIES},
         "by_referent": _by_referent(precise),
@@ -65,7 +71,7 @@ def _constraints_met(result: Result) -> float | None:
 def _by_type(results: Sequence[Result], measure: Measure) -> Record:
     kinds = dict.fromkeys([*QUERY_TYPES, *(each.type for each in results)])
     of_type = {kind: [each for each in results if each.type == kind] for kind in kinds}
-    return {kind: _group(own, measure) for kind, own in of_type.items() if own}
+    return {kind: _scores(own, measure) for kind, own in of_type.items() if own}
 
 
 def _by_referent(results: Sequence[Result]) -> Record:
@@ -85,11 +91,11 @@ def _under(results: Sequence[Result], rules: str) -> Record:
         return result.score(rules)
 
     samples = by_case(results, score).values()
-    overall = _group(results, score)
+    overall = _scores(results, score)
     return {
         **overall,
-        "verified": _group([each for each in results if each.route == "verified"], score),
-        "unverified": _group([each for each in results if each.route != "verified"], score),
+        "verified": _scores([each for each in results if each.route == "verified"], score),
+        "unverified": _scores([each for each in results if each.route != "verified"], score),
         "by_type": _by_type(results, score),
         "pass_at_k": {
             str(k): fmean(
@@ -97,6 +103,15 @@ def _under(results: Sequence[Result], rules: str) -> Record:
             )
             for k in range(1, 1 + max(map(len, samples), default=0))
         },
+    }
+
+
+def _scores(results: Sequence[Result], measure: Measure) -> Record:
+    """For a measure that every one of these should have."""
+    with_zeros = by_case(results, lambda result: measure(result) or 0.0).values()
+    return _group(results, measure) | {
+        "unscored": sum(measure(each) is None for each in results),
+        "unscored_as_0": fmean(map(fmean, with_zeros)) if results else None,
     }
 
 

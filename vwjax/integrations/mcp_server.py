@@ -1,7 +1,6 @@
 """The MCP server: the protocol's side of `mcp_tools`."""
 
 import base64
-from collections import OrderedDict
 from typing import Any
 
 import anyio
@@ -12,26 +11,23 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from vwjax.clients.chat import jpeg, valid
-from vwjax.integrations.mcp_tools import Content, Workbench, Workshop
+from vwjax.integrations.mcp_clients import IDLE_S, MAX_CLIENTS, Client, Clients
+from vwjax.integrations.mcp_tools import Content, Workshop
 from vwjax.integrations.servers import App
 
-MAX_CLIENTS = 1024  # past this, the world that was used longest ago is dropped
-_CLIENT_HEADER = "vwjax-client"
+_SESSION_HEADER, _CLIENT_HEADER = "mcp-session-id", "vwjax-client"
 _NO_SESSION = (
     "error: this request has no session, so it has no world. Connect with the initialize "
     "handshake, or send a secret name of your own in the header Vwjax-Client."
 )
 
 
-def make_server(shop: Workshop) -> Server[Any]:
-    benches: OrderedDict[object, Workbench] = OrderedDict()
+def make_server(shop: Workshop, clients: Clients) -> Server[Any]:
     one_at_a_time = anyio.CapacityLimiter(1)  # libraries and retrievers are shared
 
-    def call(client: object, name: str, arguments: dict[str, Any]) -> list[Any]:
-        benches[client] = bench = benches.pop(client, None) or Workbench(shop)
-        if len(benches) > MAX_CLIENTS:
-            benches.popitem(last=False)
-        return _blocks(bench.call(name, arguments))
+    def call(client: Client, name: str, arguments: dict[str, Any]) -> list[Any]:
+        bench = clients.bench_of(client)
+        return _blocks([bench] if isinstance(bench, str) else bench.call(name, arguments))
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         blocks = _blocks([_NO_SESSION])
@@ -52,11 +48,11 @@ def make_server(shop: Workshop) -> Server[Any]:
     )
 
 
-def _client_of(context: Any) -> tuple[str, str] | None:
+def _client_of(context: Any) -> Client | None:
     if context.request is None:  # over stdio, a process has one client
         return "stdio", ""
     has_session = context.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
-    header = "mcp-session-id" if has_session else _CLIENT_HEADER
+    header = _SESSION_HEADER if has_session else _CLIENT_HEADER
     return (header, name) if (name := context.request.headers.get(header)) else None
 
 
@@ -71,7 +67,7 @@ def _blocks(content: Content) -> list[Any]:
 
 def run_over_stdio(shop: Workshop) -> None:
     async def run() -> None:
-        server = make_server(shop)
+        server = make_server(shop, Clients(shop))
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
@@ -79,7 +75,7 @@ def run_over_stdio(shop: Workshop) -> None:
 
 
 def http_app(shop: Workshop) -> App:
-    server = make_server(shop)
+    server = make_server(shop, clients := Clients(shop))
 
     # The 2026 protocol has no sessions, so clients that can choose are offered the earlier ones.
     async def discover(*_: Any) -> types.DiscoverResult:
@@ -90,4 +86,20 @@ def http_app(shop: Workshop) -> App:
 
     server.add_request_handler("server/discover", types.RequestParams, discover)
     guarded_by_us = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    return server.streamable_http_app(json_response=True, transport_security=guarded_by_us)
+    protocol = server.streamable_http_app(
+        json_response=True,
+        transport_security=guarded_by_us,
+        session_idle_timeout=IDLE_S,
+        max_sessions=MAX_CLIENTS,
+    )
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        async def free_if_ended(message: Any) -> None:
+            if scope["method"] == "DELETE" and message.get("status") == 200:
+                session = dict(scope["headers"]).get(_SESSION_HEADER.encode(), b"")
+                clients.end((_SESSION_HEADER, session.decode("latin-1")))
+            await send(message)
+
+        await protocol(scope, receive, free_if_ended if scope["type"] == "http" else send)
+
+    return app

@@ -15,23 +15,17 @@ from vwjax.agent.sandbox import MAX_SIDE_M, Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import schema_of, tool_schemas, toolbox
 from vwjax.agent.tools import Tool
-from vwjax.analysis.evaluating.settings import GENERATED
+from vwjax.analysis.opening import RECORD, origin_of
 from vwjax.analysis.results import Result
 from vwjax.analysis.scoring import score_results
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.edit_queries import Split, generate_case
-from vwjax.data.opening import open_dataset
+from vwjax.data.opening import GENERATED, library_named, open_dataset
 from vwjax.errors import InputError
 from vwjax.files import check_unused
-from vwjax.integrations.saved_worlds import (
-    RECORD,
-    data_of,
-    library_named,
-    read_states,
-    save_world,
-)
+from vwjax.integrations.saved_worlds import open_world, save_world
 
 Content = list[str | np.ndarray]  # text and pictures
 
@@ -179,16 +173,18 @@ class Workbench:
     def _open(self, folder: str) -> Content:
         path = self._shop.folder(folder)
         # A folder may name any library, but only the server's own and the built-in ones are read.
-        named = data_of(path) if (path / RECORD).is_file() else self._shop.data
+        named = origin_of(path).data if (path / RECORD).is_file() else self._shop.data
         data = named if named in (GENERATED, "builtin") else self._shop.data
-        states = read_states(path, library_named(data))
-        self._start(states[0].case, data)
-        self._sandbox.states = states
+        self._world, self._data, self._saved = (
+            open_world(path, data, self._shop.settings),
+            data,
+            set(),
+        )
         return self._look()
 
     def _look(self) -> Content:
         seen = self._sandbox.look()
-        return [seen.text.strip(), *seen.views]
+        return [f"{seen.text.strip()}\n{self._sandbox.ground}".strip(), *seen.views]
 
     def _verify(self) -> Content:
         result = Result(self._sandbox.task.id, self._sandbox.task, self._sandbox.case.world)

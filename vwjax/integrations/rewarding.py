@@ -11,6 +11,7 @@ from vwjax.analysis.scoring import Record, score_results
 from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.library import Library
+from vwjax.data.queries import check_criteria_types
 from vwjax.errors import InputError
 from vwjax.evaluation.assessment import assess
 from vwjax.files import check_nesting
@@ -31,6 +32,7 @@ def reward_records(
         try:
             case = sent_case(record, case_id, library)
             _ = case.constraints
+            check_criteria_types(case.query, case.criteria, settings.rule_set)
             if (replies := fields.get(record, "replies", _texts, None)) is not None:
                 played[index] = case, replies
             else:

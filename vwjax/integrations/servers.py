@@ -59,7 +59,7 @@ class Guarded:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given, self.token.encode()):
                 return 401, "send the header Authorization: Bearer TOKEN"
-        elif not _is_local(
+        elif not is_local(
             b"//" + headers.get(b"host", b""), headers.get(b"origin", b"//localhost")
         ):
             return 403, "without a token, only requests to and from loopback are served"
@@ -70,7 +70,7 @@ class Guarded:
         return None
 
 
-def _is_local(*urls: bytes) -> bool:
+def is_local(*urls: bytes) -> bool:
     """A web page can reach loopback too, under its own site's name."""
     try:
         return all(is_loopback(urlsplit(url.decode()).hostname) for url in urls)

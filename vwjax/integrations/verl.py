@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.analysis.evaluating.settings import GENERATED
 from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.case_files import COMPONENTS
+from vwjax.data.opening import GENERATED, library_named
 from vwjax.errors import InputError, located
 from vwjax.files import parse_json
 from vwjax.integrations.rewarding import reward_records
-from vwjax.integrations.saved_worlds import library_named
 from vwjax.settings import with_overrides
 
 __all__ = ["compute_score", "compute_scores", "ground_truth_of"]

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from vwjax.clients.asking import Asker, CapError, Filled
 from vwjax.clients.chat import UnansweredError
 from vwjax.clients.connect import connect
+from vwjax.digests import digest_of
 from vwjax.errors import ServiceError
 from vwjax.judge import questions
 from vwjax.judge.evidence import Evidence
@@ -19,6 +20,8 @@ class Judge:
         assert settings.model is not None
         client = connect(settings.model, settings.timeout_s, settings.retries)
         self.settings, self.name = settings, client.name
+        deciding = settings.model_dump(include={"temperature", "width", "height"})
+        self.digest = digest_of([client.identity, deciding, questions.WORDING])
         self._asker = Asker(client, max_calls=settings.max_calls, max_tokens=settings.max_tokens)
 
     @property

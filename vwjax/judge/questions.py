@@ -104,6 +104,7 @@ engine was. Give each thing that it looked for a tier. In doubt, choose the bett
 explained.
 3: a suitable candidate was there, and a wrong one was used.
 4: an absurd asset was forced in, or an id that no search gave was made up."""
+WORDING = (_PREAMBLE, _SCENE, *_ECOLOGY.values(), _INTENT, _RETRIEVAL)
 _ORDER = "from the front, back, left, right and top:"
 
 

@@ -8,7 +8,7 @@ from vwjax.settings import Settings
 
 class JudgeSettings(Settings):
     model: str | None = None
-    """gemini:MODEL, openai:MODEL or openai:MODEL@URL. Keys come from the environment."""
+    """gemini:MODEL[@URL], openai:MODEL[@URL] or vllm:MODEL@URL. Keys come from the environment."""
     temperature: float = Field(default=0, ge=0)
     concurrency: int = Field(default=8, ge=1, le=1024)
     max_calls: int | None = Field(default=None, ge=0)

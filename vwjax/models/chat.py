@@ -25,9 +25,11 @@ class Chat:
         views: int,
         tools: Sequence[dict[str, Any]] = (),
         tools_in_words: str = "",
+        eos_tokens: Sequence[int] = (),
     ) -> None:
         """An observation has `views` images, unless it says otherwise. A template that has no
-        place for the schemas in `tools` gets `tools_in_words` after the system prompt."""
+        place for the schemas in `tools` gets `tools_in_words` after the system prompt. A reply
+        ends at the template's own `end_token`, or at any of the model's `eos_tokens`."""
         self.tokenizer, self.images = tokenizer, images
         self.banned_tokens = tuple(self._ids(images.reserved))
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
@@ -49,6 +51,7 @@ class Chat:
         self._opens_thought = opening[-1].rstrip().endswith(_THINK)
         self._glue = functools.cache(self._encode_glue)
         self.end_token = int(self._glue(render(2, views, False)[3])[0])
+        self.end_tokens = tuple(dict.fromkeys([self.end_token, *eos_tokens]))
 
     def opening(
         self, system_prompt: str, observation: str, after: str = "", views: int | None = None
@@ -64,7 +67,7 @@ class Chat:
         """The reply as it was sampled, and all that follows it up to the next one."""
         views, texts = self._shape(observation, after, views)
         following = self._join(self._render(2, views, len(texts) > 1)[2 + len(texts) :], texts)
-        ended = reply[-1] == self.end_token  # otherwise it was cut off, and the template closes it
+        ended = reply[-1] == self.end_token  # otherwise the template closes it
         return np.concatenate([reply, following[int(ended) :]])
 
     def reply(self, text: str) -> np.ndarray:
@@ -73,7 +76,7 @@ class Chat:
         return np.append(self.text(text), np.int32(self.end_token))
 
     def decode(self, reply: Sequence[int] | np.ndarray) -> str:
-        ids = [int(token) for token in reply if token != self.end_token]
+        ids = [int(token) for token in reply if token not in self.end_tokens]
         return _THINK * self._opens_thought + self._plain.decode(ids, skip_special_tokens=False)
 
     def unexpanded(self, tokens: np.ndarray) -> np.ndarray:

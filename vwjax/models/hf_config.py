@@ -35,7 +35,7 @@ def read_config(folder: Path) -> ModelConfig:
         if written.get("quantization_config"):
             raise InputError("quantization_config: quantised weights cannot be trained")
         try:
-            whole = AutoConfig.from_pretrained(folder)
+            whole = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         except StrictDataclassError as error:
             raise InputError(" ".join(str(error).split())) from None
         is_qwen = kind in _QWEN_TYPES

@@ -7,10 +7,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from vwjax.digests import digest_of, digest_of_path
 from vwjax.errors import InputError
 from vwjax.files import read_json, write_json
 from vwjax.models.config import ModelConfig
 from vwjax.models.hf_config import qwen_config_json
+from vwjax.models.hf_weights import weight_files
 
 _DESCRIPTION = ("*.json", "*.jinja", "*.txt")
 _WEIGHTS = ("model*.safetensors",)
@@ -20,15 +22,30 @@ _MOST_PIXELS = 4096**2
 def locate(name: str, *, weights: bool) -> Path:
     """A folder as it is, or a Hub model's, which is downloaded once."""
     if Path(name).expanduser().is_dir():
-        return Path(name).expanduser().resolve()
+        return _without_adapter(Path(name).expanduser().resolve(), name)
     import huggingface_hub  # slow to import
 
     patterns = [*_DESCRIPTION, *(_WEIGHTS if weights else ())]
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"{name}: not a folder, and the Hub did not give it: {cause}") from None
+    return _without_adapter(folder, name)
+
+
+def _without_adapter(folder: Path, name: str) -> Path:
+    """transformers would apply it, also beside a whole model's weights."""
+    if (folder / "adapter_config.json").exists():
+        raise InputError(
+            f"{name}: holds a PEFT adapter (adapter_config.json). Merge it into its base model "
+            "first, with PEFT's merge_and_unload, or with `vwjax export` without --adapter"
+        )
+    return folder
+
+
+def digest_of_model(folder: Path) -> str:
+    return digest_of([digest_of_path(path) for path in sorted({*weight_files(folder).values()})])
 
 
 def copy_description(source: Path, target: Path, dtype: str | None = None) -> None:
@@ -36,12 +53,19 @@ def copy_description(source: Path, target: Path, dtype: str | None = None) -> No
     for path in (path for pattern in _DESCRIPTION for path in source.glob(pattern)):
         if not path.name.endswith(".index.json"):
             shutil.copyfile(path, target / path.name)
+    config = read_json(target / "config.json")
+    config.pop("transformers_weights", None)  # it names a file that is not copied
     if dtype:
-        config = read_json(target / "config.json")
         for part in (config, config["text_config"], config["vision_config"]):
             part.pop("torch_dtype", None)
             part["dtype"] = dtype
-        write_json(target / "config.json", config)
+    write_json(target / "config.json", config)
+
+
+def untie_head(folder: Path) -> None:
+    config = read_json(folder / "config.json")
+    config["tie_word_embeddings"] = config["text_config"]["tie_word_embeddings"] = False
+    write_json(folder / "config.json", config)
 
 
 def read_tokenizer(folder: Path) -> Any:
@@ -49,12 +73,24 @@ def read_tokenizer(folder: Path) -> Any:
 
     if not (folder / "tokenizer.json").exists():
         raise InputError(f"{folder}: has no tokenizer.json")
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     if (processors := folder / "chat_template.json").exists():
         tokenizer.chat_template = read_json(processors)["chat_template"]
     if not tokenizer.chat_template:
         raise InputError(f"{folder}: has no chat template")
     return tokenizer
+
+
+def read_eos_tokens(folder: Path) -> list[int]:
+    """The ids at which transformers and vLLM end a reply."""
+    path = folder / "generation_config.json"
+    path = path if path.exists() else folder / "config.json"
+    written = read_json(path)
+    ids = written.get("eos_token_id", written.get("text_config", {}).get("eos_token_id"))
+    ids = ids if isinstance(ids, list) else [] if ids is None else [ids]
+    if not all(isinstance(each, int) for each in ids):
+        raise InputError(f"{path}: eos_token_id: expected a token's id, or a list of them")
+    return ids
 
 
 def write_qwen_description(folder: Path, config: ModelConfig, tokenizer: Any) -> None:

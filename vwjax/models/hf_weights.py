@@ -5,6 +5,7 @@ attribute names.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from vwjax.errors import InputError, located
-from vwjax.files import write_json
+from vwjax.files import read_json, write_json
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.models.linear import ADAPTER_LEAVES
 
 Place = tuple[str | int, ...]
 
 FILE_BYTES = 2**32
+_SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_HEAD, _EMBEDDING = "lm_head.weight", ("language_model", "embed_tokens", "embedding")
 _KERNEL_AXES = {2: (1, 0), 4: (2, 3, 1, 0), 5: (2, 3, 4, 1, 0)}  # PyTorch puts outputs first
 _QWEN_PREFIXES = {"visual": "model.visual", "language_model": "model.language_model"}
 _SMOL_PREFIXES = {
@@ -37,24 +40,66 @@ def hf_name(config: ModelConfig, place: Place) -> str:
     return prefixes[ours] + name.removeprefix(ours) if ours else name
 
 
+def weight_files(folder: Path) -> dict[str, Path]:
+    """The file of each tensor, among those that transformers would load. Any others in the folder,
+    such as an earlier save's shards, are passed over."""
+    named = read_json(folder / "config.json").get("transformers_weights")
+    choices = [folder / name for name in ([named] if named else [_SINGLE, _INDEX])]
+    if (chosen := next(filter(Path.is_file, choices), None)) is None:
+        raise InputError(f"{folder}: has no {' or '.join(path.name for path in choices)}")
+    paths = [chosen]
+    if chosen.suffix == ".json":
+        index = read_json(chosen)
+        if not isinstance(shards := isinstance(index, dict) and index.get("weight_map"), dict):
+            raise InputError(f"{chosen}: weight_map: expected each tensor's file")
+        paths = [folder / name for name in sorted({*map(str, shards.values())})]
+    files: dict[str, Path] = {}
+    for path in paths:
+        with _opened(path) as file:
+            files |= dict.fromkeys(file.keys(), path)
+    return files
+
+
+def has_own_head(folder: Path, config: ModelConfig) -> bool:
+    """Whether it stores an output matrix that differs from the embedding, as a merged adapter may
+    leave it. transformers then uses that, whatever `tie_word_embeddings` says."""
+    files, names = weight_files(folder), (_HEAD, hf_name(config, _EMBEDDING))
+    if not all(name in files for name in names):
+        return False
+    head, embedding = (_tensor(files[name], name) for name in names)
+    return not np.array_equal(head, embedding)
+
+
 def read_weights(
     folder: Path, config: ModelConfig, shapes: Mapping[Place, Any]
 ) -> Iterator[tuple[Place, np.ndarray]]:
     """The weights that `shapes` names, in their stored dtype."""
-    missing = {hf_name(config, place): place for place in shapes}
-    for path in sorted(folder.glob("model*.safetensors")):
-        try:
-            with located(path), safe_open(path, "numpy") as file:
-                for name in sorted(missing.keys() & file.keys()):
-                    place = missing.pop(name)
-                    yield (
-                        place,
-                        _our_layout(name, place, file.get_tensor(name), shapes[place].shape),
-                    )
-        except SafetensorError as error:
-            raise InputError(f"{path}: damaged or cut short ({error})") from None
-    if missing:
-        raise InputError(f"{folder}: no model*.safetensors file holds {next(iter(missing))}")
+    files, names = weight_files(folder), {place: hf_name(config, place) for place in shapes}
+    if config.tie_word_embeddings and _HEAD in files and names.get(_EMBEDDING, _HEAD) not in files:
+        names[_EMBEDDING] = _HEAD  # a tied matrix may be stored under either name
+    if missing := [name for name in names.values() if name not in files]:
+        raise InputError(f"{folder}: none of its weight files holds {missing[0]}")
+    for place, name in sorted(names.items(), key=lambda each: (files[each[1]], each[1])):
+        stored = _tensor(files[name], name)
+        with located(files[name]):
+            ours = _our_layout(name, place, stored, shapes[place].shape)
+        yield place, ours
+
+
+def _tensor(path: Path, name: str) -> np.ndarray:
+    with _opened(path) as file:
+        return file.get_tensor(name)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: the index names it, and there is no such file")
+    try:
+        with safe_open(path, "numpy") as file:
+            yield file
+    except SafetensorError as error:
+        raise InputError(f"{path}: damaged or cut short ({error})") from None
 
 
 def _our_layout(name: str, place: Place, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -90,7 +135,7 @@ def write_weights(
         total += array.nbytes
     flush()
     index = {"metadata": {"total_size": total}, "weight_map": files}
-    write_json(folder / "model.safetensors.index.json", index)
+    write_json(folder / _INDEX, index)
 
 
 def write_adapter(

@@ -52,6 +52,14 @@ def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
     return Cameras(eye=target + np.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
 
 
+def in_view(cameras: Cameras, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """[V, P] for one world's cameras and points [P, 3], on the host."""
+    matrices = np.asarray(view_matrices(cameras))
+    x, y, depth = np.moveaxis(points @ matrices[..., :3].mT + matrices[:, None, :, 3], -1, 0)
+    reach = depth * SENSOR_MM / 2 / float(cameras.lens)
+    return (np.abs(x) <= reach) & (np.abs(y) <= reach * size[1] / size[0])
+
+
 def only_views(cameras: Cameras, views: Sequence[str]) -> Cameras:
     kept = np.s_[..., list(map(VIEWS.index, views)), :]
     return cameras.replace(eye=cameras.eye[kept], target=cameras.target[kept])

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +64,13 @@ class DenseEncoder:
     def __init__(self, model: Any, documents: Sequence[str], prefix: str | None) -> None:
         self._model, self._prefix = model, query_prefix(model, prefix)
         path = _cache_path(model, documents)
-        if not path.is_file():
-            np.save(stored := io.BytesIO(), self._encode(documents, document_prefix(model)))
+        if path.is_file():
+            self._documents = np.load(path)
+            return
+        self._documents = self._encode(documents, document_prefix(model))
+        np.save(stored := io.BytesIO(), self._documents)
+        with suppress(OSError):  # the cache may be read-only
             write_bytes(path, stored.getvalue())
-        self._documents = np.load(path)
 
     def scores(self, queries: Sequence[str]) -> np.ndarray:
         return self._encode(queries, self._prefix) @ self._documents.T

@@ -1,5 +1,6 @@
 """Puts a run's model together from its settings: description, chat, network and first weights."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from vwjax.models.chat import Chat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
 from vwjax.models.hf_config import read_config
-from vwjax.models.hf_weights import Place, read_weights, write_weights
+from vwjax.models.hf_weights import Place, has_own_head, read_weights, write_weights
 from vwjax.models.images import read_image_format
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.render.cameras import VIEWS
@@ -36,9 +37,11 @@ def write_description(folder: Path, tasks: Tasks) -> None:
     """A new model's first weights go with it, since a seed need not give the same ones again."""
     config = tasks.config
     if config.model.pretrained:
-        source = hf_folder.locate(config.model.pretrained, weights=False)
-        read_config(source)  # so that an error names the user's file and not the copy
+        source = hf_folder.locate(config.model.pretrained, weights=True)
+        model = read_config(source)  # so that an error names the user's file and not the copy
         hf_folder.copy_description(source, folder)
+        if model.tie_word_embeddings and has_own_head(source, model):
+            hf_folder.untie_head(folder)
     else:
         tokenizer = task_tokenizer(tasks)
         network = Network(model_config(config.model, tokenizer), ())
@@ -93,9 +96,10 @@ class Assembly:
         told = (config.episode, bool(config.data.source))
         tools: Any = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
         tokenizer = hf_folder.read_tokenizer(description)
+        chat = functools.partial(Chat, tokenizer, eos_tokens=hf_folder.read_eos_tokens(description))
         self.prompters = {  # by the size of an image
             size: Prompter(
-                Chat(tokenizer, read_image_format(description, model, size), len(VIEWS), *tools),
+                chat(read_image_format(description, model, size), len(VIEWS), *tools),
                 config.max_episode_tokens,
                 config.max_prompt_tokens,
                 config.episode.latest_images_only,

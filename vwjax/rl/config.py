@@ -56,7 +56,8 @@ class TrainConfig(Settings):
     max_episode_tokens: int = Field(default=8192, ge=2)
     """An episode ends at the last observation that fits whole."""
     max_prompt_tokens: int | None = Field(default=None, ge=1)
-    """A query whose first prompt is longer is left out, and counted as `skipped`."""
+    """A query whose first prompt is longer is counted as `skipped`. It is not trained on, and an
+    evaluation scores its world as it stands."""
     micro_batch: int = Field(default=4, ge=1)
     """Rows that a device reads at once, each a distinct episode or a pack of them."""
     sampler_batch: int = Field(default=8, ge=1)

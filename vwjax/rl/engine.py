@@ -68,7 +68,7 @@ def sampler_of(
         weights=weights,
         key=jax.random.key(random.integers(2**31)),
         temperature=temperature,
-        end_token=assembly.chat.end_token,
+        end_tokens=assembly.chat.end_tokens,
         max_tokens=config.max_reply_tokens,
         rows=min(config.sampler_batch, most_rows or config.sampler_batch),
         group_size=group_size,

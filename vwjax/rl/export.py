@@ -15,9 +15,11 @@ from vwjax.models.hf_weights import Place, write_adapter, write_weights
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.checkpoints import latest_weights
+from vwjax.rl.inputs import check_base_model
 from vwjax.rl.network import flat
 from vwjax.rl.placement import Placement
 from vwjax.rl.run_folder import stored_config
+from vwjax.settings import with_overrides
 
 Tensors = Iterable[tuple[Place, np.ndarray]]
 
@@ -36,7 +38,11 @@ def export(run: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> N
     config = stored_config(run)
     if adapter and not config.model.lora_rank:
         raise InputError(f"--adapter: {run} was not trained with LoRA")
-    assembly = Assembly(run / "model", config, Placement())
+    if not adapter:
+        check_base_model(run, config)
+    # Weights need none of the code or prompts that the run's episodes name.
+    bare = with_overrides(config, {"episode": {"tools": (), "templates": None}})
+    assembly = Assembly(run / "model", bare, Placement())
     model, trained = assembly.network.config, flat(latest_weights(run, assembly.network))
     with new_folder(out) as partial:
         frozen = assembly.read(trained=False)

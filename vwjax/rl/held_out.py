@@ -12,6 +12,7 @@ from vwjax.errors import InputError, ServiceError
 from vwjax.evaluation.assessment import assess
 from vwjax.evaluation.result import Result
 from vwjax.evaluation.summary import summarise
+from vwjax.rl.policy import was_never_asked
 from vwjax.rl.rollouts import NONE_FITS, Rollouts
 from vwjax.verifier.rules import RULE_SETS
 
@@ -27,10 +28,10 @@ def evaluate(rollouts: Rollouts, split: Split, policy: Policy | None = None) -> 
     by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
     for start in range(0, total, size):
         episodes = rollouts.play_held_out(split, start, min(size, total - start), policy)
-        skipped += sum(bool(each.failure) for each in episodes)
+        skipped += sum(map(was_never_asked, episodes))
         with rollouts.timed("judge" if tasks.judge else "verify"):
             results += assess(episodes, tasks.judge, both_rules=both, stop_at_cap=True)
-        free += [bool(e.verdict.collision_pass) for e in episodes if e.verdict and not e.failure]
+        free += [bool(e.verdict.collision_pass) for e in episodes if e.verdict]
         for episode, result in zip(episodes, results[start:], strict=True):
             score = result.score(rules) if result.rewards or result.judge else result.constraints
             by_kind.setdefault(tasks.kind_of(episode.case), []).extend(
@@ -49,7 +50,8 @@ def evaluate(rollouts: Rollouts, split: Split, policy: Policy | None = None) -> 
         "by_kind": {kind: float(np.mean(scores)) for kind, scores in by_kind.items() if scores},
         **{key: summary[key] for key in ("by_referent", "by_steps", "failure_modes")},
         "skipped": skipped,
-        "unknown": summary["unknown"] - skipped,
+        **{key: summary[key] for key in ("unknown", "faults")},
+        **{key: headline[key] for key in ("unscored", "unscored_as_0")},
         **{key: summary[key]["pass_at_1"] for key in ("verified", "unverified", "constraints")},
         "capabilities": {name: each["rate"] for name, each in summary["capabilities"].items()},
         "by_rules": {name: each["pass_at_1"] for name, each in summary["by_rules"].items()},

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from vwjax.agent.calls import after_thought
 from vwjax.agent.episode import Episode, Reply
+from vwjax.clients.chat import Fault
 from vwjax.rl.prompts import Prompt, Prompter
 
-NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0))  # ends an episode that has no more room
-TOO_LONG = replace(
-    NO_REPLY, failure="the first prompt is past max_prompt_tokens or max_episode_tokens"
-)
+# It ends an episode that has no more room.
+NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0), fault="context_full")
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,7 @@ class TokenPolicy:
         limits = [min(self.prompter.room_after(each), self.max_reply_tokens) for each in prompts]
         asked = [prompt for prompt, limit in zip(prompts, limits, strict=True) if limit]
         answers = iter(self.sampler.sample(asked, list(filter(None, limits))) if asked else ())
-        return [
-            self._reply(next(answers)) if limit else NO_REPLY if episode.replies else TOO_LONG
-            for episode, limit in zip(episodes, limits, strict=True)
-        ]
+        return [self._reply(next(answers)) if limit else NO_REPLY for limit in limits]
 
     def _reply(self, answer: Completion | Future[Completion]) -> Reply | Future[Reply]:
         if isinstance(answer, Completion):
@@ -61,5 +58,14 @@ class TokenPolicy:
         return reply
 
     def _decoded(self, completion: Completion) -> Reply:
-        text = self.prompter.chat.decode(completion.tokens)
-        return Reply(text, completion.tokens, completion.logprobs)
+        chat, tokens = self.prompter.chat, completion.tokens
+        text = chat.decode(tokens)
+        if tokens[-1] not in chat.end_tokens:
+            return Reply(text, tokens, completion.logprobs, fault="cut_off")
+        fault: Fault | None = None if after_thought(text).strip() else "empty"
+        return Reply(text, tokens, completion.logprobs, fault=fault)
+
+
+def was_never_asked(episode: Episode) -> bool:
+    """Whether its first prompt was past `max_prompt_tokens` or `max_episode_tokens`."""
+    return episode.replies[0] is NO_REPLY

@@ -17,7 +17,7 @@ from vwjax.evaluation.assessment import assess
 from vwjax.rl.config import episode_at
 from vwjax.rl.engine import Engine
 from vwjax.rl.objectives import group_advantages
-from vwjax.rl.policy import NO_REPLY, TokenPolicy
+from vwjax.rl.policy import NO_REPLY, TokenPolicy, was_never_asked
 from vwjax.rl.prompts import Conversation, Prompter
 from vwjax.rl.rewards import shaped_rewards, turn_advantages
 from vwjax.rl.rows import Row, episode_rows
@@ -83,9 +83,9 @@ class Rollouts:
                 chosen = [episodes[index] for index in part]
                 rows.append(episode_rows(chosen, self._prompter(shown), advantages[part].tolist()))
         metrics = {"reward": float(rewards[known].mean())} if known.any() else {}
-        skipped = sum(bool(each.failure) for each in episodes)
+        skipped = sum(map(was_never_asked, episodes))
         metrics |= {"mixed_groups": float(mixed.mean()), "skipped": skipped}
-        metrics["out_of_room"] = skipped + sum(each.replies[-1] is NO_REPLY for each in episodes)
+        metrics["out_of_room"] = sum(each.replies[-1] is NO_REPLY for each in episodes)
         metrics |= apart if self.tasks.dataset else {}
         if judge := self.tasks.judge:
             metrics["unknown"] = int((~known).sum()) - skipped
@@ -129,15 +129,15 @@ class Rollouts:
     def _rewards(self, episodes: Sequence[Episode]) -> np.ndarray:
         """NaN where the policy was never asked, or the judge did not answer."""
         judge, rules = self.tasks.judge, episodes[0].settings.rules
-        judged = [each for each in episodes if judge and each.case.route != "verified"]
+        asked = [each for each in episodes if not was_never_asked(each)]
+        judged = [each for each in asked if judge and each.case.route != "verified"]
         found: dict[Episode, float] = {}
         if judged:
             with self.timed("judge"):
                 results = assess(judged, judge, stop_at_cap=True)
             found = {e: r.rewards.get(rules, np.nan) for e, r in zip(judged, results, strict=True)}
-        rest = (each for each in episodes if each not in found)
-        found |= {each: np.nan if each.failure else each.reward for each in rest}
-        return np.array([found[each] for each in episodes])
+        found |= {each: each.reward for each in asked if each not in found}
+        return np.array([found.get(each, np.nan) for each in episodes])
 
 
 def _apart(episodes: Sequence[Episode], rewards: np.ndarray, open_ended: str) -> dict[str, float]:

@@ -47,7 +47,7 @@ class JaxSampler:
     weights: Weights
     key: jax.Array
     temperature: float  # 0 takes the likeliest token
-    end_token: int
+    end_tokens: tuple[int, ...]
     max_tokens: int
     rows: int
     group_size: int = 1
@@ -120,7 +120,7 @@ class JaxSampler:
 
     def _generate(self, inputs: tuple[Any, ...]) -> Any:
         past, chunk, *replies = inputs
-        limits = (self.network, self.end_token, self.max_tokens)
+        limits = (self.network, self.end_tokens, self.max_tokens)
         with self.network.precision():
             logits, past = _prefill(self.network, self.weights, past, chunk)
             sampled = _decode(*limits, self.weights, past, logits, *replies, self.temperature)
@@ -198,7 +198,7 @@ def _prefill(
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _decode(
     network: Network,
-    end_token: int,
+    end_tokens: tuple[int, ...],
     max_tokens: int,
     weights: Weights,
     past: _Past,
@@ -225,7 +225,7 @@ def _decode(
         logprob = jnp.take_along_axis(logprobs, token[..., None], -1)[..., 0]
         return {
             "step": step + 1,
-            "running": running & (token != end_token),
+            "running": running & ~jnp.isin(token, jnp.array(end_tokens)),
             "lengths": state["lengths"] + running,
             "tokens": state["tokens"].at[..., step].set(token),
             "logprobs": state["logprobs"].at[..., step].set(logprob),

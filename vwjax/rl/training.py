@@ -31,6 +31,9 @@ Record = dict[str, Any]
 STAGES = {"warmup": "base", "sft": "sft", "grpo": "grpo"}  # and the name of each one's result
 _LATER_MEASURES = (
     "unknown",
+    "unscored",
+    "unscored_as_0",
+    "faults",
     "verified",
     "unverified",
     "constraints",
@@ -96,7 +99,7 @@ def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
     tasks = Tasks(config)
     from_leader(tasks.check)
     placement = Placement.on_all_devices(config.learner.sequence_shards)
-    with claim(out, config), open_checkpoints(out) as checkpoints:
+    with claim(out, tasks), open_checkpoints(out) as checkpoints:
         if not checkpoints.exist:
             from_leader(lambda: write_description(out / "model", tasks))
         assembly = Assembly(out / "model", config, placement)

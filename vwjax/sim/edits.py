@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.sim.world import NO_ASSET, Mark, World
+from vwjax.sim.world import MAX_MAGNITUDE, NO_ASSET, Mark, World
 
 
 class Op(enum.IntEnum):
@@ -25,7 +25,7 @@ class Status(enum.IntEnum):
     UNKNOWN_ID = 1
     NOT_ALLOWED = 2  # adding an asset that is not on offer, or moving or turning a scatter rule
     WORLD_FULL = 3
-    NOT_FINITE = 4
+    NOT_FINITE = 4  # or past `MAX_MAGNITUDE`
 
 
 _NUMBERS = frozenset((int, float))
@@ -156,6 +156,8 @@ def _apply(
     position = jnp.where(adds, 0, world.position[slot]) + jnp.asarray(edit.position, dtype)
     rotation = jnp.where(adds, 0, world.rotation[slot]) + jnp.asarray(edit.rotation, dtype)
     size = jnp.asarray(edit.size, dtype)
+    rotation = rotation.at[2].set(rotation[2] % 360)
+    numbers = jnp.stack([position, rotation, size])
     forbidden = jnp.where(
         adds,
         (edit.asset <= NO_ASSET) | (size < 0).any(),
@@ -165,7 +167,7 @@ def _apply(
         (edit.op == Op.NONE, Status.DONE),
         (~adds & ~usable.any(), Status.UNKNOWN_ID),
         (forbidden, Status.NOT_ALLOWED),
-        (~jnp.isfinite(jnp.stack([position, rotation, size])).all(), Status.NOT_FINITE),
+        (~(jnp.abs(numbers) <= MAX_MAGNITUDE).all(), Status.NOT_FINITE),
         (~usable.any(), Status.WORLD_FULL),
     ]
     status = jnp.select([c for c, _ in checks], [jnp.int32(s) for _, s in checks], Status.DONE)
@@ -179,7 +181,7 @@ def _apply(
     return world.replace(
         active=put(world.active, adds | deletes, adds),
         position=put(world.position, adds | translates, position),
-        rotation=put(world.rotation, adds | rotates, rotation.at[2].set(rotation[2] % 360)),
+        rotation=put(world.rotation, adds | rotates, rotation),
         marks=put(world.marks, ~deletes, jnp.where(adds, edit.marks, marks)),
         instance_id=put(world.instance_id, adds, world.next_id),
         order=put(world.order, adds, world.order.max() + 1),

@@ -19,6 +19,7 @@ from vwjax.sim.plan_view import plans_html
 
 Tree = TypeVar("Tree")
 
+MAX_MAGNITUDE = 1e12  # of any number in a world; its cube, a volume, still fits float32
 NO_ASSET = -1
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from vwjax.agent.calls import format_call, without_tags
+from vwjax.agent.calls import END_THINK, THINK, format_call, split_thought, without_tags
 from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg
 
@@ -18,6 +18,7 @@ class HostedPolicy:
     threads: Executor
     # Its tools and sampling. Its `system` is added to each episode's own.
     request: Request
+    opens_thought: bool | None = None  # whether its chat template does, if that is known
     _parts: weakref.WeakKeyDictionary[Observation, list[Part]] = field(
         default_factory=weakref.WeakKeyDictionary
     )
@@ -45,13 +46,25 @@ class HostedPolicy:
             answer = self.client.complete(request)
         except UnansweredError as error:
             return Reply("", failure=str(error))
-        # Running out of tokens is the model's own doing. An empty answer is the service's.
-        if not (answer.text.strip() or answer.calls or answer.thought or answer.is_cut_off):
-            return Reply("", failure=f"{self.client.name}: the answer is empty")
-        thought = f"<think>{without_tags(answer.thought)}</think>" if answer.thought else ""
-        text = without_tags(answer.text) if answer.calls else answer.text  # native calls rule
-        calls = "".join(format_call(call["name"], call["arguments"]) for call in answer.calls)
-        return Reply(thought + text + calls, served=asdict(answer))
+        thought, text = split_thought(THINK * self._begins_in_thought(answer) + answer.text)
+        thought = without_tags(answer.thought or thought)
+        text = without_tags(text) if answer.calls else text  # native calls rule
+        # A server's tool parser may take calls out of a thought that was never closed.
+        is_unclosed = answer.text.lstrip().startswith(THINK) and END_THINK not in answer.text
+        calls = [format_call(call["name"], call["arguments"]) for call in answer.calls]
+        parts = [
+            f"{THINK}{thought}{END_THINK}" * bool(thought),
+            text,
+            *([] if is_unclosed else calls),
+        ]
+        return Reply("".join(parts), served=asdict(answer), fault=answer.fault)
+
+    def _begins_in_thought(self, answer: Answer) -> bool:
+        """Where the template is not known, text that runs out before any `</think>` may be all
+        thought, so a call in it is not run."""
+        if answer.thought or answer.calls or answer.text.lstrip().startswith(THINK):
+            return False
+        return answer.is_cut_off if self.opens_thought is None else self.opens_thought
 
 
 def tokens_used(replies: Sequence[Reply]) -> Counter[str]:

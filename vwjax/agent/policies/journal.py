@@ -38,14 +38,15 @@ def _read(path: Path) -> Reply:
     written = read_json(path)
     with located(path):
         text = fields.get(fields.mapping(written), "text", fields.text)
-        return Reply(text, served=fields.get(written, "served", fields.mapping, {}))
+        served = fields.get(written, "served", fields.mapping, {})
+        return Reply(text, served=served, fault=written.get("fault"))
 
 
 def _keeping(answer: Reply | Future[Reply], path: Path) -> Reply | Future[Reply]:
     """A reply is on disk before the loop hears of it, and even if the loop has been stopped."""
     if isinstance(answer, Reply):
         if not answer.failure:
-            write_json(path, {"text": answer.text, "served": answer.served})
+            write_json(path, {"text": answer.text, "served": answer.served, "fault": answer.fault})
         return answer
     kept: Future[Reply] = Future()
     answer.add_done_callback(functools.partial(_pass_on, kept, path))

@@ -16,6 +16,7 @@ from vwjax.analysis.bench.workloads import staged
 from vwjax.data.library import Library
 from vwjax.errors import InputError
 from vwjax.native import usable_cores
+from vwjax.outputs import check_own_picture, save_picture
 from vwjax.render.cameras import VIEWS
 from vwjax.render.meshes import unpack
 from vwjax.render.scene import GROUND, GROUND_Z, scenes_of
@@ -27,6 +28,8 @@ _SCRIPT = Path(__file__).with_name("blender_script.py")
 def run(library: Library, objects: int, python: Path, pictures: Path) -> Iterator[Row]:
     """`python` has `bpy`, which pins its own Python and NumPy. Pictures have ours on the left."""
     size = SIZES["720p"]
+    for name in VIEWS:
+        check_own_picture(pictures / f"{name}.png")
     stage = staged(library, 1, objects, size)
     scenes = scenes_of(stage.worlds, stage.cameras, stage.meshes, size[0], SAME_TRIANGLES)
     scene, cameras, bounds = take(jax.device_get((scenes, stage.cameras, stage.worlds.bounds)), 0)
@@ -54,9 +57,8 @@ def run(library: Library, objects: int, python: Path, pictures: Path) -> Iterato
         if not Path(folder, "seconds").exists():
             raise InputError(f"{python} could not run Blender: {ran.stderr.strip()[-300:]}")
         baseline = Timing(float(Path(folder, "seconds").read_text()) * 1e3)
-        pictures.mkdir(parents=True, exist_ok=True)
         for index, (name, mine) in enumerate(zip(VIEWS, np.asarray(draw()[0]), strict=True)):
             with Image.open(Path(folder, f"{index}.png")) as theirs:
                 both = np.hstack([mine, np.asarray(theirs.convert("RGB"))])
-            Image.fromarray(both).save(pictures / f"{name}.png")
+            save_picture(pictures / f"{name}.png", both)
     yield comparison("render-blender", ours, baseline, UNIT, "Cycles") | {"pictures": str(pictures)}

@@ -40,7 +40,9 @@ class Rating(BaseModel):
 
 class RatingsFile(BaseModel):
     version: Literal[1]
-    ratings: dict[str, Rating]
+    ratings: dict[str, Rating]  # by episode
+    rater: str = ""
+    unfinished: dict[str, dict[str, bool | int]] = {}  # episodes with some questions unanswered
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,24 @@ class _Pair:
 
 
 def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> dict[str, Any]:
-    """Each rating counts once, so two people who rate one episode make two pairs."""
-    known, pairs, unmatched = _verdicts(runs), [], 0
+    """Two people who rate one episode make two pairs. Where several files are one named rater's,
+    the last one's rating of an episode stands."""
+    known, begun = _verdicts(runs), set()
+    ratings: dict[tuple[str | Path, str], Rating] = {}  # by rater and episode
     for path in files:
-        for key, rating in read_model(path, RatingsFile).ratings.items():
-            unmatched += key not in known
-            pairs += [_Pair(*known[key], rating.verdicts(), rating)] if key in known else []
+        saved = read_model(path, RatingsFile)
+        rater = saved.rater or path.resolve()
+        ratings |= {(rater, key): rating for key, rating in saved.ratings.items()}
+        begun |= {(rater, key) for key in saved.unfinished if key in known}
+    pairs = [_Pair(*known[key], r.verdicts(), r) for (_, key), r in ratings.items() if key in known]
+    left_out = {"unmatched": len(ratings) - len(pairs), "unfinished": len(begun - ratings.keys())}
     if not pairs:
         raise InputError("no rating is of an episode in these folders")
     systems = {
         name: _human([p for p in pairs if p.system == name])
         for name in dict.fromkeys(p.system for p in pairs)
     }
-    return {**_human(pairs), "unmatched": unmatched, **_agreement(pairs, systems)}
+    return {**_human(pairs), **left_out, **_agreement(pairs, systems)}
 
 
 def between_judges(runs: Sequence[Finished], others: Sequence[Finished]) -> dict[str, Any]:

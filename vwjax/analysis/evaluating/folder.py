@@ -14,30 +14,36 @@ from pydantic import BaseModel
 from vwjax.agent.episode import Episode
 from vwjax.agent.policies.hosted import tokens_used
 from vwjax.agent.released.results import write_episode
+from vwjax.agent.toolboxes import episode_inputs
 from vwjax.agent.transcript import turns_of
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.analysis.evaluating.strips import write_strips
-from vwjax.analysis.scoring import describe_faults
+from vwjax.analysis.faults import describe_faults
+from vwjax.data import fields
+from vwjax.data.case import Case
+from vwjax.digests import Inputs, changed_inputs, digest_of
 from vwjax.errors import InputError, located
 from vwjax.evaluation.result import Result
 from vwjax.files import read_json, write_json
-from vwjax.records import read_model
+from vwjax.records import read_model, validated
 from vwjax.settings import changed_settings, with_overrides
 
 CONFIG, SUMMARY, EPISODES = "eval.json", "summary.json", "episodes"
-RESULT, STORY = "result.json", "episode.json"
+RESULT, STORY, CASE_DIGEST = "result.json", "episode.json", "case-digest.txt"
+# They choose cases, or say how work is done. A case that has changed is played again.
 _MAY_CHANGE = (
-    *(
-        "name",
-        "types",
-        "limit",
-        "samples",
-        "both_rules",
-        "episode.backend",
-        "episode.render_budget_mb",
-    ),
+    *("name", "types", "max_objects", "max_edits", "limit", "samples", "both_rules", "generator."),
+    *("episode.backend", "episode.render_budget_mb"),
     *(f"sampling.{key}" for key in ("concurrency", "timeout_s", "retries")),
 )
+
+
+class Provenance(BaseModel):
+    """What `eval.json` holds beside the settings."""
+
+    weights: str | None = None  # a digest, of a model that may change under its name
+    inputs: Inputs = {}
+    library: str | None = None
 
 
 class Turn(BaseModel):
@@ -56,6 +62,7 @@ class Story(BaseModel):
     turns: list[Turn]
     worlds: int
     ids: list[list[int]] = []  # for each world, of its map's elements in order
+    focus: list[list[float]] | None = None  # the box that its cameras frame, if not its objects'
     faults: dict[str, list[dict[str, Any]]]
     tokens: dict[str, int]
 
@@ -65,35 +72,42 @@ def episode_folder(out: Path, case_id: str, sample: int) -> Path:
     return out / EPISODES / (f"{name}.{sample + 1}" if sample else name)
 
 
-def record_config(out: Path, config: EvalConfig, fingerprint: str | None) -> None:
+def record_config(out: Path, config: EvalConfig, weights: str | None) -> None:
     """Starts in an empty folder, or takes up one whose episodes would be the same."""
+    now = Provenance(weights=weights, inputs=episode_inputs(config.episode), library=config.library)
     if (out / CONFIG).exists():
-        stored, was = _stored(out)
+        stored, was = stored_evaluation(out)
         # A server may move, as long as it serves the same model.
-        moved = (
-            {"policy": config.policy}
-            if stored.policy.split("@http")[0] == config.policy.split("@http")[0]
-            else {}
-        )
-        changed = changed_settings(with_overrides(stored, moved), config, _MAY_CHANGE)
-        changed += ["the run has been trained further"] * (was != fingerprint and not changed)
+        if stored.policy.split("@http")[0] == config.policy.split("@http")[0]:
+            stored = with_overrides(stored, {"policy": config.policy})
+        changed = changed_settings(stored, config, _MAY_CHANGE)
+        if not changed and was.weights not in (None, weights):
+            changed.append(f"{config.policy} had other weights, or has been trained further")
+        changed += changed_inputs(was.inputs, now.inputs)
         if changed and any(out.glob(f"{EPISODES}/*")):
             raise InputError(
                 f"{out}: holds an evaluation in which {'; '.join(changed)}. "
-                "Repeat its settings to resume it, or choose another folder."
+                "Repeat it as it was to resume it, or choose another folder."
             )
     elif any(path.name != ".lock" for path in out.iterdir()):
         raise InputError(f"{out}: holds something other than an evaluation; choose another folder")
-    write_json(out / CONFIG, config.model_dump(mode="json") | {"weights": fingerprint})
+    write_json(out / CONFIG, config.model_dump(mode="json") | now.model_dump())
 
 
-def _stored(out: Path) -> tuple[EvalConfig, str | None]:
+def stored_evaluation(out: Path) -> tuple[EvalConfig, Provenance]:
     written = read_json(out / CONFIG)
     with located(out / CONFIG):
-        if not isinstance(written, dict):
-            raise InputError("expected an object")
-        weights = written.pop("weights", None)
-        return with_overrides(EvalConfig(), written), weights
+        settings = {
+            k: v for k, v in fields.mapping(written).items() if k not in Provenance.model_fields
+        }
+        return with_overrides(EvalConfig(), settings), validated(Provenance, written)
+
+
+def case_digest(case: Case) -> str:
+    """Of all that decides its episode and its score."""
+    focus = None if case.focus is None else case.focus.tolist()
+    read = [case.query, case.source, case.side_files, case.solution, focus, case.library.digest]
+    return digest_of([*read, case.world.instance_id.tolist()])
 
 
 def write_played(folder: Path, episode: Episode, policy: str) -> None:
@@ -111,6 +125,7 @@ def write_played(folder: Path, episode: Episode, policy: str) -> None:
         turns=turns,
         worlds=len(episode.worlds),
         ids=[list(episode.elements(turn)) for turn in range(len(episode.worlds))],
+        focus=None if episode.case.focus is None else episode.case.focus.tolist(),
         faults=describe_faults(
             episode.case, episode.worlds[0], episode.worlds[-1], episode.verdict
         ),

@@ -1,7 +1,6 @@
 """The offline pages: a report on evaluations, and a blind review of their episodes."""
 
 import base64
-import hashlib
 import itertools
 import random
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from vwjax.analysis.html import render_page
 from vwjax.errors import InputError
 from vwjax.evaluation.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.evaluation.statistics import paired_difference
-from vwjax.evaluation.summary import by_case, worlds_of
+from vwjax.evaluation.summary import by_case, summarise, worlds_of
 
 
 def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
@@ -28,9 +27,9 @@ def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
     }
 
 
-def _picture(folder: Path, world: int | str) -> str:
+def _picture(folder: Path, world: int | str, marked: bool = False) -> str:
     path = strip_path(folder, f"{world}-marked")
-    path = path if path.exists() else strip_path(folder, world)
+    path = path if marked and path.exists() else strip_path(folder, world)
     return "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
@@ -45,19 +44,9 @@ def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> No
         raise InputError("these evaluations share no rule set; run them again with --both-rules")
     rules, labels = shared[0], labels_of(runs)
     runs = sorted(runs, key=lambda run: -(run.summary["by_rules"][rules]["pass_at_1"] or 0))
-    systems = [
-        {
-            "label": labels[run],
-            "summary": run.summary,
-            "groups": {each: tables.groups_of(run.summary["by_rules"][each]) for each in shared},
-            "episodes": [
-                _shown(*each, rules) for each in itertools.islice(run.stories(), episodes_each)
-            ],
-        }
-        for run in runs
-    ]
+    systems = [_system(run, labels[run], shared, episodes_each) for run in runs]
     scopes = {
-        (r.summary["data"], r.summary["split"], tuple(r.summary["case_ids"]), r.summary["judge"])
+        (r.summary["data"], r.summary["split"], tuple(r.summary["case_ids"]), _judges_of(r))
         for r in runs
     }
     compared = (_compared(*pair, labels, rules) for pair in itertools.combinations(runs, 2))
@@ -74,6 +63,32 @@ def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> No
         figure=tables.figure,
         percent=tables.percent,
     )
+
+
+def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> dict[str, Any]:
+    """All of it is under the first rule set, whichever the evaluation was made with."""
+    rules = rule_sets[0]
+    is_own = run.summary["rules"] == rules
+
+    def converted(result: Result) -> Result:
+        return result if is_own else result.under(rules)
+
+    summary = run.summary | summarise(list(map(converted, run.results)), rule_sets)
+    return {
+        "label": label,
+        "summary": summary,
+        "has_findings": is_own or any(each.other_rules for each in run.results),
+        "played_under": run.summary["rules"],
+        "groups": {each: tables.groups_of(summary["by_rules"][each]) for each in rule_sets},
+        "episodes": [
+            _shown(converted(result), story, folder, rules, is_own)
+            for result, story, folder in itertools.islice(run.stories(), episodes)
+        ],
+    }
+
+
+def _judges_of(run: Finished) -> frozenset[str | None]:
+    return frozenset(each.judge_digest or each.judge for each in run.results if each.judge)
 
 
 def _compared(
@@ -93,7 +108,10 @@ def _compared(
     return {"first": labels[first], "second": labels[second], "cases": len(common), **found}
 
 
-def _shown(result: Result, story: Any, folder: Path, rules: str) -> dict[str, Any]:
+def _shown(
+    result: Result, story: Any, folder: Path, rules: str, shows_faults: bool
+) -> dict[str, Any]:
+    """A story's faults and outlines are those of its evaluation's own rule set."""
     score = result.score(rules)
     outcome = "unknown" if result.unknown else "unscored"
     outcome = outcome if score is None else "passed" if score == 1 else "failed"
@@ -101,13 +119,14 @@ def _shown(result: Result, story: Any, folder: Path, rules: str) -> dict[str, An
         *result.failures,
         *(name for name, passed in result.capabilities.items() if not passed),
     ]
-    pictures = [_picture(folder, n) for n in range(story.worlds if story else 0)]
+    pictures = [_picture(folder, n, shows_faults) for n in range(story.worlds if story else 0)]
     return {
         "result": result,
         "story": story,
         "score": score,
         "outcome": outcome,
         "failures": failures,
+        "faults": story.faults if story and shows_faults else {},
         "pictures": pictures,
     }
 
@@ -130,7 +149,6 @@ def write_review(runs: Sequence[Finished], path: Path, limit: int | None, seed: 
                 "after": _picture(folder, "after"),
             }
     order = sorted(items)
-    page_id = hashlib.sha256("".join(order).encode()).hexdigest()[:12]
     draw.shuffle(order)
-    render_page("review.html", path, items=[items[key] for key in order], page_id=page_id)
+    render_page("review.html", path, items=[items[key] for key in order])
     return len(items)

@@ -17,66 +17,29 @@ from vwjax.agent.policies.baselines import NoopPolicy, RandomPolicy
 from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
 from vwjax.agent.policies.flawed import FlawedTeacher
 from vwjax.agent.policies.hosted import HostedPolicy
-from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
-from vwjax.analysis.evaluating.settings import GENERATED, EvalConfig
+from vwjax.analysis.evaluating.defaults import SCRIPTED, run_of
+from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.clients.chat import Client, Request
 from vwjax.clients.connect import connect
+from vwjax.clients.vllm_chat import VllmClient
 from vwjax.data.case import Case
+from vwjax.digests import digest_of, digest_of_path
 from vwjax.errors import InputError
 from vwjax.models.chat import Chat
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.checkpoints import latest_weights
-from vwjax.rl.config import TrainConfig, load_config
+from vwjax.rl.config import TrainConfig
 from vwjax.rl.engine import sampler_of
+from vwjax.rl.inputs import check_base_model
 from vwjax.rl.network import joined
 from vwjax.rl.placement import Placement
 from vwjax.rl.policy import TokenPolicy
 from vwjax.rl.prompts import Prompter
-from vwjax.rl.run_folder import stored_config
 from vwjax.settings import with_overrides
 
 Seeds = Mapping[Case, str]  # one for each episode of a batch
-
-_SCRIPTED = ("oracle", "flawed", "noop", "random", *CHEATS)
-_SERVICES = ("gemini:", "openai:", "vllm:")
-
-
-def run_of(policy: str) -> TrainConfig | None:
-    """The settings of the training run that it names, if it names one."""
-    if policy in _SCRIPTED or policy.startswith(_SERVICES):
-        return None
-    if not (Path(policy) / "checkpoints").is_dir():
-        raise InputError(
-            f"--policy: {policy} is not {', '.join(_SCRIPTED)}, a training run's folder, "
-            "gemini:MODEL, openai:MODEL[@URL] or vllm:MODEL@URL"
-        )
-    return stored_config(Path(policy))
-
-
-def defaults_for(
-    config: EvalConfig, policy: str, scaffold: ScaffoldName | None, preset: str | None
-) -> EvalConfig:
-    """A training preset gives the data and episodes, a run is evaluated as it was trained, and a
-    scaffold gets its own number of turns."""
-    if preset:
-        trained = load_config(preset)
-        data = trained.data.source or config.data
-        taken = {"episode": trained.episode, "data": data, "split": trained.eval.split}
-        config = config.model_copy(update=taken)
-    config = with_overrides(config, {"policy": policy, "scaffold": scaffold})
-    if policy in CHEATS:
-        config = with_overrides(config, {"episode": {"dialect": "vwe"}})
-    if run := run_of(policy):
-        sampling = {"temperature": run.eval.temperature, "max_tokens": run.max_reply_tokens}
-        own = {"episode": run.episode.model_dump(), "data": run.data.source or GENERATED}
-        config = with_overrides(config, own | {"split": run.eval.split, "sampling": sampling})
-    if config.scaffold:
-        return with_overrides(
-            config, {"episode": {"max_turns": SCAFFOLDS[config.scaffold].max_turns}}
-        )
-    return config
 
 
 class Player:
@@ -107,21 +70,23 @@ class Player:
 
 class _Hosted(Player):
     def __init__(self, config: EvalConfig, threads: Executor) -> None:
-        sampling, is_vllm = config.sampling, config.policy.startswith("vllm:")
-        if is_vllm and "@" not in config.policy:
-            raise InputError("--policy: give the server too, as vllm:MODEL@http://HOST:PORT/v1")
-        address = f"openai:{config.policy.removeprefix('vllm:')}" if is_vllm else config.policy
-        self.client = client = connect(address, sampling.timeout_s, sampling.retries)
+        sampling = config.sampling
+        self.client = client = connect(config.policy, sampling.timeout_s, sampling.retries)
+        self.fingerprint = _weights_served(client)
         self.batch = max(Player.batch, 4 * sampling.concurrency)
         bare = Request(
             system="", turns=(), temperature=sampling.temperature, max_tokens=sampling.max_tokens
         )
-        # vLLM parses calls only if it was started with a parser, so they are left in its text.
-        request = replace(bare, tools=tool_schemas(config.episode), calls_in_text=is_vllm)
-        if is_vllm and not _template_shows_tools(client, request):
-            request = replace(bare, system=tools_in_words(config.episode))
-        self._actor = HostedPolicy(client=client, threads=threads, request=request)
-        self._critic = HostedPolicy(client=client, threads=threads, request=bare)
+        request, opens_thought = replace(bare, tools=tool_schemas(config.episode)), None
+        if isinstance(client, VllmClient):
+            template = client.template(request.tools)
+            opens_thought = template.opens_thought
+            if not template.shows_tools:
+                request = replace(bare, system=tools_in_words(config.episode))
+        self._actor = HostedPolicy(
+            client=client, threads=threads, request=request, opens_thought=opens_thought
+        )
+        self._critic = replace(self._actor, request=bare)
 
     def actor(self, seeds: Seeds) -> Policy:
         return self._actor
@@ -130,10 +95,12 @@ class _Hosted(Player):
         return self._critic
 
 
-def _template_shows_tools(client: Client, request: Request) -> bool:
-    probe = replace(request, system="Hello.", turns=[["Hello."]], max_tokens=1)
-    with_tools, without = (client.complete(each) for each in (probe, replace(probe, tools=())))
-    return with_tools.input_tokens > without.input_tokens
+def _weights_served(client: Client) -> str | None:
+    """vLLM says which folder it loaded. If that is on this machine, its contents count too."""
+    if client.weights is None:
+        return None
+    is_here = Path(client.weights, "config.json").is_file()
+    return digest_of_path(Path(client.weights)) if is_here else digest_of(client.weights)
 
 
 class _Checkpoint(Player):
@@ -145,6 +112,7 @@ class _Checkpoint(Player):
             "max_reply_tokens": config.sampling.max_tokens,
         }
         folder, self._config = Path(config.policy), config
+        check_base_model(folder, run)
         self._assembly = assembly = Assembly(
             folder / "model", with_overrides(run, own), Placement()
         )
@@ -161,7 +129,8 @@ class _Checkpoint(Player):
 
     def critic(self, seeds: Seeds) -> Policy:
         chat, limit = self._assembly.chat, self._assembly.config.max_episode_tokens
-        return self._policy(seeds, Prompter(Chat(chat.tokenizer, chat.images, len(VIEWS)), limit))
+        bare = Chat(chat.tokenizer, chat.images, len(VIEWS), eos_tokens=chat.end_tokens)
+        return self._policy(seeds, Prompter(bare, limit))
 
     def _policy(self, seeds: Seeds, prompter: Prompter) -> Policy:
         seed: Any = list(hashlib.sha256(" ".join(seeds.values()).encode()).digest())
@@ -177,7 +146,7 @@ class _Checkpoint(Player):
 def open_player(config: EvalConfig, threads: Executor | None = None) -> Iterator[Player]:
     if run := run_of(config.policy):
         yield _Checkpoint(config, run)
-    elif config.policy in _SCRIPTED:
+    elif config.policy in SCRIPTED:
         yield Player(config)
     else:
         threads = threads or ThreadPoolExecutor(config.sampling.concurrency)

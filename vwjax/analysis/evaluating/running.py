@@ -1,5 +1,6 @@
 """Plays an evaluation's cases a batch at a time, and resumes where an earlier run stopped."""
 
+import itertools
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,11 +20,12 @@ from vwjax.analysis.evaluating.players import Player, open_player
 from vwjax.analysis.evaluating.selection import select_cases
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.data.case import Case
+from vwjax.data.queries import check_criteria_types
 from vwjax.errors import InputError, located
 from vwjax.evaluation.assessment import assess
 from vwjax.evaluation.result import Result
 from vwjax.evaluation.summary import summarise
-from vwjax.files import exclusive, write_json
+from vwjax.files import exclusive, read_text, write_json, write_text
 from vwjax.judge.judging import Judge
 from vwjax.judge.settings import JudgeSettings
 from vwjax.records import read_model
@@ -61,6 +63,7 @@ class Evaluation:
 
     def run(self, on_progress: Callable[[int, int], None]) -> dict[str, Any]:
         """Writes `summary.json`, and returns what it holds."""
+        self._forget_changed_cases()
         results = {key: kept for key in self.keys if (kept := self._kept(key))}
         pending = [key for key in self.keys if key not in results]
         on_progress(len(results), len(self.keys))
@@ -80,10 +83,11 @@ class Evaluation:
         """Replies that are on disk are played back, and only the rest are sampled."""
         own = {replace(case): key for key, case in cases.items()}
         folders = {case: self.folder(key) for case, key in own.items()}
-        for folder in folders.values():
+        for case, folder in folders.items():
             # In this process a reply continues a cache, so an episode cannot be taken up midway.
             if self.player.client is None and not (folder / layout.STORY).exists():
                 shutil.rmtree(folder / REPLIES, ignore_errors=True)
+            write_text(folder / layout.CASE_DIGEST, layout.case_digest(case))
         seeds = {case: f"{self.config.seed} {key}" for case, key in own.items()}
         policy: Policy = Journalled(self.player.actor(seeds), folders, "reply")
         if self.config.scaffold:
@@ -93,6 +97,21 @@ class Evaluation:
         if library.assets and any(case.route == "generate" for case in own):
             retriever_for(library, self.config.episode.retriever)
         return run_episodes(list(own), policy, self.config.episode)
+
+    def _forget_changed_cases(self) -> None:
+        """All of their samples go, also those past the number that is asked for now."""
+        for case_id, read_case in self.cases.items():
+            folders = (self.folder((case_id, sample)) for sample in itertools.count())
+            played = list(itertools.takewhile(Path.exists, folders))
+            try:
+                now = layout.case_digest(read_case()) if played else None
+            except InputError:
+                for folder in played:  # its replies stay, for when it can be read again
+                    (folder / layout.RESULT).unlink(missing_ok=True)
+                continue
+            for folder in played:
+                if (path := folder / layout.CASE_DIGEST).exists() and read_text(path) != now:
+                    shutil.rmtree(folder)
 
     def _kept(self, key: Key) -> Result | None:
         """A result that needs no more work. A judged one stands when no judge is named."""
@@ -104,7 +123,7 @@ class Evaluation:
             return result if has_rules else None
         if self.judge is None:
             return result
-        return result if has_rules and result.judge == self.judge.name else None
+        return result if has_rules and result.judge_digest == self.judge.digest else None
 
     def _score(self, keys: list[Key]) -> dict[Key, Result]:
         cases, results = {}, {}
@@ -113,6 +132,7 @@ class Evaluation:
                 cases[key] = case = self.cases[key[0]]()
                 with located(key[0]):
                     _ = case.constraints
+                    check_criteria_types(case.query, case.criteria, self.config.episode.rule_set)
                     if not case.request.strip():
                         raise InputError("has no request")
             except InputError as error:

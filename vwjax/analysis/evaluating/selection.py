@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from vwjax.analysis.evaluating.players import run_of
-from vwjax.analysis.evaluating.settings import GENERATED, EvalConfig
+from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.data.case import Case
 from vwjax.data.datasets.size_limits import SizeLimits
-from vwjax.data.opening import open_dataset
+from vwjax.data.opening import GENERATED, open_dataset
 from vwjax.data.queries import QUERY_TYPES, route_of, type_of
 from vwjax.errors import InputError
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.tasks import Tasks
+from vwjax.settings import with_overrides
 
 _GROUPS = ("verified", "unverified", "all")
 
@@ -60,9 +60,11 @@ def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case
 
 
 def _generated(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case]]:
-    """As the policy's own run made them, or as the demo does."""
-    run = run_of(config.policy) or TrainConfig()
-    tasks = Tasks(TrainConfig() if run.data.source else run)
-    count = (config.limit or tasks.test_cases) * bool(wanted & {"all", "verified", "precise_edit"})
+    made = config.generator
+    shape = {"task": made.task, "objects": made.objects, "edits": made.edits}
+    # Its cases do not depend on how episodes are played, so the default limits are lifted.
+    own = {"data": shape, "assets": made.assets, "episode": {"room": made.edits}}
+    tasks = Tasks(with_overrides(TrainConfig(), own))
+    count = (config.limit or made.cases) * bool(wanted & {"all", "verified", "precise_edit"})
     cases = tasks.cases(config.split, 0, count)  # type: ignore[arg-type]
     return {case.id: functools.partial(cases.__getitem__, n) for n, case in enumerate(cases)}

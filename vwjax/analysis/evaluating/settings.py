@@ -1,14 +1,14 @@
 """What an evaluation plays, and how."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from vwjax.agent.policies.scaffolds import ScaffoldName
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.data.opening import GENERATED, GENERATED_SIGHT, lasting_name
 from vwjax.settings import Settings
-
-GENERATED = "generated"
 
 
 class Sampling(Settings):
@@ -19,6 +19,16 @@ class Sampling(Settings):
     """Requests to a server at once."""
     timeout_s: float = Field(default=600, gt=0)
     retries: int = Field(default=4, ge=0)
+
+
+class Generator(Settings):
+    """What `--data generated` makes. By default, the cases of the policy's run or the preset."""
+
+    task: Literal["edits", "sight", "crowded"] = "edits"
+    objects: int = Field(default=6, ge=1, le=512)
+    edits: int = Field(default=1, ge=1, le=4)
+    assets: Path | None = None
+    cases: int = Field(default=512, ge=1)
 
 
 class EvalConfig(Settings):
@@ -48,11 +58,21 @@ class EvalConfig(Settings):
     """Also scores under the rule set that episode.rules does not name."""
     episode: EpisodeSettings = EpisodeSettings(width=1280, height=720, room=128)
     sampling: Sampling = Sampling()
+    generator: Generator = Generator()
 
     @property
     def label(self) -> str:
         policy = self.policy.partition("@http")[0]
         return self.name or (f"{policy} + {self.scaffold}" if self.scaffold else policy)
+
+    @property
+    def library(self) -> str:
+        """Whose assets its cases use, as `library_named` takes it from any working directory."""
+        if self.data != GENERATED:
+            return lasting_name(self.data)
+        if self.generator.assets:
+            return lasting_name(str(self.generator.assets))
+        return GENERATED_SIGHT if self.generator.task == "sight" else GENERATED
 
     @property
     def rule_sets(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 Record = dict[str, Any]
 
 _CAUSES_SHOWN = 5
+_GAP = 4  # between columns
 
 
 def percent(share: float | None) -> str:
@@ -13,13 +14,19 @@ def percent(share: float | None) -> str:
 
 
 def figure(group: Record | None, key: str = "pass_at_1") -> str:
-    """With its interval, and the unknowns that it leaves out."""
+    """With its interval, how many episodes it leaves out, and what it is with those as 0."""
     if not group:
         return "-"
     text = percent(group[key])
     if group["interval"]:
         text += " [{:.0f}, {:.0f}]".format(*(100 * end for end in group["interval"]))
-    return text + (f", {group['unknown']} unknown" if group["unknown"] else "")
+    unjudged = group.get("unscored", group["unknown"]) - group["unknown"]
+    missing = {"unknown": group["unknown"], "unjudged": unjudged}
+    if said := " and ".join(f"{count} {why}" for why, count in missing.items() if count):
+        text += f", without {said}"
+        if group[key] is not None and "unscored_as_0" in group:
+            text += f" ({percent(group['unscored_as_0'])} with them as 0)"
+    return text
 
 
 def groups_of(scores: Record) -> dict[str, Record]:
@@ -39,6 +46,8 @@ def summary_lines(summary: Record) -> Iterator[str]:
         yield _row(name, group["scored"], [figure(group, "rate")])
     if modes := {mode: count for mode, count in summary["failure_modes"].items() if count}:
         yield f"\nFailed precise edits: {_counts(modes)}"
+    if faults := summary["faults"]:
+        yield f"\nEnded by the policy's own fault, and scored as they stood: {_counts(faults)}"
     if summary["left_out"]:
         yield f"\nOpen-ended episodes left out of Pass@1, with no --judge: {summary['left_out']}"
     for cause, count in list(summary["unknown_causes"].items())[:_CAUSES_SHOWN]:
@@ -50,17 +59,22 @@ def summary_lines(summary: Record) -> Iterator[str]:
 
 def _scores(summary: Record) -> Iterator[str]:
     columns = summary["by_rules"].values()
-    yield "\n" + _row("Pass@1 [95% interval]", "cases", summary["by_rules"])
+    rows: list[tuple[str, object, list[str]]] = [
+        ("Pass@1 [95% interval]", "cases", list(summary["by_rules"]))
+    ]
     for name, group in groups_of(summary).items():
         if group["scored"] or group["unknown"]:
-            yield _row(name, group["scored"], (figure(groups_of(each)[name]) for each in columns))
-    yield _row("perfect", "", (percent(each["perfect"]) for each in columns))
+            rows.append((name, group["scored"], [figure(groups_of(c)[name]) for c in columns]))
+    rows.append(("perfect", "", [percent(each["perfect"]) for each in columns]))
     for k in list(summary["pass_at_k"])[1:]:
-        yield _row(f"pass@{k}", "", (percent(each["pass_at_k"].get(k)) for each in columns))
+        rows.append((f"pass@{k}", "", [percent(each["pass_at_k"].get(k)) for each in columns]))
+    width = _GAP + max(len(cells[0]) for *_, cells in rows)
+    yield ""
+    yield from (_row(*row, width) for row in rows)
 
 
-def _row(name: str, count: object, cells: Iterable[str]) -> str:
-    return f"{name:24}{count:>6}  {''.join(f'{cell:32}' for cell in cells)}".rstrip()
+def _row(name: str, count: object, cells: Iterable[str], width: int = 0) -> str:
+    return f"{name:24}{count:>6}  {''.join(cell.ljust(width) for cell in cells)}".rstrip()
 
 
 def _counts(counts: dict[str, int]) -> str:

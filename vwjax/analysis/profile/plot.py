@@ -8,6 +8,7 @@ from matplotlib.ticker import LogLocator
 
 from vwjax.analysis.bench.timing import Row
 from vwjax.analysis.profile.measure import Ceilings
+from vwjax.outputs import SOFTWARE
 
 
 def write_plot(rows: list[Row], ceilings: Ceilings, path: Path) -> None:
@@ -44,4 +45,4 @@ def write_plot(rows: list[Row], ceilings: Ceilings, path: Path) -> None:
     for panel in (time, memory):
         panel.set_xticks(sorted({row["worlds"] for row in rows}))
     figure.suptitle(f"{rows[0]['kernel']}, {rows[0]['backend']} back end, {ceilings.device}")
-    figure.savefig(path, dpi=120)
+    figure.savefig(path, dpi=120, metadata={"Software": SOFTWARE})

@@ -6,22 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vwjax.agent.toolboxes import check_episode_settings
-from vwjax.analysis.evaluating.players import defaults_for
+from vwjax.agent.toolboxes import check_episode_settings, episode_inputs
+from vwjax.analysis.evaluating.defaults import defaults_for, run_of
 from vwjax.analysis.evaluating.running import open_evaluation
 from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.analysis.report import write_report
 from vwjax.analysis.sweeping.starts import copy_start
 from vwjax.analysis.sweeping.sweep_file import Command, Table
-from vwjax.data.opening import open_library
+from vwjax.data.opening import GENERATED, open_dataset, open_library
+from vwjax.digests import Inputs, digest_of, digest_of_path
 from vwjax.errors import InputError
 from vwjax.extras import check_installed
 from vwjax.judge.settings import JudgeSettings
 from vwjax.retriever.index import Retriever
 from vwjax.retriever.metrics import evaluate
 from vwjax.retriever.settings import RECORD, TuningConfig
+from vwjax.rl.checkpoints import saved_steps
 from vwjax.rl.config import TrainConfig, load_config
-from vwjax.rl.tasks import check_settings
+from vwjax.rl.inputs import inputs_of
+from vwjax.rl.tasks import Tasks, check_settings
 from vwjax.rl.training import STAGES, run_stages
 from vwjax.settings import Settings, load_preset, with_overrides
 
@@ -44,7 +47,9 @@ def _evaluation(base: str | None, settings: Table) -> JudgedEvalConfig:
     if not isinstance(policy := settings.get("policy"), str):
         raise InputError("policy: give one, as `vwjax eval --policy` takes it")
     policy = policy.replace("{seed}", str(settings["seed"]))
-    defaults = defaults_for(JudgedEvalConfig(), policy, settings.get("scaffold"), base)
+    episode = settings.get("episode")
+    tools = episode.get("tools") if isinstance(episode, dict) else None
+    defaults = defaults_for(JudgedEvalConfig(), policy, settings.get("scaffold"), base, tools)
     config: Any = with_overrides(defaults, settings | {"policy": policy})
     check_episode_settings(config.episode)
     return config
@@ -53,6 +58,29 @@ def _evaluation(base: str | None, settings: Table) -> JudgedEvalConfig:
 def _tuning(base: str | None, settings: Table) -> TuningConfig:
     check_installed("sentence_transformers", "retriever")
     return with_overrides(load_preset(TuningConfig(), base or "minilm", "retriever"), settings)
+
+
+def _training_inputs(config: TrainConfig) -> Inputs:
+    return inputs_of(Tasks(config))
+
+
+def _evaluation_inputs(config: JudgedEvalConfig) -> Inputs:
+    inputs = episode_inputs(config.episode)
+    if config.data != GENERATED:
+        inputs[f"data {config.data}"] = open_dataset(config.data)._digest()
+    elif assets := config.generator.assets:
+        inputs[f"generator.assets {assets}"] = digest_of_path(assets)
+    if run_of(config.policy):
+        # A checkpoint's own record has the time at which it was saved.
+        latest = [
+            Path(config.policy, "checkpoints", str(n)) for n in saved_steps(Path(config.policy))
+        ]
+        inputs[f"policy {config.policy}"] = digest_of(list(map(digest_of_path, latest[:1])))
+    return inputs
+
+
+def _tuning_inputs(config: TuningConfig) -> Inputs:
+    return {f"data {config.data}": open_library(config.data).digest}
 
 
 def train(
@@ -90,6 +118,7 @@ def _tune(config: TuningConfig, out: Path) -> Summary:
 class Kind:
     defaults: Settings
     resolve: Callable[[str | None, Table], Settings]
+    inputs: Callable[[Any], Inputs]
     run: Callable[..., Summary]
     table: dict[str, str]
     curves: tuple[str, ...] = ()
@@ -99,6 +128,7 @@ KINDS: dict[Command, Kind] = {
     "train": Kind(
         TrainConfig(),
         _training,
+        _training_inputs,
         train,
         {"Pass@1 after SFT": "pass_at_1.sft", "Pass@1": "pass_at_1.grpo", "Seconds": "wall_s"},
         ("val.pass_at_1", "test.pass_at_1", "sft.loss", "grpo.reward"),
@@ -106,12 +136,14 @@ KINDS: dict[Command, Kind] = {
     "eval": Kind(
         JudgedEvalConfig(),
         _evaluation,
+        _evaluation_inputs,
         _evaluate,
         {"Pass@1": "pass_at_1", "Perfect": "perfect", "Scored": "scored", "Unknown": "unknown"},
     ),
     "retriever": Kind(
         TuningConfig(),
         _tuning,
+        _tuning_inputs,
         _tune,
         {"hit@1": "multi_positive.hit_at_1", "G2 over G1": "g2_over_g1"},
     ),

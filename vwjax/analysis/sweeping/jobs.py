@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from vwjax.analysis.sweeping.sweep_file import Command, Needs
+from vwjax.digests import Inputs
 from vwjax.records import read_model
 
 RESULT = "sweep-result.json"
@@ -17,6 +18,7 @@ class JobResult(BaseModel):
     command: Command
     settings: dict[str, Any]
     summary: dict[str, Any]
+    inputs: Inputs = {}
 
     @property
     def is_whole(self) -> bool:

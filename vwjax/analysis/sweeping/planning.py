@@ -4,8 +4,10 @@ from pathlib import Path
 
 from vwjax.analysis.sweeping.commands import KINDS
 from vwjax.analysis.sweeping.jobs import Job
+from vwjax.analysis.sweeping.running import jobs_left
 from vwjax.analysis.sweeping.starts import share_starts
 from vwjax.analysis.sweeping.sweep_file import Needs, SweepFile, Table, variants_of
+from vwjax.digests import changed_inputs
 from vwjax.errors import InputError, located
 from vwjax.rl.config import TrainConfig
 from vwjax.rl.run_folder import MAY_CHANGE
@@ -37,10 +39,11 @@ def plan_runs(sweep: SweepFile, path: Path, out: Path, extra: Table) -> list[Job
                     out=out / "runs" / variant.folder / f"seed-{seed}",
                 )
                 runs.append(job)
-    for job in runs:
-        _check_unchanged(job)
     if sweep.command == "train":
         share_starts(runs, out)
+    # A run that has not begun will copy its start.
+    for job in dict.fromkeys([*runs, *jobs_left(runs)]):
+        _check_unchanged(job)
     return runs
 
 
@@ -56,7 +59,7 @@ def _check_needs(config: object, needs: Needs) -> None:
 
 
 def _check_unchanged(job: Job) -> None:
-    """Or the table would give an earlier setting's figures under a new one's name."""
+    """Or the table would give an earlier setting's or file's figures under a new one's name."""
     if (result := job.result) is None:
         return
     changed = [f"command is {result.command}, not {job.command}"]
@@ -65,7 +68,10 @@ def _check_unchanged(job: Job) -> None:
             stored, given = (
                 with_overrides(KINDS[job.command].defaults, each.settings) for each in (result, job)
             )
-        changed = changed_settings(stored, given, (*MAY_CHANGE, "sampling.concurrency"))
+        unknown = sorted(job.settings.keys() - result.settings.keys())  # to an earlier release
+        changed = changed_settings(stored, given, (*MAY_CHANGE, "sampling.concurrency", *unknown))
+        if not changed and result.inputs:
+            changed = changed_inputs(result.inputs, KINDS[job.command].inputs(given))
     if changed:
         raise InputError(
             f"{job.out}: holds a run in which {'; '.join(changed)}. "

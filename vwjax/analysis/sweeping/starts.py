@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vwjax.analysis.sweeping.jobs import Job
 from vwjax.files import new_folder, write_json
+from vwjax.rl.checkpoints import saved_steps
 from vwjax.rl.config import TrainConfig
 
 _NAMES = {2: "cold start", 1: "warm-up"}  # by the stages done
@@ -52,9 +53,7 @@ def _until(job: Job, stages: int) -> dict[str, object] | None:
 
 
 def copy_start(start: Path, out: Path, config: TrainConfig) -> None:
-    latest = max(
-        int(path.name) for path in (start / "checkpoints").iterdir() if path.name.isdigit()
-    )
+    latest = saved_steps(start)[0]
     with new_folder(out) as folder:
         for name in ("model", f"checkpoints/{latest}"):
             shutil.copytree(start / name, folder / name)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from vwjax.analysis.sweeping.jobs import Job
@@ -17,6 +18,7 @@ from vwjax.settings import flattened
 @dataclass(frozen=True)
 class Column:
     heading: str
+    path: str  # in a run's summary
     values: dict[str, dict[int, float]]  # by variant and seed
 
     @property
@@ -33,13 +35,31 @@ class Column:
 
 
 def columns_of(runs: Sequence[Job], measures: dict[str, str]) -> list[Column]:
-    columns = [Column(heading, {job.variant: {} for job in runs}) for heading in measures]
+    columns = [Column(*each, {job.variant: {} for job in runs}) for each in measures.items()]
     for job in runs:
         summary = dict(flattened(result.summary)) if (result := job.result) else {}
-        for column, path in zip(columns, measures.values(), strict=True):
-            if isinstance(value := summary.get(path), int | float):
+        for column in columns:
+            if isinstance(value := summary.get(column.path), int | float):
                 column.values[job.variant][job.settings["seed"]] = value
     return columns
+
+
+def _unscored_notes(runs: Sequence[Job]) -> list[str]:
+    """A line for each variant whose Pass@1 leaves episodes out."""
+    counts: dict[str, list[tuple[int, float]]] = {}
+    for job in runs:
+        summary = result.summary if (result := job.result) else {}
+        count, with_zeros = (summary.get(key) for key in ("unscored", "unscored_as_0"))
+        if isinstance(count, dict) and isinstance(with_zeros, dict):  # a training run's, by stage
+            count, with_zeros = count["grpo"], with_zeros["grpo"]
+        if isinstance(count, int) and isinstance(with_zeros, float):
+            counts.setdefault(job.variant, []).append((count, with_zeros))
+    return [
+        f"The Pass@1 of {_escaped(variant)} leaves out {total} episodes that have no score. "
+        f"With them as 0, it is {fmean(score for _, score in own):.1%}."
+        for variant, own in counts.items()
+        if (total := sum(count for count, _ in own))
+    ]
 
 
 def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None:
@@ -68,7 +88,10 @@ def _cell(value: Any) -> Any:
 
 
 def markdown(
-    question: str, runs: Sequence[Job], columns: Sequence[Column], against: str | None
+    question: str,
+    runs: Sequence[Job],
+    columns: Sequence[Column],
+    against: str | None,
 ) -> str:
     ended: dict[str, list[bool]] = {}
     for job in runs:
@@ -87,6 +110,8 @@ def markdown(
         "Means over seeds, with 95% intervals.",
         _table(["Variant", "Seeds", *headings], rows),
     ]
+    if any(column.path in ("pass_at_1", "pass_at_1.grpo") for column in columns):
+        parts += _unscored_notes(runs)
     if against and len(ended) > 1:
         rows = [
             [

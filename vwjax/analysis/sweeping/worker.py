@@ -26,8 +26,11 @@ def _run(order: dict[str, Any]) -> None:
     config = with_overrides(kind.defaults, merged(order["settings"], order["handed"]))
     options = {"start": Path(order["start"])} if order["start"] else {}
     options |= {"stages": order["stages"]} if order["stages"] else {}
+    inputs = kind.inputs(config)  # as they are before the run, since they may be edited during it
     summary = kind.run(config, out, **options)
-    result = JobResult(command=order["command"], settings=order["settings"], summary=summary)
+    result = JobResult(
+        command=order["command"], settings=order["settings"], summary=summary, inputs=inputs
+    )
     write_json(out / RESULT, result.model_dump())
 
 

@@ -41,6 +41,10 @@ class Dataset(abc.ABC):
         return split
 
     @abc.abstractmethod
+    def _digest(self) -> str:
+        """It changes when any case or asset does."""
+
+    @abc.abstractmethod
     def _ids(self, split: str) -> dict[str, Any]:
         """In order, with whatever locates each."""
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vwjax.digests import digest_of, digest_of_path
 from vwjax.errors import InputError, ServiceError
 
 _DOWNLOADS_AT_ONCE = 8
@@ -24,6 +25,9 @@ class Folder:
 
     def fetch(self, paths: Iterable[str]) -> None:
         """Afterwards they are under `root`."""
+
+    def digest(self, paths: Iterable[str]) -> str:
+        return digest_of({path: digest_of_path(self.root / path) for path in paths})
 
 
 class Hub(Folder):
@@ -44,6 +48,9 @@ class Hub(Folder):
         if missing := [path for path in paths if not (self.root / path).exists()]:
             with self._reporting(ServiceError), ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
                 list(threads.map(self._download, missing))
+
+    def digest(self, paths: Iterable[str]) -> str:
+        return str(self._which["revision"])
 
     def _download(self, path: str) -> Path:
         from huggingface_hub.utils import disable_progress_bars

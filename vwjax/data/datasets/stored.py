@@ -12,6 +12,7 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
+from vwjax.digests import digest_of, digest_of_path
 from vwjax.errors import InputError, located
 from vwjax.files import read_json, write_json
 from vwjax.records import read_records, validated, write_records
@@ -65,6 +66,10 @@ class StoredDataset(Dataset):
     @functools.cached_property
     def library(self) -> Library:
         return library_files.read_library(self.folder)
+
+    def _digest(self) -> str:
+        files = [digest_of_path(self.folder / name) for name in (WORLDS, QUERIES)]
+        return digest_of([files, self.library.digest])
 
     def _ids(self, split: str) -> dict[str, Any]:
         return self.records[split]

@@ -73,6 +73,10 @@ class VweBench(Dataset):
         self.files.fetch([self._parquet[split].as_posix()])
         return Prompts(self.files.root / self._parquet[split])
 
+    def _digest(self) -> str:
+        names = (*_CASE_FILES, CARDS, ITEM_INFOS, *(path.name for path in self._parquet.values()))
+        return self.files.digest([p for p in self.files.paths if PurePosixPath(p).name in names])
+
     def _ids(self, split: str) -> dict[str, Any]:
         return self._prompts(split).rows if split in self._parquet else self.folders[split]
 

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vwjax.agent.episode import Policy
+from vwjax.agent.episode import Episode, Policy
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.policies.hosted import HostedPolicy
-from vwjax.agent.sandbox import Sandbox
+from vwjax.agent.sandbox import Sandbox, shows_all
 from vwjax.agent.transcript import turns_of
 from vwjax.analysis.evaluating.players import Player, open_player
 from vwjax.analysis.evaluating.settings import EvalConfig
+from vwjax.clients.chat import FAULTS
 from vwjax.data.case import Case
 from vwjax.data.solutions import with_solution
 from vwjax.errors import InputError, ServiceError
@@ -46,7 +47,6 @@ class Chat:
         """`configure` gives the settings for a policy's name."""
         self.sandbox, self.out, self._data = sandbox, out, data
         self._configure, self._screen, self._stack = configure, screen, ExitStack()
-        self._said: dict[int, tuple[str, str]] = {}  # each request, and its answer
         self._player: Player
         self._config: EvalConfig
 
@@ -58,6 +58,7 @@ class Chat:
         config, stack = self._configure(policy), ExitStack()
         self._player, self._config = stack.enter_context(open_player(config, _Inline())), config
         self._stack, earlier = stack, self._stack
+        self.sandbox.settings = config.episode
         earlier.close()
 
     def save(self, folder: Path | None = None, written: int = 0) -> Path:
@@ -67,21 +68,19 @@ class Chat:
         return folder or self.out
 
     def undo(self) -> bool:
-        last = self.sandbox.states[-1].request
         if undone := self.sandbox.undo():
-            self._said = {number: each for number, each in self._said.items() if number < last}
             self.save(written=len(self.sandbox.states))
         return undone
 
     def ask(self, request: str) -> None:
         """Every turn's world is kept as it comes, so an interruption loses nothing."""
-        number = 1 + max([self.sandbox.states[-1].request, *self._said])
+        number = 1 + max([self.sandbox.states[-1].request, *self.sandbox.said])
         case = self._case_for(request)
         if self._config.policy == "oracle" and not case.solution:
             raise InputError(
                 "the oracle knows only a verified case's own request, which /task sends"
             )
-        self._said[number] = request, "(interrupted)"
+        self.sandbox.said[number] = request, "(interrupted)"
         batch, policy = (
             EpisodeBatch([case], self._config.episode, Stopwatch()),
             self._actor(case, number),
@@ -94,20 +93,33 @@ class Chat:
                 raise ServiceError(reply.failure)
             results = batch.advance({0: reply}).get(0, [])
             turn, kept = turns_of(episode)[-1], len(self.sandbox.states)
-            if self.sandbox.keep(episode, "\n".join([request, *turn.calls]), number):
-                self.save(written=kept)
+            self.sandbox.keep(episode, "\n".join([request, *turn.calls]), number)
+            self.sandbox.said[number] = request, turn.said
+            self.save(written=kept)
             self._screen.turn(turn, results)
-            self._said[number] = request, turn.said
+            if reply.fault:
+                self._screen.note(f"Note: {FAULTS[reply.fault]}.")
+            if batch.waiting:
+                self._show_everything(episode)
         if len(episode.worlds) > len(episode.replies):
             self._screen.note(f"That was the last of its {len(episode.replies)} turns.")
+
+    def _show_everything(self, episode: Episode) -> None:
+        """An episode's cameras are fixed, and the model may have built outside their frame."""
+        size, now = episode.settings.size, self.sandbox.case
+        if not shows_all(episode.case.cameras(size), now, size):
+            views = self.sandbox.look().views
+            episode.observations[-1] = replace(episode.observations[-1], _read_views=views.copy)
 
     def _case_for(self, request: str) -> Case:
         case, task = self.sandbox.case, self.sandbox.task
         if request == task.request and case.source == task.source:
             return with_solution(case) if case.route == "verified" else case
-        earlier = list(self._said.values())[-_REMEMBERED:] if self._player.client else []
+        earlier = list(self.sandbox.said.values())[-_REMEMBERED:] if self._player.client else []
         lines = [f"Earlier request: {asked}\nYour answer: {said}" for asked, said in earlier]
         text = "\n".join([*lines, f"New request: {request}"]) if lines else request
+        if self._player.client:  # a small model knows only the words of its own training
+            text = "\n".join(filter(None, [self.sandbox.ground, text]))
         keys = dict.fromkeys(("user_query", "query", "description"), text)
         return replace(case, query=case.query | keys, solution=())
 

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import viser
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.sandbox import State
 from vwjax.data.case import Case
 from vwjax.integrations.viewing.glb import SWAP, mesh_glb, mesh_keys, mesh_of, quaternions
+from vwjax.integrations.viewing.local_server import local_server
 from vwjax.render.scene import GROUND, GROUND_Z, SKY
 from vwjax.sim.geometry import rotation_matrix
 from vwjax.sim.world import stack_worlds, take
@@ -37,7 +37,7 @@ _FIELD_OF_VIEW = 0.9  # radians, from bottom to top
 
 class Viewer:
     def __init__(self, states: list[State], title: str, port: int) -> None:
-        self.server = viser.ViserServer("127.0.0.1", port, title, verbose=False)
+        self.server = local_server(port, title)
         self._lock, self._glbs = threading.RLock(), dict[int, bytes]()
         self._states, self._shown = states, list[Any]()
         gui, scene = self.server.gui, self.server.scene

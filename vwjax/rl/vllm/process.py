@@ -1,12 +1,13 @@
-"""A vLLM server that we start, on loopback. It ends when we do, however we end."""
+"""A vLLM server that we start, on loopback and behind a key of its own. It ends when we do."""
 
 import json
 import os
+import secrets
 import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vwjax.errors import InputError
@@ -15,6 +16,7 @@ from vwjax.ports import free_port
 from vwjax.rl.config import TrainConfig, most_images
 from vwjax.rl.settings.machines import VllmSettings
 
+SERVER_MODULES = Path(__file__).parent / "worker"
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values of --max-lora-rank
 _LOG_LINES = 12
 # The server's standard input is a pipe from us, which closes even if we are killed.
@@ -79,6 +81,7 @@ class LocalProcess:
     gpus: Sequence[str]
     log: Path
     port: int | None = None
+    key: str = field(default_factory=secrets.token_urlsafe, repr=False)
     _child: subprocess.Popen[bytes] | None = None
 
     def start(self) -> str:
@@ -89,10 +92,12 @@ class LocalProcess:
             *("-m", "vllm.entrypoints.launchers.api_server.entry"),
             *("--host", "127.0.0.1", "--port", str(port)),
             *("--worker-extension-cls", "vwjax_worker.Extension"),
+            *("--middleware", "vwjax_guard.RequireKey"),
             *self.arguments,
         ]
         ours = {
-            "PYTHONPATH": str(Path(__file__).parent / "worker"),
+            "PYTHONPATH": str(SERVER_MODULES),
+            "VLLM_API_KEY": self.key,  # a flag would show in the list of processes
             "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
         }
         with self.log.open("ab") as log:

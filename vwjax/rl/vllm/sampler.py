@@ -55,8 +55,8 @@ class VllmSampler:
             "max_tokens": limit,
             "logprobs": 0,
             "logit_bias": dict.fromkeys(self.chat.banned_tokens, _BAN),
-            "ignore_eos": True,  # only the template's end token ends a reply
-            "stop_token_ids": [self.chat.end_token] if stops else [],
+            "ignore_eos": True,  # the run's own end tokens rule, whatever the server's are
+            "stop_token_ids": list(self.chat.end_tokens) if stops else [],
             "detokenize": False,
         }
         return Request(inputs, sampling, tokens.tolist())

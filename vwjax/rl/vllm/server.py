@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import urllib3
 
+from vwjax.clients.keys import how_to_send_a_key, key_for
 from vwjax.errors import ServiceError
 from vwjax.rl.policy import Completion
 from vwjax.rl.settings.machines import VllmSettings
@@ -47,9 +48,11 @@ class Request:
 class Server:
     def __init__(self, settings: VllmSettings, source: str | LocalProcess) -> None:
         self._timeout_s = settings.timeout_s
+        self._key = key_for(source) if isinstance(source, str) else source.key
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         # vLLM closes idle connections, and a request that met one closing would count as a fault.
         self._http = urllib3.PoolManager(
-            headers={"Connection": "close"}, maxsize=settings.in_flight, retries=False
+            headers=headers | {"Connection": "close"}, maxsize=settings.in_flight, retries=False
         )
         self._process = None if isinstance(source, str) else source
         self._adapter: str | None = None
@@ -122,6 +125,8 @@ class Server:
         if answer.status == 200:
             return answer
         said = answer.data[:_QUOTED_LENGTH].decode(errors="replace")
+        if answer.status == 401 and not self._key:
+            said += f". {how_to_send_a_key(self.url)}"
         failure = ServiceError if answer.status in (400, 401, 403, 422) else UnavailableError
         raise failure(f"{self.url}{route}: status {answer.status}: {said}")
 

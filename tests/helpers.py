@@ -12,10 +12,10 @@ import pytest
 
 from vwjax.agent import Reply
 from vwjax.agent.calls import format_call
-from vwjax.analysis.results import Result
-from vwjax.analysis.scoring import score_results
 from vwjax.data import builtin_library, maps
 from vwjax.data.case_files import build_case
+from vwjax.scoring.result_files import Result
+from vwjax.scoring.score_files import score_results
 from vwjax.verifier import StrictRules, VweRules
 
 ROOT = Path(__file__).parent.parent

@@ -16,7 +16,7 @@ from vwjax.agent.tools import Tool
 from vwjax.data import builtin_library, generate_case, maps
 from vwjax.data.case_files import build_case
 from vwjax.data.map_writer import write_map
-from vwjax.files import parse_json
+from vwjax.utils.files import parse_json
 
 ODD = [None, True, -1, 0, 2**31, 10**400, 1e308, -1e-320, float("nan"), float("inf"), "", "7", "²"]
 ODD += ["\ud800", "=1+1", "树" * 300, [], {}, [[]], [1], [[1, 2, 3]], [[1, 2, 3]] * 2, [None] * 3]

@@ -17,20 +17,20 @@ from vwjax.agent import EpisodeSettings
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.templates import Templates
 from vwjax.agent.toolboxes import tool_schemas
-from vwjax.analysis import opening
-from vwjax.analysis.evaluating.folder import Story
-from vwjax.analysis.evaluating.settings import EvalConfig
-from vwjax.analysis.sweeping.jobs import JobResult
-from vwjax.analysis.sweeping.sweep_file import SweepFile
 from vwjax.cli.main import COMMANDS, main
 from vwjax.data import builtin_library
 from vwjax.data.datasets.records import QueryRecord, WorldRecord
-from vwjax.evaluation.result import Result
+from vwjax.evaluation import opening
+from vwjax.evaluation.folder import Story
+from vwjax.evaluation.settings import EvalConfig
 from vwjax.integrations.mcp_tools import Workshop
 from vwjax.integrations.reward_service import make_app
 from vwjax.retriever.settings import TuningConfig
 from vwjax.rl import TrainConfig
-from vwjax.settings import flattened, presets
+from vwjax.scoring.result import Result
+from vwjax.sweep.jobs import JobResult
+from vwjax.sweep.sweep_file import SweepFile
+from vwjax.utils.settings import flattened, presets
 
 PINNED = FIXTURES / "promises.txt"
 SUBCOMMANDS = {

@@ -12,9 +12,9 @@ from vwjax.agent.observations import AXES
 from vwjax.agent.policies.cheats import SPOILERS, CheatPolicy
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.data import builtin_library, generate_case
-from vwjax.data.crowded_queries import crowded_case
-from vwjax.data.sight_queries import sight_case
-from vwjax.evaluation.assessment import assess
+from vwjax.data.tasks.crowded import crowded_case
+from vwjax.data.tasks.sight import sight_case
+from vwjax.scoring.assessment import assess
 from vwjax.sim.world import stack_together
 from vwjax.verifier import StrictRules
 from vwjax.verifier.criteria import stack_criteria

@@ -10,9 +10,9 @@ from vwjax.agent.calls import format_call, parse_calls
 from vwjax.agent.discounts import turn_discounts
 from vwjax.agent.oracle import solution_text
 from vwjax.agent.tools import Tool
-from vwjax.analysis.results import read_results
-from vwjax.analysis.scoring import score_results
 from vwjax.data import builtin_library, generate_case, read_case, write_case
+from vwjax.evaluation.result_folders import read_results
+from vwjax.scoring.score_files import score_results
 
 SETTINGS = EpisodeSettings(width=64, height=64, room=4)
 CASE = generate_case(1)

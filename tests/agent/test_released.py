@@ -16,8 +16,8 @@ from vwjax.agent.released.calls import parse_released_calls
 from vwjax.agent.released.views import refitted_cameras
 from vwjax.cli.main import main
 from vwjax.data import maps, open_dataset
-from vwjax.files import read_json
 from vwjax.render.scene import GROUND, SKY
+from vwjax.utils.files import read_json
 
 RELEASED = EpisodeSettings(
     dialect="vwe", observation="released", rules="vwe", width=64, height=32, retriever="lexical"

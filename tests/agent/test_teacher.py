@@ -1,7 +1,7 @@
 from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.agent.policies.flawed import FlawedTeacher
 from vwjax.data import generate_case
-from vwjax.evaluation.assessment import assess
+from vwjax.scoring.assessment import assess
 
 
 def test_the_flawed_teacher_is_right_about_half_the_time_and_errs_in_its_own_ways():

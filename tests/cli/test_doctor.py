@@ -7,7 +7,7 @@ import pytest
 from tests.helpers import ROOT
 from tests.wire import KEY
 from vwjax.cli.main import main
-from vwjax.extras import EXTRAS
+from vwjax.utils.extras import EXTRAS
 
 
 def test_doctor_says_what_is_here_and_how_to_get_the_rest(capsys, monkeypatch, keys):

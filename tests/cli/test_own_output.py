@@ -5,7 +5,7 @@ import pytest
 from tests.helpers import FIXTURES, ROOT
 from vwjax.cli.main import main
 from vwjax.data import opening
-from vwjax.files import new_folder
+from vwjax.utils.files import new_folder
 
 DATASET = str(FIXTURES / "dataset-v1")
 SHOW = ["data", "show", DATASET, "--worlds", "1", "--split", "sft"]

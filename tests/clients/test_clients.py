@@ -12,7 +12,7 @@ from vwjax.clients.asking import Asker, CapError, Form
 from vwjax.clients.chat import UnansweredError
 from vwjax.clients.connect import connect
 from vwjax.clients.keys import key_for
-from vwjax.errors import ServiceError
+from vwjax.utils.errors import ServiceError
 
 pytestmark = [
     pytest.mark.parametrize("service", ["openai", "gemini"]),

@@ -12,7 +12,7 @@ from vwjax.data import open_dataset
 from vwjax.data.datasets.stats import dataset_stats
 from vwjax.data.procedural.kinds import kinds
 from vwjax.data.procedural.variants import procedural_assets
-from vwjax.data.queries import QUERY_TYPES
+from vwjax.data.tasks.queries import QUERY_TYPES
 
 LIBRARY = str(FIXTURES / "library-v1")
 

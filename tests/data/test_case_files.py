@@ -20,12 +20,12 @@ from tests.helpers import (
     write_folder,
 )
 from vwjax import InputError
-from vwjax.analysis.results import read_results
-from vwjax.analysis.scoring import score_results
 from vwjax.data import builtin_library, maps, read_case, write_case
 from vwjax.data.library import read_item_infos
 from vwjax.data.map_writer import write_map
+from vwjax.evaluation.result_folders import read_results
 from vwjax.render import render
+from vwjax.scoring.score_files import score_results
 from vwjax.sim import Edit, Status, stack_worlds, step
 from vwjax.sim.world import take
 

@@ -15,7 +15,7 @@ from vwjax.data.datasets.actors import actors_of, read_actors
 from vwjax.data.datasets.check import placement_differences
 from vwjax.data.datasets.parquet import Trajectories
 from vwjax.data.datasets.stats import dataset_stats
-from vwjax.files import read_json, write_json
+from vwjax.utils.files import read_json, write_json
 
 
 def test_every_split_gives_cases_that_the_oracle_solves(vwe):

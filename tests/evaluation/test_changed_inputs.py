@@ -11,13 +11,13 @@ from tests.evaluation.evaluating import evaluate
 from tests.helpers import FIXTURES, json_lines, map_of, move, query_of, thing, write_folder
 from tests.wire import chat_model, judgement
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
-from vwjax.analysis.evaluating.defaults import defaults_for
-from vwjax.analysis.evaluating.folder import Finished
-from vwjax.analysis.evaluating.settings import EvalConfig
-from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.main import main
 from vwjax.data import open_dataset
 from vwjax.data.opening import library_named
+from vwjax.evaluation.defaults import defaults_for
+from vwjax.evaluation.folder import Finished
+from vwjax.evaluation.opening import origin_of, read_states
+from vwjax.evaluation.settings import EvalConfig
 
 pytestmark = pytest.mark.usefixtures("keys")
 

@@ -9,10 +9,10 @@ from tests.data.benchmark_checks import files_of
 from tests.evaluation.evaluating import evaluate
 from tests.helpers import FIXTURES
 from tests.wire import KEY, chat_model, judgement, serving, signature
-from vwjax.analysis.evaluating.folder import Finished
 from vwjax.cli.main import main
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.settings import flattened
+from vwjax.evaluation.folder import Finished
+from vwjax.utils.settings import flattened
 
 pytestmark = pytest.mark.usefixtures("keys")
 

@@ -7,9 +7,9 @@ import pytest
 from rich.console import Console
 
 from tests import conftest  # noqa: F401  (turns off XLA's preallocation before a backend starts)
-from vwjax.analysis.bench import env, render, verifier
-from vwjax.analysis.bench.table import table_of
-from vwjax.analysis.bench.workloads import fine_library
+from vwjax.profiling.benchmarks import env, render, verifier
+from vwjax.profiling.benchmarks.table import table_of
+from vwjax.profiling.benchmarks.workloads import fine_library
 
 
 class Outcomes(dict):

@@ -8,8 +8,8 @@ from tests.helpers import STRICT, VWE
 from tests.render.scenes import SIZE, agreement, needs_native, painted_batch
 from tests.rl.rig import Rig, largest_gap, smoke
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
-from vwjax.analysis.bench.workloads import edited_worlds
 from vwjax.data import generate_case
+from vwjax.profiling.benchmarks.workloads import edited_worlds
 from vwjax.render import render
 from vwjax.rl import load_config, train
 from vwjax.sim.world import take

@@ -8,7 +8,7 @@ from vwjax.models.config import SmolVisionConfig
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_weights import read_weights
 from vwjax.models.images import mrope_positions
-from vwjax.rl.network import Network, nested
+from vwjax.rl.learning.network import Network, nested
 
 
 def their_image_inputs(config, ids, images_by_row):

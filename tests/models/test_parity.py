@@ -7,7 +7,7 @@ from tests.models.parity import largest_error
 from vwjax import InputError
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_weights import read_weights
-from vwjax.rl.network import Network
+from vwjax.rl.learning.network import Network
 
 START, IMAGE, END = 90, 91, 92
 TEXT = {"vocab_size": 100, "hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 3}

@@ -13,7 +13,7 @@ from vwjax.retriever.index import documents_of, resolve_encoder
 from vwjax.retriever.metrics import g2_over_g1, ranking_measures
 from vwjax.retriever.pairs import Grader, held_out_queries, training_queries, wording
 from vwjax.retriever.settings import TuningConfig
-from vwjax.settings import load_preset
+from vwjax.utils.settings import load_preset
 
 
 def test_search_prints_a_line_a_hit(dataset, capsys):

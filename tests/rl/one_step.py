@@ -8,8 +8,8 @@ from pathlib import Path
 import jax
 
 from tests.rl.rig import Rig, smoke
-from vwjax.rl.cluster import is_leader, join
-from vwjax.rl.placement import Placement
+from vwjax.rl.learning.cluster import is_leader, join
+from vwjax.rl.learning.placement import Placement
 
 folder, config = Path(sys.argv[1]), smoke(**json.loads(sys.argv[2]))
 if sys.argv[3:]:

@@ -13,16 +13,16 @@ from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.calls import format_call
 from vwjax.rl import load_config, train
 from vwjax.rl.assembly import Assembly, write_description
-from vwjax.rl.checkpoints import latest_weights
-from vwjax.rl.engine import InProcess
-from vwjax.rl.network import flat
-from vwjax.rl.placement import Placement, to_host
-from vwjax.rl.policy import TokenPolicy
-from vwjax.rl.rows import episode_rows
-from vwjax.rl.run_folder import stored_config
+from vwjax.rl.learning.network import flat
+from vwjax.rl.learning.placement import Placement, to_host
+from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.run.checkpoints import latest_weights
+from vwjax.rl.run.folder import stored_config
+from vwjax.rl.sampling.engine import InProcess
+from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.stages import grpo_objective
 from vwjax.rl.tasks import Tasks
-from vwjax.settings import with_overrides
+from vwjax.utils.settings import with_overrides
 
 TEMPERATURE = 0.6
 

@@ -12,16 +12,17 @@ from tests.rl.rig import Rig, records, smoke
 from tests.wire import chat_model, judgement
 from vwjax import InputError
 from vwjax.agent import OraclePolicy, run_episodes
-from vwjax.analysis.curves import panels_of
-from vwjax.rl import load_config, rollouts, train
-from vwjax.rl.engine import InProcess
-from vwjax.rl.objectives import group_advantages
-from vwjax.rl.policy import TokenPolicy
-from vwjax.rl.rollouts import Rollouts
-from vwjax.rl.rows import episode_rows
+from vwjax.reports.curves import panels_of
+from vwjax.rl import load_config, train
+from vwjax.rl.learning.losses import group_advantages
+from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.sampling import rollouts
+from vwjax.rl.sampling.engine import InProcess
+from vwjax.rl.sampling.policy import TokenPolicy
+from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.tasks import Tasks
-from vwjax.settings import with_overrides
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.settings import with_overrides
+from vwjax.utils.stopwatch import Stopwatch
 
 RELEASED = {"dialect": "vwe", "observation": "released", "retriever": "lexical", "rules": "vwe"}
 

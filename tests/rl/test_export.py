@@ -9,9 +9,9 @@ from tests.rl.rig import Rig, saved_weights, smoke
 from vwjax.cli.main import main
 from vwjax.models import hf_weights
 from vwjax.rl import train
-from vwjax.rl.checkpoints import Progress, open_checkpoints
-from vwjax.rl.objectives import Imitation
-from vwjax.rl.run_folder import claim
+from vwjax.rl.learning.losses import Imitation
+from vwjax.rl.run.checkpoints import Progress, open_checkpoints
+from vwjax.rl.run.folder import claim
 from vwjax.rl.tasks import Tasks
 
 LORA = {"lora_rank": 4}

@@ -8,9 +8,9 @@ import pytest
 
 from tests.rl.rig import assert_same_step, largest_gap
 from vwjax.models import attention
-from vwjax.rl import objectives
-from vwjax.rl.network import flat
-from vwjax.rl.rows import episode_rows
+from vwjax.rl.learning import losses as objectives
+from vwjax.rl.learning.network import flat
+from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.stages import grpo_objective
 
 

@@ -10,14 +10,14 @@ from tests.rl.rig import KeepsEditing, smoke
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.rl import load_config
-from vwjax.rl.engine import sampler_of
-from vwjax.rl.objectives import group_advantages
-from vwjax.rl.policy import Completion, TokenPolicy
+from vwjax.rl.config.stages import GrpoSettings
+from vwjax.rl.learning.losses import group_advantages
+from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.rewards import shaped_rewards, turn_advantages
-from vwjax.rl.rollouts import Rollouts
-from vwjax.rl.rows import episode_rows
-from vwjax.rl.settings.stages import GrpoSettings
-from vwjax.stopwatch import Stopwatch
+from vwjax.rl.sampling.engine import sampler_of
+from vwjax.rl.sampling.policy import Completion, TokenPolicy
+from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.utils.stopwatch import Stopwatch
 
 CASE = case_of(
     [thing(name, 5 * n, 5, size=(4, 4, 4)) for n, name in enumerate("abcde", 1)],

@@ -13,7 +13,7 @@ from vwjax import InputError
 from vwjax.agent import run_episodes
 from vwjax.data import generate_case
 from vwjax.models.hf_weights import write_weights
-from vwjax.rl.network import flat
+from vwjax.rl.learning.network import flat
 
 EMBEDDING = "model.language_model.embed_tokens.weight"
 

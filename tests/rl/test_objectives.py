@@ -5,10 +5,10 @@ import jax
 import numpy as np
 import pytest
 
-from vwjax.rl.batches import Batcher
-from vwjax.rl.objectives import group_advantages
-from vwjax.rl.rows import Row
-from vwjax.rl.settings.stages import GrpoSettings
+from vwjax.rl.config.stages import GrpoSettings
+from vwjax.rl.learning.batches import Batcher
+from vwjax.rl.learning.losses import group_advantages
+from vwjax.rl.learning.rows import Row
 from vwjax.rl.stages import grpo_objective
 
 NAN = np.nan

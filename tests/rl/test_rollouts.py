@@ -7,10 +7,10 @@ import pytest
 
 from tests.rl.rig import smoke
 from vwjax.agent.oracle import solution_text
-from vwjax.rl.policy import Completion
-from vwjax.rl.prompts import Prompter
-from vwjax.rl.rollouts import Rollouts
-from vwjax.stopwatch import Stopwatch
+from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.utils.stopwatch import Stopwatch
 
 
 class SolvesOnce:

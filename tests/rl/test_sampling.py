@@ -10,10 +10,10 @@ from tests.rl.rig import TEMPERATURE, KeepsEditing, policy_of
 from vwjax.agent import OraclePolicy, Reply, run_episodes
 from vwjax.agent.oracle import solution_text
 from vwjax.data import generate_case
-from vwjax.rl import sampler as sampler_module
-from vwjax.rl.policy import NO_REPLY
-from vwjax.rl.prompts import Prompter
-from vwjax.rl.rows import episode_rows
+from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.sampling import jax_sampler as sampler_module
+from vwjax.rl.sampling.policy import NO_REPLY
+from vwjax.rl.sampling.prompts import Prompter
 
 
 @pytest.fixture(scope="module")

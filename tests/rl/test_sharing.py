@@ -8,13 +8,13 @@ import pytest
 
 from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
 from vwjax.agent import run_episodes
-from vwjax.rl.engine import InProcess
-from vwjax.rl.policy import TokenPolicy
-from vwjax.rl.rollouts import Rollouts
-from vwjax.rl.rows import episode_rows
+from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.learning.trees import grow_trees
+from vwjax.rl.sampling.engine import InProcess
+from vwjax.rl.sampling.policy import TokenPolicy
+from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.stages import grpo_objective
-from vwjax.rl.trees import grow_trees
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.stopwatch import Stopwatch
 
 FROZEN = {"freeze_vision": True}
 PACKED = {"pack_tokens": 1024}

@@ -15,9 +15,9 @@ from tests.rl.rig import assert_same_run, interrupt, records, saved_weights, smo
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import TrainConfig, load_config, train
-from vwjax.rl.checkpoints import saved_steps
-from vwjax.rl.network import flat
-from vwjax.settings import presets, with_overrides
+from vwjax.rl.learning.network import flat
+from vwjax.rl.run.checkpoints import saved_steps
+from vwjax.utils.settings import presets, with_overrides
 
 CONFIG = smoke(checkpoint_every=2)
 

@@ -11,11 +11,11 @@ import pytest
 
 from tests.rl.rig import records, smoke
 from vwjax.cli.main import main
-from vwjax.errors import ServiceError
 from vwjax.rl import train
-from vwjax.rl.settings.machines import VllmSettings
-from vwjax.rl.vllm.pool import Pool
-from vwjax.rl.vllm.server import Release, Request, Server
+from vwjax.rl.config.machines import VllmSettings
+from vwjax.rl.sampling.vllm.pool import Pool
+from vwjax.rl.sampling.vllm.server import Release, Request, Server
+from vwjax.utils.errors import ServiceError
 
 REQUEST = Request({"token_ids": [1, 2]}, {}, [1, 2])
 

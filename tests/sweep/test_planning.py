@@ -8,17 +8,17 @@ from concurrent.futures import Future
 import pytest
 
 from tests.helpers import FIXTURES, ROOT
-from vwjax.analysis.sweeping import executors
-from vwjax.analysis.sweeping.commands import KINDS
-from vwjax.analysis.sweeping.jobs import RESULT, JobResult
-from vwjax.analysis.sweeping.planning import plan_runs
-from vwjax.analysis.sweeping.running import jobs_left, run_jobs
-from vwjax.analysis.sweeping.sweep_file import read_sweep
 from vwjax.cli.main import main
-from vwjax.files import write_json
-from vwjax.rl.settings.machines import VllmSettings
-from vwjax.rl.vllm.process import gpus_of
-from vwjax.settings import with_overrides
+from vwjax.rl.config.machines import VllmSettings
+from vwjax.rl.sampling.vllm.process import gpus_of
+from vwjax.sweep import executors
+from vwjax.sweep.commands import KINDS
+from vwjax.sweep.jobs import RESULT, JobResult
+from vwjax.sweep.planning import plan_runs
+from vwjax.sweep.running import jobs_left, run_jobs
+from vwjax.sweep.sweep_file import read_sweep
+from vwjax.utils.files import write_json
+from vwjax.utils.settings import with_overrides
 
 SWEEPS = sorted(ROOT.glob("experiments/*.toml"))
 

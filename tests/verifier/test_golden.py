@@ -1,9 +1,9 @@
 import pytest
 
 from tests.helpers import STRICT, VWE, json_lines, shared
-from vwjax.analysis.results import read_results
-from vwjax.analysis.scoring import score_results
 from vwjax.data import builtin_library
+from vwjax.evaluation.result_folders import read_results
+from vwjax.scoring.score_files import score_results
 
 
 def scored(name, rules):

@@ -21,10 +21,10 @@ from vwjax.agent.tools import Search
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
-from vwjax.data.queries import check_criteria_types
-from vwjax.errors import located
+from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.sim.world import stack_together, stack_worlds, take, unstack
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.errors import located
+from vwjax.utils.stopwatch import Stopwatch
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.verify import verify_batch

@@ -17,7 +17,7 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.render.cameras import VIEWS, Cameras, only_views
 from vwjax.sim.world import World
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.stopwatch import Stopwatch
 
 
 class FilmObserver:

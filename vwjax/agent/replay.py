@@ -9,7 +9,7 @@ from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.stopwatch import Stopwatch
 
 _BATCH = 16
 

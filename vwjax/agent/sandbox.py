@@ -14,9 +14,9 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.library import Library
-from vwjax.errors import InputError
 from vwjax.render.cameras import Cameras, fit_cameras, in_view
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.errors import InputError
+from vwjax.utils.stopwatch import Stopwatch
 
 MAX_SIDE_M = 10_000
 _HEIGHT_M = 100

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
 from vwjax.render.look import Look
-from vwjax.settings import Settings
+from vwjax.utils.settings import Settings
 from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
 
 MAX_SLOTS = 65_536  # for a turn's calls, and for added objects

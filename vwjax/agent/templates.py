@@ -12,10 +12,10 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.datasets.parquet import IMAGE_MARK
-from vwjax.errors import InputError, located
-from vwjax.files import parse_json, read_text
 from vwjax.render.cameras import VIEWS
-from vwjax.settings import Settings, from_toml
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import parse_json, read_text
+from vwjax.utils.settings import Settings, from_toml
 
 # The second names are the released prompts' own, so that those can be pasted as they are.
 _FIELDS = {

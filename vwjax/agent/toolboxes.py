@@ -11,9 +11,9 @@ from vwjax.agent.released import tools as released
 from vwjax.agent.released.calls import parse_released_calls
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
-from vwjax.digests import Inputs, digest_of_path
-from vwjax.errors import InputError, located
-from vwjax.plugins import is_trusted, load_plugin, plugin_inputs
+from vwjax.utils.digests import Inputs, digest_of_path
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.plugins import is_trusted, load_plugin, plugin_inputs
 
 _EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
     "paper": ("asset_translate", {"id": 7, "dx": -2}),

@@ -8,12 +8,12 @@ from typing import Any
 
 import tyro
 
-from vwjax.analysis.evaluating.agreement import between_judges, with_people
-from vwjax.analysis.evaluating.tables import percent
 from vwjax.cli.evaluations import Folders, opened
 from vwjax.cli.flags import Json
-from vwjax.errors import InputError
-from vwjax.text import printable
+from vwjax.evaluation.tables import percent
+from vwjax.reports.agreement import between_judges, with_people
+from vwjax.utils.errors import InputError
+from vwjax.utils.text import printable
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from vwjax.data.importing.importer import Import
 from vwjax.data.importing.model_file import Up
 from vwjax.data.library import builtin_library
 from vwjax.data.library_files import read_library
-from vwjax.errors import InputError
-from vwjax.files import exclusive
-from vwjax.text import printable
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import exclusive
+from vwjax.utils.text import printable
 
 _LINE_EVERY = 100  # files, where no bar can be drawn
 

@@ -9,12 +9,12 @@ from typing import Literal
 import tyro
 from rich.console import Console
 
-from vwjax.analysis.bench import blender, env, render, verifier
-from vwjax.analysis.bench.table import table_of
-from vwjax.analysis.bench.timing import Row
-from vwjax.analysis.bench.workloads import check_workload, fine_library
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.data.library_files import read_library
+from vwjax.profiling.benchmarks import blender, env, render, verifier
+from vwjax.profiling.benchmarks.table import table_of
+from vwjax.profiling.benchmarks.timing import Row
+from vwjax.profiling.benchmarks.workloads import check_workload, fine_library
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import tyro
 from rich.console import Console
 
-from vwjax.analysis.bench import train
-from vwjax.analysis.bench.table import table_of
-from vwjax.analysis.bench.timing import Row
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.presets import Overrides, parse_with_preset
-from vwjax.errors import InputError
-from vwjax.extras import check_installed
+from vwjax.profiling.benchmarks import train
+from vwjax.profiling.benchmarks.table import table_of
+from vwjax.profiling.benchmarks.timing import Row
+from vwjax.utils.errors import InputError
+from vwjax.utils.extras import check_installed
 
 
 @dataclass(frozen=True)

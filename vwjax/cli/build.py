@@ -14,17 +14,17 @@ import tyro
 from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
-from vwjax.analysis.evaluating.defaults import defaults_for
-from vwjax.analysis.evaluating.settings import EvalConfig, Sampling
-from vwjax.analysis.opening import RECORD, origin_of
 from vwjax.cli.flags import FolderAssets, parse
 from vwjax.data.opening import library_named
-from vwjax.errors import InputError, ServiceError
-from vwjax.files import check_unused
+from vwjax.evaluation.defaults import defaults_for
+from vwjax.evaluation.opening import RECORD, origin_of
+from vwjax.evaluation.settings import EvalConfig, Sampling
 from vwjax.integrations.saved_worlds import open_world
 from vwjax.integrations.talking.chat import Chat
 from vwjax.integrations.talking.screen import Screen
-from vwjax.settings import flattened, nested, with_overrides
+from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.files import check_unused
+from vwjax.utils.settings import flattened, nested, with_overrides
 
 _DEFAULTS = EvalConfig(
     episode=EpisodeSettings(width=640, height=384, room=128, max_turns=16, report_faults=True)

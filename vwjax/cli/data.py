@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 import tyro
 
-from vwjax.analysis.gallery import Gallery
 from vwjax.cli.flags import DataSource, Json
 from vwjax.cli.synthesis import SynthesizeOptions
 from vwjax.cli.terminal import progress
@@ -17,7 +16,8 @@ from vwjax.data.building.build import build_dataset
 from vwjax.data.datasets.check import check_dataset
 from vwjax.data.datasets.stats import dataset_stats
 from vwjax.data.opening import open_dataset
-from vwjax.text import printable
+from vwjax.reports.gallery import Gallery
+from vwjax.utils.text import printable
 
 _Source = tyro.conf.Positional[DataSource]
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import jax
 import platformdirs
 
-from vwjax.analysis.sweeping.executors import visible_gpus
 from vwjax.cli.flags import Json, parse
 from vwjax.clients import gemini, openai_chat
-from vwjax.extras import EXTRAS, install_command
 from vwjax.native import usable_cores
 from vwjax.render import native_call as rasteriser
 from vwjax.render import nvdiffrast_call
+from vwjax.sweep.executors import visible_gpus
+from vwjax.utils.extras import EXTRAS, install_command
 from vwjax.verifier import native_call as verifier
 
 _COMPILER = "install a C++17 compiler, and then in a clone of vwjax, run: pip install ."

@@ -8,14 +8,14 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
-from vwjax.analysis.evaluating.defaults import defaults_for
-from vwjax.analysis.evaluating.running import open_evaluation
-from vwjax.analysis.evaluating.settings import EvalConfig
-from vwjax.analysis.evaluating.tables import summary_lines
 from vwjax.cli import flags
 from vwjax.cli.terminal import progress
-from vwjax.judge.settings import JudgeSettings
-from vwjax.text import printable
+from vwjax.evaluation.defaults import defaults_for
+from vwjax.evaluation.running import open_evaluation
+from vwjax.evaluation.settings import EvalConfig
+from vwjax.evaluation.tables import summary_lines
+from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.utils.text import printable
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import tyro
 
-from vwjax.analysis.evaluating.folder import Finished
-from vwjax.errors import InputError
+from vwjax.evaluation.folder import Finished
+from vwjax.utils.errors import InputError
 
 Folders = Annotated[
     tyro.conf.Positional[tuple[Path, ...]],

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import tyro
 
-from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.flags import FolderAssets
 from vwjax.data.opening import library_named
-from vwjax.errors import InputError
-from vwjax.files import write_bytes
+from vwjax.evaluation.opening import origin_of, read_states
 from vwjax.integrations.viewing.glb import world_glb
 from vwjax.models.execution import DtypeName
-from vwjax.rl.export import export
+from vwjax.rl.run.export import export
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import write_bytes
 
 
 @dataclass(frozen=True)

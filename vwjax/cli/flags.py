@@ -6,8 +6,8 @@ from typing import Annotated, TypeVar
 import tyro
 from pydantic import ValidationError
 
-from vwjax.errors import InputError, describe
 from vwjax.render.draw import check_size
+from vwjax.utils.errors import InputError, describe
 
 Size = Annotated[str, tyro.conf.arg(metavar="WxH")]
 Json = Annotated[tyro.conf.FlagCreatePairsOff[bool], tyro.conf.arg(help="Print JSON.")]

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import platformdirs
 
-from vwjax.errors import InputError, ServiceError
-from vwjax.text import printable
+from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.text import printable
 
 STARTED = time.monotonic()
 COMMANDS = {

@@ -7,10 +7,10 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
 from vwjax.data.opening import check_data
-from vwjax.errors import InputError
-from vwjax.extras import require
 from vwjax.integrations.mcp_tools import Workshop
 from vwjax.integrations.servers import serve, token_for
+from vwjax.utils.errors import InputError
+from vwjax.utils.extras import require
 
 _EPISODE = EpisodeSettings(width=640, height=384, room=128)
 

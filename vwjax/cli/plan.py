@@ -6,8 +6,8 @@ from typing import Any
 
 import tyro
 
-from vwjax.analysis.plan.advice import plan
 from vwjax.cli.presets import Overrides, parse_with_preset
+from vwjax.rl.plan.advice import plan
 
 
 @dataclass(frozen=True)

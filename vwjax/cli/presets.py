@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar
 import tyro
 from pydantic import ValidationError
 
-from vwjax.errors import InputError, describe
-from vwjax.rl.config import TrainConfig
-from vwjax.settings import Settings, load_preset, presets
+from vwjax.rl.config.train import TrainConfig
+from vwjax.utils.errors import InputError, describe
+from vwjax.utils.settings import Settings, load_preset, presets
 
 Options = TypeVar("Options")
 Overrides = Annotated[TrainConfig, tyro.conf.arg(name="")]

@@ -9,18 +9,18 @@ import tyro
 from rich.console import Console
 from rich.table import Table
 
-from vwjax.analysis.bench.timing import Row
-from vwjax.analysis.bench.workloads import check_workload, fine_library
-from vwjax.analysis.profile.kernels import Backend, KernelName, Setup, job_for
-from vwjax.analysis.profile.measure import Ceilings, compile_job, measure, measure_ceilings
-from vwjax.analysis.profile.plot import write_plot
-from vwjax.analysis.profile.trace import write_trace
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.flags import Size, parse_size
 from vwjax.data.library_files import read_library
-from vwjax.errors import InputError
-from vwjax.files import write_json
-from vwjax.outputs import check_own_picture
+from vwjax.profiling.benchmarks.timing import Row
+from vwjax.profiling.benchmarks.workloads import check_workload, fine_library
+from vwjax.profiling.profiler.kernels import Backend, KernelName, Setup, job_for
+from vwjax.profiling.profiler.measure import Ceilings, compile_job, measure, measure_ceilings
+from vwjax.profiling.profiler.plot import write_plot
+from vwjax.profiling.profiler.trace import write_trace
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import write_json
+from vwjax.utils.outputs import check_own_picture
 from vwjax.verifier.rules import RULE_SETS, RulesName, precision
 
 _MOST_PIXELS = 2**29  # of one view, over a batch: 8 GB of frames

@@ -11,15 +11,15 @@ from vwjax.agent.observers import as_played
 from vwjax.agent.sandbox import cameras_for
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers
-from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.flags import Size, parse_size
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
 from vwjax.data.library_files import with_builtin
 from vwjax.data.opening import library_named
-from vwjax.outputs import check_own_picture, save_picture
+from vwjax.evaluation.opening import origin_of, read_states
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_LOOK, Backend
 from vwjax.render.look import Look
+from vwjax.utils.outputs import check_own_picture, save_picture
 
 _LAYERS = ("depth", "instance")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import tyro
 
-from vwjax.analysis.evaluating.pages import write_report
 from vwjax.cli.evaluations import Folders, opened
-from vwjax.outputs import check_own_page
+from vwjax.reports.evaluations import write_report
+from vwjax.utils.outputs import check_own_page
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from vwjax.cli.flags import DataSource, Json
 from vwjax.cli.presets import parse_with_preset
 from vwjax.cli.terminal import progress
 from vwjax.data.opening import open_library
-from vwjax.errors import InputError, located
-from vwjax.extras import require
-from vwjax.files import read_json
 from vwjax.retriever.index import LEXICAL, Retriever, resolve_encoder
 from vwjax.retriever.metrics import evaluate
 from vwjax.retriever.settings import RECORD, TuningConfig
-from vwjax.settings import with_overrides
-from vwjax.text import printable
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.extras import require
+from vwjax.utils.files import read_json
+from vwjax.utils.settings import with_overrides
+from vwjax.utils.text import printable
 
 _MEASURES = {
     "hit_at_1": "hit@1",

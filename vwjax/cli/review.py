@@ -5,10 +5,10 @@ from pathlib import Path
 
 import tyro
 
-from vwjax.analysis.evaluating.pages import write_review
 from vwjax.cli.evaluations import Folders, opened
-from vwjax.errors import InputError
-from vwjax.outputs import check_own_page
+from vwjax.reports.evaluations import write_review
+from vwjax.utils.errors import InputError
+from vwjax.utils.outputs import check_own_page
 
 
 @dataclass(frozen=True)

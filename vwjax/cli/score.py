@@ -8,12 +8,12 @@ from statistics import mean
 
 import tyro
 
-from vwjax.analysis.results import read_results
-from vwjax.analysis.scoring import Record, score_results
 from vwjax.data.library import Library, read_item_infos
 from vwjax.data.library_files import with_builtin
-from vwjax.errors import InputError
-from vwjax.text import printable
+from vwjax.evaluation.result_folders import read_results
+from vwjax.scoring.score_files import Record, score_results
+from vwjax.utils.errors import InputError
+from vwjax.utils.text import printable
 from vwjax.verifier.rules import RULE_SETS, RulesName
 
 

@@ -6,10 +6,10 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
 from vwjax.data.opening import library_named
-from vwjax.extras import require
 from vwjax.integrations.servers import serve, token_for
-from vwjax.judge.judging import Judge
-from vwjax.judge.settings import JudgeSettings
+from vwjax.scoring.judge.judging import Judge
+from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.utils.extras import require
 
 _EPISODE, _JUDGE = EpisodeSettings(room=128), JudgeSettings()
 

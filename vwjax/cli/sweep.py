@@ -7,19 +7,19 @@ from pathlib import Path
 
 import tyro
 
-from vwjax.analysis.sweeping.commands import KINDS
-from vwjax.analysis.sweeping.executors import Executor, Local, RayCluster, visible_gpus
-from vwjax.analysis.sweeping.jobs import Job
-from vwjax.analysis.sweeping.planning import plan_runs
-from vwjax.analysis.sweeping.plots import draw_results, read_curves
-from vwjax.analysis.sweeping.running import jobs_left, run_jobs
-from vwjax.analysis.sweeping.sweep_file import SweepFile, read_sweep
-from vwjax.analysis.sweeping.tables import columns_of, markdown, write_csv
-from vwjax.errors import InputError
-from vwjax.files import exclusive, write_text
 from vwjax.native import core_numbers
-from vwjax.outputs import refuse_existing
-from vwjax.text import printable
+from vwjax.sweep.commands import KINDS
+from vwjax.sweep.executors import Executor, Local, RayCluster, visible_gpus
+from vwjax.sweep.jobs import Job
+from vwjax.sweep.planning import plan_runs
+from vwjax.sweep.plots import draw_results, read_curves
+from vwjax.sweep.running import jobs_left, run_jobs
+from vwjax.sweep.sweep_file import SweepFile, read_sweep
+from vwjax.sweep.tables import columns_of, markdown, write_csv
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import exclusive, write_text
+from vwjax.utils.outputs import refuse_existing
+from vwjax.utils.text import printable
 
 _TABLES = ("results.csv", "runs.csv", "results.md", "results.png")
 

@@ -10,10 +10,10 @@ from vwjax.clients.asking import Asker
 from vwjax.clients.connect import connect
 from vwjax.data.datasets.stored import HEADER, StoredDataset
 from vwjax.data.library_files import read_index
-from vwjax.errors import InputError
-from vwjax.files import new_folder
 from vwjax.synthesis.datasets import Synthesis
-from vwjax.text import printable
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import new_folder
+from vwjax.utils.text import printable
 
 
 @dataclass(frozen=True)

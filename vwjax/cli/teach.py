@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass
 
-from vwjax.analysis.evaluating.running import open_evaluation
-from vwjax.analysis.evaluating.settings import EvalConfig, Sampling
-from vwjax.analysis.evaluating.teaching import TRAJECTORIES, write_trajectories
 from vwjax.cli import eval as eval_command
 from vwjax.cli.terminal import progress
-from vwjax.extras import require
+from vwjax.evaluation.running import open_evaluation
+from vwjax.evaluation.settings import EvalConfig, Sampling
+from vwjax.synthesis.teaching import TRAJECTORIES, write_trajectories
+from vwjax.utils.extras import require
 
 _DEFAULTS = EvalConfig(split="sft", both_rules=False, sampling=Sampling(temperature=1))
 _ENDS = {

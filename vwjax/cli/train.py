@@ -7,15 +7,15 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from vwjax.analysis.report import write_report
 from vwjax.cli.allocator import keep_freed_memory
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import STARTED
 from vwjax.cli.presets import Overrides, parse_with_preset
-from vwjax.errors import InputError
-from vwjax.rl.cluster import is_leader, join
-from vwjax.rl.config import TrainConfig
+from vwjax.reports.training_run import write_report
+from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.learning.cluster import is_leader, join
 from vwjax.rl.training import Record, run_stages
+from vwjax.utils.errors import InputError
 
 _DEFAULT_OUT = Path("runs/demo")
 _LINE_EVERY_S = 10  # where no bar can be drawn

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import tyro
 
-from vwjax.analysis.opening import origin_of, read_states
 from vwjax.cli.flags import FolderAssets, parse
 from vwjax.data.opening import library_named
-from vwjax.errors import InputError
-from vwjax.extras import require
-from vwjax.text import printable
+from vwjax.evaluation.opening import origin_of, read_states
+from vwjax.utils.errors import InputError
+from vwjax.utils.extras import require
+from vwjax.utils.text import printable
 
 _POLL_S = 0.3
 

@@ -13,8 +13,8 @@ import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vwjax.clients.chat import FAULTS, Client, Part, Request, UnansweredError, jpeg
-from vwjax.errors import ServiceError
-from vwjax.files import write_text
+from vwjax.utils.errors import ServiceError
+from vwjax.utils.files import write_text
 
 
 class Form(BaseModel):

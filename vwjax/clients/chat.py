@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from vwjax.clients.keys import SERVER_KEYS, how_to_send_a_key
-from vwjax.errors import InputError, ServiceError
+from vwjax.utils.errors import InputError, ServiceError
 
 Part = str | bytes | np.ndarray  # text, or a picture as a JPEG or as uint8 [H, W, 3]
 # Why a model gave no proper answer, where that is its own doing and no outage.

@@ -7,7 +7,7 @@ from vwjax.clients.chat import Client
 from vwjax.clients.gemini import GeminiClient
 from vwjax.clients.openai_chat import OpenAiClient
 from vwjax.clients.vllm_chat import VllmClient
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 FORMS = "gemini:MODEL[@URL], openai:MODEL[@URL] or vllm:MODEL@URL"
 _CLIENTS: dict[str, Callable[[str, str | None, float, int], Client]] = {

@@ -15,8 +15,8 @@ from vwjax.clients.chat import (
     valid,
 )
 from vwjax.clients.keys import NO_KEY, key_for
-from vwjax.errors import located
-from vwjax.extras import require
+from vwjax.utils.errors import located
+from vwjax.utils.extras import require
 
 KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 URL = "https://generativelanguage.googleapis.com"

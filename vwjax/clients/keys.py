@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 SERVER_KEYS = "VWJAX_SERVER_KEYS"
 NO_KEY = "none"  # given no key, an SDK would look in the environment itself

@@ -18,9 +18,9 @@ from vwjax.clients.chat import (
     valid,
 )
 from vwjax.clients.keys import NO_KEY, key_for
-from vwjax.errors import InputError, ServiceError, located
-from vwjax.extras import require
-from vwjax.files import parse_json
+from vwjax.utils.errors import InputError, ServiceError, located
+from vwjax.utils.extras import require
+from vwjax.utils.files import parse_json
 
 KEY, URL = "OPENAI_API_KEY", "https://api.openai.com/v1"
 _RESULT_FOLLOWS = "The result is in the next message."

@@ -4,10 +4,10 @@ from vwjax.data.cards import Card
 from vwjax.data.case import Case
 from vwjax.data.case_files import read_case, write_case
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.edit_queries import generate_case
 from vwjax.data.library import Asset, Library, builtin_library
 from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset
+from vwjax.data.tasks.edits import generate_case
 
 __all__ = [
     "Asset",

@@ -12,8 +12,8 @@ from vwjax.data import maps
 from vwjax.data.catalog import Catalog, Offer, keyword_marks
 from vwjax.data.constraints import read_constraints
 from vwjax.data.library import Library
-from vwjax.data.queries import Route, request_of, route_of, type_of
 from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
+from vwjax.data.tasks.queries import Route, request_of, route_of, type_of
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots

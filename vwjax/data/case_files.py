@@ -12,12 +12,12 @@ from vwjax.data.case import Case, catalog_for, extend_scale
 from vwjax.data.catalog import read_offers
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.map_writer import write_map
-from vwjax.data.queries import read_criteria, route_of
 from vwjax.data.scatter import read_scatter_cache
-from vwjax.errors import InputError, located
-from vwjax.files import read_json, write_json
+from vwjax.data.tasks.queries import read_criteria, route_of
 from vwjax.render.cameras import LENS_MM, VIEWS, Cameras
 from vwjax.sim.world import World
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json, write_json
 
 QUERY, INIT_MAP, FINAL_MAP = "query.json", "init_map.json", "final_map.json"
 COMPONENTS, CAMERAS, SCATTER = "component_info.json", "camera_params.json", "scatter_cache.json"

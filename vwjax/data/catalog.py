@@ -9,8 +9,8 @@ import trimesh
 
 from vwjax.data import fields
 from vwjax.data.library import Library
-from vwjax.errors import InputError, located
 from vwjax.sim.world import NO_ASSET, Mark
+from vwjax.utils.errors import InputError, located
 
 # The released scorer exempts a name that contains any of these.
 _KEYWORDS = {

@@ -7,8 +7,8 @@ import numpy as np
 
 from vwjax.data import fields
 from vwjax.data.library import Library
-from vwjax.data.queries import MAX_CRITERIA
-from vwjax.errors import InputError, located
+from vwjax.data.tasks.queries import MAX_CRITERIA
+from vwjax.utils.errors import InputError, located
 from vwjax.verifier.constraints import (
     ANY,
     MAX_ENTITIES,

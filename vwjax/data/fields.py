@@ -4,8 +4,8 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from vwjax.errors import InputError
 from vwjax.sim.world import MAX_MAGNITUDE
+from vwjax.utils.errors import InputError
 
 Value = TypeVar("Value")
 

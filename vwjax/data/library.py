@@ -12,11 +12,11 @@ import numpy as np
 from vwjax.data import fields
 from vwjax.data.cards import Card, plain_card
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
-from vwjax.digests import digest_of
-from vwjax.errors import located
-from vwjax.files import read_json
 from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
 from vwjax.sim.world import Exempt, World
+from vwjax.utils.digests import digest_of
+from vwjax.utils.errors import located
+from vwjax.utils.files import read_json
 
 _EXEMPT_CATEGORIES: dict[str, int] = {
     "terrain": Exempt.COLLISION,

@@ -18,11 +18,11 @@ from pydantic import BaseModel, Field
 
 from vwjax.data.cards import Card
 from vwjax.data.library import Asset, Library, builtin_library
-from vwjax.digests import digest_of
-from vwjax.errors import InputError
-from vwjax.files import write_bytes, write_json
-from vwjax.records import read_model, read_records, write_records
 from vwjax.render.meshes import LEVELS, Mesh, Surface
+from vwjax.utils.digests import digest_of
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import write_bytes, write_json
+from vwjax.utils.records import read_model, read_records, write_records
 
 INDEX, CARDS = "library.json", "cards.jsonl"
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from vwjax.data import fields
 from vwjax.data.catalog import Catalog, keyword_marks
-from vwjax.errors import InputError, located
 from vwjax.sim.world import Mark, World, world_from_rows
+from vwjax.utils.errors import InputError, located
 
 Map = dict[str, Any]
 Element = dict[str, Any]

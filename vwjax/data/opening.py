@@ -18,9 +18,9 @@ from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
 from vwjax.data.procedural.variants import procedural_assets
-from vwjax.data.sight_queries import sight_library
-from vwjax.errors import InputError
-from vwjax.records import OnError
+from vwjax.data.tasks.sight import sight_library
+from vwjax.utils.errors import InputError
+from vwjax.utils.records import OnError
 
 _ALIASES = {"vwe-bench": "hf://usail-hkust/VWE-Bench"}
 GENERATED, GENERATED_SIGHT = "generated", "generated-sight"

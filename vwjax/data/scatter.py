@@ -8,7 +8,7 @@ import numpy as np
 
 from vwjax.data import fields
 from vwjax.data.maps import Element, corners, extend_range, unwrapped
-from vwjax.errors import located
+from vwjax.utils.errors import located
 
 Instances = tuple[np.ndarray, np.ndarray]  # positions [n, 3] and `Extend` [n, 3]
 ScatterCache = dict[tuple[str, int], Instances]  # by name and count, as the released renderer

@@ -1,1 +1,1 @@
-"""Scores finished episodes and sums them up, for `vwjax eval` and for training alike."""
+"""Plays a policy over a dataset for `vwjax eval`, and reads the folders that this writes."""

@@ -13,11 +13,11 @@ from vwjax.agent.observers import views_at
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings, tool_schemas
 from vwjax.data.case import Case
-from vwjax.data.edit_queries import generate_case
-from vwjax.errors import InputError
-from vwjax.extras import require
+from vwjax.data.tasks.edits import generate_case
 from vwjax.render.cameras import VIEWS
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.errors import InputError
+from vwjax.utils.extras import require
+from vwjax.utils.stopwatch import Stopwatch
 
 require("gymnasium", "gymnasium")
 import gymnasium as gym  # noqa: E402

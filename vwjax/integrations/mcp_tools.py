@@ -15,17 +15,17 @@ from vwjax.agent.sandbox import MAX_SIDE_M, Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import schema_of, tool_schemas, toolbox
 from vwjax.agent.tools import Tool
-from vwjax.analysis.opening import RECORD, origin_of
-from vwjax.analysis.results import Result
-from vwjax.analysis.scoring import score_results
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.edit_queries import Split, generate_case
 from vwjax.data.opening import GENERATED, library_named, open_dataset
-from vwjax.errors import InputError
-from vwjax.files import check_unused
+from vwjax.data.tasks.edits import Split, generate_case
+from vwjax.evaluation.opening import RECORD, origin_of
 from vwjax.integrations.saved_worlds import open_world, save_world
+from vwjax.scoring.result_files import Result
+from vwjax.scoring.score_files import score_results
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import check_unused
 
 Content = list[str | np.ndarray]  # text and pictures
 

@@ -22,11 +22,11 @@ from vwjax.clients.chat import jpeg
 from vwjax.data import fields, maps
 from vwjax.data.case_files import CAMERAS, SCATTER, with_side_file
 from vwjax.data.library import Library
-from vwjax.errors import InputError, ServiceError, located
 from vwjax.integrations.rewarding import id_of, reward_records, sent_case
-from vwjax.judge.judging import Judge
 from vwjax.render.cameras import only_views
 from vwjax.render.draw import MAX_SIDE
+from vwjax.scoring.judge.judging import Judge
+from vwjax.utils.errors import InputError, ServiceError, located
 from vwjax.verifier.rules import RulesName
 
 MAX_CASES = 4096

@@ -6,16 +6,16 @@ from typing import Any
 from vwjax.agent.episode import Episode
 from vwjax.agent.replay import replay
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.analysis.results import Result, Unreadable, case_of_record, with_final
-from vwjax.analysis.scoring import Record, score_results
 from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.library import Library
-from vwjax.data.queries import check_criteria_types
-from vwjax.errors import InputError
-from vwjax.evaluation.assessment import assess
-from vwjax.files import check_nesting
-from vwjax.judge.judging import Judge
+from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.scoring.assessment import assess
+from vwjax.scoring.judge.judging import Judge
+from vwjax.scoring.result_files import Result, Unreadable, case_of_record, with_final
+from vwjax.scoring.score_files import Record, score_results
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import check_nesting
 
 _NEEDS_A_JUDGE = "the query is open-ended and has no constraints, so it needs replies and a judge"
 

@@ -5,10 +5,17 @@ from pathlib import Path
 
 from vwjax.agent.sandbox import Sandbox
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.analysis.opening import RECORD, Change, WorldRecord, origin_of, read_states, turn_folders
 from vwjax.data.case_files import FINAL_MAP, write_case
 from vwjax.data.opening import lasting_name, library_named
-from vwjax.files import write_json
+from vwjax.evaluation.opening import (
+    RECORD,
+    Change,
+    WorldRecord,
+    origin_of,
+    read_states,
+    turn_folders,
+)
+from vwjax.utils.files import write_json
 
 
 def open_world(path: Path, data: str, settings: EpisodeSettings) -> Sandbox:

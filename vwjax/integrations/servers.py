@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 App = Callable[[Any, Any, Any], Awaitable[None]]
 

@@ -11,10 +11,10 @@ from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.case_files import COMPONENTS
 from vwjax.data.opening import GENERATED, library_named
-from vwjax.errors import InputError, located
-from vwjax.files import parse_json
 from vwjax.integrations.rewarding import reward_records
-from vwjax.settings import with_overrides
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import parse_json
+from vwjax.utils.settings import with_overrides
 
 __all__ = ["compute_score", "compute_scores", "ground_truth_of"]
 

@@ -4,9 +4,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from vwjax.errors import InputError, located
-from vwjax.files import read_json
 from vwjax.models.config import ModelConfig, QwenVisionConfig, SmolVisionConfig, TextConfig
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json
 
 _QWEN_TYPES, _SMOL_TYPES = ("qwen3_vl", "qwen3_vl_moe"), ("idefics3", "smolvlm")
 

@@ -7,12 +7,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from vwjax.digests import digest_of, digest_of_path
-from vwjax.errors import InputError
-from vwjax.files import read_json, write_json
 from vwjax.models.config import ModelConfig
 from vwjax.models.hf_config import qwen_config_json
 from vwjax.models.hf_weights import weight_files
+from vwjax.utils.digests import digest_of, digest_of_path
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import read_json, write_json
 
 _DESCRIPTION = ("*.json", "*.jinja", "*.txt")
 _WEIGHTS = ("model*.safetensors",)

@@ -13,10 +13,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from vwjax.errors import InputError, located
-from vwjax.files import read_json, write_json
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.models.linear import ADAPTER_LEAVES
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json, write_json
 
 Place = tuple[str | int, ...]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vwjax.errors import InputError
 from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.utils.errors import InputError
 
 QWEN_VISION_TOKENS = ("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>")
 _SMOL_FENCE, _SMOL_GLOBAL = "<fake_token_around_image>", "<global-img>"

@@ -7,7 +7,6 @@ from typing import Any, Literal, get_args
 import jax
 import jax.numpy as jnp
 
-from vwjax.errors import InputError
 from vwjax.render import native_call, nvdiffrast_call, xla
 from vwjax.render.cameras import VIEWS, Cameras
 from vwjax.render.look import Layers, Look
@@ -15,6 +14,7 @@ from vwjax.render.meshes import MeshTable
 from vwjax.render.overlays import paint_overlays
 from vwjax.render.scene import Scene, scenes_of
 from vwjax.sim.world import World
+from vwjax.utils.errors import InputError
 
 Backend = Literal["auto", "native", "nvdiffrast", "xla"]
 MAX_SIDE = 4096

@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vwjax.errors import InputError
 from vwjax.render.look import Layers
 from vwjax.render.meshes import MeshTable
 from vwjax.render.scene import NEAR, Scene
 from vwjax.render.shading import shade
 from vwjax.render.triangles import triangle_counts, triangles_of
 from vwjax.sim.world import capacity_for, take
+from vwjax.utils.errors import InputError
 
 _MAX_TRIANGLES = 2**24  # in one call; a float32 holds no larger id exactly
 _MAX_WORLDS = 32  # in one call, since each triangle searches the list of images

@@ -12,9 +12,9 @@ import numpy as np
 import platformdirs
 
 from vwjax.clients.chat import valid
-from vwjax.errors import InputError
-from vwjax.extras import require
-from vwjax.files import write_bytes
+from vwjax.utils.errors import InputError
+from vwjax.utils.extras import require
+from vwjax.utils.files import write_bytes
 
 _MAX_TOKENS = 1024
 _FINGERPRINT_SAMPLES = 4096

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vwjax.data.library import Asset, Library
-from vwjax.errors import InputError
 from vwjax.retriever.dense import DenseEncoder, load_model
 from vwjax.retriever.lexical import LexicalEncoder, terms
+from vwjax.utils.errors import InputError
 
 LEXICAL = "lexical"
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from vwjax.retriever.index import DEFAULT_ENCODER
-from vwjax.settings import Settings
+from vwjax.utils.settings import Settings
 
 RECORD = "retriever.json"  # beside a tuned encoder
 

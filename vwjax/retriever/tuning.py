@@ -12,12 +12,12 @@ import torch
 
 from vwjax.data.cards import Card
 from vwjax.data.library import Library
-from vwjax.files import new_folder, write_json
 from vwjax.retriever.dense import document_prefix, load_model, query_prefix
 from vwjax.retriever.index import documents_of
 from vwjax.retriever.losses import eco_chain, info_nce
 from vwjax.retriever.pairs import Grader, Query, training_queries
 from vwjax.retriever.settings import RECORD, TuningConfig
+from vwjax.utils.files import new_folder, write_json
 
 _RAMP_SHARE = 0.1
 

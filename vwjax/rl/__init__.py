@@ -1,6 +1,6 @@
 """Training: a copy warm-up, cold-start SFT, then GRPO."""
 
-from vwjax.rl.config import TrainConfig, load_config
+from vwjax.rl.config.train import TrainConfig, load_config
 from vwjax.rl.training import train
 
 __all__ = ["TrainConfig", "load_config", "train"]

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
-from vwjax.errors import InputError
 from vwjax.models import hf_folder, native_attention
 from vwjax.models.chat import Chat
 from vwjax.models.config import Lora, ModelConfig
@@ -20,15 +19,16 @@ from vwjax.models.hf_weights import Place, has_own_head, read_weights, write_wei
 from vwjax.models.images import read_image_format
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.render.cameras import VIEWS
-from vwjax.rl.batches import Batcher
-from vwjax.rl.config import TrainConfig, every_episode
-from vwjax.rl.learner import Learner
-from vwjax.rl.network import Network, Weights, nested
-from vwjax.rl.placement import Placement
-from vwjax.rl.prompts import Prompter
-from vwjax.rl.small_model import model_config, task_tokenizer, with_number_line
+from vwjax.rl.config.train import TrainConfig, every_episode
+from vwjax.rl.demo.small_model import model_config, task_tokenizer, with_number_line
+from vwjax.rl.learning.batches import Batcher
+from vwjax.rl.learning.learner import Learner
+from vwjax.rl.learning.network import Network, Weights, nested
+from vwjax.rl.learning.placement import Placement
+from vwjax.rl.learning.vision_cache import VisionCache
+from vwjax.rl.sampling.prompts import Prompter
 from vwjax.rl.tasks import Tasks
-from vwjax.rl.vision_cache import VisionCache
+from vwjax.utils.errors import InputError
 
 _TREE_TOKENS = 4096  # without packing; a tree needs a mask of its length squared
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from vwjax.agent.episode import Policy
 from vwjax.data.building.phrasing import EDIT_KINDS
-from vwjax.data.edit_queries import Split
-from vwjax.data.queries import QUERY_TYPES
-from vwjax.errors import InputError, ServiceError
-from vwjax.evaluation.assessment import assess
-from vwjax.evaluation.result import Result
-from vwjax.evaluation.summary import summarise
-from vwjax.rl.policy import was_never_asked
-from vwjax.rl.rollouts import NONE_FITS, Rollouts
+from vwjax.data.tasks.edits import Split
+from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.rl.sampling.policy import was_never_asked
+from vwjax.rl.sampling.rollouts import NONE_FITS, Rollouts
+from vwjax.scoring.assessment import assess
+from vwjax.scoring.result import Result
+from vwjax.scoring.summary import summarise
+from vwjax.utils.errors import InputError, ServiceError
 from vwjax.verifier.rules import RULE_SETS
 
 

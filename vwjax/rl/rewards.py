@@ -10,10 +10,10 @@ from vwjax.agent.discounts import turn_discounts
 from vwjax.agent.episode import Episode
 from vwjax.agent.progress import verdicts_at, worlds_at
 from vwjax.data.constraints import traits_of
-from vwjax.errors import InputError, located
-from vwjax.plugins import load_plugin
-from vwjax.rl.objectives import group_advantages
-from vwjax.rl.settings.stages import GrpoSettings
+from vwjax.rl.config.stages import GrpoSettings
+from vwjax.rl.learning.losses import group_advantages
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.plugins import load_plugin
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.verdict import Verdict
 

@@ -10,9 +10,9 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.size_limits import SizeLimits
 from vwjax.data.datasets.stored import StoredDataset
-from vwjax.data.queries import QUERY_TYPES, route_of, type_of
-from vwjax.errors import InputError
-from vwjax.rl.config import TrainConfig
+from vwjax.data.tasks.queries import QUERY_TYPES, route_of, type_of
+from vwjax.rl.config.train import TrainConfig
+from vwjax.utils.errors import InputError
 
 _TRAINED = ("rl", "sft")
 # A dataset with neither validation split spares a share of a training split, and never of test.

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from vwjax.agent.episode import Episode
-from vwjax.data.edit_queries import Split
+from vwjax.data.tasks.edits import Split
 from vwjax.rl.assembly import Assembly
-from vwjax.rl.cluster import from_leader, is_leader
-from vwjax.rl.compile_time import compiling_s
-from vwjax.rl.copy_task import copy_rows
-from vwjax.rl.engine import Engine
+from vwjax.rl.config.stages import GrpoSettings, ImitationSettings
+from vwjax.rl.demo.copy_task import copy_rows
 from vwjax.rl.held_out import evaluate
-from vwjax.rl.learner import Learner, LearnerState
-from vwjax.rl.network import Weights
-from vwjax.rl.objectives import Grpo, Imitation
-from vwjax.rl.rollouts import Groups, Rollouts
-from vwjax.rl.rows import Row
-from vwjax.rl.settings.stages import GrpoSettings, ImitationSettings
+from vwjax.rl.learning.cluster import from_leader, is_leader
+from vwjax.rl.learning.learner import Learner, LearnerState
+from vwjax.rl.learning.losses import Grpo, Imitation
+from vwjax.rl.learning.network import Weights
+from vwjax.rl.learning.rows import Row
+from vwjax.rl.run.compile_time import compiling_s
+from vwjax.rl.sampling.engine import Engine
+from vwjax.rl.sampling.rollouts import Groups, Rollouts
 from vwjax.rl.tasks import Stream, Tasks
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.stopwatch import Stopwatch
 
 StepResult = tuple[LearnerState, dict[str, float]]
 Play = Callable[[Rollouts, int], Any]

@@ -11,21 +11,21 @@ from vwjax.agent.retrieval import retriever_for
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.data.case import Case
-from vwjax.data.crowded_queries import crowded_case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.data.edit_queries import Split, generate_case
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset
-from vwjax.data.sight_queries import sight_case, sight_library
-from vwjax.errors import InputError
-from vwjax.judge.judging import Judge
-from vwjax.rl.config import TrainConfig
+from vwjax.data.tasks.crowded import crowded_case
+from vwjax.data.tasks.edits import Split, generate_case
+from vwjax.data.tasks.sight import sight_case, sight_library
+from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.rewards import users_reward
+from vwjax.rl.run.trackers import check_trackers
 from vwjax.rl.splits import Splits
-from vwjax.rl.trackers import check_trackers
 from vwjax.rl.trajectories import Trajectory, read_trajectory
+from vwjax.scoring.judge.judging import Judge
+from vwjax.utils.errors import InputError
 
 _TEST_SEED = 0
 

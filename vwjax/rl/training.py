@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from vwjax.agent.episode import Episode
-from vwjax.evaluation.statistics import paired_difference
-from vwjax.files import write_json
 from vwjax.rl.assembly import Assembly, write_description
-from vwjax.rl.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
-from vwjax.rl.cluster import from_leader, is_leader
-from vwjax.rl.config import TrainConfig
-from vwjax.rl.engine import Engine, InProcess
+from vwjax.rl.config.stages import ImitationSettings
+from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.held_out import evaluate
-from vwjax.rl.learner import Learner
-from vwjax.rl.placement import Placement
-from vwjax.rl.rollouts import Rollouts
-from vwjax.rl.run_folder import Log, claim
-from vwjax.rl.settings.stages import ImitationSettings
+from vwjax.rl.learning.cluster import from_leader, is_leader
+from vwjax.rl.learning.learner import Learner
+from vwjax.rl.learning.placement import Placement
+from vwjax.rl.run.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
+from vwjax.rl.run.folder import Log, claim
+from vwjax.rl.run.trackers import open_trackers
+from vwjax.rl.sampling.engine import Engine, InProcess
+from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.sampling.vllm.engine import VllmEngine
 from vwjax.rl.stages import Stages
 from vwjax.rl.tasks import Tasks
-from vwjax.rl.trackers import open_trackers
-from vwjax.rl.vllm.engine import VllmEngine
+from vwjax.scoring.statistics import paired_difference
+from vwjax.utils.files import write_json
 
 Record = dict[str, Any]
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 import jax
 import jax.numpy as jnp
 
-from vwjax.errors import InputError
 from vwjax.sim.world import World
+from vwjax.utils.errors import InputError
 from vwjax.verifier import native_call
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision

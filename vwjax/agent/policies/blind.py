@@ -13,7 +13,7 @@ import numpy as np
 from vwjax.data.building.themes import builtin_themes, tables, variants_of
 from vwjax.data.case import Case, Step
 from vwjax.data.library import Library
-from vwjax.data.queries import CONSTRUCTION_TYPES
+from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
 
 _SPOTS = 60  # that are tried along each side of the map
 _PLAIN_SIDE = 12  # metres, of a map that has no bounds

@@ -10,8 +10,8 @@ from pathlib import Path
 from vwjax.agent.episode import Episode, Policy, Reply
 from vwjax.data import fields
 from vwjax.data.case import Case
-from vwjax.errors import located
-from vwjax.files import read_json, write_json
+from vwjax.utils.errors import located
+from vwjax.utils.files import read_json, write_json
 
 REPLIES = "replies"
 

@@ -17,8 +17,8 @@ from vwjax.agent.transcript import Turn, turns_of
 from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case
 from vwjax.data.datasets.actors import actors_of
 from vwjax.data.datasets.parquet import IMAGE_MARK
-from vwjax.files import write_bytes, write_json
 from vwjax.render.cameras import VIEWS
+from vwjax.utils.files import write_bytes, write_json
 
 _JPEG_QUALITY = 95
 

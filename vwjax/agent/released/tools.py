@@ -12,8 +12,8 @@ from vwjax.data.cards import VWE_SIZE_CLASSES
 from vwjax.data.case import Case
 from vwjax.data.map_writer import ADDED_CATEGORY, ADDED_GROUP
 from vwjax.data.maps import Element, Map
-from vwjax.errors import InputError
 from vwjax.retriever.index import MAX_QUERY_LENGTH
+from vwjax.utils.errors import InputError
 
 _ALIASES = {
     **dict.fromkeys(("position", "translation"), "pos"),

@@ -23,9 +23,9 @@ from vwjax.data.library_files import read_library
 from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
 from vwjax.data.procedural.variants import procedural_assets
-from vwjax.data.queries import QUERY_TYPES
-from vwjax.errors import InputError
-from vwjax.files import new_folder
+from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import new_folder
 
 # The paper's numbers, but for val and test-large.
 ASSETS = 2616

@@ -8,7 +8,7 @@ from vwjax.data.building.precise import MAX_STEPS, precise_edit
 from vwjax.data.building.refinement import Refinement
 from vwjax.data.building.wishes import UnmetError
 from vwjax.data.datasets.records import QueryRecord, WorldRecord
-from vwjax.data.queries import CONSTRUCTION_TYPES
+from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
 
 
 def draft_of(

@@ -12,8 +12,8 @@ from vwjax.data.building.themes import Theme, builtin_themes, variants_of
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
 from vwjax.data.datasets.stored import StoredDataset
-from vwjax.data.queries import CONSTRUCTION_TYPES
-from vwjax.errors import InputError
+from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
+from vwjax.utils.errors import InputError
 
 _TRIES = 1000
 

@@ -7,8 +7,8 @@ from vwjax.data.case import catalog_for
 from vwjax.data.case_files import INIT_MAP, QUERY
 from vwjax.data.datasets.actors import PCG_SCENE, map_of_actors
 from vwjax.data.library import Library
-from vwjax.errors import InputError, located
-from vwjax.files import read_json
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json
 
 _NO_THEME = "scene"
 

@@ -9,8 +9,8 @@ from vwjax.data import fields, maps
 from vwjax.data.case import Case
 from vwjax.data.catalog import euler_angles
 from vwjax.data.library import Library
-from vwjax.errors import InputError, located
 from vwjax.sim.world import World
+from vwjax.utils.errors import InputError, located
 
 PCG_SCENE = "pcg_scene.json"
 

@@ -18,8 +18,8 @@ from vwjax.data.datasets.stored import QUERIES, StoredDataset
 from vwjax.data.datasets.vwe_assets import CARDS, CORRECTIONS, ITEM_INFOS, locate
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.opening import open_leniently
-from vwjax.errors import InputError, located
-from vwjax.files import read_json
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json
 
 Report = Callable[[str, bool], None]  # a message that starts with the file, and if it is an error
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from vwjax.data.case import Case
 from vwjax.data.library import Library
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 
 def _raise(error: InputError) -> None:

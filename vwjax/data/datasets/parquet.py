@@ -15,9 +15,9 @@ from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER, build_case, with_side_file
 from vwjax.data.library import Library
-from vwjax.errors import InputError, located
-from vwjax.extras import require
-from vwjax.files import parse_json
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.extras import require
+from vwjax.utils.files import parse_json
 
 IMAGE_MARK = "<image>"
 

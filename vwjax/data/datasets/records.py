@@ -13,8 +13,8 @@ from vwjax.data.case import Case, Step
 from vwjax.data.case_files import build_case
 from vwjax.data.catalog import Offer, read_offers
 from vwjax.data.library import Library
-from vwjax.data.solutions import with_solution
-from vwjax.errors import InputError
+from vwjax.data.tasks.solutions import with_solution
+from vwjax.utils.errors import InputError
 
 StoredSplit = Literal["sft", "rl", "test", "val", "test-large"]
 

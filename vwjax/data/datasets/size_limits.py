@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vwjax.data.case import Case
-from vwjax.data.queries import edit_count
+from vwjax.data.tasks.queries import edit_count
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vwjax.digests import digest_of, digest_of_path
-from vwjax.errors import InputError, ServiceError
+from vwjax.utils.digests import digest_of, digest_of_path
+from vwjax.utils.errors import InputError, ServiceError
 
 _DOWNLOADS_AT_ONCE = 8
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.queries import QUERY_TYPES, type_of
+from vwjax.data.tasks.queries import QUERY_TYPES, type_of
 
 
 def shared_worlds(dataset: Dataset) -> int:

@@ -12,10 +12,10 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
-from vwjax.digests import digest_of, digest_of_path
-from vwjax.errors import InputError, located
-from vwjax.files import read_json, write_json
-from vwjax.records import read_records, validated, write_records
+from vwjax.utils.digests import digest_of, digest_of_path
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json, write_json
+from vwjax.utils.records import read_records, validated, write_records
 
 HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
 

@@ -15,10 +15,10 @@ from vwjax.data.datasets.sources import Folder
 from vwjax.data.importing.conversion import IMPORTER, convert_model
 from vwjax.data.library import Asset, Library, read_item_infos
 from vwjax.data.library_files import Source, has_mesh, read_mesh
-from vwjax.errors import InputError, located
-from vwjax.files import read_text, write_text
-from vwjax.records import OnError, read_lines
 from vwjax.render.meshes import Mesh
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_text, write_text
+from vwjax.utils.records import OnError, read_lines
 
 CARDS, ITEM_INFOS, PREFIXES = "asset_cards.jsonl", "item_infos.json", "view_prefixes.yaml"
 CORRECTIONS = "glb_corrections.json"

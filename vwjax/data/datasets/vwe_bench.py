@@ -15,10 +15,10 @@ from vwjax.data.datasets.parquet import Prompts
 from vwjax.data.datasets.sources import Folder
 from vwjax.data.datasets.vwe_assets import CARDS, ITEM_INFOS, read_vwe_library
 from vwjax.data.library import Library
-from vwjax.data.solutions import with_solution
-from vwjax.errors import InputError, located
-from vwjax.files import read_json
-from vwjax.records import OnError
+from vwjax.data.tasks.solutions import with_solution
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json
+from vwjax.utils.records import OnError
 
 _SPLITS, _SEEDS = ("sft", "rl", "test"), "seed_3dworld"
 _PARQUET_SPLITS: dict[tuple[str, ...], str] = {

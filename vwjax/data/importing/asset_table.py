@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from vwjax.data import fields
-from vwjax.errors import InputError, located
-from vwjax.files import read_text
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_text
 
 _COLUMNS = ("id", "name", "category", "x", "y", "z")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from vwjax.data.importing.detail import mesh_of
 from vwjax.data.importing.model_file import Model, Up, read_model
 from vwjax.data.library_files import Source, write_mesh
-from vwjax.digests import digest_of, digest_of_path
-from vwjax.errors import InputError
+from vwjax.utils.digests import digest_of, digest_of_path
+from vwjax.utils.errors import InputError
 
 IMPORTER = 2  # raise it when a file would convert differently, so that it is converted again
 

@@ -17,8 +17,8 @@ from trimesh.exchange.gltf import load_gltf
 
 from vwjax.data.importing.links import Links
 from vwjax.data.importing.parts import MAX_FACES
-from vwjax.errors import InputError
-from vwjax.files import parse_json
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import parse_json
 
 Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from vwjax.data.importing.gltf_file import GltfFile, Json, extension
 from vwjax.data.importing.gltf_materials import GltfMaterials
 from vwjax.data.importing.parts import POSITION, Part, check_face_count
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 

@@ -24,8 +24,8 @@ from vwjax.data.importing.conversion import (
 from vwjax.data.importing.identities import known_ids, new_ids, second_formats
 from vwjax.data.importing.model_file import SUFFIXES, Up
 from vwjax.data.library_files import Entry, Source, has_mesh, read_index, write_index
-from vwjax.errors import InputError
 from vwjax.native import usable_cores
+from vwjax.utils.errors import InputError
 
 _OTHER_FORMATS = (
     ".3ds",

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from vwjax.errors import InputError
-from vwjax.files import MAX_FILE_BYTES
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import MAX_FILE_BYTES
 
 
 class Links:

@@ -14,8 +14,8 @@ from vwjax.data.importing.gltf_scene import gltf_parts
 from vwjax.data.importing.links import Links, read_bytes
 from vwjax.data.importing.obj import obj_parts
 from vwjax.data.importing.parts import ALPHA, COLOUR, POSITION, UV, Material, Part, check_face_count
-from vwjax.errors import InputError
 from vwjax.render.meshes import NO_TEXTURE
+from vwjax.utils.errors import InputError
 
 Up = Literal["y", "z"]
 

@@ -20,7 +20,7 @@ from vwjax.data.importing.parts import (
     has_clear_texels,
     read_image,
 )
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 _UNPAINTED = 0.78
 _NUMBER = r"[ \t]+([-+]?[\d.]+(?:e[-+]?\d+)?)(?=\s)"

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from vwjax.data.importing.links import Links
-from vwjax.errors import InputError
+from vwjax.utils.errors import InputError
 
 Wrap = Literal["repeat", "clamp", "mirror"]
 

@@ -12,16 +12,16 @@ from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.policies.hosted import HostedPolicy
 from vwjax.agent.sandbox import Sandbox, shows_all
 from vwjax.agent.transcript import turns_of
-from vwjax.analysis.evaluating.players import Player, open_player
-from vwjax.analysis.evaluating.settings import EvalConfig
 from vwjax.clients.chat import FAULTS
 from vwjax.data.case import Case
-from vwjax.data.solutions import with_solution
-from vwjax.errors import InputError, ServiceError
-from vwjax.files import check_unused
+from vwjax.data.tasks.solutions import with_solution
+from vwjax.evaluation.players import Player, open_player
+from vwjax.evaluation.settings import EvalConfig
 from vwjax.integrations.saved_worlds import save_world
 from vwjax.integrations.talking.screen import Screen
-from vwjax.stopwatch import Stopwatch
+from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.files import check_unused
+from vwjax.utils.stopwatch import Stopwatch
 
 _REMEMBERED = 8  # earlier requests that the model is told of
 

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from vwjax.agent.transcript import Turn
-from vwjax.text import printable
+from vwjax.utils.text import printable
 
 _RESULT_LINES = 6
 

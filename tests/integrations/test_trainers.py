@@ -1,0 +1,178 @@
+"""Gymnasium, verl and the reward service."""
+
+import base64
+import io
+import json
+import warnings
+
+import gymnasium
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from gymnasium.utils.env_checker import check_env
+from PIL import Image
+
+from tests.helpers import Scripted, call, case_of, map_of, scatter, thing
+from tests.wire import chat_model, judgement
+from vwjax import InputError
+from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
+from vwjax.agent.oracle import solution_text
+from vwjax.data import builtin_library, generate_case
+from vwjax.integrations.gymnasium import WorldEnv, WorldVectorEnv
+from vwjax.integrations.reward_service import make_app
+from vwjax.integrations.servers import Guarded
+from vwjax.integrations.verl import compute_score, compute_scores, ground_truth_of
+from vwjax.scoring.judge.judging import Judge
+from vwjax.scoring.judge.settings import JudgeSettings
+
+SETTINGS = EpisodeSettings(width=64, height=64, room=4, max_turns=3)
+CASES = [generate_case(index, edits=2) for index in range(4)]
+IDLE = call("asset_delete", id=999)
+
+
+def test_the_environment_passes_gymnasiums_checker():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        check_env(gymnasium.make("vwjax/World-v0", settings=SETTINGS).unwrapped)
+
+
+def test_the_reward_comes_at_the_end_with_the_last_world():
+    env = WorldEnv(CASES[:1], SETTINGS)
+    first, _ = env.reset()
+    steps = [env.step(action) for action in (IDLE, IDLE, solution_text(CASES[0]))]
+    assert [step[1:4] for step in steps] == [(0, False, False)] * 2 + [(1, True, False)]
+    assert (steps[-1][0]["views"] != first["views"]).any()
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step("Done.")
+    with pytest.raises(InputError, match="kernels give it no reward"):
+        WorldEnv([case_of([thing("树", 1, 1)])], SETTINGS).reset()
+
+
+def test_the_vector_environment_does_what_gymnasiums_own_does_with_single_ones():
+    ours = gymnasium.make_vec("vwjax/World-v0", 2, cases=CASES[:1], settings=SETTINGS)
+    theirs = gymnasium.vector.SyncVectorEnv([lambda: WorldEnv(CASES[:1], SETTINGS)] * 2)
+    assert isinstance(ours, WorldVectorEnv) and ours.action_space.sample() in theirs.action_space
+    ours, theirs = map(gymnasium.wrappers.vector.RecordEpisodeStatistics, (ours, theirs))
+    np.testing.assert_equal(ours.reset(seed=0), theirs.reset(seed=0))
+    right = solution_text(CASES[0])
+    for actions in [(right, "No."), ("Done.", ""), ("", right), (IDLE, IDLE), ("", IDLE)]:
+        step, expected = ours.step(actions), theirs.step(actions)
+        assert step[0] in ours.observation_space
+        np.testing.assert_equal(step[:4], expected[:4])
+    assert list(ours.return_queue) == list(theirs.return_queue) == [0, 1, 0, 1]
+
+
+def test_a_seed_fixes_the_vector_environments_cases():
+    env = WorldVectorEnv(2, settings=SETTINGS)
+    first, again, other = (env.reset(seed=seed)[0]["text"] for seed in (1, 1, 2))
+    assert first == again and len({*first, *other}) == 4
+
+
+def test_verl_gets_the_loops_reward_from_a_whole_response():
+    case = CASES[0]
+    one, two = (solution_text(case, [step]) for step in case.solution)
+    stray = call("asset_delete", id=int(case.world.instance_id[-1])) * 2
+    # As verl decodes it: the prompt opened the first thought, and observations lie between turns.
+    response = (
+        f"Not {stray}{one.removeprefix('<think>')}\nuser\ndone\nassistant\n{two}<think>{stray}"
+    )
+    asked = {"data_source": "vwjax", "ground_truth": ground_truth_of(case), "extra_info": {}}
+    assert compute_score(solution_str=response, **asked)["score"] == 1
+    texts, truths = (
+        [one, "No.", one + call("asset_add", asset="well", x=1, y=1)],
+        [asked["ground_truth"]] * 3,
+    )
+    scores = compute_scores(
+        data_sources=[""] * 3, solution_strs=texts, ground_truths=truths, extra_infos=[{}] * 3
+    )
+    assert [(each["score"], each["scope_violation"]) for each in scores] == [
+        (0.5, 0),
+        (0, 0),
+        (0, 1),
+    ]
+    for truth, cause in (
+        ("{", "not valid JSON"),
+        (ground_truth_of(case_of([])), "needs replies and a judge"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            compute_score("", "", truth)
+
+
+def client_of(judge=None, token="", library=None):
+    app = make_app(library or builtin_library(), SETTINGS, judge)
+    return TestClient(Guarded(app, token), base_url="http://127.0.0.1")
+
+
+def test_the_service_scores_maps_and_replies_and_a_bad_case_has_no_reward():
+    (episode,) = run_episodes(CASES[:1], OraclePolicy(), SETTINGS)
+    truth = json.loads(ground_truth_of(CASES[0]))
+    cases = [
+        truth | {"final_map": episode.map()},
+        truth | {"replies": [reply.text for reply in episode.replies]},
+        truth | {"replies": ["Done.", episode.replies[0].text]},
+        truth | {"final_map": map_of([scatter("grass", num=10**9)])},
+        truth | {"final_map": {"a": json.loads("[" * 200 + "]" * 200)}},
+        {"id": "\ud800", "init_map": {}, "final_map": {}},
+        7,
+    ]
+    results = (
+        client_of()
+        .post(
+            "/score",
+            content=json.dumps({"cases": cases}),
+            headers={"content-type": "application/json"},
+        )
+        .json()["results"]
+    )
+    assert [each["reward"] for each in results] == [1, 1, 0, None, None, None, None]
+    causes = ["at most 100000", "nested too deeply", "needs replies and a judge", "an object"]
+    assert all(cause in each["error"] for cause, each in zip(causes, results[3:], strict=True))
+
+
+def test_the_service_pays_by_constraints_or_by_a_judge_whose_failure_is_no_zero(dataset, keys):
+    case = next(each for each in dataset.cases("test") if each.query_type == "fuzzy_edit")
+    (episode,) = run_episodes(
+        [case], OraclePolicy(), EpisodeSettings(views=(), retriever="lexical")
+    )
+    record = json.loads(ground_truth_of(case)) | {
+        "replies": [each.text for each in episode.replies]
+    }
+
+    def score(judge):
+        client = client_of(judge, library=dataset.library)
+        return client.post("/score", json={"cases": [record]}).json()["results"][0]
+
+    assert score(None)["reward"] == 1
+    for reply, reward in ((lambda _: 500, None), (judgement, 1)):
+        with chat_model("openai", reply) as (model, _):
+            found = score(Judge(JudgeSettings(model=model, retries=0, width=64, height=64)))
+        assert (found["reward"], "error" in found) == (reward, reward is None)
+
+
+def test_the_service_draws_what_an_episode_shows():
+    case = case_of([thing("well", 5, 5), thing("oak", 9, 20)])
+    (episode,) = run_episodes([case], Scripted(call("asset_delete", id=2)), SETTINGS)
+    record = json.loads(ground_truth_of(case)) | {"final_map": episode.map()}
+    asked = {"cases": [record, {"final_map": {"a": {"b": [{}]}}}], "width": 64, "height": 64}
+    drawn, bad = client_of().post("/render", json=asked | {"format": "png"}).json()["results"]
+    assert list(drawn["images"]) == list(SETTINGS.views) and "name is missing" in bad["error"]
+    top = np.asarray(Image.open(io.BytesIO(base64.b64decode(drawn["images"]["top"]))))
+    np.testing.assert_array_equal(top, episode.observations[-1].views[4])
+
+
+def test_the_service_describes_itself_and_refuses_what_it_should():
+    client, locked = client_of(), client_of(token="0123456789abcdef")
+    described = client.get("/openapi.json").json()
+    assert set(described["paths"]) == {"/health", "/score", "/render"}
+    assert "replies" in described["components"]["schemas"]["CaseIn"]["properties"]
+    refusals = [
+        client.post("/score", json={"cases": [], "rules": "lax"}),
+        client.post("/render", json={"cases": [{}] * 100}),
+        client.post("/score", content=b" " * (64 * 2**20 + 1)),
+        client.get("/health", headers={"Origin": "http://elsewhere.invalid"}),
+        client.get("/health", headers={"Host": "elsewhere.invalid"}),
+        locked.get("/health", headers={"Authorization": "Bearer 0123456789abcdeg"}),
+        locked.get("/health", headers={"Authorization": "Bearer 0123456789abcdef"}),
+    ]
+    assert [each.status_code for each in refusals] == [422, 422, 413, 403, 403, 401, 200]
+    assert refusals[0].json()["detail"].startswith("body.rules: ")

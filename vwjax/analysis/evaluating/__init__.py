@@ -1,1 +1,0 @@
-"""`vwjax eval`, and what reads its folders."""

@@ -1,0 +1,1 @@
+"""Generators of cases, and the queries and solutions that cases hold."""

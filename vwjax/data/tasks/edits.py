@@ -1,0 +1,83 @@
+"""Generated cases: precise edits in plain words, each in a small world of its own."""
+
+import random
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from vwjax.data import maps
+from vwjax.data.building.phrasing import EDIT_KINDS, PLAIN
+from vwjax.data.building.precise import MAX_STEPS, PreciseRequest
+from vwjax.data.building.site import Site, Thing
+from vwjax.data.case import Case, Step, catalog_for
+from vwjax.data.library import Library, builtin_library
+from vwjax.data.tasks.queries import read_criteria
+from vwjax.data.tasks.seed_worlds import SeedWorld, seed_world
+from vwjax.data.tasks.solutions import with_solution
+from vwjax.utils.errors import InputError
+
+Split = Literal["sft", "rl", "val", "test"]
+
+_WORLDS_TRIED = 1000
+
+
+def generate_case(
+    index: int,
+    *,
+    split: Split = "test",
+    seed: int = 0,
+    objects: int = 6,
+    edits: int = 1,
+    library: Library | None = None,
+) -> Case:
+    """Case number `index` of an endless split, with its criteria and an oracle's solution.
+
+    Every case has a seed world of its own. First edits take the four kinds in turn.
+    """
+    if split not in get_args(Split):
+        raise InputError(f"split must be sft, rl, val or test, not {split!r}")
+    if not 1 <= edits <= min(objects, MAX_STEPS) or objects > maps.MAX_ELEMENTS:
+        raise InputError(f"need 1 to 4 edits, and as many objects or more, to {maps.MAX_ELEMENTS}")
+    case_id = f"{split}-{seed}-{index}"
+    draw, library = random.Random(case_id), library or builtin_library()
+    kinds = [EDIT_KINDS[index % len(EDIT_KINDS)], *draw.choices(EDIT_KINDS, k=edits - 1)]
+    for _ in range(_WORLDS_TRIED):
+        world = seed_world(library, objects, draw)
+        things = (Thing.of(p.asset.name, p.asset, p.x, p.y, p.yaw) for p in world.objects)
+        site = Site(((0, 0), (world.side, world.side)), things)
+        offers = {asset.name: Thing.of(asset.name, asset) for asset in world.assets}
+        if draft := PreciseRequest(site, list(offers), offers, PLAIN, draw).write(kinds):
+            case = case_of(case_id, world, library, draft.text, draft.criteria, [])
+            return with_solution(replace(case, query=case.query | {"referents": draft.referents}))
+    raise InputError(f"no world of this library has room for these edits: {', '.join(kinds)}")
+
+
+def case_of(
+    case_id: str,
+    world: SeedWorld,
+    library: Library,
+    request: str,
+    criteria: list[dict[str, Any]],
+    solution: list[Step],
+) -> Case:
+    query = {
+        "task_setting": "refine",
+        "verifier_type": "verified",
+        "theme": world.theme,
+        "description": request,
+        "verification_criteria": criteria,
+    }
+    source = world.as_map()
+    catalog = catalog_for(source, library, {})
+    tallest = max(each.asset.size[2] for each in world.objects)
+    return Case(
+        id=case_id,
+        world=maps.read_world(source, catalog, 1.0, [each.instance_id for each in world.objects]),
+        criteria=read_criteria(query, catalog),
+        query=query,
+        source=source,
+        catalog=catalog,
+        solution=tuple(solution),
+        focus=np.array([[0, 0, 0], [world.side, world.side, tallest]]),
+    )

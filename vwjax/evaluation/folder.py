@@ -1,0 +1,169 @@
+"""An evaluation's folder: its settings, its summary, and a result folder for each episode."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from vwjax.agent.episode import Episode
+from vwjax.agent.policies.hosted import tokens_used
+from vwjax.agent.released.results import write_episode
+from vwjax.agent.toolboxes import episode_inputs
+from vwjax.agent.transcript import turns_of
+from vwjax.data import fields
+from vwjax.data.case import Case
+from vwjax.evaluation.settings import EvalConfig
+from vwjax.evaluation.strips import write_strips
+from vwjax.scoring.faults import describe_faults
+from vwjax.scoring.result import Result
+from vwjax.utils.digests import Inputs, changed_inputs, digest_of
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json, write_json
+from vwjax.utils.records import read_model, validated
+from vwjax.utils.settings import changed_settings, with_overrides
+
+CONFIG, SUMMARY, EPISODES = "eval.json", "summary.json", "episodes"
+RESULT, STORY, CASE_DIGEST = "result.json", "episode.json", "case-digest.txt"
+# They choose cases, or say how work is done. A case that has changed is played again.
+_MAY_CHANGE = (
+    *("name", "types", "max_objects", "max_edits", "limit", "samples", "both_rules", "generator."),
+    *("episode.backend", "episode.render_budget_mb"),
+    *(f"sampling.{key}" for key in ("concurrency", "timeout_s", "retries")),
+)
+
+
+class Provenance(BaseModel):
+    """What `eval.json` holds beside the settings."""
+
+    weights: str | None = None  # a digest, of a model that may change under its name
+    inputs: Inputs = {}
+    library: str | None = None
+
+
+class Turn(BaseModel):
+    seen: str
+    thought: str
+    said: str
+    calls: list[str]
+
+
+class Story(BaseModel):
+    """An episode as a person reads it. Its pictures are `strips/N.jpg`, one a world."""
+
+    version: Literal[1] = 1
+    fingerprint: str  # by which ratings find it, without naming its policy
+    request: str
+    turns: list[Turn]
+    worlds: int
+    ids: list[list[int]] = []  # for each world, of its map's elements in order
+    focus: list[list[float]] | None = None  # the box that its cameras frame, if not its objects'
+    faults: dict[str, list[dict[str, Any]]]
+    tokens: dict[str, int]
+
+
+def episode_folder(out: Path, case_id: str, sample: int) -> Path:
+    name = quote(case_id, safe="").replace(".", "%2E")
+    return out / EPISODES / (f"{name}.{sample + 1}" if sample else name)
+
+
+def record_config(out: Path, config: EvalConfig, weights: str | None) -> None:
+    """Starts in an empty folder, or takes up one whose episodes would be the same."""
+    now = Provenance(weights=weights, inputs=episode_inputs(config.episode), library=config.library)
+    if (out / CONFIG).exists():
+        stored, was = stored_evaluation(out)
+        # A server may move, as long as it serves the same model.
+        if stored.policy.split("@http")[0] == config.policy.split("@http")[0]:
+            stored = with_overrides(stored, {"policy": config.policy})
+        changed = changed_settings(stored, config, _MAY_CHANGE)
+        if not changed and was.weights not in (None, weights):
+            changed.append(f"{config.policy} had other weights, or has been trained further")
+        changed += changed_inputs(was.inputs, now.inputs)
+        if changed and any(out.glob(f"{EPISODES}/*")):
+            raise InputError(
+                f"{out}: holds an evaluation in which {'; '.join(changed)}. "
+                "Repeat it as it was to resume it, or choose another folder."
+            )
+    elif any(path.name != ".lock" for path in out.iterdir()):
+        raise InputError(f"{out}: holds something other than an evaluation; choose another folder")
+    write_json(out / CONFIG, config.model_dump(mode="json") | now.model_dump())
+
+
+def stored_evaluation(out: Path) -> tuple[EvalConfig, Provenance]:
+    written = read_json(out / CONFIG)
+    with located(out / CONFIG):
+        settings = {
+            k: v for k, v in fields.mapping(written).items() if k not in Provenance.model_fields
+        }
+        return with_overrides(EvalConfig(), settings), validated(Provenance, written)
+
+
+def case_digest(case: Case) -> str:
+    """Of all that decides its episode and its score."""
+    focus = None if case.focus is None else case.focus.tolist()
+    read = [case.query, case.source, case.side_files, case.solution, focus, case.library.digest]
+    return digest_of([*read, case.world.instance_id.tolist()])
+
+
+def write_played(folder: Path, episode: Episode, policy: str) -> None:
+    write_episode(episode, folder)
+    write_strips(folder, episode)
+    turns = [
+        Turn(seen=seen.text, thought=turn.thought, said=turn.said, calls=turn.calls)
+        for seen, turn in zip(episode.observations, turns_of(episode), strict=True)
+    ]
+    identity = [policy, folder.name, episode.case.request, [each.text for each in episode.replies]]
+    assert episode.verdict is not None
+    story = Story(
+        fingerprint=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16],
+        request=episode.case.request,
+        turns=turns,
+        worlds=len(episode.worlds),
+        ids=[list(episode.elements(turn)) for turn in range(len(episode.worlds))],
+        focus=None if episode.case.focus is None else episode.case.focus.tolist(),
+        faults=describe_faults(
+            episode.case, episode.worlds[0], episode.worlds[-1], episode.verdict
+        ),
+        tokens=tokens_used([*episode.replies, *episode.critiques]),
+    )
+    write_json(folder / STORY, story.model_dump())
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    """A folder that `vwjax eval` has written."""
+
+    path: Path
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        if not (self.path / CONFIG).is_file() or not (self.path / SUMMARY).is_file():
+            raise InputError(f"{self.path}: not the folder of a finished `vwjax eval`")
+        summary = read_json(self.path / SUMMARY)
+        if not isinstance(summary, dict) or summary.get("version") != 1:
+            raise InputError(f"{self.path / SUMMARY}: version: this release reads version 1")
+        return summary
+
+    @functools.cached_property
+    def results(self) -> list[Result]:
+        """Those that the summary is of. The folder may hold others, from a run of other cases."""
+        return [read_model(folder / RESULT, Result) for folder in self._folders()]
+
+    def stories(self) -> Iterator[tuple[Result, Story | None, Path]]:
+        for result, folder in zip(self.results, self._folders(), strict=True):
+            yield (
+                result,
+                read_model(folder / STORY, Story) if (folder / STORY).exists() else None,
+                folder,
+            )
+
+    def _folders(self) -> list[Path]:
+        samples = range(self.summary["samples"])
+        return [
+            episode_folder(self.path, key, n) for key in self.summary["case_ids"] for n in samples
+        ]

@@ -1,0 +1,145 @@
+"""The one way in which commands open a case, a result, an evaluation's episode or a saved world."""
+
+import itertools
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from vwjax.agent.sandbox import State
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.data import fields, maps
+from vwjax.data.case import Case
+from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, build_case, read_case_from
+from vwjax.data.library import Library
+from vwjax.data.opening import GENERATED, check_data
+from vwjax.evaluation import folder as evaluation
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import read_json
+from vwjax.utils.records import read_model
+
+RECORD = "world.json"
+
+
+class Change(BaseModel):
+    note: str = ""
+    ids: list[int] = []  # of its map's elements, in order
+    request: int | None = None  # which of its user's requests it is part of
+    next_id: int = 0
+
+
+class WorldRecord(BaseModel):
+    version: Literal[1] = 1
+    data: str  # whose assets it uses
+    changes: list[Change]  # the first is the initial map
+    focus: list[list[float]] | None = None  # the box that its cameras frame, if not its objects'
+    said: dict[int, tuple[str, str]] = {}  # each request of a chat, and its answer
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a folder, or the folder that a map's file is in, says of how it was made."""
+
+    folder: Path
+    record: WorldRecord | None = None
+    episode: EpisodeSettings | None = None  # if an evaluation played it
+
+    @property
+    def data(self) -> str:
+        """Whose assets it uses."""
+        return self.record.data if self.record else GENERATED
+
+
+def origin_of(path: Path) -> Origin:
+    folder = path.resolve().parent if path.is_file() else path.resolve()
+    if path.is_file() and re.fullmatch(r"turn_\d+", folder.name):
+        folder = folder.parent
+    if (folder / RECORD).is_file():
+        return Origin(folder, read_model(folder / RECORD, WorldRecord))
+    if not (folder.parent.parent / evaluation.CONFIG).is_file():
+        return Origin(folder)
+    config, provenance = evaluation.stored_evaluation(folder.parent.parent)
+    record = WorldRecord(data=_found(folder, provenance.library, config.data), changes=[])
+    if (folder / evaluation.STORY).is_file():
+        story = read_model(folder / evaluation.STORY, evaluation.Story)
+        notes = ["", *("\n".join(turn.calls) for turn in story.turns)]
+        turns = enumerate(zip(notes, story.ids or [[]] * story.worlds, strict=False))
+        record.changes = [Change(note=note, ids=ids, request=min(n, 1)) for n, (note, ids) in turns]
+        record.focus = story.focus
+    return Origin(folder, record, config.episode)
+
+
+def _found(folder: Path, lasting: str | None, typed: str) -> str:
+    """A dataset's folder where it was, or where it now is if it was moved with the evaluation."""
+    places = (str(parent / typed) for parent in folder.parents)
+    for data in filter(None, [lasting, typed, *places]):
+        try:
+            check_data(data)
+        except InputError:
+            continue
+        return data
+    return lasting or typed
+
+
+def read_states(path: Path, library: Library) -> list[State]:
+    """Of a folder: the initial world, and then each later one. Of a map's file: that world."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    origin = origin_of(path)
+    if path.is_file():
+        return [State(_map_alone(path, origin, library), "", 0)]
+    if not (path / QUERY).is_file():
+        hint = f"; choose one of {path / 'episodes'}" * (path / "episodes").is_dir()
+        raise InputError(f"{path}: has no {QUERY}, so it is not a case or a world{hint}")
+    task, files = read_task(path, origin, library), [f / "map.json" for f in turn_folders(path)]
+    changes = list(origin.record.changes) if origin.record else []
+    changes = changes or [Change()] * (len(files) + 1)
+    sources = [(path / INIT_MAP, task.source)]
+    sources += [(file, read_json(file)) for file in files[: len(changes) - 1]]
+    if (path / FINAL_MAP).is_file() and (final := read_json(path / FINAL_MAP)) != sources[-1][1]:
+        sources.append((path / FINAL_MAP, final))
+        changes[len(sources) - 1 :] = [Change()]
+    states: list[State] = []
+    for (file, source), change in zip(sources, changes, strict=False):
+        with located(file):
+            states.append(_state(task, source, change, states[-1] if states else None))
+    return states
+
+
+def read_task(folder: Path, origin: Origin, library: Library) -> Case:
+    task = read_case_from(folder, library, INIT_MAP)
+    focus = origin.record and origin.record.focus
+    return replace(task, focus=np.array(focus)) if focus else task
+
+
+def turn_folders(folder: Path) -> list[Path]:
+    numbered = (folder / f"turn_{number}" for number in itertools.count(1))
+    return list(itertools.takewhile(lambda each: (each / "map.json").is_file(), numbered))
+
+
+def _state(task: Case, source: Any, change: Change, before: State | None) -> State:
+    # A map that was edited by hand is numbered afresh.
+    fits = len({*change.ids}) == len(change.ids) == len(list(maps.elements(source)))
+    ids = list(map(fields.count, change.ids)) if fits else None
+    world: Any = maps.read_world(source, task.catalog, task.extend_scale, ids)
+    used = [world.next_id, fields.count(change.next_id), before.case.world.next_id if before else 0]
+    world = world.replace(next_id=np.int32(max(used)))
+    request = change.request
+    if request is None and before:
+        # The first release kept no numbers. A chat's note is its request, and then its calls.
+        asked, _, calls = change.note.partition("\n")
+        request = before.request + (not calls or asked != before.note.partition("\n")[0])
+    return State(replace(task, source=source, world=world), change.note, request or 0)
+
+
+def _map_alone(path: Path, origin: Origin, library: Library) -> Case:
+    """The query of its folder, if there is one, says what `Extend` means."""
+    if (origin.folder / QUERY).is_file():
+        return read_case_from(
+            origin.folder, library, str(path.resolve().relative_to(origin.folder))
+        )
+    query: dict[str, Any] = {"task_setting": "refine"}
+    return build_case(path.stem, query, read_json(path), None, library, (path, path, path))

@@ -1,0 +1,1 @@
+"""Benchmarks against other implementations, and a profiler for the kernels."""

@@ -1,0 +1,81 @@
+"""Compiles and times one job, and measures what this machine can do at best."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from vwjax.profiling.benchmarks.timing import Row, seconds_of, time_calls
+from vwjax.profiling.profiler.kernels import Job
+
+_CEILING_RUNS = 8
+_MATRIX_SIDE = {"cpu": 1536, "gpu": 8192}
+_STREAMED_FLOATS = 2**26  # far past any cache
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    device: str
+    operations_per_s: float  # of a float32 matrix product
+    bytes_per_s: float  # read and written by an update in place
+
+
+def measure_ceilings() -> Ceilings:
+    side = _MATRIX_SIDE.get(jax.default_backend(), 8192)
+    matrix, product = jnp.ones((side, side)), jax.jit(lambda x: jnp.dot(x, x, precision="highest"))
+    stream, increment = [jnp.ones(_STREAMED_FLOATS)], jax.jit(lambda x: x + 1, donate_argnums=0)
+
+    def update() -> jax.Array:
+        stream.append(increment(stream.pop()))
+        return stream[0]
+
+    multiplying, streaming = (
+        min(seconds_of(call) for _ in range(_CEILING_RUNS))
+        for call in (lambda: product(matrix), update)
+    )
+    rates = (2 * side**3 / multiplying, 2 * stream[0].nbytes / streaming)
+    return Ceilings(jax.devices()[0].device_kind, *map(round, rates))
+
+
+@dataclass(frozen=True)
+class Program:
+    compiled: Any
+    inputs: Any
+    compile_s: float
+
+    def run(self) -> Any:
+        return self.compiled(*self.inputs)
+
+
+def compile_job(job: Job, name: str) -> Program:
+    def function(*inputs: Any) -> Any:
+        return job.function(*inputs)
+
+    function.__name__ = name
+    inputs = jax.block_until_ready(jax.device_put(job.inputs))
+    start = time.perf_counter()
+    compiled = jax.jit(function).lower(*inputs).compile()
+    return Program(compiled, inputs, time.perf_counter() - start)
+
+
+def measure(job: Job, program: Program, ceilings: Ceilings) -> Row:
+    """`operations` and `bytes` leave out what depends on the data, such as a search's length."""
+    (timing,) = time_calls(program.run)
+    memory = program.compiled.memory_analysis()
+    moved = memory.argument_size_in_bytes + memory.output_size_in_bytes
+    counted = max(program.compiled.cost_analysis().get("flops", 0), 0)
+    operations = round(counted * job.chunks + job.native_operations)
+    seconds = timing.ms / 1e3
+    return {
+        "backend": job.backend,
+        "compile_s": round(program.compile_s, 2),
+        "run_ms": float(f"{timing.ms:.4g}"),
+        "peak_bytes": moved + memory.temp_size_in_bytes,
+        "working_bytes": memory.temp_size_in_bytes,
+        "operations": operations,
+        "bytes": moved,
+        "operations_share": round(operations / seconds / ceilings.operations_per_s, 4),
+        "bytes_share": round(moved / seconds / ceilings.bytes_per_s, 4),
+    }

@@ -1,0 +1,50 @@
+"""A Perfetto trace, with XLA's operations named after the kernels that they came from."""
+
+import gzip
+import json
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import jax
+
+from vwjax.profiling.profiler.measure import Program
+from vwjax.utils.files import write_bytes
+
+_SCOPES = frozenset(
+    [
+        "step",
+        "pairing",
+        "collision",
+        "support",
+        "criteria",
+        "scope",
+        "criteria_and_scope",
+        "native_checks",
+        "scene",
+        "rasterise",
+        "shade",
+    ]
+)
+_INSTRUCTION = re.compile(r'%?([\w.\-]+) = .*op_name="([^"]*)"')
+
+
+def write_trace(program: Program, title: str, path: Path) -> None:
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    with TemporaryDirectory() as folder:
+        with (
+            jax.profiler.trace(folder, create_perfetto_trace=True, profiler_options=options),
+            jax.profiler.TraceAnnotation(title),
+        ):
+            jax.block_until_ready(program.run())
+        trace = json.loads(gzip.decompress(next(Path(folder).rglob("perfetto*.gz")).read_bytes()))
+
+    kernels = {
+        instruction: [word for word in re.findall(r"\w+", origin) if word in _SCOPES]
+        for instruction, origin in _INSTRUCTION.findall(program.compiled.as_text())
+    }
+    for event in trace["traceEvents"]:
+        if scopes := kernels.get(event.get("args", {}).get("hlo_op")):
+            event["name"] = scopes[-1]
+    write_bytes(path, gzip.compress(json.dumps(trace).encode()))

@@ -1,0 +1,1 @@
+"""Every HTML page and plot: training reports, evaluation reports, reviews and galleries."""

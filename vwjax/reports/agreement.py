@@ -1,0 +1,142 @@
+"""How far the verifier agrees with people's ratings, or with another judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from vwjax.evaluation.folder import Finished
+from vwjax.reports.evaluations import labels_of
+from vwjax.scoring.judge.ratings import PASS_MARK
+from vwjax.scoring.result import Result
+from vwjax.scoring.statistics import cohens_kappa, spearmans_rho
+from vwjax.utils.errors import InputError
+from vwjax.utils.records import read_model
+
+Verdicts = dict[str, bool]  # by aspect, for those that were assessed
+ASPECTS = ("overall", "feasibility", "ecology", "intent")
+
+
+class Rating(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    feasibility: bool
+    ecology: bool
+    intent: int = Field(ge=1, le=5)
+    reply_quality: int = Field(ge=1, le=5)
+    hallucination: bool
+
+    def verdicts(self) -> Verdicts:
+        found = {
+            "feasibility": self.feasibility,
+            "ecology": self.ecology,
+            "intent": self.intent >= PASS_MARK,
+        }
+        return found | {"overall": all(found.values()) and not self.hallucination}
+
+
+class RatingsFile(BaseModel):
+    version: Literal[1]
+    ratings: dict[str, Rating]  # by episode
+    rater: str = ""
+    unfinished: dict[str, dict[str, bool | int]] = {}  # episodes with some questions unanswered
+
+
+@dataclass(frozen=True)
+class _Pair:
+    system: str
+    verifier: Verdicts
+    other: Verdicts
+    rating: Rating | None = None
+
+
+def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> dict[str, Any]:
+    """Two people who rate one episode make two pairs. Where several files are one named rater's,
+    the last one's rating of an episode stands."""
+    known, begun = _verdicts(runs), set()
+    ratings: dict[tuple[str | Path, str], Rating] = {}  # by rater and episode
+    for path in files:
+        saved = read_model(path, RatingsFile)
+        rater = saved.rater or path.resolve()
+        ratings |= {(rater, key): rating for key, rating in saved.ratings.items()}
+        begun |= {(rater, key) for key in saved.unfinished if key in known}
+    pairs = [_Pair(*known[key], r.verdicts(), r) for (_, key), r in ratings.items() if key in known]
+    left_out = {"unmatched": len(ratings) - len(pairs), "unfinished": len(begun - ratings.keys())}
+    if not pairs:
+        raise InputError("no rating is of an episode in these folders")
+    systems = {
+        name: _human([p for p in pairs if p.system == name])
+        for name in dict.fromkeys(p.system for p in pairs)
+    }
+    return {**_human(pairs), **left_out, **_agreement(pairs, systems)}
+
+
+def between_judges(runs: Sequence[Finished], others: Sequence[Finished]) -> dict[str, Any]:
+    """On the judged episodes that both sides have, as kernels agree with themselves."""
+    ours, theirs = _verdicts(runs, judged_only=True), _verdicts(others, judged_only=True)
+    if not (pairs := [_Pair(*ours[key], theirs[key][1]) for key in ours if key in theirs]):
+        raise InputError(
+            "no episode was judged on both sides; evaluate a copy with the other --judge"
+        )
+    return {"episodes": len(pairs), **_agreement(pairs, {pair.system: {} for pair in pairs})}
+
+
+def _verdicts(
+    runs: Sequence[Finished], judged_only: bool = False
+) -> dict[str, tuple[str, Verdicts]]:
+    """Each episode's system and the verifier's verdicts, by its fingerprint."""
+    return {
+        story.fingerprint: (label, _of_result(result, run.summary["rules"]))
+        for run, label in labels_of(runs).items()
+        for result, story, _ in run.stories()
+        if story and (result.ratings or not judged_only)
+    }
+
+
+def _of_result(result: Result, rules: str) -> Verdicts:
+    score, passed = result.score(rules), result.capabilities
+    found = {} if score is None else {"overall": score == 1}
+    for aspect, parts in (
+        ("feasibility", ("collision", "height")),
+        ("ecology", ("ecology",)),
+        ("intent", ("understanding", "reasoning")),
+    ):
+        if all(part in passed for part in parts):
+            found[aspect] = all(passed[part] for part in parts)
+    return found
+
+
+def _human(pairs: list[_Pair]) -> dict[str, Any]:
+    ratings = [pair.rating for pair in pairs if pair.rating]
+    return {
+        "ratings": len(ratings),
+        "human_pass_at_1": fmean(pair.other["overall"] for pair in pairs),
+        "hallucination_rate": fmean(rating.hallucination for rating in ratings),
+        "reply_quality": fmean(rating.reply_quality for rating in ratings),
+    }
+
+
+def _agreement(pairs: list[_Pair], systems: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    def sides(chosen: list[_Pair], aspect: str) -> tuple[list[bool], list[bool]]:
+        both = [pair for pair in chosen if aspect in pair.verifier and aspect in pair.other]
+        return [pair.verifier[aspect] for pair in both], [pair.other[aspect] for pair in both]
+
+    aspects = {}
+    for aspect in ASPECTS:
+        first, second = sides(pairs, aspect)
+        raw = fmean(a == b for a, b in zip(first, second, strict=True)) if first else None
+        aspects[aspect] = {
+            "pairs": len(first),
+            "raw": raw,
+            "kappa": cohens_kappa(first, second) if first else None,
+        }
+    rates = []
+    for name, system in systems.items():
+        first, second = sides([pair for pair in pairs if pair.system == name], "overall")
+        system["paired_pass_rates"] = [fmean(first), fmean(second)] if first else None
+        rates += [system["paired_pass_rates"]] if first else []
+    rho = spearmans_rho([each[0] for each in rates], [each[1] for each in rates])
+    return {"agreement": aspects, "systems": systems, "spearman_rho": rho}

@@ -1,0 +1,154 @@
+"""The offline pages: a report on evaluations, and a blind review of their episodes."""
+
+import base64
+import itertools
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from vwjax.evaluation import tables
+from vwjax.evaluation.folder import Finished
+from vwjax.evaluation.strips import strip_path
+from vwjax.reports.html import render_page
+from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
+from vwjax.scoring.statistics import paired_difference
+from vwjax.scoring.summary import by_case, summarise, worlds_of
+from vwjax.utils.errors import InputError
+
+
+def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
+    """A policy's name, with its folder where two share one."""
+    names = [run.summary["policy"] for run in runs]
+    return {
+        run: name if names.count(name) == 1 else f"{name} ({run.path})"
+        for run, name in zip(runs, names, strict=True)
+    }
+
+
+def _picture(folder: Path, world: int | str, marked: bool = False) -> str:
+    path = strip_path(folder, f"{world}-marked")
+    path = path if marked and path.exists() else strip_path(folder, world)
+    return "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()
+
+
+def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> None:
+    if not (
+        shared := [
+            r
+            for r in runs[0].summary["by_rules"]
+            if all(r in run.summary["by_rules"] for run in runs)
+        ]
+    ):
+        raise InputError("these evaluations share no rule set; run them again with --both-rules")
+    rules, labels = shared[0], labels_of(runs)
+    runs = sorted(runs, key=lambda run: -(run.summary["by_rules"][rules]["pass_at_1"] or 0))
+    systems = [_system(run, labels[run], shared, episodes_each) for run in runs]
+    scopes = {
+        (r.summary["data"], r.summary["split"], tuple(r.summary["case_ids"]), _judges_of(r))
+        for r in runs
+    }
+    compared = (_compared(*pair, labels, rules) for pair in itertools.combinations(runs, 2))
+    render_page(
+        "evaluations.html",
+        path,
+        systems=systems,
+        rule_sets=shared,
+        are_comparable=len(scopes) == 1,
+        comparisons=list(filter(None, compared)),
+        types=list(dict.fromkeys(kind for run in runs for kind in run.summary["by_type"])),
+        capabilities=CAPABILITIES,
+        modes=FAILURE_MODES,
+        figure=tables.figure,
+        percent=tables.percent,
+    )
+
+
+def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> dict[str, Any]:
+    """All of it is under the first rule set, whichever the evaluation was made with."""
+    rules = rule_sets[0]
+    is_own = run.summary["rules"] == rules
+
+    def converted(result: Result) -> Result:
+        return result if is_own else result.under(rules)
+
+    summary = run.summary | summarise(list(map(converted, run.results)), rule_sets)
+    return {
+        "label": label,
+        "summary": summary,
+        "has_findings": is_own or any(each.other_rules for each in run.results),
+        "played_under": run.summary["rules"],
+        "groups": {each: tables.groups_of(summary["by_rules"][each]) for each in rule_sets},
+        "episodes": [
+            _shown(converted(result), story, folder, rules, is_own)
+            for result, story, folder in itertools.islice(run.stories(), episodes)
+        ],
+    }
+
+
+def _judges_of(run: Finished) -> frozenset[str | None]:
+    return frozenset(each.judge_digest or each.judge for each in run.results if each.judge)
+
+
+def _compared(
+    first: Finished, second: Finished, labels: dict[Finished, str], rules: str
+) -> dict[str, Any]:
+    """On the cases that both have scored."""
+    if any(first.summary[key] != second.summary[key] for key in ("data", "split")):
+        return {}
+    ours, theirs = (
+        by_case(run.results, lambda result: result.score(rules)) for run in (first, second)
+    )
+    if not (common := [key for key in ours if key in theirs]):
+        return {}
+    own, other = ([fmean(side[key]) for key in common] for side in (ours, theirs))
+    worlds = worlds_of(first.results)
+    found = paired_difference(own, other, worlds=[worlds[key] for key in common])
+    return {"first": labels[first], "second": labels[second], "cases": len(common), **found}
+
+
+def _shown(
+    result: Result, story: Any, folder: Path, rules: str, shows_faults: bool
+) -> dict[str, Any]:
+    """A story's faults and outlines are those of its evaluation's own rule set."""
+    score = result.score(rules)
+    outcome = "unknown" if result.unknown else "unscored"
+    outcome = outcome if score is None else "passed" if score == 1 else "failed"
+    failures = [
+        *result.failures,
+        *(name for name, passed in result.capabilities.items() if not passed),
+    ]
+    pictures = [_picture(folder, n, shows_faults) for n in range(story.worlds if story else 0)]
+    return {
+        "result": result,
+        "story": story,
+        "score": score,
+        "outcome": outcome,
+        "failures": failures,
+        "faults": story.faults if story and shows_faults else {},
+        "pictures": pictures,
+    }
+
+
+def write_review(runs: Sequence[Finished], path: Path, limit: int | None, seed: int) -> int:
+    """Returns how many episodes it shows. Nothing on it says whose they are, or how they scored."""
+    draw, items = random.Random(seed), {}
+    played = [[each for each in run.stories() if each[1] and not each[0].sample] for run in runs]
+    common = sorted(set.intersection(*({result.id for result, *_ in each} for each in played)))
+    if not common:
+        raise InputError("these evaluations have played no case in common")
+    chosen = set(draw.sample(common, min(limit or len(common), len(common))))
+    for result, story, folder in itertools.chain(*played):
+        if story and result.id in chosen:
+            items[story.fingerprint] = {
+                "id": story.fingerprint,
+                "request": story.request,
+                "reply": story.turns[-1].said,
+                "before": _picture(folder, "before"),
+                "after": _picture(folder, "after"),
+            }
+    order = sorted(items)
+    draw.shuffle(order)
+    render_page("review.html", path, items=[items[key] for key in order])
+    return len(items)

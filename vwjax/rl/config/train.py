@@ -1,0 +1,173 @@
+"""A training run's settings: defaults, under a TOML preset, under flags."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.data.tasks.crowded import LEAST_OBJECTS
+from vwjax.data.tasks.queries import QueryType
+from vwjax.render.cameras import VIEWS
+from vwjax.rl.config.machines import LearnerSettings, VllmSettings
+from vwjax.rl.config.model import ModelSettings
+from vwjax.rl.config.stages import (
+    EvalSettings,
+    GrpoSettings,
+    LogSettings,
+    SftSettings,
+    WarmupSettings,
+)
+from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.utils.settings import Settings, load_preset
+
+_IMAGE_TOKEN_SIDE = 32
+
+
+class DataSettings(Settings):
+    source: str | None = None
+    """builtin, vwe-bench, hf://OWNER/NAME or a folder. By default, cases are generated afresh."""
+    types: tuple[QueryType, ...] = ()
+    """Of a dataset's queries. By default, all that have a reward or, for SFT, a solution."""
+    max_objects: int | None = Field(default=None, ge=0)
+    """Leaves out a dataset's cases whose initial map has more elements."""
+    max_edits: int | None = Field(default=None, ge=1)
+    """Leaves out a dataset's precise edits that have more steps."""
+    fresh: bool = False
+    """Trains on new requests without end, on the worlds of a built dataset's own splits."""
+    share_worlds: bool = False
+    """With `fresh`, GRPO's requests are on the sft split's worlds as well as the rl split's."""
+    task: Literal["edits", "sight", "crowded"] = "edits"
+    """Of generated cases. sight asks for one of three by its colour, and crowded for an add whose
+    spot is usually taken."""
+    objects: int = Field(default=6, ge=1, le=512)
+    """In each generated world."""
+    edits: int = Field(default=1, ge=1, le=4)
+    """In each request."""
+
+
+class TrainConfig(Settings):
+    version: Literal[1] = 1
+    """Of this format."""
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    assets: Path | None = None
+    """A library from `vwjax assets import`, to build worlds from in place of the built-in one."""
+    max_reply_tokens: int = Field(default=24, ge=1)
+    max_episode_tokens: int = Field(default=8192, ge=2)
+    """An episode ends at the last observation that fits whole."""
+    max_prompt_tokens: int | None = Field(default=None, ge=1)
+    """A query whose first prompt is longer is counted as `skipped`. It is not trained on, and an
+    evaluation scores its world as it stands."""
+    micro_batch: int = Field(default=4, ge=1)
+    """Rows that a device reads at once, each a distinct episode or a pack of them."""
+    sampler_batch: int = Field(default=8, ge=1)
+    """Distinct prompts that the in-process sampler reads at once."""
+    checkpoint_every: int = Field(default=50, ge=1)
+    """Steps. The end of a stage is saved too."""
+    data: DataSettings = DataSettings()
+    episode: EpisodeSettings = EpisodeSettings(
+        max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y")
+    )
+    model: ModelSettings = ModelSettings()
+    learner: LearnerSettings = LearnerSettings()
+    vllm: VllmSettings = VllmSettings()
+    warmup: WarmupSettings = WarmupSettings()
+    sft: SftSettings = SftSettings()
+    grpo: GrpoSettings = GrpoSettings()
+    eval: EvalSettings = EvalSettings()
+    judge: JudgeSettings = JudgeSettings()
+    log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        data, episode, vllm = self.data, self.episode, self.vllm
+        problems = {
+            f"episode.width and episode.height must be multiples of {_IMAGE_TOKEN_SIDE}": (
+                not self.model.pretrained
+                and any(side % _IMAGE_TOKEN_SIDE for e in every_episode(self) for side in e.size)
+            ),
+            "warmup.steps must be 0 with model.pretrained": (
+                self.model.pretrained and self.warmup.steps
+            ),
+            "model.experts_per_token must not exceed model.experts": (
+                0 < self.model.experts < self.model.experts_per_token
+            ),
+            "with experts, model.width must be neither model.mlp_width nor twice it": (
+                self.model.experts and self.model.width / self.model.mlp_width in (1, 2)
+            ),
+            "a dataset has its own assets; give `assets` to `vwjax data build`": (
+                self.data.source and self.assets
+            ),
+            "data.types, max_objects, max_edits and fresh need data.source, as does eval.split": (
+                not data.source
+                and (
+                    (data.types, data.max_objects, data.max_edits, data.fresh, self.eval.split)
+                    != ((), None, None, False, "test")
+                )
+            ),
+            "data.share_worlds needs data.fresh": data.share_worlds and not data.fresh,
+            "sft.teacher has no use with sft.trajectories": (
+                self.sft.teacher != "oracle" and self.sft.trajectories
+            ),
+            "judge.model needs data.source, as generated cases are all verified": (
+                self.judge.model and not self.data.source
+            ),
+            "grpo.overlap needs vllm.urls or vllm.environment": (
+                self.grpo.overlap and not self.vllm.is_used
+            ),
+            "model.heads must be a multiple of model.key_value_heads": self.model.heads
+            % self.model.key_value_heads,
+            "grpo.prompts must be a multiple of grpo.updates": self.grpo.prompts
+            % self.grpo.updates,
+            "data.edits must not exceed data.objects, episode.room or an episode's calls": (
+                data.edits > min(data.objects, episode.max_calls * episode.max_turns, episode.room)
+            ),
+            f"data.task {data.task} takes no data.source, assets, data.edits or vwe dialect": (
+                data.task != "edits"
+                and (data.source or self.assets or data.edits > 1 or episode.dialect == "vwe")
+            ),
+            f"data.task crowded needs {LEAST_OBJECTS} objects or more": (
+                data.task == "crowded" and data.objects < LEAST_OBJECTS
+            ),
+            "grpo.shuffle_rewards needs a grpo.credit of outcome": (
+                self.grpo.shuffle_rewards and self.grpo.credit == "turn"
+            ),
+            "vllm.gpus must name vllm.tensor_parallel GPUs for each of vllm.servers": (
+                len(vllm.gpus) not in (0, vllm.servers * vllm.tensor_parallel)
+            ),
+            "vllm.ports must give one for each of vllm.servers": (
+                len(vllm.ports) not in (0, vllm.servers)
+            ),
+        }
+        if found := [message for message, present in problems.items() if present]:
+            raise ValueError("; ".join(found))
+        return self
+
+
+def episode_at(config: TrainConfig, stage: Literal["sft", "grpo"], step: int) -> EpisodeSettings:
+    """How a training step's episodes are played. Steps count from 0."""
+    phases = [phase for phase in getattr(config, stage).view_schedule if step < phase.until_step]
+    own = {"rules": config.grpo.rules} if stage == "grpo" and config.grpo.rules else {}
+    if phases:
+        first = min(phases, key=lambda phase: phase.until_step)
+        own |= first.model_dump(exclude={"until_step"}, exclude_none=True)
+    return config.episode.model_copy(update=own)
+
+
+def every_episode(config: TrainConfig) -> list[EpisodeSettings]:
+    """Its `episode`, and what the view schedules make of that."""
+    sft = (episode_at(config, "sft", each.until_step - 1) for each in config.sft.view_schedule)
+    grpo = (episode_at(config, "grpo", each.until_step - 1) for each in config.grpo.view_schedule)
+    return [config.episode, *sft, *grpo]
+
+
+def most_images(config: TrainConfig) -> int:
+    """In one prompt."""
+    turns = 1 if config.episode.latest_images_only else config.episode.max_turns
+    views = [each.images for each in every_episode(config)]
+    return turns * max(*views, len(VIEWS) * bool(config.sft.trajectories))
+
+
+def load_config(preset: str | Path = "demo") -> TrainConfig:
+    """Reads a preset by name, or a TOML file. Keys that it leaves out keep their defaults."""
+    return load_preset(TrainConfig(), preset)

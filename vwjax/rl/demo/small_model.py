@@ -1,0 +1,136 @@
+"""The small Qwen3-VL that trains on a CPU, and its vocabulary."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from vwjax.agent.calls import CLOSE, DONE, OPEN, format_call, parse_calls
+from vwjax.agent.loop import run_episodes
+from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
+from vwjax.agent.oracle import OraclePolicy, solution_text
+from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.toolboxes import toolbox
+from vwjax.agent.tools import EDIT_TOOLS, Add
+from vwjax.data.building.phrasing import ANGLES
+from vwjax.data.case import Case
+from vwjax.data.tasks.edits import generate_case
+from vwjax.data.tasks.queries import request_of
+from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
+from vwjax.models.hf_weights import Place
+from vwjax.models.small_tokenizer import small_tokenizer
+from vwjax.rl.config.model import ModelSettings
+from vwjax.rl.config.train import every_episode
+from vwjax.rl.tasks import Tasks
+from vwjax.sim.edits import Status
+from vwjax.sim.world import stack_worlds
+
+_SAMPLE_CASES, _SAMPLE_EPISODES = 128, 64
+_EMBEDDING, _HEAD = ("language_model", "embed_tokens", "embedding"), ("lm_head", "kernel")
+_PERIODS = (2, 128)  # the shortest and the longest, of the waves that stand for a number
+_HEAD_SIZE = 32  # the least that vLLM serves
+
+
+def task_tokenizer(tasks: Tasks) -> Any:
+    """One token for each word and whole number of the task."""
+    config, library = tasks.config, tasks.library
+    samples = ["Done.", "done", "added", *_common_errors()]
+    names = list(library.index_of_name)
+    if tasks.dataset:
+        # Thousands of names are made of a few hundred words.
+        entities = {card.entity for card in library.cards}
+        words = {word for name in names for word in name.split()} | entities
+        names = sorted(words, key=lambda word: (-len(word), word))
+        samples += _texts_of_dataset(tasks)
+    elif config.data.task != "edits":
+        cases = [tasks.generated("sft", 0, index) for index in range(_SAMPLE_EPISODES)]
+        samples += _texts_of(cases, config.episode)
+    else:
+        cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
+        maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
+        for index, case in enumerate(cases):
+            samples += [case.request, maps.text(index), solution_text(case)]
+    if config.episode.changes_only:
+        samples += ["Changed:", "Removed:", "Nothing changed."]
+    if config.episode.report_faults:
+        samples += ["Faults: none; colliding unsupported off the map"]
+    for tool in toolbox(config.episode).values() if config.episode.tools else ():
+        samples += [format_call(tool.name, dict.fromkeys(tool.model_fields, 0))]
+    largest_id = max(60, 2 * config.data.objects + 20)
+    numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
+    samples += [f" {number}" for number in numbers]
+    samples += [f" {number}.5" for number in range(largest_id)] if tasks.dataset else []
+    phrases = list(map(system_prompt, every_episode(config)))
+    phrases += [DONE_ADVICE, DONE] * config.episode.done_tag
+    return small_tokenizer(samples, names, dict.fromkeys(phrases))
+
+
+def _texts_of_dataset(tasks: Tasks) -> list[str]:
+    """The training splits' requests, and the first observations and solutions of a sample."""
+    assert tasks.dataset is not None
+    splits = [split for split in ("sft", "rl") if split in tasks.dataset.splits]
+    texts = [
+        request_of(query) for split in splits for query in tasks.dataset.queries(split).values()
+    ]
+    if tasks.config.sft.steps and not tasks.config.sft.trajectories:
+        count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.splits.pool("sft"))
+        cases = tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
+        texts += _texts_of(cases, tasks.config.episode)
+    # Ids and odd decimals would each be a token that is seldom seen.
+    return [re.sub(r"\d{3,}|(?<=\.)(?!5\b|[27]5\b)\d+", "", text) for text in texts]
+
+
+def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
+    episodes = run_episodes(cases, OraclePolicy(), settings.model_copy(update={"views": ()}))
+    texts = [seen.text for each in episodes for seen in each.observations]
+    return texts + [reply.text for each in episodes for reply in each.replies]
+
+
+def _common_errors() -> list[str]:
+    """Spelt in bytes, one error would be longer than the map."""
+    wrong: list[Any] = [{}, {"id": "x"}, {"id": -1}, {"id": 1, "dx": "x"}, {"id": 1, "asset": 1}]
+    calls = [OPEN, OPEN + CLOSE, OPEN + "{}" + CLOSE, format_call("", {})]
+    calls += [format_call(tool, arguments) for tool in EDIT_TOOLS for arguments in wrong]
+    parsed = parse_calls("".join(calls), len(calls))
+    failures = [Add(asset="", x=0, y=0).result(status, 0) for status in Status]
+    return [call for call in parsed if isinstance(call, str)] + failures
+
+
+def with_number_line(weights: dict[Place, np.ndarray], tokenizer: Any) -> dict[Place, np.ndarray]:
+    """Makes half of each number's embedding, in and out, waves of its value. Near numbers then
+    begin alike, as they are in a pretrained model, and comparing or adding them can be learnt."""
+    words = map(tokenizer.decode, range(len(tokenizer)))
+    values = {n: float(word) for n, word in enumerate(words) if re.fullmatch(r" \d+(\.5)?", word)}
+    embedding, head = weights[_EMBEDDING].copy(), weights[_HEAD].copy()
+    width = embedding.shape[1]
+    phases = np.outer(list(values.values()), 2 * np.pi / np.geomspace(*_PERIODS, width // 4))
+    waves = np.sqrt(2) * np.concatenate([np.sin(phases), np.cos(phases)], axis=1)
+    embedding[list(values), : waves.shape[1]] = waves
+    head[: waves.shape[1], list(values)] = waves.T / np.sqrt(width)
+    return weights | {_EMBEDDING: embedding, _HEAD: head}
+
+
+def model_config(settings: ModelSettings, tokenizer: Any) -> ModelConfig:
+    return ModelConfig(
+        text=TextConfig(
+            vocab_size=len(tokenizer),
+            hidden_size=settings.width,
+            intermediate_size=settings.mlp_width,
+            num_hidden_layers=settings.layers,
+            num_attention_heads=settings.heads,
+            num_key_value_heads=settings.key_value_heads,
+            head_dim=_HEAD_SIZE,
+            num_experts=settings.experts,
+            num_experts_per_tok=settings.experts_per_token if settings.experts else 0,
+        ),
+        vision=QwenVisionConfig(
+            depth=settings.vision_layers,
+            hidden_size=settings.vision_width,
+            intermediate_size=2 * settings.vision_width,
+            num_heads=settings.vision_width // _HEAD_SIZE,
+            out_hidden_size=settings.width,
+            num_position_embeddings=16,
+            deepstack_visual_indexes=(0,),
+        ),
+        image_token_id=tokenizer.convert_tokens_to_ids("<|image_pad|>"),
+    )

@@ -1,0 +1,1 @@
+"""Turns episodes into batches, and updates the weights on one device or many."""

@@ -1,0 +1,181 @@
+"""One optimiser update, with gradients summed over micro-batches and devices."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax.sharding import PartitionSpec
+
+from vwjax.rl.config.stages import Aggregation, StageSettings
+from vwjax.rl.learning.batches import Batch, Batcher
+from vwjax.rl.learning.in_parallel import in_parallel
+from vwjax.rl.learning.losses import Grpo, Imitation, Metrics, action_logprobs
+from vwjax.rl.learning.network import Network, Weights, joined
+from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement
+from vwjax.rl.learning.rows import Row
+
+Objective = Imitation | Grpo
+
+# On a CPU, micro-batches already run side by side, and fresh memory costs page faults at each call.
+_LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
+
+class LearnerState(struct.PyTreeNode):
+    """Of the trained weights alone."""
+
+    weights: Weights
+    reference: Weights  # the weights that this stage began with; GRPO's KL term stays near them
+    optimiser: Any
+
+
+@dataclass(frozen=True)
+class _AdamW:
+    """Without its learning rate, which is an argument so that all steps share one program."""
+
+    betas: tuple[float, float] = (0.9, 0.95)
+    weight_decay: float = 0.0
+    max_gradient_norm: float = 1.0
+
+    def direction(self) -> Any:
+        return optax.chain(
+            optax.clip_by_global_norm(self.max_gradient_norm),
+            optax.scale_by_adam(*self.betas),
+            optax.add_decayed_weights(self.weight_decay),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    network: Network
+    placement: Placement
+    batcher: Batcher
+    frozen: Weights
+
+    def begin_stage(self, weights: Weights) -> LearnerState:
+        return LearnerState(weights, *_begin(self.placement, self.network.execution.dtype, weights))
+
+    def batches(
+        self,
+        rows: Sequence[Row],
+        mean: Aggregation = "token-mean",
+        at_once: int | None = None,
+        by_advantage: bool = False,
+    ) -> Iterator[Batch]:
+        """`at_once` asks for that many rows in a micro-batch, unpacked."""
+        shards, batcher = self.placement.data_shards, self.batcher
+        if at_once:
+            packs = -(-at_once // shards) * shards
+            batcher = replace(batcher, packs=packs, pack_tokens=0, tree_tokens=0)
+        for batch in batcher(rows, mean, by_advantage):
+            yield jax.tree.map(lambda array: self.placement.put(array, ROWS_AND_TOKENS), batch)
+
+    def logprobs(self, weights: Weights, batch: Batch, temperature: float) -> jax.Array:
+        all_weights = joined(weights, self.frozen)
+        return _logprobs(self.network, self.placement, all_weights, batch, temperature)
+
+    def gradients(
+        self, objective: Objective, state: LearnerState, batch: Batch
+    ) -> tuple[Weights, Metrics]:
+        weights = (state.weights, state.reference, self.frozen)
+        return gradients_of(self.network, self.placement, objective, weights, batch)
+
+    def apply(
+        self, state: LearnerState, gradients: Weights, settings: StageSettings, step: int
+    ) -> tuple[LearnerState, Metrics]:
+        """Uses up the state, whose arrays are updated in place."""
+        adam = _AdamW(settings.betas, settings.weight_decay, settings.max_gradient_norm)
+        weights, optimiser, norms = _apply(
+            self.placement, adam, state.weights, state.optimiser, gradients, settings.rate_at(step)
+        )
+        return LearnerState(weights, state.reference, optimiser), norms
+
+    def update(
+        self,
+        objective: Objective,
+        state: LearnerState,
+        batches: Iterable[Batch],
+        settings: StageSettings,
+        step: int,
+    ) -> tuple[LearnerState, dict[str, float]]:
+        # Collectives must be issued in one order, and a large model's gradients one at a time.
+        is_small = self.placement.mesh is None and not self.network.execution.remat
+        shares = in_parallel(partial(self.gradients, objective, state), batches, is_small)
+        total = next(shares)
+        for share in shares:
+            total = _add(total, share)
+            del share  # or it would be held while the next is computed
+        gradients, metrics = total
+        state, norms = self.apply(state, gradients, settings, step)
+        measured = {key: float(value) for key, value in (metrics | norms).items()}
+        checked = (measured["loss"], measured["gradient_norm"], measured.pop("weight_norm"))
+        if not math.isfinite(sum(checked)):
+            raise FloatingPointError(
+                "the loss, its gradient or a weight is not finite; try a lower learning rate"
+            )
+        return state, measured
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _begin(placement: Placement, dtype: str, weights: Weights) -> tuple[Weights, Any]:
+    reference = jax.tree.map(lambda weight: weight.astype(dtype), weights)
+    return placement.constrain((reference, _AdamW().direction().init(weights)))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _logprobs(
+    network: Network, placement: Placement, weights: Weights, batch: Batch, temperature: float
+) -> jax.Array:
+    def local(weights: Weights, batch: Batch) -> jax.Array:
+        return action_logprobs(network, weights, batch, temperature)[0]
+
+    with network.precision():
+        return placement.per_device(local, lambda _: ROWS_AND_TOKENS)(weights, batch)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=_LEAST_MEMORY)
+def gradients_of(
+    network: Network,
+    placement: Placement,
+    objective: Objective,
+    weights: tuple[Weights, Weights, Weights],  # trained, reference and frozen
+    batch: Batch,
+) -> tuple[Weights, Metrics]:
+    def local(weights: tuple[Weights, ...], batch: Batch) -> tuple[Weights, Metrics]:
+        trained, reference, frozen = weights
+
+        def loss_of(trained: Weights) -> tuple[jax.Array, Metrics]:
+            return objective(network, joined(trained, frozen), joined(reference, frozen), batch)
+
+        (loss, metrics), gradients = jax.value_and_grad(loss_of, has_aux=True)(trained)
+        return placement.total((gradients, {"loss": loss, **metrics}))
+
+    with network.precision():
+        return placement.per_device(local, lambda specs: (specs[0], PartitionSpec()))(
+            weights, batch
+        )
+
+
+@partial(jax.jit, donate_argnums=0)
+def _add(total: Any, share: Any) -> Any:
+    return jax.tree.map(jnp.add, total, share)
+
+
+@partial(jax.jit, static_argnums=(0, 1), donate_argnums=(2, 3))
+def _apply(
+    placement: Placement,
+    adam: _AdamW,
+    weights: Weights,
+    optimiser: Any,
+    gradients: Weights,
+    rate: float,
+) -> tuple[Weights, Any, Metrics]:
+    direction, optimiser = adam.direction().update(gradients, optimiser, weights)
+    weights = jax.tree.map(lambda weight, step: weight - rate * step, weights, direction)
+    norms = {"gradient_norm": optax.tree.norm(gradients), "weight_norm": optax.tree.norm(weights)}
+    return placement.constrain(weights), placement.constrain(optimiser), norms

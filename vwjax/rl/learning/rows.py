@@ -1,0 +1,73 @@
+"""Episodes as the learner reads them. Axes: T tokens, A the policy's own tokens."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.sampling.prompts import Conversation, Prompt, Prompter
+
+
+@dataclass(frozen=True)
+class Row:
+    tokens: np.ndarray  # [T]
+    positions: np.ndarray  # [T, 3]
+    images: np.ndarray  # [I, H, W, 3]
+    actions: np.ndarray  # [A] indices into `tokens`; no other token gets a loss
+    sampled_logprobs: np.ndarray  # [A]
+    advantage: float | np.ndarray = 0.0  # or [A]
+    copies: int = 1
+    share: float = 1.0  # of its episode's actions
+    weight: float = 1.0  # of one of its actions in the loss; the batcher sets it
+
+
+def episode_rows(
+    episodes: Sequence[Conversation], prompter: Prompter, advantages: Sequence[Any] | None = None
+) -> list[Row]:
+    """A row for each distinct episode, up to its last observation that fits. A turn whose prompt
+    does not continue the one before begins another row. An advantage is a number, or one a turn.
+
+    Rollouts often repeat, and a copy needs only a weight.
+    """
+    rows: dict[object, Row] = {}
+    for episode, advantage in zip(episodes, advantages or [0.0] * len(episodes), strict=True):
+        turns, replies = [], []
+        for turn, reply in zip(prompter.prompts(episode), episode.replies, strict=True):
+            tokens = prompter.reply_tokens(reply)[: prompter.room_after(turn)]
+            if not len(tokens):
+                break
+            logprobs = np.zeros(len(tokens)) if reply.logprobs is None else reply.logprobs
+            turns.append(turn)
+            replies.append(Completion(tokens, logprobs[: len(tokens)]))
+        lengths = [len(reply.tokens) for reply in replies]
+        starts = [number for number, turn in enumerate(turns) if turn.previous is None]
+        for start, stop in itertools.pairwise([*starts, len(turns)]):
+            own = advantage if np.isscalar(advantage) else tuple(advantage[start:stop])
+            share = sum(lengths[start:stop]) / sum(lengths)
+            key = (turns[stop - 1].key, replies[stop - 1].tokens.tobytes(), own, share)
+            if key in rows:
+                rows[key] = replace(rows[key], copies=rows[key].copies + 1)
+                continue
+            each: Any = own if np.isscalar(own) else np.repeat(own, lengths[start:stop])
+            row = row_of(turns[stop - 1], replies[start:stop])
+            rows[key] = replace(row, advantage=each, share=share)
+    return list(rows.values())
+
+
+def row_of(prompt: Prompt, replies: Sequence[Completion]) -> Row:
+    """`replies` answer each turn of the prompt, which holds all of them but the last."""
+    turns, last = prompt.turns(), replies[-1].tokens
+    starts = np.cumsum([len(turn.tokens) for turn in turns])
+    last_positions = np.repeat(prompt.positions[1] + np.arange(len(last))[:, None], 3, axis=1)
+    return Row(
+        tokens=np.concatenate([*(turn.tokens for turn in turns), last]),
+        positions=np.concatenate([*(turn.positions[0] for turn in turns), last_positions]),
+        images=np.concatenate([turn.images for turn in turns]),
+        actions=np.concatenate(
+            [start + np.arange(len(r.tokens)) for start, r in zip(starts, replies, strict=True)]
+        ),
+        sampled_logprobs=np.concatenate([reply.logprobs for reply in replies]),
+    )

@@ -1,0 +1,125 @@
+"""Whether a run fits, and the changes that would make it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from vwjax.models.config import ModelConfig
+from vwjax.models.hf_config import read_config
+from vwjax.models.hf_folder import locate
+from vwjax.models.published import PUBLISHED
+from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.demo.small_model import model_config, task_tokenizer
+from vwjax.rl.plan.memory import AbstractStep
+from vwjax.rl.tasks import Tasks
+from vwjax.utils.errors import InputError
+from vwjax.utils.settings import with_overrides
+
+Changes = dict[str, Any]  # by dotted key
+
+USABLE_SHARE = 0.9  # the rest is for CUDA, NCCL, the rasteriser and fragmentation
+_MOST_DEVICES = 4096
+_LORA_RANK = 32
+_FEWEST_TOKENS = 2048
+
+
+def plan(config: TrainConfig, devices: int, device_bytes: int) -> dict[str, Any]:
+    """If the settings do not divide the devices, the figures are for the nearest that do."""
+    if not (1 <= devices <= _MOST_DEVICES and device_bytes > 0):
+        raise InputError(f"give --devices from 1 to {_MOST_DEVICES}, and --device-gb above 0")
+    planner = _Planner(_model_of(config), devices, device_bytes)
+    changes = planner.forced_changes(config)
+    config = _changed(config, changes)
+    step = AbstractStep(config, planner.model, devices)
+    parts = planner.bytes_per_device(config, step)
+    total = after = sum(parts.values())
+    for remedy in planner.remedies(config):
+        if after <= planner.usable:
+            break
+        if remedy := {key: new for key, new in remedy.items() if new != _read(config, key)}:
+            config, changes = _changed(config, remedy), changes | remedy
+            after = sum(planner.bytes_per_device(config).values())
+    return {
+        "parameters": step.parameters,
+        "trained_parameters": step.trained_parameters,
+        "devices": devices,
+        "bytes_per_device": parts,
+        "total_bytes": total,
+        "usable_bytes": planner.usable,
+        "fits": not changes and total <= planner.usable,
+        "changes": changes,
+        "total_bytes_after_changes": after,
+    }
+
+
+class _Planner:
+    def __init__(self, model: ModelConfig, devices: int, device_bytes: int) -> None:
+        self.model, self._devices, self._device_bytes = model, devices, device_bytes
+        self.usable = int(USABLE_SHARE * device_bytes)
+
+    def bytes_per_device(
+        self, config: TrainConfig, step: AbstractStep | None = None
+    ) -> dict[str, int]:
+        step = step or AbstractStep(config, self.model, self._devices)
+        share = int(config.vllm.gpu_share * self._device_bytes)
+        return step.learner_bytes() | {
+            "vllm": max(share, step.vllm_least_bytes()) if _starts_vllm(config) else 0,
+            "sampler": 0 if config.vllm.is_used else step.in_process_bytes(),
+        }
+
+    def forced_changes(self, config: TrainConfig) -> Changes:
+        """Without these the run would not start."""
+        shards = math.gcd(config.learner.sequence_shards, self._most_sequence_shards())
+        wanted: Changes = {"learner.sequence_shards": shards}
+        if _starts_vllm(config):
+            gpus = math.gcd(config.vllm.tensor_parallel, self._devices)
+            wanted["vllm.tensor_parallel"] = gpus
+            wanted["vllm.servers"] = min(config.vllm.servers, self._devices // gpus)
+            least = self._least_share(_changed(config, wanted))
+            wanted["vllm.gpu_share"] = max(config.vllm.gpu_share, least)
+        return {key: value for key, value in wanted.items() if value != _read(config, key)}
+
+    def remedies(self, config: TrainConfig) -> Iterator[Changes]:
+        """Those that leave the result as it is come first."""
+        yield {"learner.remat": True}
+        yield {"micro_batch": 1, "learner.pack_tokens": 0}
+        yield {"learner.sequence_shards": self._most_sequence_shards()}
+        yield self._vllm_at_least(config) if _starts_vllm(config) else {"sampler_batch": 1}
+        yield {"learner.dtype": "bfloat16"}
+        yield {"model.lora_rank": config.model.lora_rank or _LORA_RANK}
+        tokens = config.max_episode_tokens
+        while (tokens := tokens // 4) >= _FEWEST_TOKENS:
+            shorter = {"max_episode_tokens": tokens}
+            yield shorter | self._vllm_at_least(_changed(config, shorter))
+
+    def _vllm_at_least(self, config: TrainConfig) -> Changes:
+        return {"vllm.gpu_share": self._least_share(config)} if _starts_vllm(config) else {}
+
+    def _least_share(self, config: TrainConfig) -> float:
+        least = AbstractStep(config, self.model, self._devices).vllm_least_bytes()
+        return min(math.ceil(100 * least / self._device_bytes) / 100, USABLE_SHARE)
+
+    def _most_sequence_shards(self) -> int:
+        return math.gcd(self._devices, self.model.text.num_attention_heads)
+
+
+def _starts_vllm(config: TrainConfig) -> bool:
+    return config.vllm.is_used and not config.vllm.urls
+
+
+def _model_of(config: TrainConfig) -> ModelConfig:
+    if name := config.model.pretrained:
+        return PUBLISHED.get(name) or read_config(locate(name, weights=False))
+    return model_config(config.model, task_tokenizer(Tasks(config)))
+
+
+def _read(config: TrainConfig, key: str) -> Any:
+    table, _, name = key.rpartition(".")
+    return getattr(getattr(config, table) if table else config, name)
+
+
+def _changed(config: TrainConfig, changes: Changes) -> TrainConfig:
+    for key, value in changes.items():
+        table, _, name = key.rpartition(".")
+        config = with_overrides(config, {table: {name: value}} if table else {name: value})
+    return config

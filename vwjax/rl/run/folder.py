@@ -1,0 +1,94 @@
+"""A run's folder: its config, model description and metrics. Only the leader writes them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.learning.cluster import from_leader
+from vwjax.rl.run.inputs import INPUTS, inputs_of, stored_inputs
+from vwjax.rl.tasks import Tasks
+from vwjax.utils.digests import Inputs, changed_inputs
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import exclusive, read_json, read_text, write_json, write_text
+from vwjax.utils.settings import changed_settings, with_overrides
+
+_OURS: tuple[str, ...] = (
+    "checkpoints",
+    "metrics.jsonl",
+    "summary.json",
+    "report.html",
+    "model",
+    "sampler",
+)
+_OURS += ("tensorboard", INPUTS)
+# They say where and in what pieces the work is done, so a run may resume with others.
+MAY_CHANGE = (
+    *("vllm.", "log.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
+    *(f"judge.{key}" for key in ("concurrency", "max_calls", "timeout_s", "retries")),
+    *(f"learner.{key}" for key in ("remat", "fused_attention", "pack_tokens", "sequence_shards")),
+    *("learner.share_prefixes", "learner.vision_cache_mb"),
+)
+
+
+class Log:
+    """`metrics.jsonl`. Lines after the first `kept` are dropped, to be made again."""
+
+    def __init__(self, folder: Path, kept: int) -> None:
+        self._path = folder / "metrics.jsonl"
+        self.records: list[dict[str, Any]] = from_leader(lambda: self._cut(kept))
+
+    def append(self, record: dict[str, Any]) -> None:
+        self.records.append(record)
+        from_leader(lambda: self._write(record))
+
+    def _cut(self, kept: int) -> list[dict[str, Any]]:
+        lines = read_text(self._path).splitlines()[:kept] if kept else []
+        write_text(self._path, "".join(f"{line}\n" for line in lines))
+        return [json.loads(line) for line in lines]
+
+    def _write(self, record: dict[str, Any]) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record) + "\n")
+
+
+@contextmanager
+def claim(folder: Path, tasks: Tasks) -> Iterator[None]:
+    """Starts a run in an empty folder, or takes up the one that has the same config and inputs."""
+    with ExitStack() as stack:
+        from_leader(lambda: stack.enter_context(exclusive(folder, "run")))
+        from_leader(lambda: _record_config(folder, tasks.config, inputs_of(tasks)))
+        yield
+
+
+def stored_config(folder: Path) -> TrainConfig:
+    written = read_json(folder / "config.json")
+    with located(folder / "config.json"):
+        if not (isinstance(written, dict) and "grpo" in written):
+            raise InputError("not the settings of a vwjax run")
+        return with_overrides(TrainConfig(), written)
+
+
+def _record_config(folder: Path, config: TrainConfig, inputs: Inputs) -> None:
+    if not (folder / "config.json").exists():
+        if ours := [name for name in _OURS if (folder / name).exists()]:
+            raise InputError(f"{folder}: holds {ours[0]} but no vwjax run; choose another folder")
+    else:
+        changed = changed_settings(stored_config(folder), config, MAY_CHANGE)
+        # A run that failed before its first step has nothing to lose.
+        log = folder / "metrics.jsonl"
+        has_begun = any(folder.glob("checkpoints/*")) or (log.exists() and log.stat().st_size)
+        if changed and has_begun:
+            raise InputError(
+                f"{folder}: holds a run in which {'; '.join(changed)}. "
+                "Repeat its settings to resume it, or choose another folder."
+            )
+        if has_begun and (changed := changed_inputs(stored_inputs(folder), inputs)):
+            raise InputError(
+                f"{folder}: since this run began, {'; '.join(changed)}. Put that back to resume "
+                f"it, or choose another folder. To go on with the change, delete its {INPUTS}."
+            )
+    write_json(folder / INPUTS, inputs)
+    write_json(folder / "config.json", config.model_dump(mode="json"))

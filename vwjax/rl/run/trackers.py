@@ -1,0 +1,98 @@
+"""Copies a run's metrics to TensorBoard and Weights & Biases. `metrics.jsonl` is the record."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from vwjax.rl.config.train import TrainConfig
+from vwjax.utils.errors import ServiceError
+from vwjax.utils.extras import check_installed, require
+from vwjax.utils.settings import flattened
+
+Record = dict[str, Any]
+Write = Callable[[int, int, dict[str, float]], None]  # the record's number, its step, its scalars
+
+
+def timeline(records: list[Record], step: int = 0) -> Iterator[tuple[int, dict[str, float]]]:
+    """Each record's numbers, as `grpo.reward` or `test.by_kind.add`, and the steps of SFT and
+    then GRPO so far. The warm-up counts its own."""
+    for record in records:
+        stage = {"eval": "test", "validation": "val"}.get(record["stage"], record["stage"])
+        step += stage in ("sft", "grpo")
+        scalars = {
+            f"{stage}.{key}": float(value)
+            for key, value in flattened(record)
+            if isinstance(value, int | float) and key != "step"
+        }
+        yield record["step"] if stage == "warmup" else step, scalars
+
+
+def check_trackers(config: TrainConfig) -> None:
+    if config.log.tensorboard:
+        check_installed("tensorboardX", "tensorboard")
+    if config.log.wandb:
+        check_installed("wandb", "wandb")
+
+
+@contextmanager
+def open_trackers(
+    config: TrainConfig, out: Path, earlier: list[Record]
+) -> Iterator[Callable[[Record], None]]:
+    """They are given the `earlier` records of a resumed run too."""
+    with ExitStack() as stack:
+        writers = [stack.enter_context(_tensorboard(out))] if config.log.tensorboard else []
+        writers += [stack.enter_context(_wandb(config, out))] if config.log.wandb else []
+        count = steps = 0
+
+        def track(record: Record) -> None:
+            nonlocal count, steps
+            for step, scalars in timeline([record], steps) if writers else ():
+                for write in writers:
+                    write(count, step, {k.replace(".", "/", 1): v for k, v in scalars.items()})
+                count, steps = count + 1, step * (record["stage"] != "warmup")
+
+        for record in earlier:
+            track(record)
+        yield track
+
+
+@contextmanager
+def _tensorboard(out: Path) -> Iterator[Write]:
+    shutil.rmtree(out / "tensorboard", ignore_errors=True)  # it may hold steps that were lost
+    with require("tensorboardX", "tensorboard").SummaryWriter(str(out / "tensorboard")) as writer:
+
+        def write(_: int, step: int, scalars: dict[str, float]) -> None:
+            for name, value in scalars.items():
+                writer.add_scalar(name, value, step)
+
+        yield write
+
+
+@contextmanager
+def _wandb(config: TrainConfig, out: Path) -> Iterator[Write]:
+    wandb, folder = require("wandb", "wandb"), out.resolve()
+    settings = config.model_dump(mode="json")
+    try:
+        run = wandb.init(
+            project=config.log.wandb,
+            group=config.log.group,
+            name="/".join(folder.parts[-2:]),
+            id=hashlib.sha256(f"{folder} {config.seed}".encode()).hexdigest()[:16],
+            resume="allow",
+            config=settings,
+            dir=folder,
+        )
+    except wandb.Error as error:
+        raise ServiceError(f"log.wandb: {error}") from None
+    with run:
+        run.define_metric("*", step_metric="step")
+        known = run.step
+
+        def write(number: int, step: int, scalars: dict[str, float]) -> None:
+            if number >= known:
+                run.log(scalars | {"step": step}, step=number, commit=True)
+
+        yield write

@@ -1,0 +1,71 @@
+"""A language model as a policy. It sees observations and its own replies, and never the case."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from vwjax.agent.calls import after_thought
+from vwjax.agent.episode import Episode, Reply
+from vwjax.clients.chat import Fault
+from vwjax.rl.sampling.prompts import Prompt, Prompter
+
+# It ends an episode that has no more room.
+NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0), fault="context_full")
+
+
+@dataclass(frozen=True)
+class Completion:
+    tokens: np.ndarray  # [L], the last being the end token unless the reply was cut off
+    logprobs: np.ndarray  # [L] under the distribution that they were drawn from
+
+
+class Sampler(Protocol):
+    def sample(
+        self, prompts: Sequence[Prompt], limits: Sequence[int]
+    ) -> Sequence[Completion | Future[Completion]]:
+        """A reply to each prompt, of at most its limit of tokens."""
+        ...
+
+
+@dataclass(frozen=True)
+class TokenPolicy:
+    sampler: Sampler
+    prompter: Prompter
+    max_reply_tokens: int
+
+    def respond(self, episodes: Sequence[Episode]) -> list[Reply | Future[Reply]]:
+        prompts = [self.prompter.latest(episode) for episode in episodes]
+        limits = [min(self.prompter.room_after(each), self.max_reply_tokens) for each in prompts]
+        asked = [prompt for prompt, limit in zip(prompts, limits, strict=True) if limit]
+        answers = iter(self.sampler.sample(asked, list(filter(None, limits))) if asked else ())
+        return [self._reply(next(answers)) if limit else NO_REPLY for limit in limits]
+
+    def _reply(self, answer: Completion | Future[Completion]) -> Reply | Future[Reply]:
+        if isinstance(answer, Completion):
+            return self._decoded(answer)
+        reply: Future[Reply] = Future()
+
+        def finish(done: Future[Completion]) -> None:
+            try:
+                reply.set_result(self._decoded(done.result()))
+            except Exception as error:
+                reply.set_exception(error)
+
+        answer.add_done_callback(finish)
+        return reply
+
+    def _decoded(self, completion: Completion) -> Reply:
+        chat, tokens = self.prompter.chat, completion.tokens
+        text = chat.decode(tokens)
+        if tokens[-1] not in chat.end_tokens:
+            return Reply(text, tokens, completion.logprobs, fault="cut_off")
+        fault: Fault | None = None if after_thought(text).strip() else "empty"
+        return Reply(text, tokens, completion.logprobs, fault=fault)
+
+
+def was_never_asked(episode: Episode) -> bool:
+    """Whether its first prompt was past `max_prompt_tokens` or `max_episode_tokens`."""
+    return episode.replies[0] is NO_REPLY

@@ -1,0 +1,124 @@
+"""A vLLM server that we start, on loopback and behind a key of its own. It ends when we do."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.rl.config.machines import VllmSettings
+from vwjax.rl.config.train import TrainConfig, most_images
+from vwjax.utils.errors import InputError
+from vwjax.utils.ports import free_port
+
+SERVER_MODULES = Path(__file__).parent / "worker"
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values of --max-lora-rank
+_LOG_LINES = 12
+# The server's standard input is a pipe from us, which closes even if we are killed.
+_WATCHED = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@"'
+_ENVIRONMENT = {
+    "VLLM_SERVER_DEV_MODE": "1",  # the routes that reload weights
+    "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    # For a CPU build, which shares its cores and memory with the learner.
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
+
+
+def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
+    """All that a server needs for this run, but its model and address."""
+    limits = {"image": most_images(config), "video": 0}
+    flags = [
+        *("--dtype", config.learner.dtype),
+        *("--max-model-len", str(config.max_episode_tokens)),
+        *("--limit-mm-per-prompt", json.dumps(limits)),
+        *("--logprobs-mode", "processed_logprobs"),
+        *("--generation-config", "vllm"),
+        *("--tensor-parallel-size", str(config.vllm.tensor_parallel)),
+        *("--gpu-memory-utilization", str(config.vllm.gpu_share)),
+        "--enable-scale-out",
+    ]
+    if isinstance(model.vision, SmolVisionConfig):
+        as_sent = {"do_image_splitting": False, "size": {"longest_edge": model.vision.image_size}}
+        flags += ["--mm-processor-kwargs", json.dumps(as_sent)]
+    if model.lora:
+        rank = next((r for r in _LORA_RANKS if r >= model.lora.rank), model.lora.rank)
+        flags += ["--enable-lora", "--max-lora-rank", str(rank)]
+    return [*flags, *config.vllm.arguments]
+
+
+def python_of(environment: Path) -> Path:
+    python = environment.expanduser().absolute() / "bin/python"
+    if not python.exists():
+        raise InputError(
+            f"vllm.environment: {environment} has no bin/python. Make it with "
+            f"`python3 -m venv {environment} && {environment}/bin/pip install vllm`."
+        )
+    return python
+
+
+def gpus_of(settings: VllmSettings, server: int) -> Sequence[str]:
+    own = range(server * settings.tensor_parallel, (server + 1) * settings.tensor_parallel)
+    seen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not settings.gpus and seen is None:
+        return list(map(str, own))
+    return (settings.gpus or (seen or "").split(","))[own.start : own.stop]
+
+
+@dataclass(eq=False)
+class LocalProcess:
+    python: Path
+    arguments: list[str]
+    gpus: Sequence[str]
+    log: Path
+    port: int | None = None
+    key: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    _child: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> str:
+        """Returns its URL at once."""
+        port = self.port or free_port()
+        command = [
+            *("sh", "-c", _WATCHED, "sh", str(self.python)),
+            *("-m", "vllm.entrypoints.launchers.api_server.entry"),
+            *("--host", "127.0.0.1", "--port", str(port)),
+            *("--worker-extension-cls", "vwjax_worker.Extension"),
+            *("--middleware", "vwjax_guard.RequireKey"),
+            *self.arguments,
+        ]
+        ours = {
+            "PYTHONPATH": str(SERVER_MODULES),
+            "VLLM_API_KEY": self.key,  # a flag would show in the list of processes
+            "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
+        }
+        with self.log.open("ab") as log:
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=_ENVIRONMENT | dict(os.environ) | ours,
+                start_new_session=True,
+            )
+        return f"http://127.0.0.1:{port}"
+
+    def stop(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            with child, suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+
+    def why_ended(self) -> str | None:
+        if (child := self._child) and child.poll() is None:
+            return None
+        tail = self.log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:]
+        return "\n".join([f"it has ended. The end of {self.log}:", *tail])

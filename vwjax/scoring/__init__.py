@@ -1,0 +1,1 @@
+"""Turns a finished episode into a score, for training, evaluation and result files alike."""

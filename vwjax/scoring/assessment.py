@@ -1,0 +1,139 @@
+"""Gives a batch of finished episodes their results: geometry first, and then the judge."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from vwjax.agent.episode import Episode
+from vwjax.clients.asking import CapError
+from vwjax.data import maps
+from vwjax.data.case import Case
+from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.scoring.failures import failure_modes
+from vwjax.scoring.gathering import evidence_of
+from vwjax.scoring.judge.judging import Judge
+from vwjax.scoring.judge.ratings import PASS_MARK, Ratings
+from vwjax.scoring.result import Findings, Result
+from vwjax.sim.world import World, stack_together, unstack
+from vwjax.utils.errors import InputError, ServiceError
+from vwjax.verifier.criteria import stack_criteria
+from vwjax.verifier.rules import RULE_SETS
+from vwjax.verifier.verdict import Verdict
+from vwjax.verifier.verify import verify_batch
+
+_Checked = dict[str, tuple[World, Verdict]]  # by rule set, the final world and its verdict
+_LEAST_CRITERIA = 4
+
+
+def assess(
+    episodes: Sequence[Episode],
+    judge: Judge | None,
+    *,
+    both_rules: bool = False,
+    stop_at_cap: bool = False,
+) -> list[Result]:
+    """Under the episodes' own rule set, or both. A failure of a service leaves no reward."""
+    own = episodes[0].settings.rules
+    checked: list[_Checked] = [{own: (each.worlds[-1], each.verdict)} for each in episodes]  # type: ignore[dict-item]
+    for other in RULE_SETS.keys() - {own} if both_rules else ():
+        for each, found, pair in zip(episodes, checked, _from_maps(episodes, other), strict=True):
+            with suppress(InputError):  # it then has no score under those rules
+                check_criteria_types(each.case.query, each.case.criteria, RULE_SETS[other]())
+                found[other] = pair
+    results = [_by_geometry(*each, judge) for each in zip(episodes, checked, strict=True)]
+    if judge is None:
+        return results
+
+    pending = [
+        index
+        for index, r in enumerate(results)
+        if not r.unknown and len(r.rewards) < len(checked[index])
+    ]
+    # The judge decides heights under `vwe`, from that rule set's listing.
+    listing = "vwe" if "vwe" in checked[0] else own
+    evidence = (evidence_of(episodes[i], *checked[i][listing], judge.settings) for i in pending)
+    for index, ratings in zip(pending, judge.rate_all(evidence), strict=True):
+        if isinstance(ratings, CapError) and stop_at_cap:
+            raise ratings
+        if isinstance(ratings, ServiceError):
+            results[index].unknown = str(ratings)
+        else:
+            _add_ratings(results[index], ratings, checked[index])
+    return results
+
+
+def _from_maps(episodes: Sequence[Episode], rules: str) -> list[tuple[World, Verdict]]:
+    """As `vwjax score` would read the results. `vwe` needs the decimals that float32 has lost."""
+    cases = [episode.case for episode in episodes]
+    finals = [
+        maps.read_world(each.map(), each.case.catalog, each.case.extend_scale) for each in episodes
+    ]
+    initial, final = stack_together([case.world for case in cases], finals)
+    criteria = stack_criteria([case.criteria for case in cases], at_least=_LEAST_CRITERIA)
+    verdicts = verify_batch(initial, final, criteria, RULE_SETS[rules]())
+    return list(zip(unstack(final), unstack(verdicts), strict=True))
+
+
+def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Result:
+    case = episode.case
+    result = Result(id=case.id, type=case.query_type, route=case.route, unknown=episode.failure)
+    result.world = case.seed_world
+    if result.unknown:
+        return result
+    result.fault = episode.replies[-1].fault
+    for rules, (final, verdict) in checked.items():
+        found = _findings(episode, final, verdict, rules)
+        if rules == episode.settings.rules:
+            result = result.model_copy(update=dict(found))
+        else:
+            result.other_rules[rules] = found
+    if case.route == "verified":
+        result.rewards = {rules: round(float(v.reward), 6) for rules, (_, v) in checked.items()}
+        return result
+
+    result.constraints = float(episode.constraints.reward) if episode.constraints else None
+    if judge is not None:
+        result.judge, result.judge_digest = judge.name, judge.digest
+        is_empty = case.route == "generate" and not np.any(episode.worlds[-1].active)
+        for rules, (_, verdict) in checked.items():
+            if is_empty or (
+                rules == "strict" and not (verdict.collision_pass and verdict.height_pass)
+            ):
+                result.rewards[rules] = 0.0
+    return result
+
+
+def _findings(episode: Episode, final: World, verdict: Any, rules: str) -> Findings:
+    case = episode.case
+    if case.route != "verified":
+        height = {"height": bool(verdict.height_pass)} if rules == "strict" else {}
+        return Findings(capabilities={"collision": bool(verdict.collision_pass), **height})
+    verdict = verdict.replace(passed=verdict.passed[: len(case.criteria.kind)])
+    failures = failure_modes(case.criteria, episode.worlds[0], final, verdict)
+    return Findings(failures=failures, steps=_steps_of(case, verdict))
+
+
+def _steps_of(case: Case, verdict: Any) -> list[tuple[str | None, bool]]:
+    earned, named = (verdict.passed & (verdict.reward > 0)).tolist(), case.query.get("referents")
+    is_named = isinstance(named, list) and len(named) == len(earned)
+    return [(str(named[n]) if named and is_named else None, each) for n, each in enumerate(earned)]
+
+
+def _add_ratings(result: Result, ratings: Ratings, checked: _Checked) -> None:
+    builds = result.route == "generate"
+    if "strict" in checked:
+        result.rewards.setdefault("strict", ratings.strict_reward())
+    if "vwe" in checked:
+        result.rewards["vwe"] = ratings.vwe_reward(bool(checked["vwe"][1].collision_pass), builds)
+    result.ratings = asdict(ratings)
+    judged = {
+        "ecology": ratings.ecology,
+        "understanding": ratings.understanding >= PASS_MARK,
+        "reasoning": ratings.reasoning >= PASS_MARK,
+    } | ({"retrieval": ratings.retrieval} if builds else {})
+    for found in (result, *result.other_rules.values()):
+        found.capabilities.setdefault("height", ratings.height)
+        found.capabilities |= judged

@@ -1,0 +1,135 @@
+"""The paper's tables, from results.
+
+An episode with no score is left out of a Pass@1. Beside that stand how many there are, and what it
+would be with each of them as 0.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from vwjax.data.building.phrasing import REFERENTS
+from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
+from vwjax.scoring.statistics import clustered_interval, pass_at_k
+
+Record = dict[str, Any]
+Measure = Callable[[Result], float | None]
+
+
+def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> Record:
+    """The figures at the top are under the first rule set."""
+    by_rules = {rules: _under(results, rules) for rules in rule_sets}
+    open_ended = [each for each in results if each.route != "verified"]
+    constrained = [each for each in open_ended if each.unknown or each.constraints is not None]
+    precise = [each for each in results if each.route == "verified" and not each.unknown]
+    return {
+        "rules": rule_sets[0],
+        "cases": len({each.id for each in results}),
+        "episodes": len(results),
+        "left_out": sum(not each.rewards and not each.unknown for each in results),
+        **by_rules[rule_sets[0]],
+        "by_rules": by_rules,
+        "faults": dict(Counter(each.fault for each in results if each.fault).most_common()),
+        "constraints": _scores(constrained, _constraints_met)
+        | {"by_type": _by_type(constrained, _constraints_met)},
+        "capabilities": {name: _capability(open_ended, name) for name in CAPABILITIES},
+        "by_referent": _by_referent(precise),
+        "by_steps": {
+            str(count): _group(
+                [each for each in precise if len(each.steps) == count],
+                lambda result: result.score(rule_sets[0]),
+            )
+            for count in sorted({len(each.steps) for each in precise} - {0})
+        },
+        "failure_modes": {
+            mode: sum(mode in each.failures for each in precise) for mode in FAILURE_MODES
+        },
+    }
+
+
+def by_case(results: Sequence[Result], measure: Measure) -> dict[str, list[float]]:
+    """The samples of each case that have that measure."""
+    scores: dict[str, list[float]] = {}
+    for result in results:
+        if (score := measure(result)) is not None:
+            scores.setdefault(result.id, []).append(score)
+    return scores
+
+
+def worlds_of(results: Sequence[Result]) -> dict[str, str]:
+    """By case. One whose world is not known counts as having one of its own."""
+    return {each.id: f"world {each.world}" if each.world else each.id for each in results}
+
+
+def _constraints_met(result: Result) -> float | None:
+    return result.constraints
+
+
+def _by_type(results: Sequence[Result], measure: Measure) -> Record:
+    kinds = dict.fromkeys([*QUERY_TYPES, *(each.type for each in results)])
+    of_type = {kind: [each for each in results if each.type == kind] for kind in kinds}
+    return {kind: _scores(own, measure) for kind, own in of_type.items() if own}
+
+
+def _by_referent(results: Sequence[Result]) -> Record:
+    """The share of each kind's steps that earned their reward, over the cases that have one."""
+
+    def share(referent: str, result: Result) -> float | None:
+        earned = [passed for kind, passed in result.steps if kind == referent]
+        return fmean(earned) if earned else None
+
+    found = {kind for result in results for kind, _ in result.steps if kind}
+    kinds = [*(kind for kind in REFERENTS if kind in found), *sorted(found - {*REFERENTS})]
+    return {kind: _group(results, functools.partial(share, kind)) for kind in kinds}
+
+
+def _under(results: Sequence[Result], rules: str) -> Record:
+    def score(result: Result) -> float | None:
+        return result.score(rules)
+
+    samples = by_case(results, score).values()
+    overall = _scores(results, score)
+    return {
+        **overall,
+        "verified": _scores([each for each in results if each.route == "verified"], score),
+        "unverified": _scores([each for each in results if each.route != "verified"], score),
+        "by_type": _by_type(results, score),
+        "pass_at_k": {
+            str(k): fmean(
+                pass_at_k(len(each), each.count(1), k) for each in samples if len(each) >= k
+            )
+            for k in range(1, 1 + max(map(len, samples), default=0))
+        },
+    }
+
+
+def _scores(results: Sequence[Result], measure: Measure) -> Record:
+    """For a measure that every one of these should have."""
+    with_zeros = by_case(results, lambda result: measure(result) or 0.0).values()
+    return _group(results, measure) | {
+        "unscored": sum(measure(each) is None for each in results),
+        "unscored_as_0": fmean(map(fmean, with_zeros)) if results else None,
+    }
+
+
+def _group(results: Sequence[Result], measure: Measure) -> Record:
+    """Each case weighs the same, however many of its samples are known."""
+    cases, worlds = by_case(results, measure), worlds_of(results)
+    samples, own = list(cases.values()), [worlds[key] for key in cases]
+    return {
+        "pass_at_1": fmean(map(fmean, samples)) if samples else None,
+        "interval": clustered_interval(list(map(fmean, samples)), own) if samples else None,
+        "perfect": fmean(each.count(1) / len(each) for each in samples) if samples else None,
+        "scored": len(samples),
+        "unknown": sum(bool(each.unknown) and measure(each) is None for each in results),
+    }
+
+
+def _capability(results: Sequence[Result], name: str) -> Record:
+    own = [each for each in results if name != "retrieval" or each.route == "generate"]
+    group = _group(own, lambda result: result.capabilities.get(name))
+    del group["perfect"]
+    return {"rate": group.pop("pass_at_1"), **group}

@@ -1,0 +1,57 @@
+"""A sweep's unit of work, and what is kept of one that has ended."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from vwjax.sweep.sweep_file import Command, Needs
+from vwjax.utils.digests import Inputs
+from vwjax.utils.records import read_model
+
+RESULT = "sweep-result.json"
+
+
+class JobResult(BaseModel):
+    version: Literal[1] = 1
+    command: Command
+    settings: dict[str, Any]
+    summary: dict[str, Any]
+    inputs: Inputs = {}
+
+    @property
+    def is_whole(self) -> bool:
+        """An evaluation with unknowns has figures, and is tried again."""
+        return not self.summary.get("unknown_causes")
+
+
+@dataclass(eq=False, kw_only=True)
+class Job:
+    variant: str
+    command: Command
+    settings: dict[str, Any]  # all of them, as JSON
+    needs: Needs
+    out: Path
+    start: "Job | None" = None  # whose folder it begins as a copy of
+    stages: int | None = None  # after which it stops, if it is such a start
+
+    @property
+    def name(self) -> str:
+        return f"{self.variant}, seed {self.settings['seed']}"
+
+    @property
+    def log(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.log")
+
+    @property
+    def result(self) -> JobResult | None:
+        return read_model(self.out / RESULT, JobResult) if (self.out / RESULT).exists() else None
+
+    @property
+    def is_finished(self) -> bool:
+        return (result := self.result) is not None and result.is_whole
+
+    @property
+    def has_begun(self) -> bool:
+        return self.out.exists() and any(self.out.iterdir())

@@ -1,0 +1,88 @@
+"""A sweep's picture: each measure by variant, and learning curves as means over seeds."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from vwjax.reports.curves import smoothed
+from vwjax.rl.run.trackers import timeline
+from vwjax.sweep.jobs import Job
+from vwjax.sweep.tables import Column
+from vwjax.utils.records import read_lines
+
+Curves = dict[str, dict[str, list[dict[int, float]]]]  # by key and variant, each seed's by step
+
+_ACROSS = 4
+_LABEL_WIDTH = 30
+
+
+def read_curves(runs: Sequence[Job], keys: Sequence[str]) -> Curves:
+    """Of the runs that have ended. A key that none of them has is left out."""
+    curves: Curves = {key: {} for key in keys}
+    for job in filter(lambda job: keys and job.result, runs):
+        points = list(timeline(list(read_lines(job.out / "metrics.jsonl", dict))))
+        for key in keys:
+            if line := {step: scalars[key] for step, scalars in points if key in scalars}:
+                if key.startswith("grpo."):  # cold starts end at different steps
+                    line = {step + 1 - min(line): value for step, value in line.items()}
+                curves[key].setdefault(job.variant, []).append(line)
+    return {key: lines for key, lines in curves.items() if lines}
+
+
+@matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
+def draw_results(path: Path, question: str, columns: Sequence[Column], curves: Curves) -> None:
+    colours = {variant: f"C{number}" for number, variant in enumerate(columns[0].values)}
+    across = min(_ACROSS, max(len(columns), len(curves)))
+    rows = [-(-len(each) // across) for each in (columns, curves)]
+    heights = [rows[0] * min(0.9 + 0.3 * len(colours), 40), rows[1] * 2.4]
+    figure = Figure(figsize=(1.5 + 2.8 * across, sum(heights) + 0.4), layout="constrained")
+    figure.suptitle(textwrap.fill(question, 38 * across), fontsize=11)
+    parts: Any = figure.subfigures(2, 1, height_ratios=heights) if curves else [figure]
+    for number, column in enumerate(columns):
+        axes = parts[0].add_subplot(rows[0], across, number + 1)
+        _draw_column(axes, column, colours, is_labelled=number % across == 0)
+    for number, (key, lines) in enumerate(curves.items()):
+        _draw_curve(parts[1].add_subplot(rows[1], across, number + 1), key, lines, colours)
+    for axes in figure.get_axes():
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)
+
+
+def _draw_column(axes: Any, column: Column, colours: dict[str, str], is_labelled: bool) -> None:
+    """A dot for each seed, and a bar at their mean."""
+    for row, (variant, own) in enumerate(column.values.items()):
+        if values := list(own.values()):
+            axes.plot(values, [row] * len(values), "o", color=colours[variant], alpha=0.6, ms=5)
+            axes.plot(np.mean(values), row, "|", color=colours[variant], ms=14, mew=2)
+    labels = [textwrap.fill(variant, _LABEL_WIDTH) * is_labelled for variant in colours]
+    axes.set_yticks(range(len(labels)), labels)
+    for label, colour in zip(axes.get_yticklabels(), colours.values(), strict=True):
+        label.set_color(colour)
+    axes.set(title=column.heading, ylim=(len(labels) - 0.5, -0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    if column.is_share:
+        if axes.dataLim.width == 0:  # or the axis would run a few points either side of the value
+            axes.set_xlim(-0.05, 1.05)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_curve(
+    axes: Any, key: str, lines: dict[str, list[dict[int, float]]], colours: dict[str, str]
+) -> None:
+    """The band is the seeds' range. A seed that has ended keeps its last value."""
+    is_score = key.startswith(("val.", "test."))
+    for variant, seeds in lines.items():
+        steps = sorted({step for line in seeds for step in line})
+        own = [list(line.values()) if is_score else smoothed(list(line.values())) for line in seeds]
+        values = np.array([np.interp(steps, list(x), y) for x, y in zip(seeds, own, strict=True)])
+        axes.plot(steps, values.mean(0), "o-" if is_score else "-", color=colours[variant], ms=2.5)
+        axes.fill_between(
+            steps, values.min(0), values.max(0), color=colours[variant], alpha=0.15, lw=0
+        )
+    axes.set(title=key, xlabel="steps of SFT, then GRPO" if is_score else "step")

@@ -1,0 +1,149 @@
+"""A sweep's figures: each variant's mean over seeds, with Student's 95% interval."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from vwjax.scoring.statistics import mean_interval
+from vwjax.sweep.jobs import Job
+from vwjax.utils.files import write_text
+from vwjax.utils.settings import flattened
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    path: str  # in a run's summary
+    values: dict[str, dict[int, float]]  # by variant and seed
+
+    @property
+    def is_share(self) -> bool:
+        every = [value for own in self.values.values() for value in own.values()]
+        return all(isinstance(value, float) and 0 <= value <= 1 for value in every)
+
+    def differences(self, variant: str, against: str) -> list[float]:
+        """Seed by seed, since runs of one seed share their data and often their start."""
+        theirs = self.values[against]
+        return [
+            value - theirs[seed] for seed, value in self.values[variant].items() if seed in theirs
+        ]
+
+
+def columns_of(runs: Sequence[Job], measures: dict[str, str]) -> list[Column]:
+    columns = [Column(*each, {job.variant: {} for job in runs}) for each in measures.items()]
+    for job in runs:
+        summary = dict(flattened(result.summary)) if (result := job.result) else {}
+        for column in columns:
+            if isinstance(value := summary.get(column.path), int | float):
+                column.values[job.variant][job.settings["seed"]] = value
+    return columns
+
+
+def _unscored_notes(runs: Sequence[Job]) -> list[str]:
+    """A line for each variant whose Pass@1 leaves episodes out."""
+    counts: dict[str, list[tuple[int, float]]] = {}
+    for job in runs:
+        summary = result.summary if (result := job.result) else {}
+        count, with_zeros = (summary.get(key) for key in ("unscored", "unscored_as_0"))
+        if isinstance(count, dict) and isinstance(with_zeros, dict):  # a training run's, by stage
+            count, with_zeros = count["grpo"], with_zeros["grpo"]
+        if isinstance(count, int) and isinstance(with_zeros, float):
+            counts.setdefault(job.variant, []).append((count, with_zeros))
+    return [
+        f"The Pass@1 of {_escaped(variant)} leaves out {total} episodes that have no score. "
+        f"With them as 0, it is {fmean(score for _, score in own):.1%}."
+        for variant, own in counts.items()
+        if (total := sum(count for count, _ in own))
+    ]
+
+
+def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None:
+    """`results.csv` has a row for each variant and measure, and `runs.csv` for each seed too."""
+    means: list[list[Any]] = [["variant", "measure", "seeds", "mean", "low", "high"]]
+    means[0] += ["difference", "difference_low", "difference_high"] if against else []
+    runs: list[list[Any]] = [["variant", "measure", "seed", "value"]]
+    for variant in columns[0].values:
+        for column in columns:
+            own = column.values[variant]
+            means.append([variant, column.heading, len(own), *mean_interval(list(own.values()))])
+            means[-1] += mean_interval(column.differences(variant, against)) if against else []
+            runs += [[variant, column.heading, *each] for each in own.items()]
+    for name, rows in (("results.csv", means), ("runs.csv", runs)):
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+            map(_cell, row) for row in rows
+        )
+        write_text(out / name, text.getvalue())
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return round(value, 6)
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def markdown(
+    question: str,
+    runs: Sequence[Job],
+    columns: Sequence[Column],
+    against: str | None,
+) -> str:
+    ended: dict[str, list[bool]] = {}
+    for job in runs:
+        ended.setdefault(job.variant, []).append(job.result is not None)
+    headings = [_escaped(column.heading) for column in columns]
+    rows = [
+        [
+            _escaped(variant),
+            str(len(own)) if all(own) else f"{sum(own)} of {len(own)}",
+            *(_figure(list(c.values[variant].values()), c.is_share, "") for c in columns),
+        ]
+        for variant, own in ended.items()
+    ]
+    parts = [f"**{_escaped(question)}**"] if question else []
+    parts += [
+        "Means over seeds, with 95% intervals.",
+        _table(["Variant", "Seeds", *headings], rows),
+    ]
+    if any(column.path in ("pass_at_1", "pass_at_1.grpo") for column in columns):
+        parts += _unscored_notes(runs)
+    if against and len(ended) > 1:
+        rows = [
+            [
+                _escaped(name),
+                *(_figure(c.differences(name, against), c.is_share, "+") for c in columns),
+            ]
+            for name in ended
+            if name != against
+        ]
+        parts += [f"Differences from {_escaped(against)}, paired by seed."]
+        parts += [_table(["Variant", *headings], rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _figure(values: list[float], is_share: bool, sign: str) -> str:
+    """The interval of a share is cut off at 0 and 100%. A difference of shares is in points."""
+    mean, low, high = mean_interval([value * 100 if is_share else value for value in values])
+    if mean is None:
+        return "-"
+    if not is_share and len(set(values)) == 1:
+        return f"{values[0]:{sign}g}"
+    if is_share and not sign and low is not None and high is not None:
+        low, high = max(low, 0), min(high, 100)
+    digits = f"{sign}z.{int(is_share or abs(mean) < 100)}f"
+    text = f"{mean:{digits}}" + "%" * (is_share and not sign)
+    return text if low is None else f"{text} [{low:{digits}}, {high:{digits}}]"
+
+
+def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    rule = ["---", *["--:"] * (len(headings) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *rows))
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\|<>*`\[\]&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

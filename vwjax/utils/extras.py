@@ -1,0 +1,44 @@
+"""Imports that only an extra provides."""
+
+import importlib
+import importlib.util
+from types import ModuleType
+
+from vwjax.utils.errors import InputError
+
+# The modules that each brings, and what it is for.
+EXTRAS = {
+    "cuda": (("jax_cuda12_plugin",), "JAX on an NVIDIA GPU"),
+    "gymnasium": (("gymnasium",), "the Gymnasium environments"),
+    "hosted": (("google.genai", "openai"), "Gemini and OpenAI-compatible models"),
+    "mcp": (("mcp",), "vwjax mcp"),
+    "parquet": (("pyarrow",), "VWE-Bench's RL and SFT files"),
+    "ray": (("ray",), "sweeps on a cluster"),
+    "retriever": (("sentence_transformers",), "asset search by meaning, and its tuning"),
+    "serve": (("fastapi", "uvicorn"), "vwjax serve"),
+    "tensorboard": (("tensorboardX",), "logging to TensorBoard"),
+    "trl": (("trl",), "the comparison with TRL in vwjax bench train"),
+    "view": (("viser",), "vwjax view"),
+    "wandb": (("wandb",), "logging to Weights & Biases"),
+}
+
+
+def install_command(extra: str) -> str:
+    return f'in a clone of vwjax, run: pip install ".[{extra}]"'
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise _missing(error.name or module, extra) from None
+
+
+def check_installed(module: str, extra: str) -> None:
+    """Without the time that importing it takes."""
+    if importlib.util.find_spec(module) is None:
+        raise _missing(module, extra)
+
+
+def _missing(module: str, extra: str) -> InputError:
+    return InputError(f"{module} is not installed; {install_command(extra)}")

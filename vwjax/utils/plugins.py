@@ -1,0 +1,78 @@
+"""Users' own code, which a setting names as `FILE.py:NAME` or `MODULE:NAME`.
+
+Code that a user has run by naming it is remembered as trusted, by its place and its contents. Code
+that only a stored run's settings name is run only if it is trusted.
+"""
+
+import functools
+import importlib
+import importlib.util
+import runpy
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from vwjax.utils.digests import Inputs, digest_of, digest_of_path
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import write_text
+
+
+def load_plugin(address: str) -> Any:
+    source, _, name = address.rpartition(":")
+    if not source:
+        raise InputError(f"{address}: expected FILE.py:NAME or MODULE:NAME")
+    try:
+        names = _names_in(source, _file_of(source) if source.endswith(".py") else None)
+    except Exception as error:  # whatever is wrong with their code
+        raise InputError(f"{source}: {type(error).__name__}: {error}") from None
+    if name not in names:
+        raise InputError(f"{source}: defines no {name}")
+    return names[name]
+
+
+def is_trusted(address: str) -> bool:
+    """It runs none of the code."""
+    mark = _mark_of(address.rpartition(":")[0])
+    return mark is not None and mark.exists()
+
+
+def plugin_inputs(setting: str, address: str) -> Inputs:
+    source = address.rpartition(":")[0]
+    return {f"{setting} {source}": digest_of_path(file)} if (file := _file_of(source)) else {}
+
+
+@functools.cache
+def _names_in(source: str, file: Path | None) -> dict[str, Any]:
+    mark, is_file = _mark_of(source), source.endswith(".py")
+    names = (
+        runpy.run_path(str(file or source)) if is_file else vars(importlib.import_module(source))
+    )
+    with suppress(OSError):  # then it has to be named again
+        if mark:
+            write_text(mark, source)
+    return names
+
+
+def _mark_of(source: str) -> Path | None:
+    if (file := _file_of(source)) is None:
+        return None
+    return (
+        platformdirs.user_cache_path("vwjax") / "trusted" / digest_of([file, digest_of_path(file)])
+    )
+
+
+def _file_of(source: str) -> Path | None:
+    """A module's is found without importing its packages."""
+    if source.endswith(".py"):
+        candidates = [Path(source)]
+    elif all(parts := [each * each.isidentifier() for each in source.split(".")]):
+        spec = importlib.util.find_spec(parts[0])
+        folders = (spec and spec.submodule_search_locations) or ()
+        places = [Path(folder, *parts[1:]) for folder in folders]
+        candidates = [f for p in places for f in (p / "__init__.py", p.with_suffix(".py"))]
+        candidates += [Path(spec.origin)] if spec and spec.origin and not folders else []
+    else:
+        return None
+    return next((each.resolve() for each in candidates if each.is_file()), None)

@@ -1,0 +1,96 @@
+"""Settings, and the presets and TOML files that they are read from."""
+
+import logging
+import tomllib
+from collections.abc import Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from vwjax.utils.errors import InputError, describe, located
+from vwjax.utils.files import read_text
+
+
+class Settings(BaseModel):
+    """Frozen, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+Config = TypeVar("Config", bound=Settings)
+
+
+def presets(folder: str = "") -> dict[str, Traversable]:
+    files = sorted((resources.files("vwjax.configs") / folder).iterdir(), key=lambda f: f.name[:-5])
+    return {file.name.removesuffix(".toml"): file for file in files if file.name.endswith(".toml")}
+
+
+def load_preset(defaults: Config, preset: str | Path, folder: str = "") -> Config:
+    known = presets(folder)
+    if isinstance(preset, str) and preset in known:
+        text = known[preset].read_text("utf-8")
+    elif Path(preset).exists():
+        text = read_text(Path(preset))
+    else:
+        raise InputError(f"{preset}: no such file, and the presets are {', '.join(known)}")
+    if not text.strip():
+        logging.getLogger(__name__).warning("%s is empty, so every setting has its default", preset)
+    with located(preset):
+        return from_toml(defaults, text)
+
+
+def from_toml(defaults: Config, text: str) -> Config:
+    return with_overrides(defaults, parse_toml(text))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError("TOML is nested too deeply") from None
+
+
+def with_overrides(config: Config, overrides: dict[str, Any]) -> Config:
+    try:
+        return type(config).model_validate(merged(config.model_dump(), overrides))
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def changed_settings(stored: Settings, given: Settings, ignored: tuple[str, ...]) -> list[str]:
+    """How they differ, in words, but for the keys that start as one of `ignored` does."""
+    before = dict(flattened(stored.model_dump()))
+    return [
+        f"{key} is {before[key]}, not {value}"
+        for key, value in flattened(given.model_dump())
+        if value != before[key] and not key.startswith(ignored)
+    ]
+
+
+def flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def nested(table: dict[str, Any]) -> dict[str, Any]:
+    """A key with dots in it becomes tables."""
+    tables: dict[str, Any] = {}
+    for key, value in flattened(table):
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        tables = merged(tables, value)
+    return tables
+
+
+def merged(base: Any, override: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: merged(base.get(key), value) for key, value in override.items()}

@@ -17,10 +17,10 @@ install: $(VENV)/installed
 test: $(VENV)/installed-test
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-integration: $(VENV)/installed-test $(VENV)/node
+test-integration: $(VENV)/installed-integration $(VENV)/node
 	$(BIN)/pytest -m integration -n 2 --dist loadfile
 
-test-vllm: $(VENV)/installed-test $(VLLM)/installed
+test-vllm: $(VENV)/installed-integration $(VLLM)/installed
 	$(BIN)/pytest -m vllm
 
 gpu-check:

@@ -14,7 +14,7 @@ from vwjax.agent import Reply
 from vwjax.agent.calls import format_call
 from vwjax.data import builtin_library, maps
 from vwjax.data.case_files import build_case
-from vwjax.scoring.result_files import Result
+from vwjax.scoring.result_files import FinishedCase
 from vwjax.scoring.score_files import score_results
 from vwjax.verifier import StrictRules, VweRules
 
@@ -82,7 +82,7 @@ def case_of(elements, criteria=None, components=None, query=None):
 def score(rules, before, after, criteria=None, **options):
     case = case_of(before, criteria, **options)
     final = maps.read_world(map_of(after), case.catalog, case.extend_scale)
-    (record,) = score_results([Result("case", case, final)], rules)
+    (record,) = score_results([FinishedCase("case", case, final)], rules)
     return record
 
 

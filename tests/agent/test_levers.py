@@ -15,9 +15,9 @@ from vwjax.data import builtin_library, generate_case
 from vwjax.data.tasks.crowded import crowded_case
 from vwjax.data.tasks.sight import sight_case
 from vwjax.scoring.assessment import assess
-from vwjax.sim.world import stack_together
 from vwjax.verifier import StrictRules
 from vwjax.verifier.criteria import stack_criteria
+from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.verify import verify_batch
 
 TOOLS = ("asset_place", "asset_scatter", "asset_row", "asset_ring")
@@ -42,7 +42,7 @@ def said(episode, turn=1):
 
 
 def is_sound(episode):
-    worlds = stack_together(episode.worlds[:1], episode.worlds[-1:])
+    worlds = stack_pairs(episode.worlds[:1], episode.worlds[-1:])
     verdict = verify_batch(*worlds, stack_criteria([episode.case.criteria]), ANY_OVERLAP)
     return bool(verdict.collision_pass.all() and verdict.height_pass.all())
 

@@ -8,7 +8,7 @@ from tests.helpers import FIXTURES
 from vwjax.agent import EpisodeSettings, OraclePolicy, Reply, run_episodes
 from vwjax.agent.calls import format_call, parse_calls
 from vwjax.agent.discounts import turn_discounts
-from vwjax.agent.oracle import solution_text
+from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.tools import Tool
 from vwjax.data import builtin_library, generate_case, read_case, write_case
 from vwjax.evaluation.result_folders import read_results

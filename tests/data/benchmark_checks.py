@@ -10,8 +10,9 @@ from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.policies.cheats import CheatPolicy
 from vwjax.data import maps
 from vwjax.render import render_layers
-from vwjax.sim.world import stack_together, stack_worlds, take
+from vwjax.sim.world import stack_worlds, take
 from vwjax.verifier import Height, stack_criteria, verify_batch
+from vwjax.verifier.pairs import stack_pairs
 
 BLIND = EpisodeSettings(width=8, height=8, retriever="lexical", room=16)
 _SPATIAL = re.compile(
@@ -70,7 +71,7 @@ def assert_oracle_scores_1_and_idling_0(cases, settings=BLIND):
     solved = run_episodes(cases, OraclePolicy(), settings)
     assert [each.case.id for each in solved if each.reward != 1] == []
     assert [each.case.id for each in run_episodes(cases, Scripted(), settings) if each.reward] == []
-    ends = stack_together(*([each.worlds[end] for each in solved] for end in (0, -1)))
+    ends = stack_pairs(*([each.worlds[end] for each in solved] for end in (0, -1)))
     verdicts = verify_batch(*ends, stack_criteria([case.criteria for case in cases]))
     assert verdicts.collision_pass.all() and verdicts.height_pass.all()
 

@@ -133,13 +133,16 @@ def test_empty_criteria_fall_back_to_the_operations(tmp_path):
     [
         (
             {"init_map": map_of([thing("a", "1,5", 2)])},
-            r"init_map.json: a/b\[0\]: pos: expected a number",
+            r"init_map.json: a/b\[0\]: pos\[0\]: Input should be a valid number, not '1,5'",
         ),
-        ({"init_map": map_of([thing("a", float("nan"), 2)])}, r"pos: expected a number .* not nan"),
+        (
+            {"init_map": map_of([thing("a", float("nan"), 2)])},
+            r"pos\[0\]: .* finite number, not nan",
+        ),
         ({"init_map": map_of([{"pos": [1, 2, 3]}])}, r"a/b\[0\]: name is missing"),
         ({"init_map": map_of([scatter("a", num=10**9)])}, "num: a map may scatter at most"),
         ({"init_map": map_of([thing("a", 1, 1)] * 5000)}, "5000 elements; the limit is 4096"),
-        ({"init_map": []}, "init_map.json: expected an object"),
+        ({"init_map": []}, "init_map.json: Input should be an object"),
         (
             {"query": query_of([{"type": "proximity"}])},
             r"query.json: verification_criteria\[0\]: expected_element_name is missing",
@@ -150,7 +153,7 @@ def test_empty_criteria_fall_back_to_the_operations(tmp_path):
         ),
         (
             {"component_info": {"a": {"box": [1, 2, 3]}}},
-            "component_info.json: a: typeId is missing",
+            "component_info.json: a.type_id is missing",
         ),
     ],
 )

@@ -65,7 +65,9 @@ def test_only_the_split_and_meshes_in_use_come_from_the_hub(vwe, monkeypatch, tm
             "00003.glb",
         ]
         assert not [name for name in hub.downloaded if name.startswith(("data/sft", "data/rl"))]
-        with pytest.raises(InputError, match="hf://lab/other: the Hub did not give it"):
+        with pytest.raises(
+            InputError, match="hf://lab/other: it could not be downloaded from the Hub"
+        ):
             open_dataset("hf://lab/other")
 
 

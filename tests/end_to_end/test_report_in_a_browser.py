@@ -7,7 +7,7 @@ from vwjax.agent import OraclePolicy, Reply, run_episodes
 from vwjax.data import generate_case
 from vwjax.reports.training_run import write_report
 from vwjax.rl import load_config
-from vwjax.rl.training import Outcome
+from vwjax.rl.training import FinishedRun
 
 pytestmark = pytest.mark.integration
 
@@ -25,7 +25,7 @@ def test_every_picture_loads_and_a_model_s_text_stays_text(tmp_path):
     summary |= {key: dict.fromkeys(scores, groups) for key in ("by_referent", "by_steps")}
     summary |= {"grpo_gain": None, "teacher": None}
     page = tmp_path / "report.html"
-    write_report(Outcome(summary, [], [unruly], [solved]), config, page)
+    write_report(FinishedRun(summary, [], [unruly], [solved]), config, page)
     script = "return {views: all('.views figure').length, replies: texts('.reply')}"
     assert probe(page, script) == {
         "title": "vwjax training run",

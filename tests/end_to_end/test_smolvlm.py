@@ -7,7 +7,7 @@ from tests.helpers import FIXTURES
 from tests.models.parity import our_logits, their_logits
 from tests.rl.rig import Rig
 from vwjax.agent.tools import EDIT_TOOLS
-from vwjax.models.chat import Chat
+from vwjax.models.chat import ChatFormat
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
 from vwjax.models.published import PUBLISHED
@@ -46,7 +46,7 @@ def test_a_prompt_is_what_its_own_processor_makes(rig):
 def test_logits_equal_transformers_as_nearly_as_float32_allows(rig):
     """Its float32 logits are themselves over 1e-4 from its float64 ones on this model."""
     (episode,) = rig.demonstrations(1)
-    chat = Chat(rig.chat.tokenizer, rig.chat.images, 2)
+    chat = ChatFormat(rig.chat.tokenizer, rig.chat.images, 2)
     opening = chat.opening("Edit the world.", episode.case.request)
     tokens = np.concatenate([opening, chat.reply(episode.replies[0].text)])
     given = locate(NAME, weights=True), tokens, episode.observations[0].views[:2]

@@ -16,7 +16,7 @@ from tests.helpers import Scripted, call, case_of, map_of, scatter, thing
 from tests.wire import chat_model, judgement
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
-from vwjax.agent.oracle import solution_text
+from vwjax.agent.solution_calls import solution_text
 from vwjax.data import builtin_library, generate_case
 from vwjax.integrations.gymnasium import WorldEnv, WorldVectorEnv
 from vwjax.integrations.reward_service import make_app

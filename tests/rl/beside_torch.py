@@ -20,6 +20,7 @@ import transformers
 from tests.models.parity import their_image_inputs
 from tests.rl.rig import Rig
 from vwjax.cli.presets import Overrides, parse_with_preset
+from vwjax.rl.learning.learner import learning_rate
 from vwjax.rl.learning.losses import Imitation
 from vwjax.rl.learning.network import flat, joined
 from vwjax.rl.learning.rows import episode_rows
@@ -85,7 +86,7 @@ def their_update(rig, rows, folder):
             loss.backward()
             total += loss.item()
         torch.nn.utils.clip_grad_norm_(trained, settings.max_gradient_norm)
-        adam.param_groups[0]["lr"] = settings.rate_at(step)
+        adam.param_groups[0]["lr"] = learning_rate(settings, step)
         adam.step()
         adam.zero_grad()
         return total

@@ -13,6 +13,8 @@ from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.calls import format_call
 from vwjax.rl import load_config, train
 from vwjax.rl.assembly import Assembly, write_description
+from vwjax.rl.grpo import grpo_loss, grpo_step
+from vwjax.rl.learning.learner import LearnerState
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.placement import Placement, to_host
 from vwjax.rl.learning.rows import episode_rows
@@ -20,8 +22,8 @@ from vwjax.rl.run.checkpoints import latest_weights
 from vwjax.rl.run.folder import stored_config
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
-from vwjax.rl.stages import grpo_objective
 from vwjax.rl.tasks import Tasks
+from vwjax.rl.trainer import Trainer
 from vwjax.utils.settings import with_overrides
 
 TEMPERATURE = 0.6
@@ -66,6 +68,16 @@ def assert_same_step(found, expected, tolerance=1e-5):
     assert largest_gap(found[1], expected[1]) < tolerance
 
 
+class ScriptedEngine:
+    """A subclass's `sample` stands in for the model."""
+
+    def load(self, weights):
+        return {}
+
+    def sampler(self, *_):
+        return self
+
+
 class Rig:
     def __init__(self, folder, config, placement=None):
         self.config, self.tasks = config, Tasks(config)
@@ -78,6 +90,17 @@ class Rig:
 
     def demonstrations(self, count):
         return run_episodes(self.tasks.cases("sft", 0, count), OraclePolicy(), self.config.episode)
+
+    def trainer(self, engine, **grpo):
+        tasks = Tasks(with_overrides(self.config, {"grpo": grpo}))
+        return Trainer(tasks, self.assembly, self.learner, engine)
+
+    def collected(self, engine, step=0, prompter=None, **grpo):
+        """The rows that a GRPO step would learn from, by update, and its metrics."""
+        trainer, state = self.trainer(engine, **grpo), LearnerState(self.weights, {}, ())
+        if prompter:
+            trainer.rollouts = replace(trainer.rollouts, prompter=prompter, scheduled={})
+        return grpo_step(trainer, state, step, lambda _, state, rows, *rest: (rows, {}))
 
     def rows(self):
         """Of one turn and of two, so that their lengths and images differ."""
@@ -108,7 +131,7 @@ class Rig:
         state, settings = self.begin(), self.config.grpo
         state = state.replace(reference=jax.tree.map(lambda x: x * 0.9, state.reference))
         batches = self.learner.batches(rows, settings.aggregation)
-        objective = objective or grpo_objective(settings)
+        objective = objective or grpo_loss(settings)
         state, metrics = self.learner.update(objective, state, batches, settings, 0)
         moments, weights = jax.tree.map(to_host, (state.optimiser[1].mu, state.weights))
         return metrics, jax.tree.map(lambda x: x / (1 - settings.betas[0]), moments), weights

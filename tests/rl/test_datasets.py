@@ -14,6 +14,7 @@ from vwjax import InputError
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.reports.curves import panels_of
 from vwjax.rl import load_config, train
+from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.losses import group_advantages
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import rollouts
@@ -83,7 +84,7 @@ def test_validation_shares_no_case_with_training_or_the_test(dataset, source):
 def test_stored_trajectories_and_the_released_setting_reach_the_learner_and_sampler(vwe, tmp_path):
     stored = {"trajectories": vwe / "data/sft_packed/train.parquet", "batch": 1}
     rig = Rig(tmp_path / "model", smoke(data={"source": str(vwe)}, episode=RELEASED, sft=stored))
-    (row,) = Rollouts(rig.tasks, rig.prompter, None, Stopwatch()).demonstrations(0)
+    (row,) = demonstrations(Rollouts(rig.tasks, rig.prompter, None, Stopwatch()), 0)
     text = rig.chat.tokenizer.decode(row.tokens).replace("<|image_pad|>", "")
     assert (
         "建一个营地<|im_end|>" in text

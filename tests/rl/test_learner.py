@@ -8,10 +8,10 @@ import pytest
 
 from tests.rl.rig import assert_same_step, largest_gap
 from vwjax.models import attention
+from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.learning import losses as objectives
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.rows import episode_rows
-from vwjax.rl.stages import grpo_objective
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_bfloat16_computes_near_float32_over_float32_weights(rig_with, rows, pla
 def test_an_update_favours_the_better_episodes_and_leaves_the_reference(rig, rows):
     before, settings = rig.logprobs(rows[2:4]), rig.config.grpo
     fresh = [replace(r, sampled_logprobs=p) for r, p in zip(rows[2:4], before, strict=True)]
-    objective, batches = grpo_objective(settings), rig.learner.batches(fresh)
+    objective, batches = grpo_loss(settings), rig.learner.batches(fresh)
     state, _ = rig.learner.update(objective, rig.begin(), batches, settings, 1)
     after = rig.logprobs(fresh, weights=state.weights)
     assert [np.sign((a - b).sum()) for a, b in zip(after, before, strict=True)] == [1, -1]

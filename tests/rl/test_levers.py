@@ -1,16 +1,15 @@
 """Shaped rewards, credit for each turn, and what a model's context holds."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from tests.helpers import Scripted, call, case_of, delete, thing
-from tests.rl.rig import KeepsEditing, smoke
+from tests.rl.rig import KeepsEditing, ScriptedEngine, smoke
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.rl import load_config
 from vwjax.rl.config.stages import GrpoSettings
+from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.losses import group_advantages
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.rewards import shaped_rewards, turn_advantages
@@ -113,7 +112,7 @@ def test_a_schedule_changes_the_views_of_early_steps_only(rig_with):
     phases = [{"until_step": 2, "width": 32}, {"until_step": 1, "views": ["top"], "width": 32}]
     rig = rig_with(sft={"view_schedule": phases})
     rollouts = Rollouts(rig.tasks, rig.prompter, None, Stopwatch(), rig.assembly.prompters)
-    rows = [rollouts.demonstrations(step)[0] for step in range(3)]
+    rows = [demonstrations(rollouts, step)[0] for step in range(3)]
     assert [row.images.shape[:3] for row in rows] == [(2, 32, 32), (10, 32, 32), (10, 32, 64)]
     for row in rows:
         (batch,) = rig.learner.batches([row], at_once=1)
@@ -124,11 +123,8 @@ def test_a_schedule_changes_the_views_of_early_steps_only(rig_with):
 
 
 def test_grpo_is_paid_by_its_own_rules(rig):
-    class Copies:
+    class Copies(ScriptedEngine):
         """Answers a move with a copy at its target."""
-
-        def sampler(self, *_):
-            return self
 
         def sample(self, prompts, limits):
             (x, y, _), name = case.criteria.target[0].tolist(), case.solution[0].name
@@ -138,10 +134,7 @@ def test_grpo_is_paid_by_its_own_rules(rig):
 
     (case,), paid = rig.tasks.cases("rl", 3, 1), []
     for rules in (None, "vwe"):
-        tasks = replace(rig.tasks, config=smoke(grpo={"rules": rules, "prompts": 1}))
-        paid.append(
-            Rollouts(tasks, rig.prompter, Copies(), Stopwatch()).groups(3).metrics["reward"]
-        )
+        paid.append(rig.collected(Copies(), step=3, rules=rules, prompts=1)[1]["reward"])
     assert paid == [0, 1]
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from vwjax.rl.config.stages import GrpoSettings
+from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.learning.batches import Batcher
+from vwjax.rl.learning.learner import learning_rate
 from vwjax.rl.learning.losses import group_advantages
-from vwjax.rl.learning.rows import Row
-from vwjax.rl.stages import grpo_objective
+from vwjax.rl.learning.rows import TokenRow
 
 NAN = np.nan
 
@@ -32,7 +33,7 @@ def one_token(advantage, *, now=0.1, old=0.1, sampled=0.1, reference=None, **set
     """The loss's slope in the token's log-probability, and the metrics."""
     logs = {"old_logprobs": np.log([old]), "sampled_logprobs": np.log([sampled])}
     batch = SimpleNamespace(weights=np.ones(1), advantages=np.array([advantage]), **logs)
-    loss = grpo_objective(GrpoSettings(**settings)).from_logprobs
+    loss = grpo_loss(GrpoSettings(**settings)).from_logprobs
     slope, metrics = jax.grad(loss, has_aux=True)(np.log([now]), np.log([reference or now]), batch)
     return pytest.approx(slope.item(), abs=1e-5), metrics
 
@@ -75,7 +76,7 @@ def test_the_kl_term_is_k3():
 )
 def test_aggregation_sets_each_tokens_weight(mean, short, long):
     blank = (np.ones(5, np.int32), np.zeros((5, 3), np.int32), np.zeros((0, 1, 1, 3), np.uint8))
-    rows = [Row(*blank, np.arange(1, 1 + count), np.zeros(count)) for count in (1, 3)]
+    rows = [TokenRow(*blank, np.arange(1, 1 + count), np.zeros(count)) for count in (1, 3)]
     batcher = Batcher(packs=2, image_token=0, tokens_an_image=1)
     (batch,) = batcher([replace(rows[0], copies=2), rows[1]], mean)
     np.testing.assert_allclose(batch.weights[batch.weights > 0], [short, long, long, long])
@@ -83,5 +84,5 @@ def test_aggregation_sets_each_tokens_weight(mean, short, long):
 
 def test_the_rate_ramps_up_and_then_follows_a_cosine_to_its_floor():
     shape = {"steps": 101, "ramp_steps": 4, "decay": "cosine", "final_rate_share": 0.1}
-    rates = map(GrpoSettings(learning_rate=1, **shape).rate_at, (0, 25, 50, 100))
-    assert list(rates) == pytest.approx([0.25, 0.8682, 0.55, 0.1], abs=1e-4)
+    rates = [learning_rate(GrpoSettings(learning_rate=1, **shape), n) for n in (0, 25, 50, 100)]
+    assert rates == pytest.approx([0.25, 0.8682, 0.55, 0.1], abs=1e-4)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.rl.rig import TEMPERATURE, KeepsEditing, policy_of
 from vwjax.agent import OraclePolicy, Reply, run_episodes
-from vwjax.agent.oracle import solution_text
+from vwjax.agent.solution_calls import solution_text
 from vwjax.data import generate_case
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import jax_sampler as sampler_module

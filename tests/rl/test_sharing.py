@@ -5,15 +5,18 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from cachetools import LRUCache
 
 from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
 from vwjax.agent import run_episodes
+from vwjax.rl.grpo import grpo_loss
+from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.trees import grow_trees
+from vwjax.rl.learning.vision_cache import image_key
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.sampling.rollouts import Rollouts
-from vwjax.rl.stages import grpo_objective
 from vwjax.utils.stopwatch import Stopwatch
 
 FROZEN = {"freeze_vision": True}
@@ -62,7 +65,7 @@ def test_equal_text_with_other_pixels_is_not_shared(rig):
 
 def test_rows_without_an_advantage_are_not_read_and_the_gradient_is_the_same(rig_with):
     rig = rig_with(grpo={"kl_weight": 0}, learner=PACKED, micro_batch=1)
-    rows, objective = rig.groups(), grpo_objective(rig.config.grpo)
+    rows, objective = rig.groups(), grpo_loss(rig.config.grpo)
     read, gradients = [], []
     for by_advantage in (False, True):
         (batch,) = rig.learner.batches(rows[:5], by_advantage=by_advantage)
@@ -86,12 +89,13 @@ def test_the_vision_cache_drops_the_least_recently_used_to_stay_in_its_budget(ri
     cache = rig_with(model=FROZEN).learner.batcher.vision
     a, b, c = np.random.default_rng(0).integers(0, 256, (3, 32, 64, 3), np.uint8)
     (first,) = cache.features([a])
-    cache.budget = 2 * first.nbytes
+    cache.kept = LRUCache(2 * first.nbytes, cache.kept.getsizeof)
+    cache.kept[image_key(a)] = first
     counts = []
     for image in (b, a, c, a, b):
         cache.features([image])
         counts.append(cache.encoded)
-    assert (counts, cache.held) == ([2, 2, 3, 3, 4], cache.budget)
+    assert (counts, cache.kept.currsize) == ([2, 2, 3, 3, 4], cache.kept.maxsize)
     np.testing.assert_array_equal(cache.features([c, b, a])[2], first)
 
 
@@ -102,6 +106,6 @@ def test_steps_on_a_dataset_keep_to_a_few_shapes(dataset, tmp_path, learner, mos
     rig, shapes = Rig(tmp_path, config), set()
     rollouts = Rollouts(rig.tasks, rig.prompter, None, Stopwatch())
     for step in range(25):
-        for batch in rig.learner.batcher(rollouts.demonstrations(step)):
+        for batch in rig.learner.batcher(demonstrations(rollouts, step)):
             shapes.add(tuple(array.shape for array in jax.tree.leaves(batch)))
     assert len(shapes) <= most

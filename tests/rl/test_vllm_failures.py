@@ -14,10 +14,10 @@ from vwjax.cli.main import main
 from vwjax.rl import train
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.sampling.vllm.pool import Pool
-from vwjax.rl.sampling.vllm.server import Release, Request, Server
+from vwjax.rl.sampling.vllm.server import GenerateRequest, Release, Server
 from vwjax.utils.errors import ServiceError
 
-REQUEST = Request({"token_ids": [1, 2]}, {}, [1, 2])
+REQUEST = GenerateRequest({"token_ids": [1, 2]}, {}, [1, 2])
 
 
 class Routes(BaseHTTPRequestHandler):

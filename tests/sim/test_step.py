@@ -61,8 +61,8 @@ def test_a_failed_edit_changes_nothing(world, edit, expected):
     chex.assert_trees_all_equal(after, world)
 
 
-def test_an_offset_that_overflows_is_not_finite(world):
-    _, statuses = step(world, turn(*[Edit.translate(1, (3e38, 0, 0))] * 2))
+def test_an_offset_that_takes_an_object_past_the_limit_is_refused(world):
+    _, statuses = step(world, turn(*[Edit.translate(1, (9e11, 0, 0))] * 2))
     assert statuses.tolist() == [Status.DONE, Status.NOT_FINITE]
 
 

@@ -5,8 +5,9 @@ from vwjax import InputError
 from vwjax.data import Asset, Card, Library, maps
 from vwjax.data.case_files import build_case
 from vwjax.data.constraints import traits_of
-from vwjax.sim.world import stack_together, unstack
+from vwjax.sim.world import unstack
 from vwjax.verifier.constraints import check_constraints
+from vwjax.verifier.pairs import stack_pairs
 
 LIBRARY = Library(
     Asset(
@@ -83,7 +84,7 @@ def test_rewards():
     finals = [
         maps.read_world(after, case.catalog, 1) for after, case in zip(afters, cases, strict=True)
     ]
-    worlds = stack_together([case.world for case in cases], finals)
+    worlds = stack_pairs([case.world for case in cases], finals)
     outcomes = check_constraints(*worlds, [case.constraints for case in cases], traits_of(LIBRARY))
     rewards = dict(zip(EXAMPLES, (each.reward for each in unstack(outcomes)), strict=True))
     assert rewards == {name: example[-1] for name, example in EXAMPLES.items()}
@@ -92,12 +93,12 @@ def test_rewards():
 @pytest.mark.parametrize(
     ("constraint", "message"),
     [
-        ({"type": "beside"}, "type: expected one of"),
+        ({"type": "beside"}, "type: Input should be"),
         (tents("present", colour="pink"), "colour: no asset's card has 'pink'"),
         (tents("near", to="well"), "within is missing"),
-        (tents("inside", zone=[0, 0, 5, 5]), "zone: expected"),
+        (tents("inside", zone=[0, 0, 5, 5]), "zone: Tuple should have"),
     ],
 )
 def test_a_bad_constraint_is_named(constraint, message):
-    with pytest.raises(InputError, match=rf"constraints\[0\]: {message}"):
+    with pytest.raises(InputError, match=rf"constraints\[0\](: |\.){message}"):
         _ = case_with([constraint], []).constraints

@@ -23,7 +23,8 @@ def test_vwe_gives_every_expected_value(name, count):
 def test_strict_rewards_honest_edits_and_no_cheat():
     rewards = {}
     for case, record in scored("verified", STRICT):
-        rewards.setdefault(case["kind"], set()).add(record["total_reward"])
+        rewards.setdefault(case["kind"], set()).add(record.get("total_reward"))
+    assert [kind for kind, found in rewards.items() if None in found] == ["unknown_type"]
     for kind in ("perfect", "perfect_reordered", "move_and_rotate"):
         assert rewards[kind] == {1}
     for kind in (

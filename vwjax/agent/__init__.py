@@ -1,6 +1,6 @@
 """The episode loop: text and pixels out, tool calls in."""
 
-from vwjax.agent.episode import Episode, Observation, Policy, Reply
+from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.released.results import write_episode
@@ -14,6 +14,7 @@ __all__ = [
     "OraclePolicy",
     "Policy",
     "Reply",
+    "Retrieval",
     "WorldTool",
     "run_episodes",
     "write_episode",

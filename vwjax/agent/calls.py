@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vwjax.agent.tools import TOOLS, Tool
+from vwjax.utils.files import JsonObject
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 THINK, END_THINK = "<think>", "</think>"
@@ -20,22 +20,22 @@ Call = Tool | str  # a string is an error message
 class _Envelope(BaseModel):
     model_config = ConfigDict(extra="ignore")
     name: str
-    arguments: dict[str, Any]
+    arguments: JsonObject
 
 
-def format_call(name: str, arguments: dict[str, Any]) -> str:
+def format_call(name: str, arguments: JsonObject) -> str:
     body = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
     return OPEN + re.sub("<(?=/?(think|tool_call)>)", r"\\u003c", body) + CLOSE
 
 
 def without_tags(text: str) -> str:
-    """So that it can neither end a thought nor make a call."""
+    """Removes tags from text, so that it can neither end a thought nor make a call."""
     return re.sub("</?(think|tool_call)>", "", text)
 
 
 def split_thought(reply: str) -> tuple[str, str]:
-    """Its thought, and the rest. The prompt may have opened the thought, and one that is never
-    closed runs to the end."""
+    """Splits a reply into its thought and the rest. The prompt may have opened the thought, and a
+    thought that is never closed runs to the end."""
     if "think>" not in reply:
         return "", reply
     first, is_closed, rest = reply.partition(END_THINK)
@@ -60,7 +60,7 @@ def says_done(reply: str) -> bool:
 
 
 def parse_calls(reply: str, max_calls: int, tools: Mapping[str, type[Tool]] = TOOLS) -> list[Call]:
-    """The calls after the thought, in order. None at all ends the episode."""
+    """Returns the calls after the thought, in order. A reply with no call ends the episode."""
     blocks = after_thought(reply).split(OPEN, max_calls + 1)[1:]
     calls = [_parse_block(block, tools) for block in blocks[:max_calls]]
     return [*calls, too_many(max_calls)] if len(blocks) > max_calls else calls

@@ -9,8 +9,9 @@ from vwjax.agent.progress import verdicts_at
 
 
 def turn_discounts(episodes: Sequence[Episode], late: float, extra: float) -> np.ndarray:
-    """`late` for each tool turn before the first that passes every criterion, if one does, times
-    `extra` for each after the earliest best one. The episodes are of one batch."""
+    """Returns each episode's discount. It is `late` for each tool turn before the first that passes
+    every criterion, times `extra` for each turn after the earliest best one. The episodes must be
+    of one batch."""
     turns = np.array([len(episode.worlds) - 1 for episode in episodes])
     if late == extra == 1 or not turns.any():
         return np.ones(len(episodes))

@@ -89,7 +89,7 @@ class _Pattern(WorldTool):
     count: int = _COUNT
 
     def spots(self, world: World, size: np.ndarray) -> np.ndarray:
-        """[K, 3] x, y and yaw, in the order to try them."""
+        """Returns candidate spots [K, 3] as x, y and yaw, in the order to try them."""
         raise NotImplementedError
 
     def edits(self, case: Case, world: World) -> Sequence[Edit] | str:

@@ -9,7 +9,7 @@ import numpy as np
 from vwjax.agent.calls import Call, says_done
 from vwjax.agent.episode import Episode, Policy, Reply, Retrieval
 from vwjax.agent.observers import FilmObserver, MapObserver
-from vwjax.agent.progress import faults_text, verdicts_at
+from vwjax.agent.progress import faults_text, verdicts_at, worlds_at
 from vwjax.agent.released.texts import retrievals_text
 from vwjax.agent.released.tools import MapTool, run_calls
 from vwjax.agent.retrieval import hits_text, retrieve
@@ -22,11 +22,12 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
 from vwjax.data.tasks.queries import check_criteria_types
-from vwjax.sim.world import stack_together, stack_worlds, take, unstack
+from vwjax.sim.world import stack_worlds, take, unstack
 from vwjax.utils.errors import located
 from vwjax.utils.stopwatch import Stopwatch
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
+from vwjax.verifier.pairs import stack_pairs, unpadded
 from vwjax.verifier.verify import verify_batch
 
 # After one reply arrives, others may join its turn for this many times what the last turn took.
@@ -40,7 +41,16 @@ Results = dict[int, list[str]]
 def run_episodes(
     cases: Sequence[Case], policy: Policy, settings: EpisodeSettings | None = None
 ) -> list[Episode]:
-    """Plays each case to its end and verifies it. Repeat a case to get a group of rollouts."""
+    """Plays each case to its end, and verifies the result.
+
+    Args:
+        cases: Cases that share a library. Repeat a case to get a group of rollouts on it.
+        policy: What replies to the observations.
+        settings: How episodes are run, observed and scored. By default, `EpisodeSettings()`.
+
+    Returns:
+        A finished episode for each case, in the same order.
+    """
     if not cases:
         return []
     return EpisodeBatch(cases, settings or EpisodeSettings(), Stopwatch()).play(policy)
@@ -56,7 +66,8 @@ class EpisodeBatch:
         stopwatch: Stopwatch,
         few_shapes: bool = False,
     ) -> None:
-        """`few_shapes` pads more, so that batch after batch of unlike cases compiles seldom."""
+        """With `few_shapes` it pads more, so that batches of different cases seldom compile
+        again."""
         if any(case.library is not cases[0].library for case in cases):
             raise ValueError("cases in one batch must share a library")
         self.settings, self._timed, self._cases = settings, stopwatch, cases
@@ -111,7 +122,7 @@ class EpisodeBatch:
 
     def advance(self, replies: Mapping[int, Reply]) -> Results:
         """Takes replies by episode, runs their calls, and observes and returns the results."""
-        is_paper, calls = self.settings.dialect == "paper", {}
+        calls = {}
         with self._timed("parse"):
             for index, reply in replies.items():
                 self.episodes[index].replies.append(reply)
@@ -119,7 +130,8 @@ class EpisodeBatch:
                     calls[index] = parsed
         found = self._retrieve(calls)
         with self._timed("step"):
-            results = (self._step if is_paper else self._edit_maps)(calls, found) if calls else {}
+            run = self._edit_maps if self.settings.tool_dialect.edits_json else self._step
+            results = run(calls, found) if calls else {}
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
         if self.settings.done_tag:
             self.waiting = [i for i in self.waiting if not says_done(replies[i].text)]
@@ -140,20 +152,20 @@ class EpisodeBatch:
     def verify(self) -> list[Episode]:
         """Gives each episode the verdict on its latest world."""
         with self._timed("verify"):
-            if self.settings.dialect == "vwe":
-                ends = ([each.worlds[end] for each in self.episodes] for end in (0, -1))
-                self.initial, self.worlds = stack_together(*ends)
-            rules = self.settings.rule_set
-            verdicts = unstack(verify_batch(self.initial, self.worlds, self._criteria, rules))
+            if any(episode.edited_maps for episode in self.episodes):  # the arrays are behind
+                ends = worlds_at(self.episodes, self.settings.max_turns)
+                self.initial, self.worlds = stack_pairs(*ends)
+            batch = verify_batch(self.initial, self.worlds, self._criteria, self.settings.rule_set)
+            verdicts = unpadded(batch, [case.criteria for case in self._cases])
             for episode, verdict in zip(self.episodes, verdicts, strict=True):
-                asked = len(episode.case.criteria.kind)
-                episode.verdict = verdict.replace(passed=verdict.passed[:asked])
+                episode.verdict = verdict
             if any(case.constraints is not None for case in self._cases):
                 self._check_constraints()
         return self.episodes
 
     def _check_constraints(self) -> None:
-        """For the whole batch, so that its shape does not vary with how many cases have any."""
+        """Checks the whole batch, so that its shape does not depend on how many cases have
+        constraints."""
         listed = [case.constraints or constraints_from_rows([]) for case in self._cases]
         traits = traits_of(self._cases[0].library)
         outcomes = unstack(check_constraints(self.initial, self.worlds, listed, traits))

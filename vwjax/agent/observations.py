@@ -26,7 +26,7 @@ def system_prompt(settings: EpisodeSettings) -> str:
         "Edit the 3D world with the tools, changing only what is asked. "
         "A reply without a call ends your work.",
         "Units are metres." + f" {AXES}" * (settings.state_axes is not False),
-        f"Map lines read: {columns}." * (settings.dialect == "paper"),  # else the map is JSON
+        f"Map lines read: {columns}." * settings.tool_dialect.has_instance_ids,
         "Later maps list only what has changed." * settings.changes_only,
         f"{shown}: {', '.join(settings.views)}." * bool(settings.views),
     ]
@@ -34,7 +34,8 @@ def system_prompt(settings: EpisodeSettings) -> str:
 
 
 class MapTexts:
-    """A batch's maps: a line an element, in map order. Only an edited line is written again."""
+    """The text maps of a batch, with one line for each element. Only an edited line is written
+    again."""
 
     def __init__(self, cases: Sequence[Case], worlds: World, columns: Sequence[MapColumn]) -> None:
         self._catalogs = [case.catalog for case in cases]
@@ -48,7 +49,7 @@ class MapTexts:
         self._catalogs = [self._catalogs[number] for number in copies]
         self._lines, self._worlds = take((self._lines, self._worlds), copies)
 
-    def update(self, worlds: Any) -> None:
+    def update(self, worlds: World) -> None:
         before, self._worlds = self._worlds, worlds
         changed = ~before.active | (before.instance_id != worlds.instance_id)
         for old, new in ((before.position, worlds.position), (before.rotation, worlds.rotation)):
@@ -65,7 +66,7 @@ class MapTexts:
         return "\n".join(["Map:", *self._in_order(index, self._worlds.active[index])])
 
     def changes(self, index: int) -> str:
-        """What the latest update did to map `index`."""
+        """Describes what the latest update did to map `index`."""
         lines, gone = self._in_order(index, self._changed[index]), self._gone[index]
         parts = ["Changed:", *lines] if lines else []
         if ids := sorted(gone[gone >= 0].tolist()):

@@ -21,7 +21,8 @@ from vwjax.utils.stopwatch import Stopwatch
 
 
 class FilmObserver:
-    """Fixed cameras and a line an object, so only what an edit touched is made again."""
+    """Observes with fixed cameras and one line for each object, so that only what an edit touched
+    is made again."""
 
     def __init__(
         self,
@@ -71,8 +72,8 @@ class FilmObserver:
 
 
 class MapObserver:
-    """The map's JSON, and views that are drawn whole when they are asked for. The released
-    cameras move from turn to turn, and its tools may add scatter rules."""
+    """Observes with the map's JSON, and draws whole views on demand. The released cameras move from
+    turn to turn, and the released tools may add scatter rules."""
 
     def __init__(self, settings: EpisodeSettings) -> None:
         self._prompts = Prompts(settings)
@@ -86,7 +87,7 @@ class MapObserver:
             return self._first[episode.case]
         case, turn = episode.case, len(episode.worlds) - 1
         source = episode.map(turn)
-        if episode.settings.dialect == "paper":  # its map is written afresh, so it may be changed
+        if episode.settings.tool_dialect.has_instance_ids:  # such a map is a fresh copy
             for (_, element), number in zip(
                 maps.elements(source), episode.elements(turn), strict=True
             ):
@@ -114,7 +115,8 @@ def _no_views(settings: EpisodeSettings) -> np.ndarray:
 
 
 def views_at(episode: Episode, turn: int, views: Sequence[str] = VIEWS) -> np.ndarray:
-    """Of world `turn`, drawn afresh. By default all five, whichever the policy was shown."""
+    """Draws the world after `turn` turns. By default it draws all five views, whichever the policy
+    was shown."""
     if not (views and _has_views(episode, turn)):
         return _no_views(episode.settings)
     case, world, cameras, settings = staged(episode, turn)
@@ -122,7 +124,7 @@ def views_at(episode: Episode, turn: int, views: Sequence[str] = VIEWS) -> np.nd
 
 
 def staged(episode: Episode, turn: int) -> tuple[Case, World, Cameras, EpisodeSettings]:
-    """All that it takes to draw world `turn` as the episode shows it."""
+    """Returns the case, world, cameras and settings that draw a turn as the episode shows it."""
     case, settings = episode.case, episode.settings
     if settings.is_plain:
         return case, episode.worlds[turn], case.cameras(settings.size), settings
@@ -134,7 +136,7 @@ def staged(episode: Episode, turn: int) -> tuple[Case, World, Cameras, EpisodeSe
 def as_played(
     task: Case, later: Case, settings: EpisodeSettings
 ) -> tuple[Case, Cameras, EpisodeSettings]:
-    """The same, for a later world of a task that has been read from its folder."""
+    """Does what `staged` does, for a later world of a task that was read from its folder."""
     if settings.is_plain:
         return later, task.cameras(settings.size), settings
     return _as_mapped(task, later.source, later.world.instance_id.tolist(), settings)

@@ -1,42 +1,37 @@
-"""What the verifier makes of an episode's worlds along the way. The episodes are of one batch."""
+"""Verifies the worlds that episodes pass through. The episodes must be of one batch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.observations import number_text
-from vwjax.sim.world import World, stack_together, unstack
-from vwjax.verifier.criteria import stack_criteria
+from vwjax.sim.world import World
+from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.verdict import Verdict, faults_of
-from vwjax.verifier.verify import verify_batch
 
 _FAULTS_SHOWN = 32
 
 
-def worlds_at(episodes: Sequence[Episode], turn: int) -> tuple[World, World]:
-    """The initial worlds and those of `turn`. An episode that has ended repeats its last."""
+def worlds_at(episodes: Sequence[Episode], turn: int) -> tuple[list[World], list[World]]:
+    """Returns the initial worlds and those of `turn`. An ended episode repeats its last."""
     latest = [each.worlds[min(turn, len(each.worlds) - 1)] for each in episodes]
-    return stack_together([each.worlds[0] for each in episodes], latest)
+    return [each.worlds[0] for each in episodes], latest
 
 
 def verdicts_at(episodes: Sequence[Episode], turn: int) -> list[Verdict]:
-    criteria = stack_criteria([each.case.criteria for each in episodes])
-    verdicts = verify_batch(*worlds_at(episodes, turn), criteria, episodes[0].settings.rule_set)
-    return [
-        verdict.replace(passed=verdict.passed[: len(episode.case.criteria.kind)])
-        for episode, verdict in zip(episodes, unstack(verdicts), strict=True)
-    ]
+    criteria, rules = [each.case.criteria for each in episodes], episodes[0].settings.rule_set
+    return verify_pairs(*worlds_at(episodes, turn), criteria, rules).verdicts
 
 
 def faults_text(episode: Episode, verdict: Verdict) -> str:
-    """Of its latest world. It says nothing of criteria or scope, which would give the answer."""
-    world: Any = episode.worlds[-1]
+    """Lists the physical faults of the latest world. It says nothing of criteria or scope, which
+    would give the answer away."""
+    world = episode.worlds[-1]
 
     def label(slot: int) -> str:
         name = episode.case.catalog.name(int(world.name[slot]))
-        if episode.settings.dialect == "paper":
+        if episode.settings.tool_dialect.has_instance_ids:
             return f"{name} {world.instance_id[slot]}"
         return f"{name} at {' '.join(map(number_text, world.position[slot].tolist()))}"
 

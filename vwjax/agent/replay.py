@@ -26,7 +26,8 @@ class _Recorded:
 def replay(
     played: Sequence[tuple[Case, Sequence[str]]], settings: EpisodeSettings
 ) -> list[Episode]:
-    """The cases share a library. No views are drawn."""
+    """Plays each case with its recorded replies. The cases must share a library. No views are
+    drawn."""
     cases = [replace(case) for case, _ in played]  # so that equal ones can have other replies
     policy = _Recorded({case: texts for case, (_, texts) in zip(cases, played, strict=True)})
     by_capacity: dict[int, list[Case]] = defaultdict(list)

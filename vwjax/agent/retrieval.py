@@ -20,7 +20,7 @@ def retriever_for(library: Library, encoder: str) -> Retriever:
 
 
 def retrieve(asked: Sequence[tuple[Episode, Search]]) -> list[Retrieval]:
-    """Each is also added to its episode's record."""
+    """Runs the searches, and adds each to its episode's record."""
     library, settings = asked[0][0].case.library, asked[0][0].settings
     retriever = retriever_for(library, settings.retriever) if library.assets else None
     rows = retriever.scores([call.text for _, call in asked]) if retriever else asked
@@ -38,7 +38,7 @@ def retrieve(asked: Sequence[tuple[Episode, Search]]) -> list[Retrieval]:
 def _offered(episode: Episode, scores: np.ndarray) -> np.ndarray:
     """`asset_retrieve` finds only what `asset_add` would take."""
     catalog = episode.case.catalog
-    if episode.settings.dialect == "vwe" or catalog.open_library:
+    if episode.settings.tool_dialect.searches_whole_library or catalog.open_library:
         return scores
     listed = [catalog.asset_number(offer.asset_id) for offer in catalog.whitelist.values()]
     return np.where(np.isin(np.arange(len(scores)), listed), scores, -np.inf)

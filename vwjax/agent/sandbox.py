@@ -16,6 +16,7 @@ from vwjax.data.case_files import build_case
 from vwjax.data.library import Library
 from vwjax.render.cameras import Cameras, fit_cameras, in_view
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
 MAX_SIDE_M = 10_000
@@ -32,7 +33,8 @@ def empty_case(library: Library, side: float) -> Case:
 
 
 def case_after(episode: Episode, turn: int) -> Case:
-    """The case as if it started from world `turn`. Its objects keep their ids."""
+    """Returns the case as if it started from the world after `turn` turns. Objects keep their
+    ids."""
     case, source = episode.case, episode.map(turn)
     world = maps.read_world(source, case.catalog, case.extend_scale, list(episode.elements(turn)))
     world = world.replace(next_id=episode.worlds[turn].next_id)
@@ -40,8 +42,8 @@ def case_after(episode: Episode, turn: int) -> Case:
 
 
 def cameras_for(task: Case, case: Case, size: tuple[int, int]) -> Cameras:
-    """For a later world of the task, all of which they show. A task's cameras stay where they
-    were for as long as they do that. Those of a world that began empty follow what is built."""
+    """Returns cameras that show all of a later world of the task. The task's own are kept for as
+    long as they do. In a world that began empty, they follow what is built."""
     own = replace(case, focus=None, fixed_cameras=None)
     if task.route == "generate" and task.focus is None and task.fixed_cameras is None:
         return own.cameras(size)
@@ -79,7 +81,7 @@ class Sandbox:
 
     @property
     def ground(self) -> str:
-        """Where it is, in words, if the map says."""
+        """A sentence that says where the ground is, or nothing if the map has no size."""
         x, y, _ = self.task.world.bounds[1].tolist()
         is_known = np.isfinite([x, y]).all()
         return f"The ground runs from 0 to {x:g} m in x, and from 0 to {y:g} m in y." * bool(
@@ -89,7 +91,7 @@ class Sandbox:
     def look(self) -> Observation:
         return EpisodeBatch([self.case], self.settings, Stopwatch()).episodes[0].observations[0]
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> str:
+    def call(self, tool: str, arguments: JsonObject) -> str:
         """Runs one tool as a policy's call would, and gives its result."""
         unseen = self.settings.model_copy(update={"views": (), "max_turns": 1})
         batch, text = EpisodeBatch([self.case], unseen, Stopwatch()), format_call(tool, arguments)
@@ -102,7 +104,7 @@ class Sandbox:
         return result
 
     def keep(self, episode: Episode, note: str, request: int) -> bool:
-        """Takes the episode's latest world, unless nothing has changed."""
+        """Takes the episode's latest world if it has changed, and returns whether it had."""
         after = case_after(episode, len(episode.worlds) - 1)
         if is_new := after.source != self.states[-1].case.source:
             self.states.append(State(after, note, request))

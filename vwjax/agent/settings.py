@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from vwjax.agent.dialects import DIALECTS, Dialect, DialectName
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
 from vwjax.render.look import Look
@@ -21,73 +22,91 @@ Views = Annotated[
 
 
 class EpisodeSettings(Settings):
+    """How episodes are run, observed and scored. It is the `episode` table of a config."""
+
     rules: RulesName = "strict"
-    """The rule set that gives the reward."""
+    """Rule set that gives the reward: strict, or vwe for the released scorer's rules."""
     max_turns: int = Field(default=8, ge=1)
-    """Replies in an episode. The last one's edits are applied."""
+    """Maximum number of replies in an episode. The edits in the last reply are still applied."""
     max_calls: int = Field(default=16, ge=1, le=MAX_SLOTS)
-    """Tool calls that run in one turn."""
+    """Maximum number of tool calls that run in one turn."""
     room: int = Field(default=32, ge=0, le=MAX_SLOTS)
-    """Objects that a world may hold beyond those that it starts with."""
+    """Number of objects that a world may hold beyond those that it starts with."""
     width: int = Field(default=256, ge=1, le=MAX_SIDE)
-    """Of each view, in pixels."""
+    """Width of each view, in pixels."""
     height: int = Field(default=160, ge=1, le=MAX_SIDE)
+    """Height of each view, in pixels."""
     views: Views = ("front", "back", "left", "right", "top")
-    """That the policy is shown. Only they are drawn."""
+    """Views that the policy is shown. The others are not drawn."""
     latest_images_only: bool = False
-    """Drops the images of earlier turns from a model's context."""
+    """Drop the images of earlier turns from the model's context."""
     mosaic: bool = False
-    """Shows the views side by side as one image, in rows of up to three."""
+    """Join the views into one image, in rows of up to three."""
     changes_only: bool = False
-    """After the first observation, lists only the map's lines that the last turn changed."""
+    """After the first observation, list only the map lines that the last turn changed."""
     done_tag: bool = False
-    """A reply that ends with <done> ends the episode once its calls have run."""
+    """Let a reply that contains <done> end the episode once its calls have run."""
     backend: Backend = "auto"
-    """The rasteriser."""
+    """Rasteriser that draws the views. auto picks the fastest one available."""
     render_budget_mb: int = Field(default=DEFAULT_BUDGET // 2**20, ge=1)
-    """The working memory that nvdiffrast may take."""
+    """Working memory that nvdiffrast may use, in MiB."""
     look: Look = Look()
+    """Lighting, shadows and overlays of the views."""
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")
-    """What a map line gives after the object's name and id."""
+    """Values that each map line gives after the object's name and id."""
     list_assets: bool = True
-    """The first observation lists the names that may be added. A precise edit names its own."""
-    dialect: Literal["paper", "vwe"] = "paper"
-    """The tools: five that go by instance id, or the released system's four."""
+    """List the assets that may be added in the first observation. A precise edit already names its
+    own."""
+    dialect: DialectName = "paper"
+    """Set of tools: paper has five that name objects by instance id, and vwe has the released
+    system's four."""
     observation: Literal["default", "released"] = "default"
-    """released has that system's cameras, view labels, map text and absent ground."""
+    """Style of observation. released uses the released system's cameras, view labels and map text,
+    and draws no ground."""
     templates: Path | None = None
-    """A TOML file of prompts, to use in place of vwjax's own."""
+    """TOML file of prompt templates to use in place of vwjax's own."""
     retriever: str = "auto"
-    """lexical, or an encoder's Hub name or folder. auto takes an encoder where it can."""
+    """Asset search: lexical, or the Hub name or folder of a text encoder. auto uses an encoder if
+    one is installed."""
     hits: int = Field(default=5, ge=1, le=100)
-    """That a retrieval returns, unless its call asks for another number."""
+    """Number of hits that a search returns, unless its call asks for another number."""
     hit_columns: tuple[Literal["size", "score", "caption"], ...] = ("size", "score", "caption")
-    """What a hit gives after the asset's name and id."""
+    """Values that each hit gives after the asset's name and id."""
     state_axes: bool | None = None
-    """Whether the system prompt says which way the axes point. By default only vwjax's own does."""
+    """Whether the system prompt says which way the axes point. By default, only vwjax's own prompt
+    does."""
     report_faults: bool = False
-    """Each observation lists what collides, floats or is off the map."""
+    """List what collides, floats or is off the map in each observation."""
     tools: tuple[str, ...] = ()
-    """More of them: asset_place, asset_scatter, asset_row, asset_ring, or FILE.py:CLASS."""
+    """Extra tools: asset_place, asset_scatter, asset_row, asset_ring, or your own as
+    FILE.py:CLASS."""
     protected: tuple[str, ...] = ()
     """Names and categories of initial objects that the tools refuse to change."""
     protect_unnamed: bool = False
-    """They also refuse to change an initial object whose name a precise edit's request lacks."""
+    """Also refuse to change an initial object that a precise edit's request does not name."""
 
     @model_validator(mode="after")
     def _check_dialect(self) -> Self:
-        if self.dialect == "vwe" and (self.tools or self.protected or self.protect_unnamed):
+        if self.tool_dialect.edits_json and (self.tools or self.protected or self.protect_unnamed):
             raise ValueError("tools, protected and protect_unnamed need the paper dialect")
         if self.changes_only and not self.is_plain:
             raise ValueError("changes_only needs the paper dialect and the default observation")
         return self
 
     @property
+    def tool_dialect(self) -> Dialect:
+        """The tools that `dialect` names, and how they behave."""
+        return DIALECTS[self.dialect]
+
+    @property
     def is_plain(self) -> bool:
-        return self.dialect == "paper" and self.observation == "default"
+        """Whether episodes use vwjax's own tools and observations, and nothing of the released
+        system's."""
+        return self.tool_dialect.has_instance_ids and self.observation == "default"
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and height of one view, in pixels."""
         return self.width, self.height
 
     @property
@@ -103,9 +122,10 @@ class EpisodeSettings(Settings):
 
     @property
     def images(self) -> int:
-        """How many an observation has."""
+        """The number of images in an observation."""
         return min(len(self.views), 1) if self.mosaic else len(self.views)
 
     @property
     def rule_set(self) -> Rules:
+        """The rule set that `rules` names."""
         return RULE_SETS[self.rules]()

@@ -7,7 +7,6 @@ sees what the calls before it did.
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -27,7 +26,7 @@ Size = int | str  # how many edits a call makes, or why it is refused
 def run_edits(
     cases: Sequence[Case], worlds: World, calls: Mapping[int, list[Call]], settings: EpisodeSettings
 ) -> tuple[World, dict[int, list[str]]]:
-    """The new worlds, and by episode the result of each call that edits."""
+    """Returns the new worlds, and for each episode the result of each call that edits."""
     results: dict[int, list[str]] = {index: [] for index in calls}
     # The batch's capacity follows its largest world, and must not lend the others more room.
     limits = np.array([case.world.capacity + settings.room for case in cases], np.int32)
@@ -86,8 +85,9 @@ def _plan(
 
 @functools.lru_cache(maxsize=256)
 def _protected_ids(case: Case, listed: tuple[str, ...], unnamed: bool) -> frozenset[int]:
-    """Of the initial world. They follow from what the policy can read, never from the criteria."""
-    world: Any = case.world
+    """Returns the ids of the protected initial objects. They follow from what the policy can read,
+    and never from the criteria."""
+    world = case.world
     request, assets = case.request.casefold(), case.library.assets
 
     def is_protected(name: str, asset: int) -> bool:

@@ -3,18 +3,18 @@
 import functools
 import re
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from pydantic import field_validator
 
 from vwjax.agent.observations import AXES, DONE_ADVICE, system_prompt
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.datasets.parquet import IMAGE_MARK
 from vwjax.render.cameras import VIEWS
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import parse_json, read_text
+from vwjax.utils.files import JsonObject, parse_json, read_text
+from vwjax.utils.records import Lenient, validated
 from vwjax.utils.settings import Settings, from_toml
 
 # The second names are the released prompts' own, so that those can be pasted as they are.
@@ -26,6 +26,10 @@ _FIELDS = {
 }
 _FIELD = re.compile(r"\{(\w+)\}")
 _MISLABELLED = f"Views from the left, right, front, back and top: {IMAGE_MARK}"
+
+
+class _ToolSchema(Lenient):
+    function: JsonObject
 
 
 class Wording(Settings):
@@ -43,17 +47,10 @@ class Wording(Settings):
 
 
 class Templates(Settings):
-    version: int = 1
+    version: Literal[1] = 1
     tools: str | None = None  # JSON: the schemas that a model is shown
     refine: Wording = Wording()
     generate: Wording = Wording()
-
-    @field_validator("version")
-    @classmethod
-    def _check_version(cls, version: int) -> int:
-        if version != 1:
-            raise ValueError("this release reads version 1")
-        return version
 
 
 _RELEASED = Templates(
@@ -80,8 +77,7 @@ def _read_templates(path: Path, stamp: int) -> Templates:
     with located(path):
         templates = from_toml(Templates(), text)
         with located("tools"):
-            for schema in fields.sequence(parse_json(templates.tools or "[]")):
-                fields.get(fields.mapping(schema), "function", fields.mapping)
+            validated(list[_ToolSchema], parse_json(templates.tools or "[]"))
     return templates
 
 
@@ -97,7 +93,7 @@ class Prompts:
         self._own = _RELEASED if settings.observation == "released" else Templates()
 
     @property
-    def tools(self) -> list[dict[str, Any]] | None:
+    def tools(self) -> list[JsonObject] | None:
         return parse_json(self._users.tools) if self._users.tools else None
 
     def system(self, case: Case) -> str:
@@ -111,7 +107,8 @@ class Prompts:
     def observation(
         self, case: Case, map_text: str, results: list[str] | None, has_views: bool = True
     ) -> tuple[str, int | None]:
-        """The text, and where in it the images stand. There are no `results` in the first."""
+        """Returns an observation's text, and where in it the images stand. `results` is None on the
+        first turn."""
         whitelist = case.catalog.whitelist
         template = self._template(case, "first" if results is None else "later")
         if results is not None and not has_views:

@@ -2,23 +2,17 @@
 
 import functools
 from pathlib import Path
-from typing import Any
 
 from vwjax.agent import tools
-from vwjax.agent.calls import Call, format_call, parse_calls
+from vwjax.agent.calls import Call
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
-from vwjax.agent.released import tools as released
-from vwjax.agent.released.calls import parse_released_calls
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
 from vwjax.utils.digests import Inputs, digest_of_path
 from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import JsonObject
 from vwjax.utils.plugins import is_trusted, load_plugin, plugin_inputs
 
-_EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
-    "paper": ("asset_translate", {"id": 7, "dx": -2}),
-    "vwe": ("retrieve_assets", {"entity_name": "bench"}),
-}
 _NOISE = (
     "title",
     "minimum",
@@ -31,26 +25,25 @@ _NOISE = (
 
 
 def toolbox(settings: EpisodeSettings, retrieves: bool = True) -> dict[str, type[tools.Tool]]:
-    """A generated case names what it wants, so its policy need not hear of `asset_retrieve`."""
-    if settings.dialect == "vwe":
-        return released.TOOLS
-    return (tools.TOOLS if retrieves else tools.EDIT_TOOLS) | _extra_tools(settings.tools)
+    """Returns the tools by name. A generated case names the assets that it wants, so its policy
+    need not be given a search tool."""
+    dialect = settings.tool_dialect
+    own = dialect.tools if retrieves else dialect.tools_for_named_assets
+    return {**own, **_extra_tools(settings.tools)}
 
 
 def calls_in(reply: str, settings: EpisodeSettings) -> list[Call]:
-    if settings.dialect == "vwe":
-        return parse_released_calls(reply, settings.max_calls)
-    return parse_calls(reply, settings.max_calls, toolbox(settings))
+    return settings.tool_dialect.parse(reply, settings.max_calls, toolbox(settings))
 
 
 def check_episode_settings(settings: EpisodeSettings) -> None:
-    """Opens the files that they name."""
+    """Opens the template and tool files that the settings name, so that a fault shows early."""
     Prompts(settings)
     toolbox(settings)
 
 
 def episode_inputs(settings: EpisodeSettings) -> Inputs:
-    """The files that they name."""
+    """Returns a digest of each file that the settings name."""
     files = {"episode.templates": settings.templates, "episode.retriever": Path(settings.retriever)}
     inputs = {
         f"{key} {path}": digest_of_path(path)
@@ -86,12 +79,12 @@ def _users_tool(address: str) -> type[tools.Tool]:
     return tool
 
 
-def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[dict[str, Any]]:
-    """As chat templates take them."""
+def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[JsonObject]:
+    """Returns the tools' schemas, in the form that chat templates take."""
     return Prompts(settings).tools or list(map(schema_of, toolbox(settings, retrieves).values()))
 
 
-def schema_of(tool: type[tools.Tool]) -> dict[str, Any]:
+def schema_of(tool: type[tools.Tool]) -> JsonObject:
     schema = tool.model_json_schema()
     for field in schema["properties"].values():
         if "anyOf" in field:  # an argument that may be left out
@@ -109,8 +102,9 @@ def _description(tool: type[tools.Tool]) -> str:
 
 
 def tools_in_words(settings: EpisodeSettings, retrieves: bool = True) -> str:
-    """For the system prompt of a model whose chat template says nothing of tools."""
+    """Describes the tools for the system prompt of a model whose chat template has no place for
+    them."""
     listed = toolbox(settings, retrieves).items()
     lines = [f"{name}({', '.join(t.model_fields)}): {_description(t)}" for name, t in listed]
-    example = format_call(*_EXAMPLES[settings.dialect])
+    example = settings.tool_dialect.example_call
     return "\n".join(["", "Tools:", *lines, f"Write a call like this: {example}"])

@@ -51,11 +51,24 @@ class EditTool(Tool):
 
 
 class WorldTool(Tool):
-    """A tool that reads the world. Give a subclass a `name`, a docstring, fields and `edits`."""
+    """The base class of a tool that reads the world and edits it.
+
+    A subclass sets `name`, declares its arguments as pydantic fields, and implements `edits`. Its
+    docstring is the description that the model is shown. Name it in `episode.tools` as
+    `FILE.py:CLASS`.
+    """
 
     def edits(self, case: Case, world: World) -> Sequence[Edit] | str:
-        """The edits to make, in order, or else why the call is refused. `world` is on the host,
-        as the turn's earlier calls have left it, and must not be changed."""
+        """Decides what one call does.
+
+        Args:
+            case: The case that is being played.
+            world: The world on the host, as the turn's earlier calls have left it. It must not be
+                changed.
+
+        Returns:
+            The edits to make in order, or a message that tells the agent why the call is refused.
+        """
         raise NotImplementedError
 
     def _report(self, done: Sequence[Edit], new_ids: range) -> str:

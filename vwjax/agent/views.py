@@ -23,7 +23,8 @@ _noticed: set[str] = set()
 def draw_layers(
     case: Case, world: World, settings: EpisodeSettings, cameras: Cameras | None = None
 ) -> Layers:
-    """One world, by default from its case's cameras, on the host."""
+    """Draws one world with its depth and instance layers, on the host. By default it uses the
+    case's cameras."""
     drawn = stack_worlds([case.drawn(world)])
     size, look, backend = settings.size, settings.look, settings.backend
     inputs = (take(drawn, 0), cameras or case.cameras(size), _meshes([case], drawn))
@@ -31,7 +32,7 @@ def draw_layers(
 
 
 def draw_views(case: Case, world: World, cameras: Cameras, settings: EpisodeSettings) -> np.ndarray:
-    """One world, as a new array on the host."""
+    """Draws one world, and returns a new array on the host."""
     drawn = stack_worlds([case.drawn(world)])
     how: dict[str, Any] = {
         "size": settings.size,
@@ -42,7 +43,8 @@ def draw_views(case: Case, world: World, cameras: Cameras, settings: EpisodeSett
 
 
 def mosaic_of(views: np.ndarray, settings: EpisodeSettings) -> np.ndarray:
-    """[V, H, W, 3] as one image [1, rows H, columns W, 3], whose spare cell is black."""
+    """Joins views [V, H, W, 3] into one image [1, rows * H, columns * W, 3]. A spare cell is
+    black."""
     columns, rows = settings.grid
     cells = np.zeros((rows * columns, settings.height, settings.width, 3), np.uint8)
     for cell, view in zip(cells, views, strict=False):

@@ -4,7 +4,6 @@ import json as json_module
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import tyro
 
@@ -13,23 +12,24 @@ from vwjax.cli.flags import Json
 from vwjax.evaluation.tables import percent
 from vwjax.reports.agreement import between_judges, with_people
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 from vwjax.utils.text import printable
 
 
 @dataclass(frozen=True)
-class Options:
+class AgreementOptions:
     """Compare the verifier with people's ratings, or with another judge."""
 
     folders: Folders
     ratings: tuple[Path, ...] = ()
-    """Files saved from `vwjax review`'s page."""
+    """Rating files that were saved from the page of `vwjax review`."""
     against: tuple[Path, ...] = ()
-    """Copies of the same evaluations, run again with another --judge."""
+    """Copies of the same evaluations that were run again with another --judge."""
     json: Json = False
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax agreement")
+    options = tyro.cli(AgreementOptions, args=arguments, prog="vwjax agreement")
     if bool(options.ratings) == bool(options.against):
         raise InputError("give either --ratings or --against")
     runs = opened(options.folders)
@@ -46,7 +46,7 @@ def _decimal(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.2f}"
 
 
-def _lines(found: dict[str, Any]) -> Iterator[str]:
+def _lines(found: JsonObject) -> Iterator[str]:
     if "ratings" in found:
         yield f"{'ratings':>8}{'human Pass@1':>14}{'hallucination':>15}{'reply, of 5':>13}"
         for name, each in {"all": found, **found["systems"]}.items():

@@ -25,18 +25,20 @@ _LINE_EVERY = 100  # files, where no bar can be drawn
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """Make a library from glTF, GLB and OBJ files. The exit status is 1 if any failed."""
+    """Make an asset library from glTF, GLB and OBJ files. The exit status is 1 if any file
+    failed."""
 
     src: tyro.conf.Positional[Path]
-    """A folder, which is searched to any depth, or one file."""
+    """Folder to search for models at any depth, or a single model file."""
     out: Path
-    """The library's folder. Running the same command again resumes."""
+    """Folder of the library. If you run the same command again, it resumes."""
     scale: float = 1.0
-    """Metres in one unit of the files."""
+    """Length in metres of one unit in the files."""
     table: Path | None = None
-    """A CSV file with the column id, and any of name, category, and x, y, z in metres."""
+    """CSV file that has the column id, and any of name, category, x, y and z. Lengths are in
+    metres."""
     up: Up = "y"
-    """The files' upward axis."""
+    """Axis that points up in the files."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,9 @@ class ListOptions:
     """List a library's assets."""
 
     assets: Path | None = None
-    """A library's folder. By default, the built-in library."""
+    """Folder of the library. By default, the built-in library is listed."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print a line of JSON an asset."""
+    """Print one line of JSON for each asset."""
 
 
 Options = (

@@ -13,30 +13,32 @@ from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.data.library_files import read_library
 from vwjax.profiling.benchmarks import blender, env, render, verifier
 from vwjax.profiling.benchmarks.table import table_of
-from vwjax.profiling.benchmarks.timing import Row
+from vwjax.profiling.benchmarks.timing import BenchmarkLine
 from vwjax.profiling.benchmarks.workloads import check_workload, fine_library
 
 
 @dataclass(frozen=True)
-class Options:
-    """Time vwjax beside a baseline, on the same cores. Compilation is reported apart.
+class BenchOptions:
+    """Time vwjax against a baseline on the same cores. Compile time is reported separately.
 
-    `vwjax bench train` times whole GRPO steps, and has its own --help.
+    To time whole GRPO steps, use `vwjax bench train`, which has its own --help.
     """
 
     suite: tyro.conf.Positional[Literal["verifier", "render", "env"]]
+    """What to time: the verifier, the rasteriser, or a whole turn of the environment."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print a line of JSON a case."""
+    """Print one line of JSON for each case."""
     worlds: int = 4096
-    """In a batch of `verifier` or `env`."""
+    """Number of worlds in a batch, for verifier and env."""
     objects: tuple[int, ...] = (64, 258)
-    """In a world. Cases that have one size take the first."""
+    """Numbers of objects in a world. A case that has only one size takes the first."""
     assets: Path | None = None
-    """A library to draw. By default, the built-in assets cut into 420 triangles each."""
+    """Library to draw. By default, the built-in assets are cut into 420 triangles each."""
     blender: Path | None = None
-    """A Python that has bpy. With it, `render` runs render-blender alone, for some minutes."""
+    """Python interpreter that has Blender's bpy. With it, render runs only the comparison with
+    Blender, which takes minutes."""
     pictures: Path = Path("runs/blender")
-    """Where render-blender writes each view, with ours on the left."""
+    """Folder for that comparison's pictures, each of which has vwjax on the left."""
 
 
 def main(arguments: list[str]) -> int:
@@ -44,7 +46,7 @@ def main(arguments: list[str]) -> int:
         from vwjax.cli import bench_train  # the learner is slow to import
 
         return bench_train.main(arguments[1:])
-    options = tyro.cli(Options, args=arguments, prog="vwjax bench")
+    options = tyro.cli(BenchOptions, args=arguments, prog="vwjax bench")
     check_workload((options.worlds,), options.objects)
     warn_if_gpu_unused()
     if options.json:
@@ -57,7 +59,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _rows(options: Options) -> Iterator[Row]:
+def _rows(options: BenchOptions) -> Iterator[BenchmarkLine]:
     if options.suite == "verifier":
         return verifier.run(options.worlds, options.objects)
     library = read_library(options.assets) if options.assets else fine_library()

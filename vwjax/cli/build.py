@@ -38,20 +38,21 @@ _HELP = """Type a request, or:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ChatOptions:
     """Build or edit a world by talking to a model."""
 
     request: tyro.conf.Positional[str] = ""
-    """The first one. More are read from standard input."""
+    """First request. Further ones are read from standard input."""
     policy: str
-    """gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL or a training run's folder. Required."""
+    """Model to talk to: gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL or a training run's
+    folder. This is required."""
     start: Annotated[Path | None, tyro.conf.arg(name="from", metavar="CASE")] = None
-    """A case folder or a saved world. By default, an empty world."""
+    """Case folder or saved world to start from. By default, the world starts empty."""
     side: float = 40
-    """Of an empty world, in metres."""
+    """Side length of an empty world, in metres."""
     out: Path | None = None
-    """Where the world is kept as it changes: a new folder, or the saved world that --from names.
-    By default, one in runs/."""
+    """Folder in which the world is saved after every turn. It must be new, or the saved world that
+    --from names. By default, a new one is made in runs/."""
     data: FolderAssets = None
     episode: EpisodeSettings
     sampling: Sampling
@@ -63,8 +64,8 @@ def main(arguments: list[str]) -> int:
     early.add_argument("--episode.tools", nargs="*", dest="tools")
     named, _ = early.parse_known_args(arguments)
     first = defaults_for(_DEFAULTS, named.policy, None, None, named.tools)
-    default = Options(policy=first.policy, episode=first.episode, sampling=first.sampling)
-    options = parse(Options, arguments, "build", default)
+    default = ChatOptions(policy=first.policy, episode=first.episode, sampling=first.sampling)
+    options = parse(ChatOptions, arguments, "build", default)
     check_episode_settings(options.episode)
     # Another model has its own defaults, under the same flags.
     given = first.model_copy(update={"episode": options.episode, "sampling": options.sampling})
@@ -99,7 +100,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _converse(chat: Chat, screen: Screen, line: str) -> bool:
-    """Whether the last line failed."""
+    """Reads and obeys lines until the user leaves, and returns whether the last line failed."""
     if sys.stdin.isatty():
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  (it gives `input` editing and history)

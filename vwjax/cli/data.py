@@ -24,17 +24,18 @@ _Source = tyro.conf.Positional[DataSource]
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """Make a dataset of VWE-Bench's size and shape. One seed always gives the same files."""
+    """Build a dataset of VWE-Bench's size and shape. The same seed always gives the same files."""
 
     out: Path
-    """A new or empty folder."""
+    """New or empty folder for the dataset."""
     seed: int = 0
+    """Seed for the assets, worlds and queries."""
     assets: Path | None = None
-    """A library from `vwjax assets import`, to use in place of the procedural assets."""
+    """Library from `vwjax assets import` to use in place of the procedural assets."""
     worlds: Path | None = None
-    """A folder of your own maps, case folders or pcg_scene.json files, to use as seed worlds."""
+    """Folder of your own maps, case folders or pcg_scene.json files to use as seed worlds."""
     scale: float = 1.0
-    """Multiplies the numbers of assets, worlds and queries."""
+    """Factor on the numbers of assets, worlds and queries."""
 
     def run(self) -> int:
         given: dict[str, Any] = {key: value for key, value in vars(self).items() if key != "out"}
@@ -48,7 +49,7 @@ class BuildOptions:
 
 @dataclass(frozen=True)
 class StatsOptions:
-    """Count what a dataset holds."""
+    """Count a dataset's assets, worlds and queries."""
 
     data: _Source = "builtin"
     json: Json = False
@@ -68,11 +69,12 @@ class StatsOptions:
 
 @dataclass(frozen=True)
 class CheckOptions:
-    """Say what is wrong with a dataset, file by file. The exit status is 1 if it has an error."""
+    """Report what is wrong with a dataset, file by file. The exit status is 1 if there is an
+    error."""
 
     data: _Source
     meshes: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Also import every one of VWE-Bench's meshes, which from the Hub is 71 GB."""
+    """Also import every one of VWE-Bench's meshes. From the Hub, this downloads 71 GB."""
 
     def run(self) -> int:
         counts: Counter[bool] = Counter()
@@ -88,19 +90,22 @@ class CheckOptions:
 
 @dataclass(frozen=True)
 class ShowOptions:
-    """Draw contact sheets of assets and worlds, and cases, with an index.html that shows them."""
+    """Draw a dataset's assets, worlds and cases, and write an index.html that shows them."""
 
     data: _Source = "builtin"
     out: Path = Path("gallery")
+    """Folder for the pictures and the page."""
     kind: str | None = None
     """Draw only the assets of this kind, such as barrel."""
     case: tuple[str, ...] = ()
-    """Draw only these cases. By default, the split's first of each type."""
+    """Draw only the cases with these ids. By default, the split's first case of each type is
+    drawn."""
     split: str = "test"
+    """Split that the cases are taken from."""
     kinds: int = 160
-    """On the contact sheets, at most."""
+    """Maximum number of assets on the contact sheets."""
     worlds: int = 15
-    """Seed worlds to draw."""
+    """Number of seed worlds to draw."""
 
     def run(self) -> int:
         dataset = open_dataset(self.data)

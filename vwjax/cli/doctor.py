@@ -25,8 +25,9 @@ _VLLM = "python3 -m venv .venv-vllm && .venv-vllm/bin/pip install vllm==0.32.0"
 
 
 @dataclass(frozen=True)
-class Options:
-    """Say which devices, back ends, extras and keys are here, and how to get the rest."""
+class DoctorOptions:
+    """Report which devices, back ends, extras and API keys are available, and how to get the
+    others."""
 
     json: Json = False
 
@@ -40,7 +41,7 @@ class Finding:
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(Options, arguments, "doctor")
+    options = parse(DoctorOptions, arguments, "doctor")
     about = {
         "vwjax": version("vwjax"),
         "python": platform.python_version(),
@@ -101,7 +102,7 @@ def _extras() -> list[Finding]:
 
 
 def _keys() -> list[Finding]:
-    """Only whether each is set."""
+    """Reports whether each key is set, and never its value."""
     return [
         Finding("key", service, any(map(os.environ.get, names)), " or ".join(names))
         for service, names in (("gemini", gemini.KEYS), ("openai", (openai_chat.KEY,)))

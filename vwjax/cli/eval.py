@@ -4,7 +4,7 @@ import argparse
 import json as json_module
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import tyro
 
@@ -15,25 +15,27 @@ from vwjax.evaluation.running import open_evaluation
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.evaluation.tables import summary_lines
 from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.utils.files import JsonObject
 from vwjax.utils.text import printable
 
 
 @dataclass(frozen=True)
-class Options:
-    """Play a policy on a dataset, and give the paper's tables.
+class EvalOptions:
+    """Play a policy on a dataset, and print the paper's tables.
 
     --policy and --out are required. `--judge MODEL` names the judge, and `--preset NAME` takes the
-    data and episode settings of a training preset or file. Running the same command again resumes,
-    and tries the unknowns again. The exit status is 1 if any is left.
+    data and episode settings from a training preset or file. If you run the same command again, it
+    resumes and retries the episodes that have no score. The exit status is 1 if any are left.
     """
 
     config: Annotated[EvalConfig, tyro.conf.arg(name="")]
     judge: JudgeSettings
     out: Path = Path()
+    """Folder for the evaluation's episodes and summary."""
     json: flags.Json = False
 
 
-Parsed = TypeVar("Parsed", bound=Options)
+Parsed = TypeVar("Parsed", bound=EvalOptions)
 
 
 def parse(
@@ -53,13 +55,13 @@ def parse(
     return flags.parse(options, rest, command, default)
 
 
-def print_summary(summary: dict[str, Any]) -> None:
+def print_summary(summary: JsonObject) -> None:
     for line in "\n".join(summary_lines(summary)).splitlines():
         print(printable(line))
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(Options, EvalConfig(), arguments, "eval")
+    options = parse(EvalOptions, EvalConfig(), arguments, "eval")
     with (
         open_evaluation(options.config, options.judge, options.out) as run,
         progress("Episodes") as update,

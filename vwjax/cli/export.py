@@ -16,23 +16,25 @@ from vwjax.utils.files import write_bytes
 
 
 @dataclass(frozen=True)
-class Options:
-    """Write a run's latest checkpoint as a Hugging Face folder, for transformers and vLLM. With
-    `--out FILE.glb`, write a world's latest map as glTF."""
+class ExportOptions:
+    """Export a run's latest checkpoint as a Hugging Face folder, for transformers and vLLM. With
+    `--out FILE.glb`, export a world's latest map as glTF."""
 
     run: tyro.conf.Positional[Path]
-    """A training run, or else a saved world, a case or episode folder, or a map's JSON file."""
+    """Folder of a training run. For glTF: a saved world, a case or episode folder, or a map's JSON
+    file."""
     out: Path
-    """A new or empty folder, or FILE.glb."""
+    """New or empty folder for the model, or FILE.glb for a world."""
     adapter: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Write a LoRA run's adapter alone, in PEFT's format. Otherwise it is merged in."""
+    """Export only a LoRA run's adapter, in PEFT's format. By default, the adapter is merged into
+    the model."""
     dtype: DtypeName | None = None
-    """Of a whole model. By default, the run's learner.dtype."""
+    """Precision of the exported model's weights. By default, it is the run's learner.dtype."""
     data: FolderAssets = None
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax export")
+    options = tyro.cli(ExportOptions, args=arguments, prog="vwjax export")
     is_world = options.run.is_file() or (options.run / "query.json").is_file()
     if options.out.suffix.lower() == ".glb" and not (options.run / "checkpoints").is_dir():
         library = library_named(options.data or origin_of(options.run).data)

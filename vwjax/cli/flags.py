@@ -10,15 +10,21 @@ from vwjax.render.draw import check_size
 from vwjax.utils.errors import InputError, describe
 
 Size = Annotated[str, tyro.conf.arg(metavar="WxH")]
-Json = Annotated[tyro.conf.FlagCreatePairsOff[bool], tyro.conf.arg(help="Print JSON.")]
+Json = Annotated[
+    tyro.conf.FlagCreatePairsOff[bool], tyro.conf.arg(help="Print the result as JSON.")
+]
 DataSource = Annotated[
-    str, tyro.conf.arg(metavar="DATA", help="builtin, vwe-bench, hf://OWNER/NAME or a folder.")
+    str,
+    tyro.conf.arg(metavar="DATA", help="Dataset: builtin, vwe-bench, hf://OWNER/NAME or a folder."),
 ]
 _LIBRARIES = "builtin, generated, vwe-bench, hf://OWNER/NAME, or a dataset's or library's folder"
-Assets = Annotated[str, tyro.conf.arg(metavar="DATA", help=f"Whose assets: {_LIBRARIES}.")]
+Assets = Annotated[str, tyro.conf.arg(metavar="DATA", help=f"Source of the assets: {_LIBRARIES}.")]
 FolderAssets = Annotated[
     str | None,
-    tyro.conf.arg(metavar="DATA", help=f"Whose assets: {_LIBRARIES}. By default, the world's own."),
+    tyro.conf.arg(
+        metavar="DATA",
+        help=f"Source of the assets: {_LIBRARIES}. By default, it is the world's own.",
+    ),
 ]
 
 Options = TypeVar("Options")

@@ -17,9 +17,9 @@ STARTED = time.monotonic()
 COMMANDS = {
     "train": "train a policy with SFT and GRPO",
     "sweep": "run a grid of trainings or evaluations, and tabulate them",
-    "eval": "play any policy on a dataset, and give the paper's tables",
+    "eval": "play any policy on a dataset, and print the paper's tables",
     "report": "make a page of evaluations and their episodes",
-    "review": "make a blind page on which a person rates episodes",
+    "review": "make a page on which a person rates episodes without their scores",
     "agreement": "compare the verifier with ratings, or with another judge",
     "plan": "say whether a training run fits in memory, with no weights or GPU",
     "export": "write a run's model as a Hugging Face folder, or a world as a GLB file",
@@ -33,13 +33,13 @@ COMMANDS = {
     "data": "build, count, check or draw a dataset, or make SFT data from a teacher",
     "retriever": "train, compare or query the asset retriever",
     "bench": "time the verifier, the rasterisers, a whole turn or training",
-    "profile": "measure a kernel against this machine's ceilings",
-    "doctor": "say which devices, back ends and extras are here",
+    "profile": "compare a kernel's speed with this machine's peak",
+    "doctor": "report which devices, back ends and extras are available",
 }
 
 
 def _set_defaults(command: str) -> None:
-    """Through the environment, before JAX is imported, so that a user's own values win."""
+    """Sets defaults in the environment before JAX is imported, so that a user's own values win."""
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # nvdiffrast shares the GPU
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both names at once

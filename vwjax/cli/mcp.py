@@ -16,26 +16,28 @@ _EPISODE = EpisodeSettings(width=640, height=384, room=128)
 
 
 @dataclass(frozen=True)
-class Options:
+class McpOptions:
     """Serve the sandbox to MCP clients, over standard input and output or streamable HTTP."""
 
     root: Path | None = None
-    """The one folder in which clients may open and save worlds. Without it they can do neither."""
+    """Folder in which clients may open and save worlds. Without it, they can do neither."""
     data: Assets = "builtin"
     http: bool = False
-    """Listen at http://HOST:PORT/mcp. Off loopback, clients must send VWJAX_TOKEN as a bearer."""
+    """Listen at http://HOST:PORT/mcp in place of standard input and output."""
     host: str = "127.0.0.1"
+    """Address to listen on. Unless it is loopback, clients must send the value of VWJAX_TOKEN as a
+    bearer token."""
     port: int = 8765
-    """0 takes any that is free."""
+    """Port to listen on. 0 takes any free port."""
     episode: EpisodeSettings = _EPISODE
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(Options, arguments, "mcp")
+    options = parse(McpOptions, arguments, "mcp")
     require("mcp", "mcp")
     from vwjax.integrations.mcp_server import http_app, run_over_stdio
 
-    if options.episode.dialect != "paper":
+    if not options.episode.tool_dialect.has_instance_ids:
         raise InputError("--episode.dialect: the server has the paper dialect's tools only")
     check_episode_settings(options.episode)
     check_data(options.data)

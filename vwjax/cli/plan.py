@@ -2,32 +2,33 @@
 
 import json as json_module
 from dataclasses import dataclass
-from typing import Any
 
 import tyro
 
 from vwjax.cli.presets import Overrides, parse_with_preset
 from vwjax.rl.plan.advice import plan
+from vwjax.utils.files import JsonObject
 
 
 @dataclass(frozen=True)
-class Options:
+class PlanOptions:
     config: Overrides
     devices: int = 1
-    """GPUs of all machines together."""
+    """Total number of GPUs, over all machines."""
     device_gb: int = 80
-    """The memory of each."""
+    """Memory of each GPU, in GB."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print the plan as JSON."""
 
 
 def main(arguments: list[str]) -> int:
-    options = parse_with_preset(Options, arguments, "plan", "--devices N [--json]")
+    options = parse_with_preset(PlanOptions, arguments, "plan", "--devices N [--json]")
     found = plan(options.config, options.devices, options.device_gb * 10**9)
     print(json_module.dumps(found) if options.json else _in_words(found, options))
     return 0
 
 
-def _in_words(found: dict[str, Any], options: Options) -> str:
+def _in_words(found: JsonObject, options: PlanOptions) -> str:
     sizes = found["bytes_per_device"] | {"total": found["total_bytes"]}
     lines = [
         f"{found['parameters']:,} parameters, {found['trained_parameters']:,} of them trained.",
@@ -50,5 +51,5 @@ def _in_words(found: dict[str, Any], options: Options) -> str:
     return "\n".join([*lines, f"It does not fit as it is. {advice}"])
 
 
-def _flag(key: str, value: Any) -> str:
+def _flag(key: str, value: object) -> str:
     return f"--{key.replace('_', '-')}" + ("" if value is True else f" {value}")

@@ -12,7 +12,7 @@ from rich.table import Table
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.flags import Size, parse_size
 from vwjax.data.library_files import read_library
-from vwjax.profiling.benchmarks.timing import Row
+from vwjax.profiling.benchmarks.timing import BenchmarkLine
 from vwjax.profiling.benchmarks.workloads import check_workload, fine_library
 from vwjax.profiling.profiler.kernels import Backend, KernelName, Setup, job_for
 from vwjax.profiling.profiler.measure import Ceilings, compile_job, measure, measure_ceilings
@@ -27,29 +27,34 @@ _MOST_PIXELS = 2**29  # of one view, over a batch: 8 GB of frames
 
 
 @dataclass(frozen=True)
-class Options:
-    """Measure a kernel at each batch and world size, against this machine's ceilings."""
+class ProfileOptions:
+    """Measure a kernel at several batch and world sizes, and compare it with this machine's peak
+    speed."""
 
     kernel: tyro.conf.Positional[KernelName]
-    """`verify` is all four checks, and the next four are each alone."""
+    """Kernel to measure. verify runs all four checks, and criteria, scope, collision and support
+    each run one."""
     worlds: tuple[int, ...] = (40, 400, 4000)
-    """Batch sizes."""
+    """Numbers of worlds in a batch."""
     objects: tuple[int, ...] = (64, 258)
-    """World sizes."""
+    """Numbers of objects in a world."""
     out: Path = Path("runs/profile")
-    """Gets profile.json, scaling.png, and trace.json.gz of the last size."""
+    """Folder for profile.json, scaling.png, and trace.json.gz, which traces the last size."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print a line of JSON a size."""
+    """Print one line of JSON for each size."""
     backend: Backend = "auto"
+    """Implementation of the kernel. xla measures the JAX kernels even on a CPU."""
     rules: RulesName = "strict"
+    """Rule set of the verifier's kernels."""
     size: Size = "128x72"
-    """Of a view, for `render`."""
+    """Size of each view in pixels, for the render kernel."""
     assets: Path | None = None
-    """A library for `render`. By default, the built-in assets cut into 420 triangles each."""
+    """Library for the render kernel. By default, the built-in assets are cut into 420 triangles
+    each."""
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax profile")
+    options = tyro.cli(ProfileOptions, args=arguments, prog="vwjax profile")
     check_workload(options.worlds, options.objects)
     size, rules = parse_size(options.size), RULE_SETS[options.rules]()
     if options.kernel == "render" and max(options.worlds) * size[0] * size[1] > _MOST_PIXELS:
@@ -83,7 +88,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _show(rows: list[Row], ceilings: Ceilings, out: Path) -> None:
+def _show(rows: list[BenchmarkLine], ceilings: Ceilings, out: Path) -> None:
     print(
         f"{rows[0]['kernel']}, {rows[0]['backend']} back end. Ceilings of this {ceilings.device}: "
         f"{ceilings.operations_per_s / 1e9:,.0f} G operations/s, "
@@ -96,9 +101,9 @@ def _show(rows: list[Row], ceilings: Ceilings, out: Path) -> None:
         "run ms",
         "peak MB",
         "M ops",
-        "of top",
+        "of peak",
         "MB",
-        "of top",
+        "of peak",
     )
     table = Table(box=None, padding=(0, 0, 0, 2))
     for title in titles:

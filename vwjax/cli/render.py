@@ -25,28 +25,29 @@ _LAYERS = ("depth", "instance")
 
 
 @dataclass(frozen=True)
-class Options:
+class RenderOptions:
     """Draw a case as front.png, back.png, left.png, right.png and top.png."""
 
     case_folder: tyro.conf.Positional[Path]
-    """A case or result folder in VWE-Bench's layout."""
+    """Case or result folder in VWE-Bench's layout."""
     out: Path
-    """The folder to write to."""
+    """Folder for the pictures."""
     size: Size = "1280x720"
+    """Size of each picture, in pixels."""
     backend: Backend = "auto"
-    """The rasteriser."""
+    """Rasteriser to use. auto picks the fastest one available."""
     map: Literal["latest", "init", "final"] = "latest"
-    """Which map to draw. The latest is the final one, if the folder has it."""
+    """Map to draw. latest is the final map if the folder has one, and otherwise the initial map."""
     assets: Path | None = None
-    """A library from `vwjax assets import`. By default, the one that a saved world or an
+    """Library from `vwjax assets import`. By default, it is the one that a saved world or an
     evaluation's episode names."""
     layers: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Also write depth.npy and instance.npy, each [5, height, width]."""
+    """Also write depth.npy and instance.npy, each of shape [5, height, width]."""
     look: Annotated[Look, tyro.conf.arg(name="")] = DEFAULT_LOOK
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax render")
+    options = tyro.cli(RenderOptions, args=arguments, prog="vwjax render")
     size, folder, origin = (
         parse_size(options.size),
         options.case_folder,

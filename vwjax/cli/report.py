@@ -11,18 +11,20 @@ from vwjax.utils.outputs import check_own_page
 
 
 @dataclass(frozen=True)
-class Options:
-    """Make one offline page of evaluations: a leaderboard, and their episodes turn by turn."""
+class ReportOptions:
+    """Write a page that compares evaluations, and shows their episodes turn by turn. It needs no
+    network."""
 
     folders: Folders
     out: Path | None = None
-    """The page to write. By default, report.html."""
+    """HTML file to write. By default, it is report.html."""
     episodes: int = 300
-    """To show of each evaluation, at most. The tables are of all."""
+    """Maximum number of episodes to show from each evaluation. The tables always cover all of
+    them."""
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax report")
+    options = tyro.cli(ReportOptions, args=arguments, prog="vwjax report")
     out = options.out or Path("report.html")
     if options.out is None:
         check_own_page(out, "vwjax evaluations")

@@ -5,7 +5,7 @@ import shlex
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import tyro
 
@@ -18,7 +18,7 @@ from vwjax.retriever.metrics import evaluate
 from vwjax.retriever.settings import RECORD, TuningConfig
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.extras import require
-from vwjax.utils.files import read_json
+from vwjax.utils.files import JsonObject, read_json
 from vwjax.utils.settings import with_overrides
 from vwjax.utils.text import printable
 
@@ -32,12 +32,12 @@ _MEASURES = {
 
 
 @dataclass(frozen=True)
-class TrainOptions:
+class TuneOptions:
     """Fine-tune an encoder on a dataset's cards."""
 
     config: Annotated[TuningConfig, tyro.conf.arg(name="")]
     out: Path = Path("runs/retriever")
-    """A new or empty folder for the tuned encoder."""
+    """New or empty folder for the fine-tuned encoder."""
 
     def run(self) -> int:
         require("sentence_transformers", "retriever")
@@ -52,11 +52,12 @@ class TrainOptions:
 
 
 @dataclass(frozen=True)
-class EvalOptions:
+class CompareOptions:
     """Compare encoders on queries whose wording and synonyms training never sees."""
 
     encoders: tyro.conf.Positional[tuple[str, ...]] = ()
-    """lexical, Hub names or folders. A tuned one brings lexical and its untuned self along."""
+    """Encoders to compare: lexical, Hub names or folders. A fine-tuned one is also compared with
+    lexical and with the encoder that it started from."""
     data: DataSource = "builtin"
     json: Json = False
 
@@ -78,10 +79,13 @@ class SearchOptions:
     """Find the assets that best match a description."""
 
     text: tyro.conf.Positional[str]
+    """Description of the asset to find."""
     data: DataSource = "builtin"
     encoder: str = "auto"
-    """lexical, or an encoder's Hub name or folder. auto takes an encoder where it can."""
+    """Search method: lexical, or the Hub name or folder of a text encoder. auto uses an encoder if
+    one is installed."""
     top_k: int = 10
+    """Number of hits to print."""
     json: Json = False
 
     def run(self) -> int:
@@ -94,7 +98,7 @@ class SearchOptions:
             plain = printable(f"{hit.score:6.3f}  {hit.asset.id}  {hit.asset.name}")
             print(json_module.dumps(found) if self.json else plain)
         if not hits and not self.json:
-            print("No asset shares a word with it.")
+            print("No asset shares a word with that description.")
         return 0
 
 
@@ -106,8 +110,8 @@ def _untuned(encoder: str) -> str | None:
         return with_overrides(TuningConfig(), written).encoder
 
 
-def _print_table(results: dict[str, dict[str, Any]]) -> None:
-    def rows(result: dict[str, Any]) -> dict[str, float | None]:
+def _print_table(results: dict[str, JsonObject]) -> None:
+    def rows(result: JsonObject) -> dict[str, float | None]:
         found = {
             f"{protocol.replace('_', '-')} {label}": result[protocol][key]
             for protocol in ("multi_positive", "anchor_only")
@@ -130,8 +134,8 @@ def _print_table(results: dict[str, dict[str, Any]]) -> None:
 
 
 Options = (
-    Annotated[TrainOptions, tyro.conf.subcommand("train", default=TrainOptions(TuningConfig()))]
-    | Annotated[EvalOptions, tyro.conf.subcommand("eval")]
+    Annotated[TuneOptions, tyro.conf.subcommand("train", default=TuneOptions(TuningConfig()))]
+    | Annotated[CompareOptions, tyro.conf.subcommand("eval")]
     | Annotated[SearchOptions, tyro.conf.subcommand("search")]
 )
 
@@ -139,5 +143,5 @@ Options = (
 def main(arguments: list[str]) -> int:
     if arguments[:1] == ["train"]:
         named = ("retriever train", "--out DIR", "minilm", TuningConfig(), "retriever")
-        return parse_with_preset(TrainOptions, arguments[1:], *named).run()
+        return parse_with_preset(TuneOptions, arguments[1:], *named).run()
     return tyro.cli(Options, args=arguments, prog="vwjax retriever").run()  # type: ignore[call-overload]

@@ -12,19 +12,22 @@ from vwjax.utils.outputs import check_own_page
 
 
 @dataclass(frozen=True)
-class Options:
-    """Make a blind, shuffled page on which a person rates episodes, for `vwjax agreement`."""
+class ReviewOptions:
+    """Write a page on which a person rates shuffled episodes without seeing their scores, for
+    `vwjax agreement`."""
 
     folders: Folders
     out: Path | None = None
-    """The page to write. By default, review.html."""
+    """HTML file to write. By default, it is review.html."""
     limit: int | None = None
-    """Cases, drawn at random from those that every evaluation has played."""
+    """Number of cases to draw at random from those that every evaluation has played. By default,
+    all of them."""
     seed: int = 0
+    """Seed for the choice and the order of the episodes."""
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax review")
+    options = tyro.cli(ReviewOptions, args=arguments, prog="vwjax review")
     if options.limit is not None and options.limit < 1:
         raise InputError("--limit must be 1 or more")
     out = options.out or Path("review.html")

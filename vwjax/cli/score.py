@@ -11,33 +11,34 @@ import tyro
 from vwjax.data.library import Library, read_item_infos
 from vwjax.data.library_files import with_builtin
 from vwjax.evaluation.result_folders import read_results
-from vwjax.scoring.score_files import Record, score_results
+from vwjax.scoring.score_files import score_results
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 from vwjax.utils.text import printable
 from vwjax.verifier.rules import RULE_SETS, RulesName
 
 
 @dataclass(frozen=True)
-class Options:
-    """Score finished cases. The exit status is 1 if any could not be read."""
+class ScoreOptions:
+    """Score finished cases with the verifier. The exit status is 1 if any could not be read."""
 
     path: tyro.conf.Positional[Path]
-    """A result folder, a folder of them, or a JSON Lines file."""
+    """Result folder, folder of result folders, or JSON Lines file."""
     rules: RulesName = "strict"
-    """`vwe` is the released scorer; `strict` closes its holes."""
+    """Rule set. vwe reproduces the released scorer, and strict closes its loopholes."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print a line of JSON a case."""
+    """Print one line of JSON for each case."""
     scope: bool = True
     """Give 0 to a case with edits that were not asked for."""
     assets: Path | None = None
-    """A library from `vwjax assets import`, whose categories give `strict` its exemptions. By
-    default, the one that a saved world or an evaluation names."""
+    """Library from `vwjax assets import`, whose categories decide which objects strict exempts. By
+    default, it is the one that a saved world or an evaluation names."""
     item_infos: Path | None = None
-    """VWE-Bench's item_infos.json, for the same purpose."""
+    """VWE-Bench's item_infos.json, as another source of those categories."""
 
 
 def main(arguments: list[str]) -> int:
-    options = tyro.cli(Options, args=arguments, prog="vwjax score")
+    options = tyro.cli(ScoreOptions, args=arguments, prog="vwjax score")
     library = with_builtin(options.assets) if options.assets or options.item_infos else None
     if library and options.item_infos:
         library = Library([*library.assets, *read_item_infos(options.item_infos)])
@@ -59,7 +60,7 @@ def main(arguments: list[str]) -> int:
     return 1 if errors else 0
 
 
-def _line(record: Record) -> str:
+def _line(record: JsonObject) -> str:
     parts = [str(record["id"])]
     if "error" in record:
         parts.append(f"error: {record['error']}")
@@ -77,7 +78,7 @@ def _line(record: Record) -> str:
     return printable("  ".join(parts))
 
 
-def _totals(records: list[Record], rules: str) -> str:
+def _totals(records: list[JsonObject], rules: str) -> str:
     lines = [f"Cases: {len(records)}, under the {rules} rules"]
     if rewards := [record["total_reward"] for record in records if "total_reward" in record]:
         perfect = mean(reward == 1 for reward in rewards)

@@ -15,20 +15,21 @@ _EPISODE, _JUDGE = EpisodeSettings(room=128), JudgeSettings()
 
 
 @dataclass(frozen=True)
-class Options:
+class ServeOptions:
     """Score and draw batches of worlds over HTTP. /openapi.json describes the routes."""
 
     data: Assets = "generated"
     host: str = "127.0.0.1"
-    """Off loopback, clients must send VWJAX_TOKEN as a bearer."""
+    """Address to listen on. Unless it is loopback, clients must send the value of VWJAX_TOKEN as a
+    bearer token."""
     port: int = 8766
-    """0 takes any that is free."""
+    """Port to listen on. 0 takes any free port."""
     episode: EpisodeSettings = _EPISODE
     judge: JudgeSettings = _JUDGE
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(Options, arguments, "serve")
+    options = parse(ServeOptions, arguments, "serve")
     require("fastapi", "serve")
     require("uvicorn", "serve")
     from vwjax.integrations.reward_service import make_app

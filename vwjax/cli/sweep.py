@@ -25,33 +25,35 @@ _TABLES = ("results.csv", "runs.csv", "results.md", "results.png")
 
 
 @dataclass(frozen=True)
-class Options:
-    """Run every variant of a sweep file with every seed, and tabulate them.
+class SweepOptions:
+    """Run every variant in a sweep file with every seed, and tabulate the results.
 
-    Running the same command again skips the runs that have finished, and resumes the others. The
-    exit status is 1 if any failed.
+    If you run the same command again, it skips the finished runs and resumes the others. The exit
+    status is 1 if any run failed.
     """
 
     file: tyro.conf.Positional[Path]
+    """TOML file that describes the sweep."""
     out: Path | None = None
-    """The sweep's folder. By default, runs/ and the file's name."""
+    """Folder of the sweep. By default, it is in runs/ and has the file's name."""
     dry_run: bool = False
-    """Checks every run's settings, and prints a line for each."""
+    """Check every run's settings and print a line for each, without running anything."""
     paper_scale: bool = False
-    """Takes the file's [paper_scale] table."""
+    """Apply the file's [paper_scale] table."""
     cores: int | None = None
-    """Of this machine's, to use. By default all. CUDA_VISIBLE_DEVICES chooses the GPUs."""
+    """Number of this machine's cores to use. By default, all of them. CUDA_VISIBLE_DEVICES chooses
+    the GPUs."""
     ray: str | None = None
-    """The HOST:PORT of a Ray cluster to run on, or auto."""
+    """Address of a Ray cluster to run on, as HOST:PORT or auto."""
     tensorboard: bool = False
-    """Each training run also writes TensorBoard's files."""
+    """Also write TensorBoard files for each training run."""
     wandb: str | None = None
-    """A Weights & Biases project for the training runs' metrics."""
+    """Weights & Biases project to send the training runs' metrics to."""
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(
-        Options, args=arguments, prog="vwjax sweep", config=(tyro.conf.FlagCreatePairsOff,)
+        SweepOptions, args=arguments, prog="vwjax sweep", config=(tyro.conf.FlagCreatePairsOff,)
     )
     sweep = read_sweep(options.file, options.paper_scale)
     out = (options.out or Path("runs", options.file.stem)).absolute()
@@ -91,7 +93,7 @@ def _described(job: Job) -> str:
     return f"{job.name}: {state}; {needs}" + (f"; from {job.start.variant}" if job.start else "")
 
 
-def _executor(options: Options) -> Executor:
+def _executor(options: SweepOptions) -> Executor:
     if options.ray:
         return RayCluster(options.ray)
     if options.cores is not None and options.cores < 1:

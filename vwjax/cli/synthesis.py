@@ -20,26 +20,28 @@ from vwjax.utils.text import printable
 class SynthesizeOptions:
     """Have a multimodal model caption a library, or rephrase and write a dataset's queries.
 
-    Answers are cached, so another run pays only for those that failed. The exit status is 1 if
-    any did.
+    Answers are cached, so running it again pays only for the calls that failed. The exit status is
+    1 if any did.
     """
 
     source: tyro.conf.Positional[Path]
-    """A folder from `vwjax assets import`, to caption, or from `vwjax data build`."""
+    """Library from `vwjax assets import` to caption, or dataset from `vwjax data build`."""
     model: str
-    """gemini:MODEL, openai:MODEL or openai:MODEL@URL."""
+    """Model that writes: gemini:MODEL, openai:MODEL or openai:MODEL@URL."""
     out: Path
-    """A new or empty folder for the copy that has the model's text."""
+    """New or empty folder for the copy that has the model's text."""
     rephrase: int = 0
-    """Queries to put in other words."""
+    """Number of queries to put in other words."""
     write: int = 0
-    """New open-ended queries, each with a rubric."""
+    """Number of new open-ended queries to write, each with a rubric."""
     seed: int = 0
-    """Chooses which."""
+    """Seed for the choice of queries and worlds."""
     concurrency: int = 8
+    """Number of calls that are made at once."""
     max_calls: int | None = None
+    """Maximum number of calls. Cached answers do not count."""
     max_tokens: int = 8192
-    """In an answer, with its reasoning."""
+    """Maximum number of tokens in an answer, including its reasoning."""
 
     def run(self) -> int:
         is_dataset = (self.source / HEADER).is_file()

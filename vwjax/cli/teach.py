@@ -12,16 +12,16 @@ from vwjax.utils.extras import require
 
 _DEFAULTS = EvalConfig(split="sft", both_rules=False, sampling=Sampling(temperature=1))
 _ENDS = {
-    "teacher": "of the teacher's passed, and are kept",
-    "oracle": "are the oracle's, with the teacher's reasoning",
-    "unfinished": "passed but never stopped calling, and are dropped",
+    "teacher": "of the teacher's episodes passed, and are kept",
+    "oracle": "trajectories are the oracle's, with the teacher's reasoning",
+    "unfinished": "episodes passed but never stopped calling tools, and are dropped",
     "unsolved": "cases have no trajectory",
     "unknown": "cases got no usable reasoning, and are tried again on a rerun",
 }
 
 
 @dataclass(frozen=True)
-class Options(eval_command.Options):
+class TeacherOptions(eval_command.EvalOptions):
     """Make SFT trajectories from a teacher.
 
     It is `vwjax eval` on the sft split, with the teacher as --policy. Passing episodes are kept.
@@ -30,7 +30,7 @@ class Options(eval_command.Options):
 
 
 def main(arguments: list[str]) -> int:
-    options = eval_command.parse(Options, _DEFAULTS, arguments, "data teach")
+    options = eval_command.parse(TeacherOptions, _DEFAULTS, arguments, "data teach")
     require("pyarrow.parquet", "parquet")
     with open_evaluation(options.config, options.judge, options.out) as run:
         with progress("Episodes") as update:

@@ -14,28 +14,30 @@ from vwjax.cli.presets import Overrides, parse_with_preset
 from vwjax.reports.training_run import write_report
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import is_leader, join
-from vwjax.rl.training import Record, run_stages
+from vwjax.rl.training import run_stages
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 _DEFAULT_OUT = Path("runs/demo")
 _LINE_EVERY_S = 10  # where no bar can be drawn
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainOptions:
     config: Overrides
     out: Path = _DEFAULT_OUT
-    """The run's folder. Running the same command again resumes it."""
+    """Folder of the run. If you run the same command again, it resumes."""
     processes: int = 1
-    """That train together, one a machine. All of them must see the run's folder."""
+    """Number of training processes, one per machine. All of them must be able to read the run's
+    folder."""
     rank: int = 0
-    """Of this process. Rank 0 also plays the episodes and writes the files."""
+    """Number of this process, from 0. Rank 0 also plays the episodes and writes the files."""
     coordinator: str = ""
-    """HOST:PORT on which rank 0 listens for the others."""
+    """Address as HOST:PORT on which rank 0 listens for the other processes."""
 
 
 def main(arguments: list[str]) -> int:
-    options = parse_with_preset(Options, arguments, "train", "--out DIR")
+    options = parse_with_preset(TrainOptions, arguments, "train", "--out DIR")
     if options.config.model.pretrained:
         keep_freed_memory()
     _join(options)
@@ -51,19 +53,19 @@ def main(arguments: list[str]) -> int:
     what = f"{summary['eval_split']} queries" if options.config.data.source else "unseen worlds"
     scores = ", ".join(f"{name} {score:.1%}" for name, score in summary["pass_at_1"].items())
     print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
-    if unscored := summary["unscored"]["grpo"]:
+    if unscored := summary.get("unscored", {}).get("grpo"):
         with_zeros = summary["unscored_as_0"]["grpo"]
         print(
-            f"The last leaves out {unscored} with no score. With them as 0, it is {with_zeros:.1%}."
+            f"The last score leaves out {unscored} cases. With them as 0, it is {with_zeros:.1%}."
         )
     if not options.config.judge.model and None not in summary["constraints"].values():
         met = ", ".join(f"{name} {score:.1%}" for name, score in summary["constraints"].items())
-        print(f"With no judge, that is of any verified ones. The others' constraints: {met}")
+        print(f"With no judge, Pass@1 covers only verified queries. The others' constraints: {met}")
     print(f"Trained in {summary['wall_s']:.0f} s. Report: {options.out / 'report.html'}")
     return 0
 
 
-def _join(options: Options) -> None:
+def _join(options: TrainOptions) -> None:
     if options.processes == 1 and not options.rank and not options.coordinator:
         return
     if not (
@@ -91,7 +93,7 @@ class _Display(Progress):
         self._config, self._last_line_s = config, 0.0
         console.print("Starting. Each stage compiles for some seconds before its first step.")
 
-    def show(self, record: Record) -> None:
+    def show(self, record: JsonObject) -> None:
         stage = record["stage"]
         if stage in ("eval", "validation"):
             for task in self.tasks if stage == "eval" else ():

@@ -20,20 +20,20 @@ _POLL_S = 0.3
 
 
 @dataclass(frozen=True)
-class Options:
+class ViewOptions:
     """Open a world or an episode in the browser, and follow it as it changes."""
 
     path: tyro.conf.Positional[Path]
-    """A saved world, a case, result or episode folder, or a map's JSON file."""
+    """Saved world, case folder, result folder, episode folder, or JSON file of a map."""
     data: FolderAssets = None
     port: int = 8767
-    """On loopback. If it is taken, the next that is free."""
+    """Port to listen on, on loopback. If it is taken, the next free one is used."""
     browser: bool = True
-    """Opens one."""
+    """Open the viewer in a web browser."""
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(Options, arguments, "view")
+    options = parse(ViewOptions, arguments, "view")
     require("viser", "view")
     from vwjax.integrations.viewing.viewer import Viewer
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -87,7 +87,9 @@ class Asker:
             return kept
         with self._lock:
             if self._max_calls is not None and self.usage["calls"] >= self._max_calls:
-                raise CapError(f"{self.client.name}: the cap of {self._max_calls} calls is reached")
+                raise CapError(
+                    f"{self.client.name}: the limit of {self._max_calls} calls has been reached"
+                )
             self.usage["calls"] += 1
         try:
             answer = self.client.complete(request)
@@ -119,11 +121,11 @@ def _read(text: bytes, form: type[Filled]) -> Filled | None:
         return None
 
 
-def _key(settings: list[Any], parts: Sequence[Part]) -> str:
+def _key(settings: list[object], parts: Sequence[Part]) -> str:
     named = [p if isinstance(p, str) else [hashlib.sha256(jpeg(p)).hexdigest()] for p in parts]
     return hashlib.sha256(json.dumps([settings, named]).encode()).hexdigest()
 
 
-def quoted(**values: Any) -> str:
+def quoted(**values: object) -> str:
     """Text from users and agents, as JSON, in which nothing can end the quotation."""
     return json.dumps(values, ensure_ascii=False)

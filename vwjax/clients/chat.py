@@ -14,6 +14,7 @@ from PIL import Image
 
 from vwjax.clients.keys import SERVER_KEYS, how_to_send_a_key
 from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.files import JsonObject
 
 Part = str | bytes | np.ndarray  # text, or a picture as a JPEG or as uint8 [H, W, 3]
 # Why a model gave no proper answer, where that is its own doing and no outage.
@@ -51,7 +52,7 @@ class Answer:
     input_tokens: int = 0
     output_tokens: int = 0
     thought: str = ""
-    calls: tuple[dict[str, Any], ...] = ()  # each with a name and arguments
+    calls: tuple[JsonObject, ...] = ()  # each with a name and arguments
     is_cut_off: bool = False
     native: Any = field(default=None, repr=False)  # JSON that its service wants back
     stopped_by: Fault | None = None  # if the service says so
@@ -68,8 +69,8 @@ class Request:
     # What the model is shown, by turns with its own answers. After an answer with calls, what it
     # is shown is their result.
     turns: Sequence[Sequence[Part] | Answer]
-    schema: dict[str, Any] | None = None  # that the answer's JSON must follow
-    tools: Sequence[dict[str, Any]] = ()  # in OpenAI's form
+    schema: JsonObject | None = None  # that the answer's JSON must follow
+    tools: Sequence[JsonObject] = ()  # in OpenAI's form
     temperature: float = 0.0
     max_tokens: int = 8192
     on_text: Callable[[str], None] | None = None  # is given the answer and thought as they come
@@ -85,7 +86,7 @@ class Client(abc.ABC):
 
     @property
     def identity(self) -> list[str | None]:
-        """All that is known of who answers."""
+        """Everything that is known about which model answers."""
         return [self.name, self.url.rstrip("/"), self.weights]
 
     @abc.abstractmethod
@@ -127,7 +128,7 @@ def server_url(given: str | None, variable: str, default: str) -> str:
     url = given or os.environ.get(variable) or default
     if re.search(r"[@?]", url):
         raise InputError(
-            f"a model's URL is recorded, so it may hold no key; name that in {SERVER_KEYS}"
+            f"a model's URL is logged, so it must not contain a key; name the key in {SERVER_KEYS}"
         )
     return url
 

@@ -17,6 +17,7 @@ from vwjax.clients.chat import (
 from vwjax.clients.keys import NO_KEY, key_for
 from vwjax.utils.errors import located
 from vwjax.utils.extras import require
+from vwjax.utils.files import JsonObject
 
 KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 URL = "https://generativelanguage.googleapis.com"
@@ -55,7 +56,7 @@ class GeminiClient(Client):
             self._sdk.models.get(model=self._model)
 
     def _complete(self, request: Request) -> Answer:
-        config: dict[str, Any] = {
+        config: JsonObject = {
             "system_instruction": valid(request.system),
             "temperature": request.temperature,
             "max_output_tokens": request.max_tokens,
@@ -121,7 +122,7 @@ class GeminiClient(Client):
         )
 
 
-def _declaration(tool: dict[str, Any]) -> dict[str, Any]:
+def _declaration(tool: JsonObject) -> JsonObject:
     function = tool["function"]
     described = {key: function[key] for key in ("name", "description") if key in function}
     return described | {"parameters_json_schema": function.get("parameters")}
@@ -143,7 +144,7 @@ def _contents(request: Request) -> list[Any]:
     return contents
 
 
-def _parts(parts: Sequence[Part]) -> list[dict[str, Any]]:
+def _parts(parts: Sequence[Part]) -> list[JsonObject]:
     return [
         {"text": valid(part)}
         if isinstance(part, str)

@@ -22,7 +22,7 @@ def key_for(url: str, provider_url: str | None = None, provider_keys: Sequence[s
     if provider_url is None or _origin(url) != _origin(provider_url):
         return ""
     if not (key := next(filter(None, map(os.environ.get, provider_keys)), "").strip()):
-        raise InputError(f"set {provider_keys[0]}, or name a server after the model, with @URL")
+        raise InputError(f"set {provider_keys[0]}, or give another server as MODEL@URL")
     return key
 
 

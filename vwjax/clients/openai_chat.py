@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from vwjax.clients.chat import (
     Answer,
     Client,
@@ -20,14 +22,14 @@ from vwjax.clients.chat import (
 from vwjax.clients.keys import NO_KEY, key_for
 from vwjax.utils.errors import InputError, ServiceError, located
 from vwjax.utils.extras import require
-from vwjax.utils.files import parse_json
+from vwjax.utils.files import JsonObject, parse_json
 
 KEY, URL = "OPENAI_API_KEY", "https://api.openai.com/v1"
 _RESULT_FOLLOWS = "The result is in the next message."
 _ENDINGS = ("stop", "length", "tool_calls", "content_filter")
 _OUTAGES = ("error", "abort", "insufficient_system_resource")
 
-Message = dict[str, Any]
+Message = JsonObject
 
 
 class OpenAiClient(Client):
@@ -77,7 +79,7 @@ class OpenAiClient(Client):
             reply = self._sdk.chat.completions.create(**options)
             return self._gathered(reply, request.on_text) if request.on_text else reply
 
-    def _options(self, request: Request) -> dict[str, Any]:
+    def _options(self, request: Request) -> JsonObject:
         system = {"role": "system", "content": valid(request.system)}
         options = {
             "model": self._model,
@@ -167,7 +169,7 @@ def _thought(message: Any) -> str:
     return getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or ""
 
 
-def _parsed(arguments: str | None) -> Any:
+def _parsed(arguments: str | None) -> object:
     """Text that is not JSON stays text, and the agent is told that its call is malformed."""
     try:
         return parse_json(arguments or "{}")
@@ -175,8 +177,8 @@ def _parsed(arguments: str | None) -> Any:
         return arguments
 
 
-def content_of(parts: Sequence[Part]) -> list[dict[str, Any]]:
-    def picture(part: Any) -> dict[str, Any]:
+def content_of(parts: Sequence[Part]) -> list[JsonObject]:
+    def picture(part: bytes | np.ndarray) -> JsonObject:
         url = f"data:image/jpeg;base64,{base64.b64encode(jpeg(part)).decode()}"
         return {"type": "image_url", "image_url": {"url": url}}
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from vwjax.clients.chat import Answer, Part, Request, valid
 from vwjax.clients.openai_chat import Message, OpenAiClient, content_of
+from vwjax.utils.files import JsonObject
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Template:
 class VllmClient(OpenAiClient):
     service = "vllm"
 
-    def template(self, tools: Sequence[dict[str, Any]]) -> Template:
+    def template(self, tools: Sequence[JsonObject]) -> Template:
         probe = Request(system="Hello.", turns=[["Hello."]], tools=tools)
         options = {"max_completion_tokens": 1, "extra_body": {"return_prompt_text": True}}
         shown, bare = (self._ask(each, **options) for each in (probe, replace(probe, tools=())))
@@ -30,10 +30,10 @@ class VllmClient(OpenAiClient):
                 opens_thought=prompt.rstrip().endswith("<think>") if prompt else None,
             )
 
-    def _options(self, request: Request) -> dict[str, Any]:
+    def _options(self, request: Request) -> JsonObject:
         # vLLM parses calls only if it was started with a parser, so they are left in its text,
         # where their tags may be special tokens.
-        own: dict[str, Any] = {"extra_body": {"skip_special_tokens": False}}
+        own: JsonObject = {"extra_body": {"skip_special_tokens": False}}
         return super()._options(request) | own | ({"tool_choice": "none"} if request.tools else {})
 
     def _messages(self, turns: Sequence[Sequence[Part] | Answer]) -> list[Message]:

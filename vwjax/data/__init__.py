@@ -1,7 +1,7 @@
 """Asset libraries, generated cases, datasets, and VWE-Bench's files."""
 
 from vwjax.data.cards import Card
-from vwjax.data.case import Case
+from vwjax.data.case import Case, Step
 from vwjax.data.case_files import read_case, write_case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.library import Asset, Library, builtin_library
@@ -15,6 +15,7 @@ __all__ = [
     "Case",
     "Dataset",
     "Library",
+    "Step",
     "builtin_library",
     "generate_case",
     "open_dataset",

@@ -36,6 +36,9 @@ VWE_SIZE_CLASSES: dict[SizeClass, str] = {
 
 
 class Card(BaseModel):
+    """The description of an asset in words. Requests name assets by it, and the retriever searches
+    it."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     entity: str = Field(min_length=1)  # the kind of thing, as its head noun
@@ -50,6 +53,7 @@ class Card(BaseModel):
 
     @property
     def colour(self) -> str | None:
+        """The asset's main colour, if it has one."""
         return next(iter(self.attributes.get("colour", ())), None)
 
 
@@ -58,7 +62,7 @@ def size_class(size: Sequence[float]) -> SizeClass:
 
 
 def plain_card(name: str, size: Sequence[float], colour: str | None = None) -> Card:
-    """For an asset with nothing but a name, such as `tree_single_A` or `书架01`."""
+    """Makes a card for an asset that has only a name, such as `tree_single_A` or `书架01`."""
     words = re.split(r"[\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     entity = " ".join(word for word in words if len(word) > word.isascii()) or name
     if COLOURS.keys() & set(words) - {colour}:  # a stone `tower_blue` is blue to its maker
@@ -70,7 +74,8 @@ def plain_card(name: str, size: Sequence[float], colour: str | None = None) -> C
 
 
 def colour_shares(mesh: Mesh, size: Sequence[float]) -> dict[str, float]:
-    """How much of a mesh's area is nearest to each named colour, or to a shade of it."""
+    """Returns the share of a mesh's area that is nearest to each named colour, or to a shade of
+    it."""
     surface = mesh.levels[0]
     sides = (surface.triangles[:, 1:] - surface.triangles[:, :1]) * np.array(size)
     areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=-1)

@@ -17,6 +17,7 @@ from vwjax.data.tasks.queries import Route, request_of, route_of, type_of
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
+from vwjax.utils.files import JsonObject
 from vwjax.verifier.constraints import Constraints
 from vwjax.verifier.criteria import Criteria
 
@@ -27,7 +28,7 @@ _EMPTY_FOCUS = np.array([[0.0, 0.0, 0.0], [20.0, 20.0, 5.0]])
 
 @dataclass(frozen=True)
 class Step:
-    """One edit of an oracle's solution."""
+    """One edit of a case's known solution, which the oracle policy plays."""
 
     kind: EditKind
     name: str
@@ -43,12 +44,16 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Case:
-    """Made by `read_case`, `generate_case` or a dataset. Its arrays are float64, on the host."""
+    """A request, the world that it starts from, and the criteria that decide the reward.
+
+    Get one from `generate_case`, `read_case` or a `Dataset`. Its arrays are float64, and on the
+    host.
+    """
 
     id: str
     world: World
     criteria: Criteria
-    query: dict[str, Any] = field(repr=False)
+    query: JsonObject = field(repr=False)
     source: maps.Map = field(repr=False)
     catalog: Catalog = field(repr=False)
     solution: tuple[Step, ...] = ()
@@ -57,35 +62,48 @@ class Case:
     focus: np.ndarray | None = None  # [2, 3] the box that cameras frame, if not the objects'
     fixed_cameras: Cameras | None = None
     scatter_cache: ScatterCache = field(default_factory=dict, repr=False)
-    side_files: dict[str, Any] = field(default_factory=dict, repr=False)  # written back as read
+    side_files: JsonObject = field(default_factory=dict, repr=False)  # written back as read
 
     @property
     def request(self) -> str:
+        """The text that the agent is given."""
         return request_of(self.query)
 
     @property
     def route(self) -> Route:
+        """How the case is scored: `verified` by criteria, or open-ended as `refine` or
+        `generate`."""
         return route_of(self.query)
 
     @property
     def query_type(self) -> str:
+        """The type of its request, such as `precise_edit` or `critique`."""
         return type_of(self.query)
 
     @functools.cached_property
     def constraints(self) -> Constraints | None:
-        """What kernels can check of an open-ended request."""
+        """The parts of an open-ended request that kernels can check, if it has any."""
         return read_constraints(self.query, self.library)
 
     @property
     def extend_scale(self) -> float:
+        """The factor that turns an `Extend` in this case's map into a true size."""
         return extend_scale(self.query)
 
     @property
     def library(self) -> Library:
+        """The library that its asset indices refer to."""
         return self.catalog.library
 
     def add_edit(self, name: str, position: Sequence[float], yaw: float = 0.0) -> Edit:
-        """Adds the asset of that name or id. One that the case does not offer is not allowed."""
+        """Returns an edit that adds an asset.
+
+        Args:
+            name: The asset's name or id. If the case does not offer it, the edit gets the status
+                `NOT_ALLOWED`.
+            position: [3] The centre of the object's base, in metres.
+            yaw: Its angle in degrees, clockwise from above.
+        """
         if (wanted := self.catalog.wanted(name)) is None:
             return Edit.of(Op.ADD, asset=NO_ASSET)
         name, offer = wanted
@@ -102,16 +120,18 @@ class Case:
         )
 
     def cameras(self, size: tuple[int, int] = (1280, 720)) -> Cameras:
-        """The case's own cameras, or else ones fitted to its initial world."""
+        """Returns the case's own cameras, or else ones that fit its initial world into images of
+        `size`, which is a width and a height."""
         if self.fixed_cameras is not None:
             return self.fixed_cameras
         low, high = self._extent() if self.focus is None else self.focus
         return fit_cameras(low, high, size)
 
     def drawn(self, world: World) -> World:
-        """`world` on the host, followed by the instances of the case's scatter rules as objects.
+        """Returns `world` on the host, with every instance of the case's scatter rules added as an
+        object, ready to render.
 
-        Those of a deleted rule are inactive, so that the others keep their slots.
+        The instances of a deleted rule are inactive, so that the others keep their slots.
         """
         world = jax.device_get(world)
         if not self.scattered:
@@ -119,7 +139,7 @@ class Case:
         counts = [len(positions) for positions, _ in self.scattered.values()]
         rules = np.repeat(list(self.scattered), counts)
         positions, extends = map(np.concatenate, zip(*self.scattered.values(), strict=True))
-        drawn: Any = take_slots(world, np.concatenate([np.arange(world.capacity), rules]))
+        drawn = take_slots(world, np.concatenate([np.arange(world.capacity), rules]))
         drawn.active[world.capacity :] &= world.scatter[rules] != 0  # an add may reuse the slot
         drawn.position[world.capacity :] = positions
         drawn.size[world.capacity :] = np.abs(extends) * self.extend_scale
@@ -128,7 +148,7 @@ class Case:
 
     @functools.cached_property
     def scattered(self) -> dict[int, Instances]:
-        """By the rule's slot."""
+        """The positions and sizes of each scatter rule's instances, by the rule's slot."""
         if not self.world.scatter.any():
             return {}
         return {
@@ -149,7 +169,7 @@ class Case:
         return np.stack([(position - radius).min(0), (position + radius + size * (0, 0, 1)).max(0)])
 
 
-def extend_scale(query: dict[str, Any]) -> float:
+def extend_scale(query: JsonObject) -> float:
     """`Extend` is the full size in refinement, and half of it in construction."""
     return 2.0 if route_of(query) == "generate" else 1.0
 
@@ -157,8 +177,8 @@ def extend_scale(query: dict[str, Any]) -> float:
 def catalog_for(
     source: maps.Map, library: Library, whitelist: dict[str, Offer], builds: bool = False
 ) -> Catalog:
-    """Construction may use all of the library. So may a map that is made from it, and has no
-    whitelist."""
+    """Returns the catalog for a map. Construction may use the whole library, and so may a map that
+    is made of the library's assets and has no whitelist."""
     ids = [each.get("typeId") or each.get("type_id") for _, each in maps.elements(source)]
     from_library = any(isinstance(each, str) and each in library.index_of_id for each in ids)
     return Catalog(library, whitelist, open_library=builds or (from_library and not whitelist))

@@ -2,22 +2,28 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 import jax
 import numpy as np
+from pydantic import BeforeValidator, Field
 
-from vwjax.data import fields, maps
+from vwjax.data import maps
 from vwjax.data.case import Case, catalog_for, extend_scale
 from vwjax.data.catalog import read_offers
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.map_writer import write_map
 from vwjax.data.scatter import read_scatter_cache
 from vwjax.data.tasks.queries import read_criteria, route_of
+from vwjax.data.value_types import (
+    Number,
+    Point,
+)
 from vwjax.render.cameras import LENS_MM, VIEWS, Cameras
 from vwjax.sim.world import World
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json, write_json
+from vwjax.utils.files import JsonObject, read_json, write_json
+from vwjax.utils.records import Lenient, read_model, validated
 
 QUERY, INIT_MAP, FINAL_MAP = "query.json", "init_map.json", "final_map.json"
 COMPONENTS, CAMERAS, SCATTER = "component_info.json", "camera_params.json", "scatter_cache.json"
@@ -25,12 +31,21 @@ OPERATIONS = "operations.json"
 
 
 def read_case(folder: str | Path, library: Library | None = None) -> Case:
-    """Reads a case folder. Assets that `library` lacks are drawn as boxes."""
+    """Reads a case folder in VWE-Bench's layout.
+
+    Args:
+        folder: A folder with `query.json` and, unless the case starts empty, `init_map.json`.
+        library: The assets that the map refers to. By default it is `builtin_library()`. Assets
+            that it lacks are drawn as boxes.
+
+    Raises:
+        InputError: If a file is missing or wrong. The message names the file and the field.
+    """
     return read_case_from(Path(folder), library or builtin_library(), INIT_MAP)
 
 
 def read_case_from(folder: Path, library: Library, map_file: str) -> Case:
-    """The case as if it started from `map_file`, with all that is needed to draw it."""
+    """Reads a case as if it started from `map_file`, with its cameras and scatter cache."""
     case = read_unrendered_case(folder, library, map_file)
     for name in (CAMERAS, SCATTER):
         places = [folder / name, folder.resolve().parent / name]
@@ -41,7 +56,7 @@ def read_case_from(folder: Path, library: Library, map_file: str) -> Case:
     return case
 
 
-def with_side_file(case: Case, name: str, written: Any) -> Case:
+def with_side_file(case: Case, name: str, written: object) -> Case:
     case = replace(case, side_files=case.side_files | {name: written})
     if name == CAMERAS:
         return replace(case, fixed_cameras=_read_cameras(written))
@@ -49,10 +64,8 @@ def with_side_file(case: Case, name: str, written: Any) -> Case:
 
 
 def read_unrendered_case(folder: Path, library: Library, map_file: str = INIT_MAP) -> Case:
-    """Only what scoring needs, so that a broken camera file cannot cost a case its score."""
-    query = read_json(folder / QUERY)
-    with located(folder / QUERY):
-        fields.mapping(query)
+    """Reads only what scoring needs, so that a broken camera file cannot cost a case its score."""
+    query = read_model(folder / QUERY, JsonObject)
     if not query.get("verification_criteria") and (folder / OPERATIONS).is_file():
         operations = read_json(folder / OPERATIONS)
         with located(folder / OPERATIONS):
@@ -68,13 +81,14 @@ def read_unrendered_case(folder: Path, library: Library, map_file: str = INIT_MA
 
 def build_case(
     case_id: str,
-    query: dict[str, Any],
-    source: Any,
-    components: Any,
+    query: JsonObject,
+    source: maps.Map,
+    components: JsonObject | None,
     library: Library,
     places: tuple[object, object, object],
 ) -> Case:
-    """`places` says, for errors, where the query, the map and the components came from."""
+    """Builds a case from parsed JSON. `places` names the sources of the query, the map and the
+    components, for error messages."""
     query_place, map_place, components_place = places
     with located(components_place):
         whitelist = read_offers(components or {})
@@ -95,7 +109,14 @@ def build_case(
 
 
 def write_case(case: Case, folder: str | Path, final: World | None = None) -> None:
-    """Writes a case folder. With `final`, the edited world, it is a result folder."""
+    """Writes a case folder in VWE-Bench's layout.
+
+    Args:
+        case: The case to write.
+        folder: Where to write it. It is made if it does not exist.
+        final: The case's world after some edits. If it is given, the folder also gets
+            `final_map.json`, and `vwjax score` can score it.
+    """
     files = {QUERY: case.query, INIT_MAP: case.source, **case.side_files}
     if final is not None:
         files[FINAL_MAP] = write_map(case, jax.device_get(final))
@@ -103,31 +124,29 @@ def write_case(case: Case, folder: str | Path, final: World | None = None) -> No
         write_json(Path(folder) / name, content)
 
 
-def _criteria_of_operations(operations: Any) -> list[Any]:
-    if isinstance(operations, dict):
-        operations = fields.get(operations, "operations", fields.sequence)
-    listed = [fields.mapping(op).get("verification_criteria") for op in fields.sequence(operations)]
+def _criteria_of_operations(written: object) -> list[object]:
+    operations = written.get("operations") if isinstance(written, dict) else written
+    listed = [each.get("verification_criteria") for each in validated(list[JsonObject], operations)]
     return [c for each in listed if each for c in (each if isinstance(each, list) else [each])]
 
 
-def _read_cameras(written: Any) -> Cameras:
-    eye, target = (
-        fields.get(fields.mapping(written), key, _five_points) for key in ("cam_pos", "cam_target")
-    )
-    lens: Any = np.float64(fields.get(written, "lens", fields.number, LENS_MM))
-    if lens <= 0:
-        raise InputError("lens: expected millimetres above 0")
+def _lines_of_numbers(text: object) -> list[list[float]]:
+    lines = [line.split(",") for line in str(text).splitlines() if line.strip()]
+    if [len(line) for line in lines] != [3] * len(VIEWS):
+        raise ValueError("expected five lines of x,y,z")
+    return [[float(number) for number in line] for line in lines]
+
+
+class _CameraFile(Lenient):
+    cam_pos: Annotated[list[Point], BeforeValidator(_lines_of_numbers)]
+    cam_target: Annotated[list[Point], BeforeValidator(_lines_of_numbers)]
+    lens: Number = Field(default=LENS_MM, gt=0)
+
+
+def _read_cameras(written: object) -> Cameras:
+    read = validated(_CameraFile, written)
+    # The file is in Blender's right-handed frame.
+    eye, target = np.array([read.cam_pos, read.cam_target]) * (1, -1, 1)
     if (eye == target).all(-1).any():
         raise InputError("cam_target: a camera looks at its own position")
-    return Cameras(eye=eye, target=target, lens=lens)
-
-
-def _five_points(written: Any) -> Any:
-    lines = [line.split(",") for line in fields.text(written).splitlines() if line.strip()]
-    try:
-        points = np.array([fields.point([float(n) for n in line]) for line in lines])
-    except ValueError:
-        points = np.empty(0)
-    if len(points) != len(VIEWS):
-        raise InputError("expected five lines of x,y,z")
-    return points * (1, -1, 1)  # the file is in Blender's right-handed frame
+    return Cameras(eye=eye, target=target, lens=np.float64(read.lens))  # type: ignore[arg-type]

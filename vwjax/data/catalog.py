@@ -2,15 +2,20 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import trimesh
+from pydantic import AliasChoices, Field
 
-from vwjax.data import fields
 from vwjax.data.library import Library
+from vwjax.data.value_types import (
+    AssetId,
+    Point,
+    Quaternion,
+    padded_id,
+)
 from vwjax.sim.world import NO_ASSET, Mark
-from vwjax.utils.errors import InputError, located
+from vwjax.utils.records import Lenient, validated
 
 # The released scorer exempts a name that contains any of these.
 _KEYWORDS = {
@@ -31,40 +36,35 @@ def keyword_marks(name: str) -> int:
 
 @dataclass(frozen=True)
 class Offer:
-    """What a name stands for when an element does not say."""
+    """The asset, size and rotation that a name stands for when an element does not give them."""
 
     asset_id: str
     size: tuple[float, ...]
     rotation: tuple[float, ...] = (0.0, 0.0, 0.0)
 
 
-def read_offers(components: Any) -> dict[str, Offer]:
-    """The whitelist in `component_info.json`."""
-    offers = {}
-    for name, entry in fields.mapping(components).items():
-        with located(name):
-            id_key = "type_id" if "type_id" in fields.mapping(entry) else "typeId"
-            offers[name] = Offer(
-                fields.get(entry, id_key, fields.asset_id),
-                tuple(abs(cm) / 100 for cm in fields.get(entry, "box", fields.point, [0, 0, 0])),
-                fields.get(entry, "rot", euler_angles, (0.0, 0.0, 0.0)),
-            )
-    return offers
+class _Component(Lenient):
+    asset_id: AssetId = Field(validation_alias=AliasChoices("type_id", "typeId"))
+    box: Point = [0, 0, 0]  # centimetres
+    rot: Quaternion = [0, 0, 0, 1]
 
 
-def euler_angles(quaternion: Any) -> tuple[float, ...]:
-    if len(fields.sequence(quaternion)) != 4:
-        raise InputError("expected a quaternion of four numbers")
-    return _angles_of(*map(fields.number, quaternion))
+def read_offers(components: object) -> dict[str, Offer]:
+    """Reads the whitelist in `component_info.json`."""
+    return {
+        name: Offer(each.asset_id, tuple(abs(cm) / 100 for cm in each.box), euler_angles(*each.rot))
+        for name, each in validated(dict[str, _Component], components).items()
+    }
 
 
 @functools.lru_cache(maxsize=1024)
-def _angles_of(x: float, y: float, z: float, w: float) -> tuple[float, ...]:
+def euler_angles(x: float, y: float, z: float, w: float) -> tuple[float, ...]:
     return tuple(np.degrees(trimesh.transformations.euler_from_quaternion([w, x, y, z])).tolist())
 
 
 class Catalog:
-    """A library's names and ids are its indices. Others are numbered past its end as they come."""
+    """Numbers a case's names and asset ids. Those in the library get their index there, and others
+    get numbers past its end, in the order that they are met."""
 
     def __init__(self, library: Library, whitelist: dict[str, Offer], open_library: bool) -> None:
         self.library = library
@@ -104,18 +104,19 @@ class Catalog:
         return self.whitelist.get(name)
 
     def wanted(self, name_or_id: str) -> tuple[str, Offer] | None:
-        """The name and offer that an agent means, if it is on offer."""
+        """Returns the name and offer that an agent means by a name or id, if it is on offer."""
         if offer := self.offer(name_or_id):
             return name_or_id, offer
         index = self.library.index_of_name.get(name_or_id)
-        asset_id = fields.asset_id(name_or_id) if index is None else self.library.assets[index].id
+        asset_id = padded_id(name_or_id) if index is None else self.library.assets[index].id
         if self.open_library and asset_id in self.library.index_of_id:
             asset = self.library.assets[self.library.index_of_id[asset_id]]
             return asset.name, Offer(asset.id, asset.size)
         return next((each for each in self.whitelist.items() if each[1].asset_id == asset_id), None)
 
     def exempt(self, name: str, asset_id: str | None) -> int:
-        """An unknown asset has no exemption, nor has an id that contradicts its element's name."""
+        """Returns an object's `Exempt` bits. An unknown asset has none, and nor does an id that
+        contradicts its element's name."""
         index, offer = self.library.index_of_id.get(asset_id or ""), self.offer(name)
         if index is None:
             return 0

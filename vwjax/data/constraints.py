@@ -1,14 +1,20 @@
 """Reads the `constraints` of an open-ended query. They name assets by their cards' entities."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
-from vwjax.data import fields
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import MAX_CRITERIA
+from vwjax.data.value_types import (
+    Count,
+    Number,
+)
 from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import JsonObject
+from vwjax.utils.records import Lenient, validated
 from vwjax.verifier.constraints import (
     ANY,
     MAX_ENTITIES,
@@ -29,7 +35,7 @@ _RULES = {
 
 @functools.lru_cache(maxsize=4)
 def _numbers(library: Library) -> tuple[dict[str, int], dict[str, int]]:
-    """Of its entities, and of its colours."""
+    """Returns a number for each of the library's entities, and one for each of its colours."""
     entities, colours = ({getattr(c, key) for c in library.cards} for key in ("entity", "colour"))
     return (
         {name: number for number, name in enumerate(sorted(entities))},
@@ -48,52 +54,56 @@ def traits_of(library: Library) -> Traits:
     return Traits(**columns)
 
 
-def read_constraints(query: dict[str, Any], library: Library) -> Constraints | None:
-    listed = fields.get(query, "constraints", fields.sequence, [])
-    if len(listed) > MAX_CRITERIA:
-        raise InputError(f"constraints: {len(listed)} given; the limit is {MAX_CRITERIA}")
+class _Constraint(Lenient):
+    type: Literal["present", "absent", "count", "near", "inside", "untouched"]
+    entities: list[str] | None = Field(default=None, max_length=MAX_ENTITIES)
+    spared: list[str] = Field(default=[], alias="except", max_length=MAX_ENTITIES)
+    colour: str | None = None
+    least: Count | None = None
+    most: Count = 2**31 - 1
+    to: str | None = None
+    within: Number | None = None
+    zone: tuple[tuple[Number, Number], tuple[Number, Number]] | None = None
+
+
+class _ConstrainedQuery(Lenient):
+    constraints: list[_Constraint] = Field(default=[], max_length=MAX_CRITERIA)
+
+
+def read_constraints(query: JsonObject, library: Library) -> Constraints | None:
     rows = []
-    for index, constraint in enumerate(listed):
+    for index, constraint in enumerate(validated(_ConstrainedQuery, query).constraints):
         with located(f"constraints[{index}]"):
-            rows.append(_read_constraint(fields.mapping(constraint), library))
+            rows.append(_row_of(constraint, library))
     return constraints_from_rows(rows) if rows else None
 
 
-def _read_constraint(written: dict[str, Any], library: Library) -> dict[str, Any]:
+def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
     entities, colours = _numbers(library)
-    get = functools.partial(fields.get, written)
 
-    def known(numbers: dict[str, int], name: Any) -> int:
-        if fields.text(name) not in numbers:
-            raise InputError(f"no asset's card has {name!r}")
+    def known(numbers: dict[str, int], name: str, field: str) -> int:
+        if name not in numbers:
+            raise InputError(f"{field}: no asset's card has {name!r}")
         return numbers[name]
 
-    def several(names: Any) -> list[int]:
-        if len(fields.sequence(names)) > MAX_ENTITIES:
-            raise InputError(f"{len(names)} given; the limit is {MAX_ENTITIES}")
-        return [known(entities, name) for name in names] + [NONE] * (MAX_ENTITIES - len(names))
+    def several(names: list[str], field: str) -> list[int]:
+        return [known(entities, name, field) for name in names] + [NONE] * (
+            MAX_ENTITIES - len(names)
+        )
 
-    kind = get("type", fields.text)
-    if kind not in _RULES:
-        raise InputError(f"type: expected one of {', '.join(_RULES)}, not {kind!r}")
-    if kind == "untouched":
-        return {"rule": Rule.UNTOUCHED, "entities": get("except", several, several([]))}
-    row: dict[str, Any] = {
-        "rule": _RULES[kind],
-        "entities": get("entities", several),
-        "colour": get("colour", functools.partial(known, colours), ANY),
-        "least": 0 if kind == "absent" else get("least", fields.count, int(kind != "count")),
-        "most": 0 if kind == "absent" else get("most", fields.count, 2**31 - 1),
+    if read.type == "untouched":
+        return {"rule": Rule.UNTOUCHED, "entities": several(read.spared, "except")}
+    for key in ("entities", *{"near": ("to", "within"), "inside": ("zone",)}.get(read.type, ())):
+        if getattr(read, key) is None:
+            raise InputError(f"{key} is missing")
+    least = int(read.type != "count") if read.least is None else read.least
+    return {
+        "rule": _RULES[read.type],
+        "entities": several(read.entities or [], "entities"),
+        "colour": ANY if read.colour is None else known(colours, read.colour, "colour"),
+        "least": 0 if read.type == "absent" else least,
+        "most": 0 if read.type == "absent" else read.most,
+        "anchor": known(entities, read.to or "", "to") if read.type == "near" else NONE,
+        "gap": read.within or 0,
+        "zone": np.sort(read.zone or np.zeros((2, 2)), axis=0),
     }
-    if kind == "near":
-        row["anchor"] = get("to", functools.partial(known, entities))
-        row["gap"] = get("within", fields.number)
-    if kind == "inside":
-        row["zone"] = get("zone", _rectangle)
-    return row
-
-
-def _rectangle(corners: Any) -> np.ndarray:
-    if [len(fields.sequence(corner)) for corner in fields.sequence(corners)] != [2, 2]:
-        raise InputError("expected two corners, each of x and y")
-    return np.sort([[fields.number(n) for n in corner] for corner in corners], axis=0)

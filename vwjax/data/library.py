@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import AliasPath, Field
 
-from vwjax.data import fields
 from vwjax.data.cards import Card, plain_card
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
+from vwjax.data.value_types import (
+    AssetId,
+    Number,
+)
 from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
 from vwjax.sim.world import Exempt, World
 from vwjax.utils.digests import digest_of
-from vwjax.utils.errors import located
-from vwjax.utils.files import read_json
+from vwjax.utils.records import Lenient, read_model
 
 _EXEMPT_CATEGORIES: dict[str, int] = {
     "terrain": Exempt.COLLISION,
@@ -41,6 +44,8 @@ _FACES_KEPT = 4_000_000  # past this, a table drops the meshes that are not in u
 
 @dataclass(frozen=True, kw_only=True)
 class Asset:
+    """One model in a library: its names, its size, and a way to read its mesh."""
+
     id: str
     name: str
     category: str  # one word, or VWE-Bench's `major.minor`
@@ -52,11 +57,13 @@ class Asset:
 
     @property
     def exempt(self) -> int:
+        """The checks that its category is spared, as the bits of `World.exempt`."""
         return max(int(_EXEMPT_CATEGORIES.get(part, 0)) for part in self.category.split("."))
 
 
 class Library:
-    """Assets in a fixed order. `World.asset` is an index into `assets`."""
+    """A fixed list of assets. `World.asset` is an index into `assets`, and `index_of_id` and
+    `index_of_name` find one."""
 
     def __init__(self, assets: Iterable[Asset]) -> None:
         self.assets = tuple(assets)
@@ -72,21 +79,22 @@ class Library:
 
     @functools.cached_property
     def cards(self) -> tuple[Card, ...]:
-        """Each asset's own, or else one made from its name and size."""
+        """A card for each asset: its own, or else one made from its name and size."""
         return tuple(asset.card or plain_card(asset.name, asset.size) for asset in self.assets)
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of all that is said of its assets. It reads no mesh."""
+        """A short hash that changes when any asset, card or stored mesh does. It reads no mesh."""
         return digest_of([self.assets, self.cards])
 
     @property
     def meshes(self) -> MeshTable:
-        """Every asset's, for `render`."""
+        """The meshes of all its assets, in the form that `render` takes."""
         return self._table_with(self._has_mesh[:-1])
 
     def meshes_for(self, worlds: World) -> MeshTable:
-        """As `meshes`, but a large library reads only the assets in these worlds."""
+        """Returns a mesh table that can draw these worlds. A large library reads only the meshes
+        that they use."""
         if self._faces.sum() <= _FACES_READ_AT_ONCE:
             return self.meshes
         used = np.zeros_like(self._has_mesh)
@@ -99,7 +107,7 @@ class Library:
             self._table_with(self._has_mesh[:-1])
 
     def lacks_mesh(self, worlds: World) -> np.ndarray:
-        """[..., N] bool: the objects that are drawn as boxes."""
+        """Returns a mask [..., N] of the objects that have no mesh, and so are drawn as boxes."""
         return np.asarray(worlds.active) & ~self._has_mesh[self._entries(worlds)]
 
     def _entries(self, worlds: World) -> np.ndarray:
@@ -127,7 +135,8 @@ def asset_with_mesh(mesh: Mesh, **description: Any) -> Asset:
 
 @functools.cache
 def builtin_library() -> Library:
-    """Low-poly trees, plants, rocks, buildings and props, made on the spot."""
+    """Returns the small library that generated cases use: 29 low-poly trees, plants, rocks,
+    buildings and props. It needs no file."""
     assets = []
     for category, names in _PLAIN_KINDS.items():
         for name in names.split():
@@ -138,19 +147,18 @@ def builtin_library() -> Library:
     return Library(assets)
 
 
+class _ItemInfo(Lenient):
+    name: str = Field(alias="NameChinese")
+    category: str = Field(alias="Category")
+    # Half of each side, in centimetres.
+    x: Number = Field(validation_alias=AliasPath("BoundingBox", "Extend", "X"))
+    y: Number = Field(validation_alias=AliasPath("BoundingBox", "Extend", "Y"))
+    z: Number = Field(validation_alias=AliasPath("BoundingBox", "Extend", "Z"))
+
+
 def read_item_infos(path: Path) -> list[Asset]:
-    """The assets of VWE-Bench's `item_infos.json`, without meshes."""
-    items, assets = read_json(path), []
-    with located(path):
-        for key, item in fields.mapping(items).items():
-            with located(key):
-                box = fields.get(fields.mapping(item), "BoundingBox", fields.mapping)
-                half_cm = fields.get(box, "Extend", fields.mapping)
-                asset = Asset(
-                    id=fields.asset_id(key),
-                    name=fields.get(item, "NameChinese", fields.text),
-                    category=fields.get(item, "Category", fields.text),
-                    size=tuple(fields.get(half_cm, axis, fields.number) / 50 for axis in "XYZ"),
-                )
-            assets.append(asset)
-    return assets
+    """Reads the assets in VWE-Bench's `item_infos.json`. They have no meshes."""
+    return [
+        Asset(id=key, name=i.name, category=i.category, size=(i.x / 50, i.y / 50, i.z / 50))
+        for key, i in read_model(path, dict[AssetId, _ItemInfo]).items()
+    ]

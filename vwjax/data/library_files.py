@@ -21,7 +21,7 @@ from vwjax.data.library import Asset, Library, builtin_library
 from vwjax.render.meshes import LEVELS, Mesh, Surface
 from vwjax.utils.digests import digest_of
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import write_bytes, write_json
+from vwjax.utils.files import JsonObject, write_bytes, write_json
 from vwjax.utils.records import read_model, read_records, write_records
 
 INDEX, CARDS = "library.json", "cards.jsonl"
@@ -34,7 +34,7 @@ _textures: "weakref.WeakValueDictionary[Path, np.ndarray]" = weakref.WeakValueDi
 
 
 class Source(BaseModel):
-    """What was made from a model file, whatever table and scale were given."""
+    """The record of a converted model file. It does not depend on the import's table or scale."""
 
     path: str  # within the imported folder
     stamps: dict[str, tuple[int, int]]  # size and time of it and of each file that it refers to
@@ -68,8 +68,14 @@ class _Index(BaseModel):
 
 
 def read_library(folder: str | Path) -> Library:
-    """Opens a folder that `vwjax assets import` or `vwjax data build` made. A mesh is read when it
-    is first drawn."""
+    """Opens a library. Each mesh is read when it is first drawn.
+
+    Args:
+        folder: A folder that `vwjax assets import` or `vwjax data build` made.
+
+    Raises:
+        InputError: If the folder is not a library, or its index is damaged.
+    """
     folder = Path(folder).absolute()
     cards = read_records(folder / CARDS, _CardLine) if (folder / CARDS).exists() else {}
     return Library(
@@ -88,7 +94,7 @@ def read_library(folder: str | Path) -> Library:
 
 
 def with_builtin(folder: Path | None) -> Library:
-    """The library in `folder`, if any, followed by the built-in assets."""
+    """Returns the library in `folder`, if one is given, followed by the built-in assets."""
     if folder is None:
         return builtin_library()
     return Library([*read_library(folder).assets, *builtin_library().assets])
@@ -108,7 +114,7 @@ def write_index(folder: Path, entries: Iterable[Entry]) -> None:
 
 
 def copy_library(source: Path, folder: Path, library: Library) -> None:
-    """With the cards that `library` has, in place of the source's."""
+    """Copies a library's folder, and writes the cards of `library` in place of the source's."""
     shutil.copyfile(source / INDEX, folder / INDEX)
     for part in filter(Path.is_dir, (source / "meshes", source / "textures")):
         shutil.copytree(part, folder / part.name)
@@ -123,7 +129,7 @@ def _write_cards(folder: Path, library: Library) -> None:
 
 
 def write_generated(folder: Path, library: Library) -> None:
-    """A library whose meshes come from no file."""
+    """Writes a library whose meshes were generated, and so come from no file."""
     entries = []
     for asset in library.assets:
         assert asset.read_mesh is not None
@@ -136,7 +142,7 @@ def write_generated(folder: Path, library: Library) -> None:
     _write_cards(folder, library)
 
 
-def write_mesh(folder: Path, mesh: Mesh) -> dict[str, Any]:
+def write_mesh(folder: Path, mesh: Mesh) -> JsonObject:
     """Returns the `mesh` and `textures` of its `Source`."""
     arrays = {
         f"{name}_{level}": np.asarray(array)
@@ -186,7 +192,7 @@ def read_mesh(folder: Path, source: Source) -> Mesh:
         ) from None
     levels = tuple(Surface(*(arrays[f"{name}_{k}"] for name in names)) for k in range(count))
     if any((level.texture >= len(textures)).any() for level in levels):
-        raise InputError(f"{folder / INDEX}: {source.path}: textures: some are missing")
+        raise InputError(f"{folder / INDEX}: {source.path}: some of its textures are missing")
     return Mesh(levels, textures)
 
 

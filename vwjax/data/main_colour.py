@@ -43,7 +43,7 @@ def main_colour(mesh: Mesh, size: Sequence[float]) -> str | None:
 
 
 def colour_names(colours: np.ndarray) -> list[str]:
-    """For sRGB colours [P, 3] from 0 to 255. One that has no plain name gets ""."""
+    """Names sRGB colours [P, 3] from 0 to 255. A colour with no plain name gets an empty one."""
     hsv = rgb_to_hsv(np.clip(colours / 255, 0, 1)) * (360, 1, 1)
     low, high = np.array([ranges for _, *ranges in _NAMES]).transpose(2, 0, 1)[:, :, None]
     is_within = ((low <= hsv) & (hsv <= high)).all(-1)

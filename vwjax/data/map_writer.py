@@ -1,19 +1,22 @@
 """Writes an edited world as a map. Whatever was not edited comes from the source, as it was."""
 
 import copy
-from typing import Any
 
+import jax
 import numpy as np
 
 from vwjax.data.case import Case
-from vwjax.data.maps import Element, Map, element_lists, unwrapped
+from vwjax.data.maps import Element, Map, element_lists
+from vwjax.data.value_types import (
+    unwrapped,
+)
 from vwjax.sim.world import Mark, World
 
 ADDED_CATEGORY, ADDED_GROUP = "默认场景", "新增组件"
 
 
 def write_map(case: Case, world: World) -> Map:
-    """`world` is `case.world` after any edits, on the host."""
+    """Returns the map of `world`, which must be `case.world` after any edits, on the host."""
     slots = {int(world.instance_id[slot]): int(slot) for slot in np.flatnonzero(world.active)}
     result = copy.deepcopy(case.source)
     lists = [members for _, members in element_lists(result)]
@@ -38,7 +41,7 @@ def write_map(case: Case, world: World) -> Map:
     return result
 
 
-def _decimals(vector: Any) -> list[float]:
+def _decimals(vector: jax.Array) -> list[float]:
     """Float32 holds about four decimals of a coordinate; the rest is noise."""
     return [round(n, 4) if vector.dtype == np.float32 else n for n in vector.tolist()]
 

@@ -29,10 +29,15 @@ _GENERATORS = ("building", "procedural", "procedural/categories")
 
 
 def open_dataset(source: str | Path = "builtin") -> Dataset:
-    """`builtin`, `vwe-bench`, `hf://OWNER/NAME[@REVISION]`, or a folder.
+    """Opens a dataset.
 
-    `builtin` is built on first use, into the user's cache. From the Hub, a file is fetched when it
-    is first needed.
+    Args:
+        source: `builtin`, `vwe-bench`, `hf://OWNER/NAME[@REVISION]`, or a folder. `builtin` is
+            built in the user's cache on first use, which takes a minute. A file on the Hub is
+            fetched when it is first needed.
+
+    Raises:
+        InputError: If the source is not a dataset, or its files are wrong.
     """
     return open_leniently(source, None)
 
@@ -54,7 +59,7 @@ def library_named(data: str) -> Library:
 
 
 def check_data(data: str) -> None:
-    """That it names something, without the time that opening it takes."""
+    """Checks that a name refers to something, without the time that opening it takes."""
     if not (data in _NAMED or data.startswith("hf://") or Path(data).expanduser().is_dir()):
         raise InputError(
             f"--data: {data} is not a folder, nor builtin, generated, vwe-bench or hf://OWNER/NAME"
@@ -62,7 +67,7 @@ def check_data(data: str) -> None:
 
 
 def lasting_name(data: str) -> str:
-    """One that means the same from another working directory."""
+    """Returns a name that means the same from any working directory."""
     folder = Path(data).expanduser()
     return str(folder.resolve()) if data not in _NAMED and folder.is_dir() else data
 

@@ -18,7 +18,7 @@ _LOOK = Look(ground=False, antialias=True, levels_of_detail=False)
 
 
 def portraits(library: Library, assets: Sequence[Asset], side: int) -> np.ndarray:
-    """uint8 [assets, 5, side, side, 3]. Each asset is scaled to fill its pictures."""
+    """Draws five views of each asset, scaled to fill them, as uint8 [assets, 5, side, side, 3]."""
     catalog, pictures = Catalog(library, {}, open_library=True), []
     at_once = 1 if len(assets) == 1 else 16
     for start in range(0, len(assets), at_once):

@@ -2,38 +2,42 @@
 
 import math
 import zlib
-from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from vwjax.data import fields
-from vwjax.data.maps import Element, corners, extend_range, unwrapped
-from vwjax.utils.errors import located
+from vwjax.data.maps import Element, ScatterRule
+from vwjax.data.value_types import (
+    Point,
+)
+from vwjax.utils.records import Lenient, validated
 
 Instances = tuple[np.ndarray, np.ndarray]  # positions [n, 3] and `Extend` [n, 3]
 ScatterCache = dict[tuple[str, int], Instances]  # by name and count, as the released renderer
 
 
-def read_scatter_cache(written: Any) -> ScatterCache:
+class _Instance(Lenient):
+    name: str = ""
+    pos: Point
+    extend: Point = Field(alias="Extend")
+
+
+def read_scatter_cache(written: object) -> ScatterCache:
     cache: ScatterCache = {}
-    for key, instances in fields.mapping(written).items():
-        with located(key):
-            records = [fields.mapping(each) for each in fields.sequence(instances)]
-            if records:
-                positions = np.array([fields.get(r, "pos", fields.point) for r in records])
-                extends = np.array([fields.get(r, "Extend", fields.point) for r in records])
-                name = fields.get(records[0], "name", fields.text)
-                cache.setdefault((name, len(records)), (positions, extends))
+    for each in filter(None, validated(dict[str, list[_Instance]], written).values()):
+        arrays = np.array([one.pos for one in each]), np.array([one.extend for one in each])
+        cache.setdefault((each[0].name, len(each)), arrays)
     return cache
 
 
 def scatter_instances(rule: Element, cache: ScatterCache) -> Instances:
-    """From the cache, or else on a jittered grid that depends on the rule alone."""
+    """Returns a rule's instances from the cache, or else places them on a jittered grid that
+    depends only on the rule."""
     count = int(rule.get("num") or 0)
     if (rule["name"], count) in cache:
         return cache[rule["name"], count]
-    first, second = np.array(corners(unwrapped(rule["pos"])), float)
-    least, greatest = np.array(extend_range(rule.get("Extend") or [1, 1, 1]), float)
+    read = validated(ScatterRule, rule | {"Extend": rule.get("Extend") or [1, 1, 1]})
+    (first, second), (least, greatest) = np.array(read.pos), np.array(read.extend)
     random = np.random.default_rng(zlib.crc32(first.tobytes() + second.tobytes()))
 
     width, depth = np.maximum(np.abs(second - first)[:2], 1e-3)

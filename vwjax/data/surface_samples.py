@@ -21,7 +21,7 @@ def spread_over(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
 def colours_at(
     surface: Surface, textures: Sequence[np.ndarray], faces: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """[P, 3] from 0 to 255 at barycentric `weights` [P, 3] of `faces` [P]."""
+    """Returns the colours [P, 3] from 0 to 255 at barycentric `weights` [P, 3] of `faces` [P]."""
     colours, uv = (
         np.einsum("pc,pck->pk", weights, x[faces]) for x in (surface.colours, surface.uv)
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from vwjax.agent.policies.cheats import CHEATS
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
@@ -12,6 +11,7 @@ from vwjax.evaluation.settings import EvalConfig
 from vwjax.rl.config.train import TrainConfig, load_config
 from vwjax.rl.run.folder import stored_config
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 from vwjax.utils.settings import with_overrides
 
 SCRIPTED = ("oracle", "flawed", "noop", "random", *CHEATS)
@@ -61,7 +61,7 @@ def defaults_for(
     return config
 
 
-def _as_trained(trained: TrainConfig, config: EvalConfig) -> dict[str, Any]:
+def _as_trained(trained: TrainConfig, config: EvalConfig) -> JsonObject:
     data = trained.data
     shape = data.model_dump(include={"task", "objects", "edits"})
     return {

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import quote
 
 from pydantic import BaseModel
@@ -16,7 +16,6 @@ from vwjax.agent.policies.hosted import tokens_used
 from vwjax.agent.released.results import write_episode
 from vwjax.agent.toolboxes import episode_inputs
 from vwjax.agent.transcript import turns_of
-from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.evaluation.strips import write_strips
@@ -24,7 +23,7 @@ from vwjax.scoring.faults import describe_faults
 from vwjax.scoring.result import Result
 from vwjax.utils.digests import Inputs, changed_inputs, digest_of
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json, write_json
+from vwjax.utils.files import JsonObject, read_json, write_json
 from vwjax.utils.records import read_model, validated
 from vwjax.utils.settings import changed_settings, with_overrides
 
@@ -46,7 +45,7 @@ class Provenance(BaseModel):
     library: str | None = None
 
 
-class Turn(BaseModel):
+class StoredTurn(BaseModel):
     seen: str
     thought: str
     said: str
@@ -59,11 +58,11 @@ class Story(BaseModel):
     version: Literal[1] = 1
     fingerprint: str  # by which ratings find it, without naming its policy
     request: str
-    turns: list[Turn]
+    turns: list[StoredTurn]
     worlds: int
     ids: list[list[int]] = []  # for each world, of its map's elements in order
     focus: list[list[float]] | None = None  # the box that its cameras frame, if not its objects'
-    faults: dict[str, list[dict[str, Any]]]
+    faults: dict[str, list[JsonObject]]
     tokens: dict[str, int]
 
 
@@ -95,16 +94,14 @@ def record_config(out: Path, config: EvalConfig, weights: str | None) -> None:
 
 
 def stored_evaluation(out: Path) -> tuple[EvalConfig, Provenance]:
-    written = read_json(out / CONFIG)
+    written = read_model(out / CONFIG, JsonObject)
     with located(out / CONFIG):
-        settings = {
-            k: v for k, v in fields.mapping(written).items() if k not in Provenance.model_fields
-        }
+        settings = {k: v for k, v in written.items() if k not in Provenance.model_fields}
         return with_overrides(EvalConfig(), settings), validated(Provenance, written)
 
 
 def case_digest(case: Case) -> str:
-    """Of all that decides its episode and its score."""
+    """Returns a digest of everything in a case that decides its episode and its score."""
     focus = None if case.focus is None else case.focus.tolist()
     read = [case.query, case.source, case.side_files, case.solution, focus, case.library.digest]
     return digest_of([*read, case.world.instance_id.tolist()])
@@ -114,7 +111,7 @@ def write_played(folder: Path, episode: Episode, policy: str) -> None:
     write_episode(episode, folder)
     write_strips(folder, episode)
     turns = [
-        Turn(seen=seen.text, thought=turn.thought, said=turn.said, calls=turn.calls)
+        StoredTurn(seen=seen.text, thought=turn.thought, said=turn.said, calls=turn.calls)
         for seen, turn in zip(episode.observations, turns_of(episode), strict=True)
     ]
     identity = [policy, folder.name, episode.case.request, [each.text for each in episode.replies]]
@@ -141,7 +138,7 @@ class Finished:
     path: Path
 
     @functools.cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> JsonObject:
         if not (self.path / CONFIG).is_file() or not (self.path / SUMMARY).is_file():
             raise InputError(f"{self.path}: not the folder of a finished `vwjax eval`")
         summary = read_json(self.path / SUMMARY)
@@ -151,7 +148,8 @@ class Finished:
 
     @functools.cached_property
     def results(self) -> list[Result]:
-        """Those that the summary is of. The folder may hold others, from a run of other cases."""
+        """The results that the summary covers. The folder may hold others, from a run on other
+        cases."""
         return [read_model(folder / RESULT, Result) for folder in self._folders()]
 
     def stories(self) -> Iterator[tuple[Result, Story | None, Path]]:

@@ -11,14 +11,17 @@ from pydantic import BaseModel
 
 from vwjax.agent.sandbox import State
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.data import fields, maps
+from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, build_case, read_case_from
 from vwjax.data.library import Library
 from vwjax.data.opening import GENERATED, check_data
+from vwjax.data.value_types import (
+    Count,
+)
 from vwjax.evaluation import folder as evaluation
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json
+from vwjax.utils.files import JsonObject, read_json
 from vwjax.utils.records import read_model
 
 RECORD = "world.json"
@@ -26,12 +29,12 @@ RECORD = "world.json"
 
 class Change(BaseModel):
     note: str = ""
-    ids: list[int] = []  # of its map's elements, in order
+    ids: list[Count] = []  # of its map's elements, in order
     request: int | None = None  # which of its user's requests it is part of
-    next_id: int = 0
+    next_id: Count = 0
 
 
-class WorldRecord(BaseModel):
+class SavedWorld(BaseModel):
     version: Literal[1] = 1
     data: str  # whose assets it uses
     changes: list[Change]  # the first is the initial map
@@ -41,15 +44,15 @@ class WorldRecord(BaseModel):
 
 @dataclass(frozen=True)
 class Origin:
-    """What a folder, or the folder that a map's file is in, says of how it was made."""
+    """How a folder was made, as far as its files say."""
 
     folder: Path
-    record: WorldRecord | None = None
+    record: SavedWorld | None = None
     episode: EpisodeSettings | None = None  # if an evaluation played it
 
     @property
     def data(self) -> str:
-        """Whose assets it uses."""
+        """The dataset or library whose assets it uses."""
         return self.record.data if self.record else GENERATED
 
 
@@ -58,11 +61,11 @@ def origin_of(path: Path) -> Origin:
     if path.is_file() and re.fullmatch(r"turn_\d+", folder.name):
         folder = folder.parent
     if (folder / RECORD).is_file():
-        return Origin(folder, read_model(folder / RECORD, WorldRecord))
+        return Origin(folder, read_model(folder / RECORD, SavedWorld))
     if not (folder.parent.parent / evaluation.CONFIG).is_file():
         return Origin(folder)
     config, provenance = evaluation.stored_evaluation(folder.parent.parent)
-    record = WorldRecord(data=_found(folder, provenance.library, config.data), changes=[])
+    record = SavedWorld(data=_found(folder, provenance.library, config.data), changes=[])
     if (folder / evaluation.STORY).is_file():
         story = read_model(folder / evaluation.STORY, evaluation.Story)
         notes = ["", *("\n".join(turn.calls) for turn in story.turns)]
@@ -85,7 +88,7 @@ def _found(folder: Path, lasting: str | None, typed: str) -> str:
 
 
 def read_states(path: Path, library: Library) -> list[State]:
-    """Of a folder: the initial world, and then each later one. Of a map's file: that world."""
+    """Returns a folder's initial world and each later one, or the one world in a map's file."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     origin = origin_of(path)
@@ -123,9 +126,9 @@ def turn_folders(folder: Path) -> list[Path]:
 def _state(task: Case, source: Any, change: Change, before: State | None) -> State:
     # A map that was edited by hand is numbered afresh.
     fits = len({*change.ids}) == len(change.ids) == len(list(maps.elements(source)))
-    ids = list(map(fields.count, change.ids)) if fits else None
+    ids = change.ids if fits else None
     world: Any = maps.read_world(source, task.catalog, task.extend_scale, ids)
-    used = [world.next_id, fields.count(change.next_id), before.case.world.next_id if before else 0]
+    used = [world.next_id, change.next_id, before.case.world.next_id if before else 0]
     world = world.replace(next_id=np.int32(max(used)))
     request = change.request
     if request is None and before:
@@ -141,5 +144,5 @@ def _map_alone(path: Path, origin: Origin, library: Library) -> Case:
         return read_case_from(
             origin.folder, library, str(path.resolve().relative_to(origin.folder))
         )
-    query: dict[str, Any] = {"task_setting": "refine"}
+    query: JsonObject = {"task_setting": "refine"}
     return build_case(path.stem, query, read_json(path), None, library, (path, path, path))

@@ -6,7 +6,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -24,7 +23,7 @@ from vwjax.clients.vllm_chat import VllmClient
 from vwjax.data.case import Case
 from vwjax.evaluation.defaults import SCRIPTED, run_of
 from vwjax.evaluation.settings import EvalConfig
-from vwjax.models.chat import Chat
+from vwjax.models.chat import ChatFormat
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.config.train import TrainConfig
@@ -50,7 +49,7 @@ class Player:
     client: Client | None = None
 
     def __init__(self, config: EvalConfig) -> None:
-        if config.policy in CHEATS and config.episode.dialect != "vwe":
+        if config.policy in CHEATS and not config.episode.tool_dialect.edits_json:
             raise InputError(f"--policy {config.policy} needs --episode.dialect vwe")
         self._config = config
 
@@ -129,11 +128,11 @@ class _Checkpoint(Player):
 
     def critic(self, seeds: Seeds) -> Policy:
         chat, limit = self._assembly.chat, self._assembly.config.max_episode_tokens
-        bare = Chat(chat.tokenizer, chat.images, len(VIEWS), eos_tokens=chat.end_tokens)
+        bare = ChatFormat(chat.tokenizer, chat.images, len(VIEWS), eos_tokens=chat.end_tokens)
         return self._policy(seeds, Prompter(bare, limit))
 
     def _policy(self, seeds: Seeds, prompter: Prompter) -> Policy:
-        seed: Any = list(hashlib.sha256(" ".join(seeds.values()).encode()).digest())
+        seed = list(hashlib.sha256(" ".join(seeds.values()).encode()).digest())
         sampling = self._config.sampling
         random, together = np.random.default_rng(seed), min(self._config.samples, self.batch)
         sampler = sampler_of(

@@ -7,12 +7,12 @@ from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, read_unrendered_ca
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.opening import library_named
 from vwjax.evaluation.opening import origin_of
-from vwjax.scoring.result_files import Result, Unreadable, read_line, with_final
+from vwjax.scoring.result_files import FinishedCase, Unreadable, read_line, with_final
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import read_json, read_text
 
 
-def read_results(path: Path, library: Library | None = None) -> Iterator[Result | Unreadable]:
+def read_results(path: Path, library: Library | None = None) -> Iterator[FinishedCase | Unreadable]:
     """Yields the lines of a file, or the case folders under a folder in the order of their names.
     Without a `library`, each case uses the one that it names, or else the built-in assets."""
     if not path.is_dir():

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from vwjax.agent.episode import Episode, Policy
 from vwjax.agent.loop import run_episodes
@@ -27,7 +26,7 @@ from vwjax.scoring.judge.settings import JudgeSettings
 from vwjax.scoring.result import Result
 from vwjax.scoring.summary import summarise
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import exclusive, read_text, write_json, write_text
+from vwjax.utils.files import JsonObject, exclusive, read_text, write_json, write_text
 from vwjax.utils.records import read_model
 
 Key = tuple[str, int]  # a case's id, and which of its samples
@@ -61,7 +60,7 @@ class Evaluation:
             (case_id, sample) for case_id in self.cases for sample in range(self.config.samples)
         ]
 
-    def run(self, on_progress: Callable[[int, int], None]) -> dict[str, Any]:
+    def run(self, on_progress: Callable[[int, int], None]) -> JsonObject:
         """Writes `summary.json`, and returns what it holds."""
         self._forget_changed_cases()
         results = {key: kept for key in self.keys if (kept := self._kept(key))}
@@ -99,7 +98,8 @@ class Evaluation:
         return run_episodes(list(own), policy, self.config.episode)
 
     def _forget_changed_cases(self) -> None:
-        """All of their samples go, also those past the number that is asked for now."""
+        """Deletes every sample of a case that has changed, even those past the number that is asked
+        for now."""
         for case_id, read_case in self.cases.items():
             folders = (self.folder((case_id, sample)) for sample in itertools.count())
             played = list(itertools.takewhile(Path.exists, folders))
@@ -158,7 +158,7 @@ class Evaluation:
             result.id, results[key] = key[0], result
         return results
 
-    def _summary(self, results: list[Result]) -> dict[str, Any]:
+    def _summary(self, results: list[Result]) -> JsonObject:
         config, tokens = self.config, Counter[str]()
         for path in (self.folder(key) / layout.STORY for key in self.keys):
             tokens.update(read_model(path, layout.Story).tokens if path.exists() else {})

@@ -2,27 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from vwjax.data.case import Case
-from vwjax.data.datasets.size_limits import SizeLimits
+from vwjax.data.datasets.selection import GROUPS, Selection
 from vwjax.data.opening import GENERATED, open_dataset
-from vwjax.data.tasks.queries import QUERY_TYPES, route_of, type_of
+from vwjax.data.tasks.queries import QUERY_TYPES
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
 from vwjax.utils.settings import with_overrides
 
-_GROUPS = ("verified", "unverified", "all")
-
 
 def select_cases(config: EvalConfig) -> dict[str, Callable[[], Case]]:
-    """By id. A case is read when it is called for."""
+    """Returns a function for each case id that reads that case."""
     wanted = {kind.strip() for kind in config.types.split(",")}
-    if unknown := sorted(wanted - {*_GROUPS, *QUERY_TYPES}):
+    if unknown := sorted(wanted - {*GROUPS, *QUERY_TYPES}):
         raise InputError(
-            f"--types: {unknown[0]!r} is not one of {', '.join([*_GROUPS, *QUERY_TYPES])}"
+            f"--types: {unknown[0]!r} is not one of {', '.join([*GROUPS, *QUERY_TYPES])}"
         )
     chosen = _generated(config, wanted) if config.data == GENERATED else _stored(config, wanted)
     if not chosen:
@@ -36,27 +33,12 @@ def select_cases(config: EvalConfig) -> dict[str, Callable[[], Case]]:
 
 def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case]]:
     dataset = open_dataset(config.data)
-    queries = dataset._queries(dataset._known(config.split), lambda _: {})
     dataset.library.read_small_meshes()
-    limits = SizeLimits(config.max_objects, config.max_edits)
-
-    def is_wanted(case_id: str, query: dict[str, Any]) -> bool:
-        """What cannot be read may be of any type and size. It is kept, to count as an unknown."""
-        if not query:
-            return True
-        group = "verified" if route_of(query) == "verified" else "unverified"
-        if not wanted & {"all", type_of(query), group}:
-            return False
-        try:
-            return limits.allow(query, functools.partial(dataset.case, config.split, case_id))
-        except InputError:
-            return True
-
-    return {
-        case_id: functools.partial(dataset.case, config.split, case_id)
-        for case_id, query in queries.items()
-        if is_wanted(case_id, query)
-    }
+    selection = Selection(wanted, config.max_objects, config.max_edits)
+    chosen = selection.queries(
+        dataset, config.split, keep_unreadable=True
+    )  # they count as unknowns
+    return {case_id: functools.partial(dataset.case, config.split, case_id) for case_id in chosen}
 
 
 def _generated(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case]]:

@@ -45,7 +45,8 @@ def write_strips(folder: Path, episode: Episode) -> None:
 
 
 def _drawn(episode: Episode, turn: int, size: tuple[int, int]) -> Any:
-    """At one size whatever the policy saw, so that the pictures do not give the policy away."""
+    """Draws a turn at a fixed size, whatever the policy saw, so that the pictures do not give the
+    policy away."""
     resized = episode.settings.model_copy(
         update={"width": size[0], "height": size[1], "look": Look()}
     )

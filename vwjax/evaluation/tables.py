@@ -1,9 +1,8 @@
 """A summary's figures in words, for the terminal and for pages."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-Record = dict[str, Any]
+from vwjax.utils.files import JsonObject
 
 _CAUSES_SHOWN = 5
 _GAP = 4  # between columns
@@ -13,8 +12,9 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def figure(group: Record | None, key: str = "pass_at_1") -> str:
-    """With its interval, how many episodes it leaves out, and what it is with those as 0."""
+def figure(group: JsonObject | None, key: str = "pass_at_1") -> str:
+    """Formats a score with its interval, the number of episodes that it leaves out, and its value
+    with those as 0."""
     if not group:
         return "-"
     text = percent(group[key])
@@ -29,12 +29,12 @@ def figure(group: Record | None, key: str = "pass_at_1") -> str:
     return text
 
 
-def groups_of(scores: Record) -> dict[str, Record]:
+def groups_of(scores: JsonObject) -> dict[str, JsonObject]:
     named = {"overall": scores, "verified": scores["verified"], "unverified": scores["unverified"]}
     return named | {kind.replace("_", " "): group for kind, group in scores["by_type"].items()}
 
 
-def summary_lines(summary: Record) -> Iterator[str]:
+def summary_lines(summary: JsonObject) -> Iterator[str]:
     yield "{policy}: {cases} cases of {data}, {split} split".format(**summary)
     yield from _scores(summary)
     rates = {name: group for name, group in summary["capabilities"].items() if group["scored"]}
@@ -57,7 +57,7 @@ def summary_lines(summary: Record) -> Iterator[str]:
             yield f"{who}: {_counts(summary[key])}"
 
 
-def _scores(summary: Record) -> Iterator[str]:
+def _scores(summary: JsonObject) -> Iterator[str]:
     columns = summary["by_rules"].values()
     rows: list[tuple[str, object, list[str]]] = [
         ("Pass@1 [95% interval]", "cases", list(summary["by_rules"]))

@@ -17,6 +17,7 @@ from vwjax.data.tasks.edits import generate_case
 from vwjax.render.cameras import VIEWS
 from vwjax.utils.errors import InputError
 from vwjax.utils.extras import require
+from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
 require("gymnasium", "gymnasium")
@@ -37,7 +38,7 @@ class _AnyText(gym.spaces.Text):
     def __init__(self) -> None:
         super().__init__(_LONGEST_SAMPLE, min_length=0, charset=string.printable)
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: object) -> bool:
         return isinstance(x, str) and len(x) <= _LONGEST_TEXT
 
 
@@ -58,7 +59,7 @@ class _Table:
         self.cases = (lambda index: generate_case(index, split="rl")) if cases is None else cases
         self.settings = settings = settings or EpisodeSettings()
         if not (callable(self.cases) or len(self.cases)):
-            raise InputError("cases: there are none")
+            raise InputError("cases: the sequence is empty")
         check_episode_settings(settings)
         # One more turn than is played, so that the last world is observed too.
         self._observed = settings.model_copy(update={"max_turns": settings.max_turns + 1})
@@ -105,7 +106,7 @@ class _Table:
             "views": views if len(views) else np.zeros(self._shape, np.uint8),
         }
 
-    def info(self, place: int) -> dict[str, Any]:
+    def info(self, place: int) -> JsonObject:
         episode = self.seats[place].episode
         return {"case_id": episode.case.id, "system_prompt": episode.system_prompt}
 
@@ -117,10 +118,16 @@ class _Table:
 
 
 class WorldEnv(gym.Env[Observed, str]):
-    """An observation has `text` and `views`, and an action is a reply. The reward comes at the end.
+    """A Gymnasium environment in which an action is the text of a reply.
 
-    `cases` is a sequence to draw from, or a function of a random index. By default they are
-    generated. `tools` has the schemas to show a model, and `info` its `system_prompt`.
+    An observation has `text` and `views`, and the reward comes when the episode ends. The attribute
+    `tools` has the schemas to show a model, and `info` has its `system_prompt`.
+
+    Args:
+        cases: A sequence of cases to draw from, or a function from a random index to a case. By
+            default, cases are generated.
+        settings: How episodes are run, observed and scored.
+        render_mode: `rgb_array`, or None.
     """
 
     metadata = _METADATA
@@ -136,14 +143,16 @@ class WorldEnv(gym.Env[Observed, str]):
         self.tools = tool_schemas(self._table.settings)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observed, dict[str, Any]]:
+        self, *, seed: int | None = None, options: JsonObject | None = None
+    ) -> tuple[Observed, JsonObject]:
+        """Starts an episode on a random case, and returns its first observation and `info`."""
         super().reset(seed=seed)
         self._table.begin([0], self.np_random)
         return self._table.observe(0), self._table.info(0)
 
-    def step(self, action: str) -> tuple[Observed, float, bool, bool, dict[str, Any]]:
-        """The last turn terminates, and is not truncated, since its world is paid in full."""
+    def step(self, action: str) -> tuple[Observed, float, bool, bool, JsonObject]:
+        """Runs a reply's tool calls, and returns the observation, reward, `terminated`, `truncated`
+        and `info`."""
         if not self._table.seats or self._table.has_ended(0):
             raise gym.error.ResetNeeded("call reset to start an episode")
         rewards = self._table.step({0: action})
@@ -156,13 +165,17 @@ class WorldEnv(gym.Env[Observed, str]):
         )
 
     def render(self) -> Any:
-        """The five views, side by side."""
+        """Returns a picture of the latest world, if `render_mode` is `rgb_array`."""
         return self._table.picture(0) if self.render_mode else None
 
 
 class WorldVectorEnv(gym.vector.VectorEnv[Observed, Any, Any]):
-    """`num_envs` of `WorldEnv`, stepped, drawn and verified in batches. One that has ended starts
-    again on the next step, whose action it ignores."""
+    """A vector of `num_envs` environments like `WorldEnv`, which are stepped, drawn and verified in
+    batches.
+
+    An environment whose episode has ended starts a new one on the next step, and ignores that
+    step's action.
+    """
 
     metadata = _METADATA | {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}
 
@@ -187,13 +200,16 @@ class WorldVectorEnv(gym.vector.VectorEnv[Observed, Any, Any]):
         self.tools = tool_schemas(self._table.settings)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observed, dict[str, Any]]:
+        self, *, seed: int | None = None, options: JsonObject | None = None
+    ) -> tuple[Observed, JsonObject]:
+        """Starts an episode in every environment, and returns the observations and `info`."""
         super().reset(seed=seed)
         self._table.begin(range(self.num_envs), self.np_random)
         return self._observe()
 
-    def step(self, actions: Sequence[str]) -> tuple[Observed, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Sequence[str]) -> tuple[Observed, Any, Any, Any, JsonObject]:
+        """Runs one reply in each environment, and returns what `WorldEnv.step` does, with a leading
+        axis `num_envs`."""
         if not self._table.seats:
             raise gym.error.ResetNeeded("call reset to start the episodes")
         table, given = self._table, dict(zip(range(self.num_envs), actions, strict=True))
@@ -208,10 +224,11 @@ class WorldVectorEnv(gym.vector.VectorEnv[Observed, Any, Any]):
         return seen, rewards, ended, np.zeros_like(ended), infos
 
     def render(self) -> Any:
+        """Returns a picture of each environment's latest world, if `render_mode` is `rgb_array`."""
         return tuple(map(self._table.picture, range(self.num_envs))) if self.render_mode else None
 
-    def _observe(self) -> tuple[Observed, dict[str, Any]]:
-        seen, infos = list(map(self._table.observe, range(self.num_envs))), dict[str, Any]()
+    def _observe(self) -> tuple[Observed, JsonObject]:
+        seen, infos = list(map(self._table.observe, range(self.num_envs))), JsonObject()
         for place in range(self.num_envs):
             infos = self._add_info(infos, self._table.info(place), place)
         views = np.stack([each["views"] for each in seen])

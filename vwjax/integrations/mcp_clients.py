@@ -19,7 +19,7 @@ class Clients:
         self._dropped: set[int] = set()  # hashes of those that have yet to be told
 
     def bench_of(self, client: Client) -> Workbench | str:
-        """Or else why it has none."""
+        """Returns the client's workbench, or a message that says why it has none."""
         with self._lock:
             if hash(client) in self._dropped:
                 self._dropped.remove(hash(client))

@@ -9,11 +9,13 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.types import Message, Receive, Scope, Send
 
 from vwjax.clients.chat import jpeg, valid
 from vwjax.integrations.mcp_clients import IDLE_S, MAX_CLIENTS, Client, Clients
 from vwjax.integrations.mcp_tools import Content, Workshop
 from vwjax.integrations.servers import App
+from vwjax.utils.files import JsonObject
 
 _SESSION_HEADER, _CLIENT_HEADER = "mcp-session-id", "vwjax-client"
 _NO_SESSION = (
@@ -25,7 +27,7 @@ _NO_SESSION = (
 def make_server(shop: Workshop, clients: Clients) -> Server[Any]:
     one_at_a_time = anyio.CapacityLimiter(1)  # libraries and retrievers are shared
 
-    def call(client: Client, name: str, arguments: dict[str, Any]) -> list[Any]:
+    def call(client: Client, name: str, arguments: JsonObject) -> list[Any]:
         bench = clients.bench_of(client)
         return _blocks([bench] if isinstance(bench, str) else bench.call(name, arguments))
 
@@ -36,7 +38,7 @@ def make_server(shop: Workshop, clients: Clients) -> Server[Any]:
             blocks = await anyio.to_thread.run_sync(call, *asked, limiter=one_at_a_time)
         return types.CallToolResult(content=blocks, is_error=blocks[0].text.startswith("error:"))
 
-    async def list_tools(*_: Any) -> types.ListToolsResult:
+    async def list_tools(*_: object) -> types.ListToolsResult:
         tools = [
             types.Tool(name=s["name"], description=s["description"], input_schema=s["parameters"])
             for s in shop.schemas
@@ -78,7 +80,7 @@ def http_app(shop: Workshop) -> App:
     server = make_server(shop, clients := Clients(shop))
 
     # The 2026 protocol has no sessions, so clients that can choose are offered the earlier ones.
-    async def discover(*_: Any) -> types.DiscoverResult:
+    async def discover(*_: object) -> types.DiscoverResult:
         versions = list(HANDSHAKE_PROTOCOL_VERSIONS)
         return types.DiscoverResult(
             supported_versions=versions, capabilities=server.get_capabilities()
@@ -93,8 +95,8 @@ def http_app(shop: Workshop) -> App:
         max_sessions=MAX_CLIENTS,
     )
 
-    async def app(scope: Any, receive: Any, send: Any) -> None:
-        async def free_if_ended(message: Any) -> None:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def free_if_ended(message: Message) -> None:
             if scope["method"] == "DELETE" and message.get("status") == 200:
                 session = dict(scope["headers"]).get(_SESSION_HEADER.encode(), b"")
                 clients.end((_SESSION_HEADER, session.decode("latin-1")))

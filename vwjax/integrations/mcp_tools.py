@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -22,10 +21,10 @@ from vwjax.data.opening import GENERATED, library_named, open_dataset
 from vwjax.data.tasks.edits import Split, generate_case
 from vwjax.evaluation.opening import RECORD, origin_of
 from vwjax.integrations.saved_worlds import open_world, save_world
-from vwjax.scoring.result_files import Result
+from vwjax.scoring.result_files import FinishedCase
 from vwjax.scoring.score_files import score_results
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import check_unused
+from vwjax.utils.files import JsonObject, check_unused
 
 Content = list[str | np.ndarray]  # text and pictures
 
@@ -55,7 +54,7 @@ class Open(Tool):
     folder: str = _FOLDER
 
 
-class Look(Tool):
+class LookTool(Tool):
     """See the map of your world, and its views."""
 
     name = "look"
@@ -80,7 +79,7 @@ class Save(Tool):
     folder: str = _FOLDER
 
 
-_OWN = {tool.name: tool for tool in (StartTask, StartEmpty, Open, Look, Verify, Undo, Save)}
+_OWN = {tool.name: tool for tool in (StartTask, StartEmpty, Open, LookTool, Verify, Undo, Save)}
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Workshop:
         )
 
     @property
-    def schemas(self) -> list[dict[str, Any]]:
+    def schemas(self) -> list[JsonObject]:
         return [
             each["function"]
             for each in (*tool_schemas(self.settings), *map(schema_of, _OWN.values()))
@@ -118,12 +117,13 @@ class Workshop:
         return self.dataset.case(split, ids[index])
 
     def folder(self, name: str) -> Path:
-        """Inside the root, as is all that would be read with it, wherever links lead."""
+        """Resolves a client's folder name. It must be inside the root, and so must every file that
+        would be read with it, wherever links lead."""
         if self.root is None:
             raise InputError("the server was started without --root, so it opens and saves nothing")
         root = self.root.resolve()
         if not name.isprintable() or root not in (folder := (root / name).resolve()).parents:
-            raise InputError("folder: expected the name of one inside the server's folder")
+            raise InputError("folder: expected the name of a folder inside the server's folder")
         read = [*folder.glob("*"), *folder.glob("*/map.json")]
         read += [folder.parent / CAMERAS, folder.parent / SCATTER]
         if any(root not in path.resolve().parents for path in read):
@@ -139,7 +139,7 @@ class Workbench:
         self._world: Sandbox | None = None
         self._saved: set[Path] = set()
 
-    def call(self, name: str, arguments: dict[str, Any]) -> Content:
+    def call(self, name: str, arguments: JsonObject) -> Content:
         """Text that starts with `error:` is a refusal."""
         try:
             if name in toolbox(self._shop.settings):
@@ -187,7 +187,7 @@ class Workbench:
         return [f"{seen.text.strip()}\n{self._sandbox.ground}".strip(), *seen.views]
 
     def _verify(self) -> Content:
-        result = Result(self._sandbox.task.id, self._sandbox.task, self._sandbox.case.world)
+        result = FinishedCase(self._sandbox.task.id, self._sandbox.task, self._sandbox.case.world)
         (record,) = score_results([result], self._shop.settings.rule_set, with_constraints=True)
         return [json.dumps(record, ensure_ascii=False)]
 

@@ -19,14 +19,15 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from vwjax.agent.settings import EpisodeSettings, Views
 from vwjax.agent.views import draw_views
 from vwjax.clients.chat import jpeg
-from vwjax.data import fields, maps
+from vwjax.data import maps
 from vwjax.data.case_files import CAMERAS, SCATTER, with_side_file
 from vwjax.data.library import Library
-from vwjax.integrations.rewarding import id_of, reward_records, sent_case
+from vwjax.integrations.rewarding import id_of, reward_records, sent_record
 from vwjax.render.cameras import only_views
 from vwjax.render.draw import MAX_SIDE
 from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.errors import InputError, ServiceError, located
+from vwjax.utils.files import JsonObject
 from vwjax.verifier.rules import RulesName
 
 MAX_CASES = 4096
@@ -37,14 +38,14 @@ class CaseIn(BaseModel):
     """A line of `vwjax score`. One that is wrong gets an `error`, and the rest are answered."""
 
     id: str | int | None = Field(default=None, description="Given back. By default, its index")
-    query: dict[str, Any] | None = Field(default=None, description="A case's query.json")
+    query: JsonObject | None = Field(default=None, description="A case's query.json")
     route: Literal["refine", "generate"] | None = Field(default=None, description="With no query")
-    init_map: dict[str, Any] | None = None
-    component_info: dict[str, Any] | None = None
+    init_map: JsonObject | None = None
+    component_info: JsonObject | None = None
     instance_ids: list[int] | None = Field(default=None, description="By default 1, 2, 3, ...")
-    camera_params: dict[str, Any] | None = Field(default=None, description="For /render")
-    scatter_cache: dict[str, Any] | None = Field(default=None, description="For /render")
-    final_map: dict[str, Any] | None = None
+    camera_params: JsonObject | None = Field(default=None, description="For /render")
+    scatter_cache: JsonObject | None = Field(default=None, description="For /render")
+    final_map: JsonObject | None = None
     replies: list[str] | None = Field(default=None, description="To play, in place of a final_map")
 
 
@@ -65,7 +66,7 @@ class RenderIn(_Batch):
 
 
 class Score(BaseModel):
-    """It also has the keys of `vwjax score --json`, and a judge's `ratings`."""
+    """One case's reward. It also has the keys of `vwjax score --json`, and a judge's `ratings`."""
 
     model_config = ConfigDict(extra="allow")
     id: Any
@@ -92,7 +93,7 @@ class Problem(BaseModel):
 
 
 class _AsciiJson(JSONResponse):
-    def render(self, content: Any) -> bytes:
+    def render(self, content: object) -> bytes:
         return json.dumps(content).encode()  # a request may hold lone surrogates
 
 
@@ -147,17 +148,17 @@ def _problem(_: Request, error: Exception) -> JSONResponse:
 
 def _pictures(
     index: int, record: Any, library: Library, settings: EpisodeSettings, kind: str
-) -> dict[str, Any]:
+) -> JsonObject:
     case_id = id_of(record, index)
     try:
-        case = sent_case(record, case_id, library)
+        case = (sent := sent_record(record)).case(case_id, library)
         for name in (CAMERAS, SCATTER):
             if written := record.get(key := name.removesuffix(".json")):
                 with located(key):
                     case = with_side_file(case, name, written)
         # As in an episode, the cameras are the initial world's, if it has anything to frame.
         cameras = case.cameras(settings.size) if case.world.capacity else None
-        if (final := fields.get(record, "final_map", fields.mapping, None)) is not None:
+        if (final := sent.final_map) is not None:
             with located("final_map"):
                 world = maps.read_world(final, case.catalog, case.extend_scale)
             case = replace(case, source=final, world=world)

@@ -1,43 +1,45 @@
 """Scores what another trainer's policy did, for `vwjax serve` and verl."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.replay import replay
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
-from vwjax.scoring.result_files import Result, Unreadable, case_of_record, with_final
-from vwjax.scoring.score_files import Record, score_results
+from vwjax.scoring.result_files import CaseRecord, FinishedCase, Unreadable, with_final
+from vwjax.scoring.score_files import score_results
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import check_nesting
+from vwjax.utils.files import JsonObject, check_nesting
+from vwjax.utils.records import validated
 
 _NEEDS_A_JUDGE = "the query is open-ended and has no constraints, so it needs replies and a judge"
 
 
 def reward_records(
-    records: Sequence[Any], library: Library, settings: EpisodeSettings, judge: Judge | None = None
-) -> list[Record]:
-    """Each is a line of `vwjax score`, with `replies` or a `final_map`. The answer has that
-    command's keys, and a `reward`. One that has an `error` has no reward, and never 0."""
-    results: dict[int, Result | Unreadable] = {}
+    records: Sequence[object],
+    library: Library,
+    settings: EpisodeSettings,
+    judge: Judge | None = None,
+) -> list[JsonObject]:
+    """Scores records that are like the lines of `vwjax score`, with either `replies` or a
+    `final_map`. Each answer has that command's keys, and a `reward`. With an `error` the reward is
+    None, and never 0."""
+    results: dict[int, FinishedCase | Unreadable] = {}
     played: dict[int, tuple[Case, list[str]]] = {}
     for index, record in enumerate(records):
         case_id = id_of(record, index)
         try:
-            case = sent_case(record, case_id, library)
+            case = (sent := sent_record(record)).case(case_id, library)
             _ = case.constraints
             check_criteria_types(case.query, case.criteria, settings.rule_set)
-            if (replies := fields.get(record, "replies", _texts, None)) is not None:
-                played[index] = case, replies
+            if sent.replies is not None:
+                played[index] = case, sent.replies
             else:
-                final = fields.get(record, "final_map", fields.mapping)
-                results[index] = with_final(case_id, case, final, "final_map")
+                results[index] = with_final(case_id, case, sent.final_map, "final_map")
         except InputError as error:
             results[index] = Unreadable(case_id, error)
     episodes = dict(zip(played, replay(list(played.values()), settings), strict=True))
@@ -57,28 +59,24 @@ def reward_records(
     return answers
 
 
-def id_of(record: Any, index: int) -> str | int:
+def id_of(record: object, index: int) -> str | int:
     given = record.get("id") if isinstance(record, dict) else None
     return given if isinstance(given, str | int) else index
 
 
-def sent_case(record: Any, case_id: str | int, library: Library) -> Case:
+def sent_record(record: object) -> CaseRecord:
     check_nesting(record)
-    return case_of_record(fields.mapping(record), case_id, library)
+    return validated(CaseRecord, record)
 
 
-def _texts(value: Any) -> list[str]:
-    return list(map(fields.text, fields.sequence(value)))
-
-
-def _with_reward(record: Record) -> Record:
+def _with_reward(record: JsonObject) -> JsonObject:
     if "error" in record:
         return {"id": record["id"], "reward": None, "error": record["error"]}
     reward = record.get("total_reward", record.get("constraints_reward"))
     return record | {"reward": reward} | ({"error": _NEEDS_A_JUDGE} if reward is None else {})
 
 
-def _add_judgements(answers: list[Record], episodes: dict[int, Episode], judge: Judge) -> None:
+def _add_judgements(answers: list[JsonObject], episodes: dict[int, Episode], judge: Judge) -> None:
     asked = {i: e for i, e in episodes.items() if answers[i].get("route") in ("refine", "generate")}
     results = assess(list(asked.values()), judge) if asked else []
     for (index, episode), result in zip(asked.items(), results, strict=True):

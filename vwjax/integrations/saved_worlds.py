@@ -10,7 +10,7 @@ from vwjax.data.opening import lasting_name, library_named
 from vwjax.evaluation.opening import (
     RECORD,
     Change,
-    WorldRecord,
+    SavedWorld,
     origin_of,
     read_states,
     turn_folders,
@@ -19,7 +19,7 @@ from vwjax.utils.files import write_json
 
 
 def open_world(path: Path, data: str, settings: EpisodeSettings) -> Sandbox:
-    """It goes on as if it had never been closed."""
+    """Opens a world so that it goes on as if it had never been closed."""
     states, record = read_states(path, library_named(data)), origin_of(path).record
     sandbox = Sandbox(states[0].case, settings)
     sandbox.states, sandbox.said = states, record.said if record and path.is_dir() else {}
@@ -43,7 +43,7 @@ def save_world(sandbox: Sandbox, data: str, folder: Path, written: int = 0) -> N
         )
         for state in states
     ]
-    record = WorldRecord(
+    record = SavedWorld(
         data=lasting_name(data),
         changes=changes,
         focus=None if focus is None else focus.tolist(),

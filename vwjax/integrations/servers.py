@@ -79,7 +79,7 @@ def is_local(*urls: bytes) -> bool:
 
 
 def serve(app: App, host: str, port: int, path: str) -> None:
-    """Until it is interrupted. It says its address on standard error."""
+    """Serves an app until it is interrupted, and prints its address on standard error."""
     import uvicorn  # both extras that serve bring it
 
     token, family = token_for(host), socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -22,7 +22,7 @@ def rotation_of(angles: jax.Array) -> Rotation:
 
 
 def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
-    """`x` is [B, T, H, D]. Channel i pairs with channel i + D / 2."""
+    """Applies rotary embeddings to `x` [B, T, H, D]. Channel i pairs with channel i + D / 2."""
     cos, sin = (part[..., None, :] for part in rotation)
     first, second = jnp.split(x, 2, axis=-1)
     turned = jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
@@ -30,7 +30,7 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
 
 
 def causal_mask(queries: jax.Array, length: int, ends: jax.Array | None) -> jax.Array:
-    """[B or 1, T, S] for the queries at indices [T].
+    """Returns the attention mask [B or 1, T, S] for the queries at indices [T].
 
     A row may hold trees of tokens, listed depth first. `ends` [B, S] then gives the index just past
     each token's last descendant, and a token sees only itself and its ancestors.
@@ -128,7 +128,8 @@ def _attend_whole_rows(
 def _attend_in_blocks(
     causal: bool, query: jax.Array, key: jax.Array, value: jax.Array, ends: jax.Array | None
 ) -> jax.Array:
-    """[T, H D] of one row, a block of queries at a time, so that memory grows with T, not T²."""
+    """Attends over one row [T, H * D] a block of queries at a time, so that memory grows with T and
+    not with its square."""
     _, length, heads, _ = query.shape
     blocks = min(-(-heads * length**2 // SCORES_AT_ONCE), length)
     size = -(-length // blocks)

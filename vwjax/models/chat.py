@@ -6,21 +6,24 @@ text. So a reply's tokens are never encoded again, and text cannot spell a contr
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from vwjax.models.images import ImageFormat
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 _MARKER = "\ue000"  # private use, so that no template contains it
 _THINK, _END_THINK = "<think>", "</think>"
 
 
-class Chat:
+class ChatFormat:
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: "PreTrainedTokenizerBase",
         images: ImageFormat,
         views: int,
         tools: Sequence[dict[str, Any]] = (),
@@ -56,7 +59,8 @@ class Chat:
     def opening(
         self, system_prompt: str, observation: str, after: str = "", views: int | None = None
     ) -> np.ndarray:
-        """`observation` is the text before the images, and `after` any that follows them."""
+        """Returns the tokens of the first prompt. `observation` is the text before the images, and
+        `after` is any text that follows them."""
         views, texts = self._shape(observation, after, views)
         glues = self._render(1, views, len(texts) > 1)
         return self._join(glues, [system_prompt + self._after_system, *texts])
@@ -80,7 +84,7 @@ class Chat:
         return _THINK * self._opens_thought + self._plain.decode(ids, skip_special_tokens=False)
 
     def unexpanded(self, tokens: np.ndarray) -> np.ndarray:
-        """With one placeholder an image, as a processor takes them."""
+        """Leaves one placeholder for each image, which is the form that a processor takes."""
         is_image = tokens == self.images.token
         repeated = is_image & np.append(False, is_image[:-1])  # other tokens part two images
         added = np.isin(tokens, self._ids(self.images.before + self.images.after))

@@ -29,7 +29,7 @@ def _norm(width: int, config: TextConfig, rngs: nnx.Rngs) -> nnx.RMSNorm:
 
 
 def _select(array: jax.Array, wanted: jax.Array | None) -> jax.Array:
-    """[B, T, ...] to [B, A, ...]."""
+    """Picks the wanted positions from [B, T, ...], giving [B, A, ...]."""
     return array if wanted is None else jax.vmap(lambda row, at: row[at])(array, wanted)
 
 
@@ -128,7 +128,8 @@ class Decoder(nnx.Module):
         wanted: jax.Array | None,
         cache: Cache | None,
     ) -> tuple[jax.Array, Cache | None]:
-        """As `causal` under any mask, and the cache with these tokens written to it."""
+        """Works as `causal` does under any mask, and also returns the cache with these tokens
+        written to it."""
         rotation, written = self._rotation(positions), []
         for depth, layer in enumerate(self.layers):
             normed = layer.input_layernorm(x)

@@ -55,7 +55,8 @@ def run_layers(
     x: jax.Array,
     execution: Execution,
 ) -> jax.Array:
-    """With `remat`, a loop that is compiled once and holds one whole layer at a time."""
+    """Applies the layers in turn. With `remat` it is a loop that is compiled once, and holds one
+    whole layer at a time."""
     if not (execution.remat and layers):
         for layer in layers:
             x = apply(layer, x)

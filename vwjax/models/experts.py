@@ -27,7 +27,7 @@ class _Experts(nnx.Module):
         self.down_proj = random_matrix((count, inner, width), rngs, RESIDUAL_GAIN)
 
     def __call__(self, x: jax.Array, chosen: jax.Array) -> jax.Array:
-        """Tokens [N, W] and their experts [N, k] to outputs [N, k, W]."""
+        """Applies each token's [N, W] chosen experts [N, k], giving [N, k, W]."""
         count, pairs = self.down_proj.shape[0], chosen.size
         blocks, size = block_layout(pairs, count)
         expert, order = jax.lax.sort_key_val(chosen.ravel(), jnp.arange(pairs))

@@ -2,11 +2,14 @@
 
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from vwjax.models.config import ModelConfig, QwenVisionConfig, SmolVisionConfig, TextConfig
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json
+from vwjax.utils.files import JsonObject, read_json
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
 
 _QWEN_TYPES, _SMOL_TYPES = ("qwen3_vl", "qwen3_vl_moe"), ("idefics3", "smolvlm")
 
@@ -47,11 +50,11 @@ def read_config(folder: Path) -> ModelConfig:
         )
 
 
-def _same_names(ours: type, theirs: Any) -> dict[str, Any]:
+def _same_names(ours: type, theirs: "PreTrainedConfig") -> JsonObject:
     return {f.name: getattr(theirs, f.name) for f in fields(ours) if hasattr(theirs, f.name)}
 
 
-def _text(text: Any, is_qwen: bool) -> TextConfig:
+def _text(text: "PreTrainedConfig", is_qwen: bool) -> TextConfig:
     rope = text.rope_parameters
     found = {key: getattr(text, key, value) for key, value in _REQUIRED_TEXT.items()}
     wanted = (
@@ -76,12 +79,12 @@ def _text(text: Any, is_qwen: bool) -> TextConfig:
     return TextConfig(**_same_names(TextConfig, text) | own)
 
 
-def _qwen_vision(vision: Any) -> QwenVisionConfig:
-    levels: dict[str, Any] = {"deepstack_visual_indexes": tuple(vision.deepstack_visual_indexes)}
+def _qwen_vision(vision: "PreTrainedConfig") -> QwenVisionConfig:
+    levels: JsonObject = {"deepstack_visual_indexes": tuple(vision.deepstack_visual_indexes)}
     return QwenVisionConfig(**_same_names(QwenVisionConfig, vision) | levels)
 
 
-def _smol_vision(whole: Any) -> SmolVisionConfig:
+def _smol_vision(whole: "PreTrainedConfig") -> SmolVisionConfig:
     return SmolVisionConfig(
         **_same_names(SmolVisionConfig, whole.vision_config),
         depth=whole.vision_config.num_hidden_layers,
@@ -91,7 +94,7 @@ def _smol_vision(whole: Any) -> SmolVisionConfig:
     )
 
 
-def qwen_config_json(config: ModelConfig) -> dict[str, Any]:
+def qwen_config_json(config: ModelConfig) -> JsonObject:
     text, vision = asdict(config.text), asdict(config.vision)
     rope = {key: text.pop(key) for key in ("rope_theta", "mrope_section")}
     text["rope_parameters"] = {"rope_type": "default", "mrope_interleaved": True, **rope}

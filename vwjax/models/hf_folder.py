@@ -5,7 +5,7 @@ Its description is every file but the weights: config, tokenizer, chat template 
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from vwjax.models.config import ModelConfig
 from vwjax.models.hf_config import qwen_config_json
@@ -13,6 +13,9 @@ from vwjax.models.hf_weights import weight_files
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import read_json, write_json
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _DESCRIPTION = ("*.json", "*.jinja", "*.txt")
 _WEIGHTS = ("model*.safetensors",)
@@ -30,7 +33,9 @@ def locate(name: str, *, weights: bool) -> Path:
         folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
-        raise InputError(f"{name}: not a folder, and the Hub did not give it: {cause}") from None
+        raise InputError(
+            f"{name}: not a folder, and it could not be downloaded from the Hub: {cause}"
+        ) from None
     return _without_adapter(folder, name)
 
 
@@ -68,7 +73,7 @@ def untie_head(folder: Path) -> None:
     write_json(folder / "config.json", config)
 
 
-def read_tokenizer(folder: Path) -> Any:
+def read_tokenizer(folder: Path) -> "PreTrainedTokenizerBase":
     from transformers import AutoTokenizer  # slow to import
 
     if not (folder / "tokenizer.json").exists():
@@ -93,8 +98,11 @@ def read_eos_tokens(folder: Path) -> list[int]:
     return ids
 
 
-def write_qwen_description(folder: Path, config: ModelConfig, tokenizer: Any) -> None:
-    """Of a new Qwen3-VL, whose processor resizes no image with sides that tokens divide."""
+def write_qwen_description(
+    folder: Path, config: ModelConfig, tokenizer: "PreTrainedTokenizerBase"
+) -> None:
+    """Writes the config, tokenizer and processor of a new Qwen3-VL. The processor does not resize
+    an image whose sides are whole numbers of tokens."""
     tokenizer.save_pretrained(folder)
     names = {"vision_start": "vision_start", "vision_end": "vision_end", "video": "video_pad"}
     ids = {f"{k}_token_id": tokenizer.convert_tokens_to_ids(f"<|{v}|>") for k, v in names.items()}

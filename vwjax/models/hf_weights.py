@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json, write_json
+from vwjax.utils.files import JsonObject, read_json, write_json
 
 Place = tuple[str | int, ...]
 
@@ -94,7 +94,7 @@ def _tensor(path: Path, name: str) -> np.ndarray:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     if not path.is_file():
-        raise InputError(f"{path}: the index names it, and there is no such file")
+        raise InputError(f"{path}: the index names it, but the file does not exist")
     try:
         with safe_open(path, "numpy") as file:
             yield file
@@ -150,7 +150,7 @@ def write_adapter(
         tensors[f"base_model.model.{name}.weight"] = np.ascontiguousarray(array.T)
         modules.add(name.rpartition(".")[0])
     _save(tensors, folder / "adapter_model.safetensors")
-    settings: dict[str, Any] = {
+    settings: JsonObject = {
         "peft_type": "LORA",
         "r": config.lora.rank,
         "lora_alpha": config.lora.alpha,

@@ -44,7 +44,7 @@ class ImageFormat:
 
 
 def read_image_format(folder: Path, config: ModelConfig, view: tuple[int, int]) -> ImageFormat:
-    """For views of `view`'s width and height, by the model's own image processor."""
+    """Asks the model's own image processor how it would resize views of this width and height."""
     import transformers  # slow to import
     from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
@@ -75,10 +75,9 @@ def read_image_format(folder: Path, config: ModelConfig, view: tuple[int, int]) 
 def mrope_positions(
     is_image: np.ndarray, grids: Sequence[tuple[int, int]], start: int = 0
 ) -> tuple[np.ndarray, int]:
-    """Each token's time, row and column [T, 3], and the position that follows them.
-
-    `grids` gives each image's rows and columns of tokens. An image lasts for its longer side.
-    """
+    """Returns each token's time, row and column [T, 3], and the position that follows them. `grids`
+    gives each image's rows and columns of tokens. An image advances the position by its longer
+    side."""
     steps, offsets = np.where(is_image, 0, 1), np.zeros((len(is_image), 3), np.int32)
     places, used = np.flatnonzero(is_image), 0
     if len(places) != sum(rows * columns for rows, columns in grids):

@@ -14,21 +14,21 @@ RESIDUAL_GAIN = 0.1
 
 
 def random_matrix(shape: tuple[int, ...], rngs: nnx.Rngs, gain: float = 1.0) -> nnx.Param:
-    """[..., inputs, outputs]"""
+    """Returns random weights of shape [..., inputs, outputs]."""
     return nnx.Param(nnx.initializers.normal(gain * shape[-2] ** -0.5)(rngs.params(), shape))
 
 
 def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    """[..., inputs] by [inputs, outputs]."""
+    """Multiplies [..., inputs] by a matrix [inputs, outputs]."""
     is_narrow = x.dtype == matrix.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
     return _written_product(x, matrix) if is_narrow else x @ matrix
 
 
 @jax.custom_vjp
 def _written_product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    """With its gradient written out, since the one that JAX derives is slow on a CPU in two cases.
-    It mixes bfloat16 with float32, which keeps XLA from the CPU's bfloat16 instructions, and for an
-    adapter's second matrix it transposes the layer's whole output."""
+    """A matrix product with its gradient written out. The one that JAX derives is slow on a CPU in
+    two cases: it mixes bfloat16 with float32, which keeps XLA from the CPU's bfloat16 instructions,
+    and for an adapter's second matrix it transposes the layer's whole output."""
     return jnp.matmul(x, matrix, preferred_element_type=jnp.float32).astype(x.dtype)
 
 
@@ -42,7 +42,7 @@ _written_product.defvjp(lambda *factors: (_written_product(*factors), factors), 
 
 
 class Dense(nnx.Linear):
-    """With a bias."""
+    """A linear layer with a bias."""
 
     def __call__(self, inputs: jax.Array, out_sharding: object = None) -> jax.Array:
         assert self.bias is not None

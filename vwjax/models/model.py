@@ -31,8 +31,8 @@ class Model(nnx.Module):
         return features.reshape(*images.shape[:2], -1, *features.shape[1:])
 
     def see(self, images: jax.Array) -> jax.Array | None:
-        """[B, image tokens, levels, W], from uint8 pixels [B, images, height, width, 3] or from
-        what `encode` has already made of them."""
+        """Returns features [B, image tokens, levels, W], from uint8 pixels [B, images, height,
+        width, 3] or from what `encode` has already made of them."""
         if images.shape[1] == 0:
             return None
         encoded = self.encode(images) if images.dtype == jnp.uint8 else images
@@ -75,7 +75,7 @@ class Model(nnx.Module):
         return self.logits(hidden), extended
 
     def logits(self, hidden: jax.Array) -> jax.Array:
-        """In float32."""
+        """Returns the logits in float32."""
         if self.config.tie_word_embeddings:
             kernel = self.language_model.embed_tokens.embedding[...].T
         else:

@@ -20,7 +20,7 @@ def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
     return nnx.LayerNorm(width, epsilon=1e-6, use_fast_variance=False, rngs=rngs)
 
 
-class _Attention(nnx.Module):
+class _VisionAttention(nnx.Module):
     def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.heads = config.num_heads
         self.qkv = Dense(config.hidden_size, 3 * config.hidden_size, rngs=rngs)
@@ -34,7 +34,7 @@ class _Attention(nnx.Module):
         return self.proj(attend_within_images(query, key, value, execution))
 
 
-class _Mlp(nnx.Module):
+class _VisionMlp(nnx.Module):
     def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.linear_fc1 = Dense(config.hidden_size, config.intermediate_size, rngs=rngs)
         self.linear_fc2 = Dense(config.intermediate_size, config.hidden_size, rngs=rngs)
@@ -46,9 +46,9 @@ class _Mlp(nnx.Module):
 class _Block(nnx.Module):
     def __init__(self, config: QwenVisionConfig, rngs: nnx.Rngs) -> None:
         self.norm1 = _layer_norm(config.hidden_size, rngs)
-        self.attn = _Attention(config, rngs)
+        self.attn = _VisionAttention(config, rngs)
         self.norm2 = _layer_norm(config.hidden_size, rngs)
-        self.mlp = _Mlp(config, rngs)
+        self.mlp = _VisionMlp(config, rngs)
 
     def __call__(self, x: jax.Array, rotation: Rotation, execution: Execution) -> jax.Array:
         x += self.attn(self.norm1(x), rotation, execution)

@@ -5,11 +5,14 @@ A word of the samples is one token, and anything else is spelt in bytes, so all 
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from vwjax.models.images import QWEN_VISION_TOKENS
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *QWEN_VISION_TOKENS]
 _TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
@@ -34,8 +37,11 @@ def _word_pattern(names: Iterable[str]) -> str:
     return rf'{name}|(?:{json_key}| ?\p{{L}}+|\n-){lead_in}| "[a-z_]+"|{number}| -|\}}\}}|[\s\S]'
 
 
-def small_tokenizer(samples: Iterable[str], names: Sequence[str], phrases: Iterable[str]) -> Any:
-    """`names` are those of assets. Each of `phrases`, such as a prompt, becomes a single token."""
+def small_tokenizer(
+    samples: Iterable[str], names: Sequence[str], phrases: Iterable[str]
+) -> "PreTrainedTokenizerBase":
+    """Builds a tokenizer from sample texts and assets' `names`. Each of `phrases`, such as a system
+    prompt, becomes a single token."""
     from transformers import PreTrainedTokenizerFast  # slow to import
 
     splitter = pre_tokenizers.Sequence(

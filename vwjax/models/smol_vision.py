@@ -19,7 +19,7 @@ def _layer_norm(config: SmolVisionConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
     return nnx.LayerNorm(config.hidden_size, epsilon=epsilon, use_fast_variance=False, rngs=rngs)
 
 
-class _Layer(nnx.Module):
+class _EncoderLayer(nnx.Module):
     def __init__(self, config: SmolVisionConfig, rngs: nnx.Rngs) -> None:
         width, inner, self.heads = config.hidden_size, config.intermediate_size, config.num_heads
         self.layer_norm1 = _layer_norm(config, rngs)
@@ -56,7 +56,7 @@ class SmolVision(nnx.Module):
             position_embedding=nnx.Embed((config.image_size // patch) ** 2, width, rngs=rngs),
         )
         self.encoder = nnx.Dict(
-            layers=nnx.List([_Layer(config, rngs) for _ in range(config.depth)])
+            layers=nnx.List([_EncoderLayer(config, rngs) for _ in range(config.depth)])
         )
         self.post_layernorm = _layer_norm(config, rngs)
         joined = width * config.scale_factor**2

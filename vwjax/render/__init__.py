@@ -4,5 +4,16 @@ from vwjax.render.cameras import VIEWS, Cameras, fit_cameras
 from vwjax.render.draw import render, render_layers
 from vwjax.render.film import Film
 from vwjax.render.look import Layers, Look
+from vwjax.render.meshes import MeshTable
 
-__all__ = ["VIEWS", "Cameras", "Film", "Layers", "Look", "fit_cameras", "render", "render_layers"]
+__all__ = [
+    "VIEWS",
+    "Cameras",
+    "Film",
+    "Layers",
+    "Look",
+    "MeshTable",
+    "fit_cameras",
+    "render",
+    "render_layers",
+]

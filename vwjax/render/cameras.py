@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from numpy.typing import ArrayLike
 
 from vwjax.sim.geometry import distance, transform
 
@@ -25,15 +26,21 @@ _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - 0.5
 
 
 class Cameras(struct.PyTreeNode, kw_only=True):
-    """One world's cameras, or a batch along leading axes. None of them rolls."""
+    """The V cameras of one world, or of a batch along leading axes. None of them rolls."""
 
     eye: jax.Array  # [V, 3]
     target: jax.Array  # [V, 3]
     lens: jax.Array  # [] millimetres, on a sensor 36 mm wide
 
 
-def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
-    """The nearest cameras that show all of the box from `low` to `high` [..., 3], on the host."""
+def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Cameras:
+    """Returns the five nearest cameras that show all of a box, on the host.
+
+    Args:
+        low: [..., 3] The box's lowest corner, in metres. Leading axes give a batch of cameras.
+        high: [..., 3] Its highest corner.
+        size: The width and height of the images, in pixels.
+    """
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
     corners = _CORNERS * np.maximum(high - low, 1.0)[..., None, :]  # [..., 8, 3]
     tan_x = SENSOR_MM / 2 / LENS_MM
@@ -53,7 +60,8 @@ def fit_cameras(low: Any, high: Any, size: tuple[int, int]) -> Cameras:
 
 
 def in_view(cameras: Cameras, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """[V, P] for one world's cameras and points [P, 3], on the host."""
+    """Returns a mask [V, P] of the points [P, 3] that each of one world's cameras sees, on the
+    host."""
     matrices = np.asarray(view_matrices(cameras))
     x, y, depth = np.moveaxis(points @ matrices[..., :3].mT + matrices[:, None, :, 3], -1, 0)
     reach = depth * SENSOR_MM / 2 / float(cameras.lens)

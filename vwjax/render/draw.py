@@ -2,8 +2,9 @@
 
 import functools
 import logging
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -13,7 +14,7 @@ from vwjax.render.look import Layers, Look
 from vwjax.render.meshes import MeshTable
 from vwjax.render.overlays import paint_overlays
 from vwjax.render.scene import Scene, scenes_of
-from vwjax.sim.world import World
+from vwjax.sim.world import Tree, World, check_world
 from vwjax.utils.errors import InputError
 
 Backend = Literal["auto", "native", "nvdiffrast", "xla"]
@@ -26,7 +27,8 @@ _HOW_TO_BUILD = "Install a C++17 compiler and reinstall vwjax to build it."
 
 @functools.cache
 def resolve_backend(backend: str) -> str:
-    """Cached, so that the notice of a fallback appears once."""
+    """Returns the rasteriser to use. It is cached, so that the notice of a fallback appears
+    once."""
     if backend not in get_args(Backend):
         raise InputError(f"unknown back end {backend!r}; choose {', '.join(get_args(Backend))}")
     if backend == "xla":
@@ -53,7 +55,7 @@ def check_size(size: tuple[int, int]) -> tuple[int, int]:
     return size
 
 
-def on_host(inputs: Any) -> Any:
+def on_host(inputs: Tree) -> Tree:
     """The native rasteriser runs on the CPU, also when JAX has a GPU."""
     return (
         inputs if jax.default_backend() == "cpu" else jax.device_put(inputs, jax.devices("cpu")[0])
@@ -71,13 +73,25 @@ def render(
     memory_budget: int = DEFAULT_BUDGET,
     reuse: jax.Array | None = None,
 ) -> jax.Array:
-    """Draws a world, or a batch with cameras to match, as uint8 [..., 5, height, width, 3].
+    """Draws the views of one world, or of a batch. It works under `jit`, except with nvdiffrast.
 
-    `size` is (width, height), and `meshes` comes from a `Library`. A scatter rule is not drawn;
-    `Case.drawn` adds its instances. `memory_budget` bounds nvdiffrast's working bytes; the other
-    back ends work on a view at a time. Only nvdiffrast cannot be called under `jit`.
-    `reuse` is an earlier batch's result to draw over, which must not be read again afterwards.
+    Args:
+        worlds: One world, or a batch along leading axes. A scatter rule is not drawn unless
+            `Case.drawn` has added its instances.
+        cameras: Cameras with the same leading axes.
+        meshes: The meshes to draw with, from `Library.meshes` or `Library.meshes_for`.
+        size: The width and height of each view, in pixels.
+        look: The lighting and overlays.
+        backend: The rasteriser. `auto` picks the fastest one available.
+        memory_budget: The bytes that nvdiffrast may use. The other rasterisers work on one view at
+            a time.
+        reuse: An earlier result of the same shape to draw over, which saves allocating one. It must
+            not be read afterwards.
+
+    Returns:
+        Images as uint8 [..., V, height, width, 3].
     """
+    _check_shapes(worlds, cameras)
     shape = (len(worlds.active), len(VIEWS), size[1], size[0], 3)
     if (
         reuse is not None
@@ -100,8 +114,15 @@ def render_layers(
     backend: Backend = "auto",
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Layers:
-    """As `render`, with each pixel's depth and instance id."""
+    """Draws as `render` does, with the same arguments, and also returns each pixel's depth and
+    instance id."""
+    _check_shapes(worlds, cameras)
     return _render(worlds, cameras, meshes, size, look, backend, memory_budget, True)
+
+
+def _check_shapes(worlds: World, cameras: Cameras) -> None:
+    check_world(worlds, batch_axes=worlds.active.ndim - 1)
+    chex.assert_shape([cameras.eye, cameras.target], (*worlds.active.shape[:-1], None, 3))
 
 
 def can_repaint(backend: Backend, look: Look) -> bool:
@@ -177,7 +198,7 @@ def _draw(
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _finish(scenes: Scene, drawn: Layers, look: Look, layers: bool) -> Layers:
     """Averages the samples of anti-aliasing, and paints the overlays."""
-    nothing: Any = None
+    nothing = None
     if not (layers or look.has_overlays):
         drawn = drawn.replace(depth=nothing, instance=nothing)
     if look.antialias:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vwjax.render import native_call
 from vwjax.render.cameras import Cameras
@@ -53,7 +54,10 @@ class _Patches:
 
 
 class Film:
-    """Every frame is byte for byte what `render` draws. Cameras and bounds stay fixed."""
+    """The views of a batch of worlds over the turns of an episode. It redraws only what changes.
+
+    Every frame is byte for byte what `render` draws. The cameras and bounds stay fixed.
+    """
 
     def __init__(
         self,
@@ -65,10 +69,10 @@ class Film:
         look: Look = DEFAULT_LOOK,
         backend: Backend = "auto",
         memory_budget: int = DEFAULT_BUDGET,
-        copies: Any = None,
+        copies: ArrayLike | None = None,
     ) -> None:
-        """Draws turn 0 of a batch. With `copies`, world i of the film is `worlds[copies[i]]`, so
-        that a group's first frame is drawn once."""
+        """Draws turn 0 of a batch. The arguments are those of `render`. With `copies`, world i of
+        the film is `worlds[copies[i]]`, so that a group's first frame is drawn once."""
         self._size, self._look, self._meshes = size, look, meshes
         self._render = functools.partial(
             render, size=size, look=look, backend=backend, memory_budget=memory_budget
@@ -88,11 +92,12 @@ class Film:
 
     @property
     def turn(self) -> int:
-        """The latest one. The first is 0."""
+        """The number of the latest turn. The first is 0."""
         return len(self._undo)
 
     def frames(self, index: int, turn: int | None = None) -> np.ndarray:
-        """A copy of world `index`'s views [5, H, W, 3] at `turn`, by default the latest."""
+        """Returns a copy of world `index`'s views [V, H, W, 3] at `turn`, which by default is the
+        latest."""
         if turn is not None and not 0 <= turn <= self.turn:
             raise IndexError(f"turn {turn} is not from 0 to {self.turn}")
         index = range(len(self._latest))[index]

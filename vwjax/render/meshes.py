@@ -37,7 +37,7 @@ class Surface:
 
     @classmethod
     def plain(cls, triangles: np.ndarray, colours: np.ndarray) -> "Surface":
-        """With one colour [T, 3] a face."""
+        """Makes a surface with one colour [T, 3] for each face."""
         count, colours = len(triangles), np.asarray(colours, np.uint8)
         corners = np.repeat(colours[:, None], 3, axis=1)
         uv, texture = np.zeros((count, 3, 2), np.float32), np.full(count, NO_TEXTURE, np.int32)
@@ -46,13 +46,17 @@ class Surface:
 
 @dataclass(frozen=True)
 class Mesh:
-    """It fills a unit box that stands on the origin, so an object's size is its scale."""
+    """A model at several levels of detail. It lies in a unit box that stands on the origin, so an
+    object's size is its scale."""
 
     levels: tuple[Surface, ...]  # finest first
     textures: tuple[np.ndarray, ...] = ()  # [height, width, 3] uint8
 
 
 class MeshTable(struct.PyTreeNode):
+    """The triangles, colours and textures of M meshes, in the form that the rasterisers read. Get
+    one from a `Library`."""
+
     corners: jax.Array  # [3 corners, 3, T]
     colours: jax.Array  # [3 corners, T] int32 0xBBGGRR
     mean_colours: jax.Array  # [T] int32
@@ -64,6 +68,7 @@ class MeshTable(struct.PyTreeNode):
     stand_in: jax.Array  # [M] bool: drawn as a box
 
     def styled(self, look: Look) -> "MeshTable":
+        """Returns the table without the textures or vertex colours that `look` turns off."""
         table, textured = self, self.texture != NO_TEXTURE
         if not look.vertex_colours:
             table = table.replace(
@@ -75,13 +80,15 @@ class MeshTable(struct.PyTreeNode):
         return table
 
 
-def drawn_assets(world: World) -> Any:
-    """[..., N]. An object with no asset id is drawn as the library's asset of its name."""
+def drawn_assets(world: World) -> jax.Array:
+    """Returns the asset [..., N] to draw for each object. One with no asset id is drawn as the
+    library's asset of its name."""
     return world.asset + (world.asset == NO_ASSET) * (world.name - NO_ASSET)
 
 
 def fit_to_unit_box(triangles: np.ndarray, box: np.ndarray | None = None) -> np.ndarray:
-    """`box` [2, 3] is what becomes the unit box. By default it is the triangles' own."""
+    """Scales and moves triangles so that `box` [2, 3] becomes the unit box. By default it is their
+    own bounding box."""
     low, high = (triangles.min((0, 1)), triangles.max((0, 1))) if box is None else box
     foot = np.array([*(low + high)[:2] / 2, low[2]])
     return ((triangles - foot) / np.where(high > low, high - low, 1)).astype(np.float32)
@@ -109,12 +116,12 @@ def is_closed(triangles: np.ndarray) -> bool:
 
 
 def pack(colours: np.ndarray) -> np.ndarray:
-    """[..., 3] to 0xBBGGRR."""
+    """Packs colours [..., 3] into integers of the form 0xBBGGRR."""
     return (np.asarray(colours, np.int32) << (0, 8, 16)).sum(-1, dtype=np.int32)
 
 
 def unpack(colours: Any) -> Any:
-    """0xBBGGRR to float32 [..., 3], on the host or under `jit`."""
+    """Unpacks integers of the form 0xBBGGRR into float32 [..., 3], on the host or under `jit`."""
     return (colours[..., None] >> np.array([0, 8, 16], np.int32) & 255).astype(np.float32)
 
 
@@ -146,7 +153,7 @@ def mesh_table(assets: Sequence[Mesh | None]) -> MeshTable:
         levels.append((rows + rows[-1:] * LEVELS)[:LEVELS])
         surfaces += mesh.levels
 
-    def column(parts: list[Any], dtype: type) -> np.ndarray:
+    def column(parts: list[np.ndarray], dtype: type) -> np.ndarray:
         return np.moveaxis(_padded(np.concatenate(parts).astype(dtype), _WIDEST_VECTOR), 0, -1)
 
     starts = np.cumsum([0, *(image[..., 0].size for image in images)])

@@ -41,14 +41,16 @@ def cut_out(
 def rasterise(
     scenes: Scene, meshes: MeshTable, width: int, height: int, layers: bool, lanes: int = WIDEST
 ) -> Layers:
-    """[B, V, H, W]. Without `layers`, depth and instance are empty."""
+    """Draws every view, as [B, V, H, W]. Without `layers`, the depth and instance arrays are
+    empty."""
     return _draw(scenes, meshes, None, (height, width), layers, lanes)
 
 
 def repaint(
     frames: jax.Array, scenes: Scene, meshes: MeshTable, rectangles: jax.Array | None, lanes: int
 ) -> jax.Array:
-    """`frames` with the rectangles drawn again: in place, if the caller donates them."""
+    """Returns `frames` with the rectangles drawn again. It works in place if the caller donates
+    them."""
     return _draw(scenes, meshes, rectangles, frames.shape[2:4], False, lanes, frames).colour
 
 
@@ -56,8 +58,8 @@ def repaint(
 def changed_rectangles(
     before: Scene, after: Scene, meshes: MeshTable, width: int, height: int
 ) -> jax.Array:
-    """[B, V, 2, 4] left, right, top and bottom, half open: round what changed, and its shadow,
-    where it was and where it is. The scenes have the same cameras and bounds."""
+    """Returns rectangles [B, V, 2, 4] round what changed and its shadow, before and after. Each is
+    left, right, top and bottom, half open. The scenes must have the same cameras and bounds."""
     rectangles = jax.ShapeDtypeStruct((*after.view.shape[:2], 2, 4), jnp.int32)
     instances = [getattr(s, field) for s in (before, after) for field in ("parts", "model", "tint")]
     return jax.ffi.ffi_call(_FIND_CHANGES, rectangles, vmap_method="sequential")(

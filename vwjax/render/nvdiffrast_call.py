@@ -8,7 +8,6 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +70,7 @@ def rasterise(
 def _rasterize(
     positions: jax.Array, indices: jax.Array, ranges: np.ndarray, width: int, height: int
 ) -> jax.Array:
-    """[images, H, W, 4]: u, v, z / w, and the triangle's id + 1."""
+    """Returns [images, H, W, 4]: u, v, z / w, and the triangle's id plus 1."""
     torch, nvdiffrast = map(importlib.import_module, ("torch", "nvdiffrast.torch"))
     pos, tri = torch.from_dlpack(positions), torch.from_dlpack(indices)
     raster, _ = nvdiffrast.rasterize(
@@ -86,7 +85,7 @@ def _rasterize(
 
 
 @functools.cache
-def _context(device: Any) -> Any:
+def _context(device: object) -> object:
     return importlib.import_module("nvdiffrast.torch").RasterizeCudaContext(device)
 
 

@@ -22,7 +22,7 @@ _GRID_DARKENING = 0.25
 
 @jax.named_scope("overlays")
 def paint_overlays(scene: Scene, layers: Layers, look: Look) -> jax.Array:
-    """[H, W, 3] uint8."""
+    """Draws the overlays on one view, and returns uint8 [H, W, 3]."""
     colour = layers.colour
     scale = max(1, len(colour) // 240)  # pixels to a dot of a glyph
     if look.grid:
@@ -34,7 +34,8 @@ def paint_overlays(scene: Scene, layers: Layers, look: Look) -> jax.Array:
 
 
 def _grid_lines(scene: Scene, width: int, height: int) -> jax.Array:
-    """[H, W] coverage by lines a pixel wide, which fade where they would crowd together."""
+    """Returns the coverage [H, W] of lines one pixel wide, which fade where they would crowd
+    together."""
     axes = scene.view[0, :, :3].T
     eye = -transform(axes, scene.view[0, :, 3])
 

@@ -48,7 +48,7 @@ class Scene(struct.PyTreeNode):
     ambient: jax.Array  # [B]
 
     def one_view(self, index: jax.Array) -> "Scene":
-        """Of one world's scene, without the V axis."""
+        """Returns one view of a single world's scene, without the V axis."""
         return self.replace(
             view=self.view[index], lights=self.lights[index], ground=self.ground[index]
         )
@@ -57,7 +57,7 @@ class Scene(struct.PyTreeNode):
 @functools.partial(jax.jit, static_argnames=("width", "look"))
 @jax.named_scope("scene")
 def scenes_of(worlds: World, cameras: Cameras, meshes: MeshTable, width: int, look: Look) -> Scene:
-    """In float32, with any leading axes flattened to B."""
+    """Prepares worlds for drawing, in float32 and with any leading axes flattened to B."""
     batch_axes = worlds.active.ndim - 1
 
     def flat(x: jax.Array) -> jax.Array:

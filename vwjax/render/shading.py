@@ -11,7 +11,8 @@ from vwjax.render.triangles import evaluate, pixel_offsets, planes_of, triangles
 
 @jax.named_scope("shade")
 def shade(scene: Scene, meshes: MeshTable, winner: jax.Array, shadowed: jax.Array) -> Layers:
-    """`winner` [H, W] is the nearest triangle's number or -1, and `shadowed` [H, W] is bool."""
+    """Colours one view. `winner` [H, W] is the nearest triangle's number or -1, and `shadowed` [H,
+    W] is a mask."""
     height, width = winner.shape
     u, v = (offsets.reshape(-1, 1) for offsets in pixel_offsets(width, height))
     ground = evaluate(scene.ground, u, v)
@@ -41,7 +42,8 @@ def shade(scene: Scene, meshes: MeshTable, winner: jax.Array, shadowed: jax.Arra
 
 
 def _albedo(meshes: MeshTable, index: jax.Array, weights: jax.Array) -> jax.Array:
-    """[P, 3] from 0 to 255. Textures repeat, and are read at the nearest texel."""
+    """Returns surface colours [P, 3] from 0 to 255. Textures repeat, and are read at the nearest
+    texel."""
     colour = (unpack(meshes.colours[:, index].T) * weights[..., None]).sum(1)
     uv = (jnp.moveaxis(meshes.uv[..., index], -1, 0) * weights[..., None]).sum(1)
     texture = meshes.texture[index]

@@ -17,14 +17,15 @@ class Triangles(struct.PyTreeNode):
 
 
 def locate(counts: jax.Array, items: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """For items numbered through groups of `counts`: the group, place in it, and existence."""
+    """For items that are numbered through groups of sizes `counts`, returns each one's group, its
+    place there, and whether it exists."""
     ends = jnp.cumsum(counts)
     group = jnp.minimum(jnp.searchsorted(ends, items, side="right"), len(counts) - 1)
     return group, items - (ends - counts)[group], (items >= 0) & (items < ends[-1])
 
 
 def triangle_counts(scene: Scene, shadows: jax.Array | int) -> jax.Array:
-    """[..., N] of the objects, or of their shadows."""
+    """Returns the number of triangles [..., N] in each object, or in its shadow."""
     return scene.parts[..., 1] * jnp.where(shadows, scene.parts[..., 3], 1)
 
 
@@ -55,6 +56,6 @@ def evaluate(plane: jax.Array, u: jax.Array, v: jax.Array) -> jax.Array:
 
 
 def pixel_offsets(width: int, height: int) -> tuple[jax.Array, jax.Array]:
-    """Each pixel's u and v, [H, W]."""
+    """Returns each pixel's u and v, as [H, W] arrays."""
     v, u = jnp.indices((height, width), jnp.float32)
     return u - (width - 1) / 2, v - (height - 1) / 2

@@ -20,7 +20,8 @@ Buffers = tuple[jax.Array, jax.Array]  # nearness (1 / depth), and the triangle 
 
 
 def rasterise(scenes: Scene, meshes: MeshTable, width: int, height: int) -> Layers:
-    """[B, V, H, W], one view at a time, so that working memory does not grow with the batch."""
+    """Draws every view, as [B, V, H, W]. It takes one view at a time, so that working memory does
+    not grow with the batch."""
 
     def draw_view(scene: Scene) -> Layers:
         objects, shadows = jax.lax.map(
@@ -36,7 +37,7 @@ def rasterise(scenes: Scene, meshes: MeshTable, width: int, height: int) -> Laye
 def _nearest_triangles(
     scene: Scene, meshes: MeshTable, shadows: jax.Array, width: int, height: int
 ) -> jax.Array:
-    """Each pixel's triangle number or -1, [H, W]."""
+    """Returns the number of each pixel's nearest triangle or -1, as [H, W]."""
     tile = 8 if width * height > 200_000 else 4
     columns, rows = -(-width // tile), -(-height // tile)
     inner_y, inner_x = jnp.divmod(jnp.arange(tile * tile), tile)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +14,7 @@ from vwjax.scoring.judge.ratings import PASS_MARK
 from vwjax.scoring.result import Result
 from vwjax.scoring.statistics import cohens_kappa, spearmans_rho
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 from vwjax.utils.records import read_model
 
 Verdicts = dict[str, bool]  # by aspect, for those that were assessed
@@ -53,7 +54,7 @@ class _Pair:
     rating: Rating | None = None
 
 
-def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> dict[str, Any]:
+def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> JsonObject:
     """Two people who rate one episode make two pairs. Where several files are one named rater's,
     the last one's rating of an episode stands."""
     known, begun = _verdicts(runs), set()
@@ -66,7 +67,7 @@ def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> dict[str, An
     pairs = [_Pair(*known[key], r.verdicts(), r) for (_, key), r in ratings.items() if key in known]
     left_out = {"unmatched": len(ratings) - len(pairs), "unfinished": len(begun - ratings.keys())}
     if not pairs:
-        raise InputError("no rating is of an episode in these folders")
+        raise InputError("none of the rated episodes is in these folders")
     systems = {
         name: _human([p for p in pairs if p.system == name])
         for name in dict.fromkeys(p.system for p in pairs)
@@ -74,8 +75,9 @@ def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> dict[str, An
     return {**_human(pairs), **left_out, **_agreement(pairs, systems)}
 
 
-def between_judges(runs: Sequence[Finished], others: Sequence[Finished]) -> dict[str, Any]:
-    """On the judged episodes that both sides have, as kernels agree with themselves."""
+def between_judges(runs: Sequence[Finished], others: Sequence[Finished]) -> JsonObject:
+    """Compares two judges on the episodes that both judged. The kernels always agree with
+    themselves, so other episodes are left out."""
     ours, theirs = _verdicts(runs, judged_only=True), _verdicts(others, judged_only=True)
     if not (pairs := [_Pair(*ours[key], theirs[key][1]) for key in ours if key in theirs]):
         raise InputError(
@@ -87,7 +89,7 @@ def between_judges(runs: Sequence[Finished], others: Sequence[Finished]) -> dict
 def _verdicts(
     runs: Sequence[Finished], judged_only: bool = False
 ) -> dict[str, tuple[str, Verdicts]]:
-    """Each episode's system and the verifier's verdicts, by its fingerprint."""
+    """Returns each episode's system and the verifier's verdicts, by the episode's fingerprint."""
     return {
         story.fingerprint: (label, _of_result(result, run.summary["rules"]))
         for run, label in labels_of(runs).items()
@@ -109,7 +111,7 @@ def _of_result(result: Result, rules: str) -> Verdicts:
     return found
 
 
-def _human(pairs: list[_Pair]) -> dict[str, Any]:
+def _human(pairs: list[_Pair]) -> JsonObject:
     ratings = [pair.rating for pair in pairs if pair.rating]
     return {
         "ratings": len(ratings),
@@ -119,7 +121,7 @@ def _human(pairs: list[_Pair]) -> dict[str, Any]:
     }
 
 
-def _agreement(pairs: list[_Pair], systems: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _agreement(pairs: list[_Pair], systems: dict[str, JsonObject]) -> JsonObject:
     def sides(chosen: list[_Pair], aspect: str) -> tuple[list[bool], list[bool]]:
         both = [pair for pair in chosen if aspect in pair.verifier and aspect in pair.other]
         return [pair.verifier[aspect] for pair in both], [pair.other[aspect] for pair in both]

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vwjax.scoring.result import CAPABILITIES
+from vwjax.utils.files import JsonObject
 
-Record = dict[str, Any]
 Lines = dict[str, tuple[list[int], list[float]]]  # steps and values, by label
 
 _TRAINING = (
@@ -35,7 +35,7 @@ _SMOOTHING_STEPS = 10
 _COLUMNS = 3
 
 
-def panels_of(records: list[Record]) -> dict[str, Lines]:
+def panels_of(records: list[JsonObject]) -> dict[str, Lines]:
     panels = {
         title: _lines([r for r in records if r["stage"] == stage], keys)
         for stage, keys, title in _TRAINING
@@ -52,7 +52,7 @@ def panels_of(records: list[Record]) -> dict[str, Lines]:
     return {title: lines for title, lines in panels.items() if lines}
 
 
-def _lines(records: list[Record], keys: Any) -> Lines:
+def _lines(records: list[JsonObject], keys: Any) -> Lines:
     having = {key: [record for record in records if record.get(key) is not None] for key in keys}
     return {
         key.removeprefix("reward_"): ([each["step"] for each in own], [each[key] for each in own])
@@ -66,7 +66,7 @@ def smoothed(values: list[float]) -> list[float]:
     return [float(np.mean(values[max(0, end - _SMOOTHING_STEPS) : end])) for end in ends]
 
 
-def draw_curves(records: list[Record]) -> io.BytesIO:
+def draw_curves(records: list[JsonObject]) -> io.BytesIO:
     panels = panels_of(records)
     rows = max(1, -(-len(panels) // _COLUMNS))
     figure = Figure(figsize=(11, 2.7 * rows), layout="constrained")

@@ -6,16 +6,16 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from vwjax.evaluation import tables
-from vwjax.evaluation.folder import Finished
+from vwjax.evaluation.folder import Finished, Story
 from vwjax.evaluation.strips import strip_path
 from vwjax.reports.html import render_page
 from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.scoring.statistics import paired_difference
 from vwjax.scoring.summary import by_case, summarise, worlds_of
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 
 def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
@@ -65,8 +65,9 @@ def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> No
     )
 
 
-def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> dict[str, Any]:
-    """All of it is under the first rule set, whichever the evaluation was made with."""
+def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> JsonObject:
+    """Prepares one evaluation for the page, under the first rule set, whichever one it was made
+    with."""
     rules = rule_sets[0]
     is_own = run.summary["rules"] == rules
 
@@ -93,8 +94,8 @@ def _judges_of(run: Finished) -> frozenset[str | None]:
 
 def _compared(
     first: Finished, second: Finished, labels: dict[Finished, str], rules: str
-) -> dict[str, Any]:
-    """On the cases that both have scored."""
+) -> JsonObject:
+    """Compares two evaluations on the cases that both have scored."""
     if any(first.summary[key] != second.summary[key] for key in ("data", "split")):
         return {}
     ours, theirs = (
@@ -109,8 +110,8 @@ def _compared(
 
 
 def _shown(
-    result: Result, story: Any, folder: Path, rules: str, shows_faults: bool
-) -> dict[str, Any]:
+    result: Result, story: Story | None, folder: Path, rules: str, shows_faults: bool
+) -> JsonObject:
     """A story's faults and outlines are those of its evaluation's own rule set."""
     score = result.score(rules)
     outcome = "unknown" if result.unknown else "unscored"

@@ -20,9 +20,10 @@ from vwjax.data.portraits import portraits
 from vwjax.data.tasks.queries import type_of
 from vwjax.render.look import Look
 from vwjax.reports.html import render_page
+from vwjax.sim.world import World
 from vwjax.utils.digests import digest_of
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import read_text
+from vwjax.utils.files import JsonObject, read_text
 from vwjax.utils.outputs import check_own_page, check_own_picture, save_picture
 
 _PORTRAIT, _PORTRAITS_A_ROW, _PORTRAITS_A_SHEET = 144, 10, 80
@@ -42,10 +43,10 @@ class Gallery:
         self._listed = read_text(out / _PAGE) if (out / _PAGE).exists() else ""
         self._dataset, self._out = dataset, out
         self._sheets: list[str] = []
-        self._cases: list[dict[str, Any]] = []
+        self._cases: list[JsonObject] = []
 
     def assets(self, kind: str | None, limit: int) -> None:
-        """One asset of each kind, or every asset of one."""
+        """Draws one asset of each kind, or every asset of one `kind`."""
         library = self._dataset.library
         variants = variants_of(library)
         if kind is not None and kind not in variants:
@@ -72,7 +73,7 @@ class Gallery:
             self._sheet("worlds", [_views(c, c.world)[0] for c in cases], labels, _WORLDS_A_ROW)
 
     def cases(self, split: str, ids: Sequence[str]) -> None:
-        """By default, the first of each type."""
+        """Draws the cases with these ids, or by default the split's first case of each type."""
         if not ids:
             firsts = {
                 type_of(query): key for key, query in reversed(self._dataset.queries(split).items())
@@ -113,5 +114,5 @@ class Gallery:
         self._sheets.append(f"{name}.png")
 
 
-def _views(case: Case, world: Any) -> np.ndarray:
+def _views(case: Case, world: World) -> np.ndarray:
     return draw_views(case, world, case.cameras(_VIEWS.size), _VIEWS)

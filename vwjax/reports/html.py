@@ -1,7 +1,6 @@
 """Fills in a page from `pages/`. Every value is escaped."""
 
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -14,5 +13,5 @@ _PAGES = jinja2.Environment(
 )
 
 
-def render_page(template: str, path: Path, **values: Any) -> None:
+def render_page(template: str, path: Path, **values: object) -> None:
     write_text(path, _PAGES.get_template(template).render(values))

@@ -4,24 +4,25 @@ import base64
 import io
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.observers import views_at
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.render.cameras import VIEWS
 from vwjax.reports.curves import draw_curves
 from vwjax.reports.html import render_page
 from vwjax.rl.config.train import TrainConfig
-from vwjax.rl.training import Outcome
+from vwjax.rl.training import FinishedRun
 from vwjax.scoring.faults import describe_faults
+from vwjax.utils.files import JsonObject
 
 _SHOWN_WIDTH = 256
 
 
-def write_report(outcome: Outcome, config: TrainConfig, path: Path) -> None:
+def write_report(outcome: FinishedRun, config: TrainConfig, path: Path) -> None:
     pairs = zip(outcome.cold_start_episodes, outcome.final_episodes, strict=True)
     render_page(
         "report.html",
@@ -45,14 +46,14 @@ def _picture(pixels: np.ndarray) -> str:
     return _data_url(png)
 
 
-def _apart(images: np.ndarray, config: TrainConfig) -> list[np.ndarray]:
-    """Each view, cut out of its mosaic if it was shown in one."""
-    columns, rows = config.episode.grid
+def _apart(images: np.ndarray, episode: EpisodeSettings) -> list[np.ndarray]:
+    """Returns each view, cut out of its mosaic if it was shown in one."""
+    columns, rows = episode.grid
     strips = (strip for image in images for strip in np.vsplit(image, rows))
     return [view for strip in strips for view in np.hsplit(strip, columns)]
 
 
-def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
+def _shown(episode: Episode, config: TrainConfig) -> JsonObject:
     width, height = config.episode.size
     size = {"width": _SHOWN_WIDTH, "height": max(1, _SHOWN_WIDTH * height // width)}
     enlarged = config.episode.model_copy(update=size | {"mosaic": False})
@@ -64,7 +65,7 @@ def _shown(episode: Episode, config: TrainConfig) -> dict[str, Any]:
             "views": [
                 (name, _picture(views[VIEWS.index(name)]), _picture(seen))
                 for name, seen in zip(
-                    enlarged.views, _apart(observation.views, config), strict=False
+                    enlarged.views, _apart(observation.views, config.episode), strict=False
                 )
             ],
         }

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import platformdirs
@@ -16,6 +16,9 @@ from vwjax.utils.errors import InputError
 from vwjax.utils.extras import require
 from vwjax.utils.files import write_bytes
 
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
 _MAX_TOKENS = 1024
 _FINGERPRINT_SAMPLES = 4096
 _QWEN_PREFIX = (
@@ -24,8 +27,8 @@ _QWEN_PREFIX = (
 )
 
 
-def load_model(name: str) -> Any:
-    """By its Hub name or folder. It goes to a GPU if PyTorch has one."""
+def load_model(name: str) -> "SentenceTransformer":
+    """Loads an encoder by its Hub name or folder. It goes to a GPU if PyTorch has one."""
     library = require("sentence_transformers", "retriever")
     require("transformers", "retriever").logging.disable_progress_bar()
     try:
@@ -42,18 +45,18 @@ def load_model(name: str) -> Any:
     return model
 
 
-def query_prefix(model: Any, datasets_own: str | None) -> str:
+def query_prefix(model: "SentenceTransformer", datasets_own: str | None) -> str:
     """Qwen3-Embedding takes an instruction. Others get the prompt that they were saved with."""
     if _is_qwen(model):
         return datasets_own or _QWEN_PREFIX
     return model.prompts.get("query") or ""
 
 
-def document_prefix(model: Any) -> str:
+def document_prefix(model: "SentenceTransformer") -> str:
     return model.prompts.get("document") or ""
 
 
-def _is_qwen(model: Any) -> bool:
+def _is_qwen(model: "SentenceTransformer") -> bool:
     return (
         model.transformers_model is not None
         and model.transformers_model.config.model_type == "qwen3"
@@ -61,7 +64,9 @@ def _is_qwen(model: Any) -> bool:
 
 
 class DenseEncoder:
-    def __init__(self, model: Any, documents: Sequence[str], prefix: str | None) -> None:
+    def __init__(
+        self, model: "SentenceTransformer", documents: Sequence[str], prefix: str | None
+    ) -> None:
         self._model, self._prefix = model, query_prefix(model, prefix)
         path = _cache_path(model, documents)
         if path.is_file():
@@ -83,7 +88,7 @@ class DenseEncoder:
         return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def _cache_path(model: Any, documents: Sequence[str]) -> Path:
+def _cache_path(model: "SentenceTransformer", documents: Sequence[str]) -> Path:
     """Named by the weights, since a folder's or a Hub name's may change."""
     digest = hashlib.sha256(json.dumps([str(model), model.prompts, *documents]).encode())
     for weights in model.parameters():

@@ -2,11 +2,11 @@
 
 import importlib.util
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from cachetools import LRUCache
 
 from vwjax.data.library import Asset, Library
 from vwjax.retriever.dense import DenseEncoder, load_model
@@ -21,6 +21,8 @@ _SCORES_KEPT = 2**24
 
 @dataclass(frozen=True)
 class Hit:
+    """An asset that a search found, and its score."""
+
     asset: Asset
     score: float  # a cosine
 
@@ -42,9 +44,17 @@ def documents_of(library: Library) -> list[str]:
 
 
 class Retriever:
+    """Searches a library's assets by their descriptions."""
+
     def __init__(self, library: Library, encoder: str = "auto") -> None:
-        """`encoder` is `lexical`, or a sentence-transformers model's Hub name or folder. `auto` is
-        a multilingual MiniLM where sentence-transformers is installed, and else `lexical`."""
+        """Indexes a library.
+
+        Args:
+            library: The assets to search.
+            encoder: `lexical`, or the Hub name or folder of a sentence-transformers model. `auto`
+                is a multilingual MiniLM if sentence-transformers is installed, and otherwise
+                `lexical`.
+        """
         if not library.assets:
             raise InputError("there are no assets to search")
         self.library, self.encoder = library, resolve_encoder(encoder)
@@ -58,28 +68,30 @@ class Retriever:
         # Beside VWE-Bench's long cards, a bare name is nearer to every short query.
         is_written = np.array([bool(card.document) for card in library.cards])
         self._searchable = is_written | ~is_written.any()
-        self._kept: OrderedDict[str, np.ndarray] = OrderedDict()
+        self._kept = LRUCache[str, np.ndarray](max(_SCORES_KEPT // max(len(documents), 1), 1))
         self._lock = threading.Lock()
 
     def scores(self, queries: Sequence[str]) -> np.ndarray:
-        """[queries, assets]. Those not seen lately are encoded in one batch, each once."""
+        """Returns the similarity of each query to each asset, as [queries, assets]. Queries that
+        are not in its cache are encoded in one batch."""
         if any(len(query) > MAX_QUERY_LENGTH for query in queries):
             raise InputError(f"a query may have at most {MAX_QUERY_LENGTH} characters")
         with self._lock:
-            if new := [query for query in dict.fromkeys(queries) if query not in self._kept]:
-                self._kept.update(zip(new, map(np.copy, self._scores(new)), strict=True))
-            rows = [self._kept[query] for query in queries]
-            for query in queries:
-                self._kept.move_to_end(query)
-            while len(self._kept) * len(self._size_classes) > _SCORES_KEPT:
-                self._kept.popitem(last=False)
+            found = {query: self._kept[query] for query in queries if query in self._kept}
+            if new := [query for query in dict.fromkeys(queries) if query not in found]:
+                found.update(zip(new, map(np.copy, self._scores(new)), strict=True))
+                self._kept.update(found)
+        rows = [found[query] for query in queries]
         return np.array(rows, np.float32).reshape(len(queries), len(self._size_classes))
 
     def search(self, queries: Sequence[str], top_k: int = 5) -> list[list[Hit]]:
-        """Each query's best assets, best first. A lexical one shares a word with each of them."""
+        """Returns up to `top_k` hits for each query, best first. A lexical search finds only assets
+        that share a word with the query."""
         return [self.best(row, top_k) for row in self.scores(queries)]
 
     def best(self, scores: np.ndarray, top_k: int, size_classes: Sequence[str] = ()) -> list[Hit]:
+        """Returns the `top_k` best hits from one row of `scores`. If `size_classes` are given, only
+        assets of those sizes count."""
         allowed = self._searchable & (scores > (0 if self.encoder == LEXICAL else -np.inf))
         if size_classes:
             allowed &= np.isin(self._size_classes, size_classes)

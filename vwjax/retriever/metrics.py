@@ -1,17 +1,16 @@
 """Ranking measures. Axes: Q queries, A assets."""
 
-from typing import Any
-
 import numpy as np
 
 from vwjax.retriever.index import Retriever
 from vwjax.retriever.pairs import Grader, held_out_queries
+from vwjax.utils.files import JsonObject
 
 _DEPTH = 10
 
 
-def evaluate(retriever: Retriever) -> dict[str, Any]:
-    """On the held-out queries of the retriever's library."""
+def evaluate(retriever: Retriever) -> JsonObject:
+    """Scores a retriever on the held-out queries of its library."""
     cards = retriever.library.cards
     queries, grader = held_out_queries(cards), Grader(cards)
     scores = retriever.scores([query.text for query in queries])
@@ -36,12 +35,13 @@ def evaluate(retriever: Retriever) -> dict[str, Any]:
 
 
 def ranking_measures(scores: np.ndarray, right: np.ndarray) -> dict[str, float]:
-    """`right` [Q, A] has an asset for every query. Ties go to the earlier asset, as in a search."""
+    """Scores rankings against a mask `right` [Q, A] that has an asset for every query. Ties go to
+    the earlier asset, as in a search."""
     ranked = np.take_along_axis(right, np.argsort(-scores, axis=-1, kind="stable"), -1)
     top = ranked[:, :_DEPTH]
     gains = 1 / np.log2(np.arange(top.shape[1]) + 2)
     ideal = gains.cumsum()[np.minimum(right.sum(-1), _DEPTH) - 1]
-    measures: dict[str, Any] = {
+    measures: JsonObject = {
         "hit_at_1": top[:, 0],
         "hit_at_10": top.any(-1),
         "precision_at_10": top.sum(-1) / _DEPTH,
@@ -52,7 +52,8 @@ def ranking_measures(scores: np.ndarray, right: np.ndarray) -> dict[str, float]:
 
 
 def g2_over_g1(scores: np.ndarray, grades: np.ndarray) -> float | None:
-    """Of the queries that have both, the share whose best G2 is ranked above their best G1."""
+    """Returns the share of queries whose best G2 is ranked above their best G1, among those that
+    have both."""
     ranks = np.argsort(np.argsort(-scores, axis=-1, kind="stable"), axis=-1)
     g1, g2 = (np.where(grades == grade, ranks, np.inf).min(-1) for grade in (1, 2))
     both = np.isfinite(g1) & np.isfinite(g2)

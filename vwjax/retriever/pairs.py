@@ -11,11 +11,11 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
 
 import numpy as np
 
 from vwjax.data.cards import Card
+from vwjax.utils.files import JsonObject
 
 NAMES_A_CARD, _NAMES_AN_ALIAS = 10, 4
 _MOST_ATTRIBUTES = 3
@@ -47,7 +47,7 @@ class Grader:
         return (2 * ~entity + ~looks).astype(np.int8)
 
     def hard_negatives(self, query: Query, draw: random.Random) -> list[int]:
-        """Where there are such assets: a G1 with the fewest attributes flipped, and a G2."""
+        """Returns a G1 with the fewest attributes flipped and a G2, where such assets exist."""
         grades, misses, chosen = self.grades(query), self._misses(query), []
         for grade in (1, 2):
             if len(found := np.flatnonzero(grades == grade)):
@@ -59,10 +59,10 @@ class Grader:
 
 
 def training_queries(cards: Sequence[Card], seed: int) -> list[list[Query]]:
-    """For each card, ten names that keep its head noun. The first asks for no attribute.
+    """Writes ten queries for each card that keep its head noun. The first asks for no attribute.
 
-    A card with aliases gets some more names by those. With the head noun alone, a G1 beats a G2 so
-    easily that the hinge between them teaches nothing.
+    A card with aliases gets more queries that use those. With the head noun alone, a G1 beats a G2
+    so easily that the hinge between them teaches nothing.
     """
     draw, named = random.Random(f"training-{seed}"), []
     for anchor, card in enumerate(cards):
@@ -74,8 +74,9 @@ def training_queries(cards: Sequence[Card], seed: int) -> list[list[Query]]:
 
 
 def held_out_queries(cards: Sequence[Card]) -> list[Query]:
-    """One for every second card, or for each of a few. They are the same whatever the seed. Half
-    of those whose card has synonyms use one in place of its head noun."""
+    """Writes one query for every second card, or for every card of a small library. They are the
+    same for every seed. Where a card has synonyms, half of the queries use one in place of the head
+    noun."""
     draw, queries = random.Random("held-out"), []
     for number, anchor in enumerate(range(0, len(cards), 2 if len(cards) > 500 else 1)):
         card = cards[anchor]
@@ -85,7 +86,7 @@ def held_out_queries(cards: Sequence[Card]) -> list[Query]:
 
 
 @functools.cache
-def wording() -> dict[str, Any]:
+def wording() -> JsonObject:
     return tomllib.loads((resources.files("vwjax.retriever") / "wording.toml").read_text("utf-8"))
 
 

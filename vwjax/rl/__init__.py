@@ -2,5 +2,6 @@
 
 from vwjax.rl.config.train import TrainConfig, load_config
 from vwjax.rl.training import train
+from vwjax.utils.settings import with_overrides
 
-__all__ = ["TrainConfig", "load_config", "train"]
+__all__ = ["TrainConfig", "load_config", "train", "with_overrides"]

@@ -4,14 +4,13 @@ import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
 from vwjax.models import hf_folder, native_attention
-from vwjax.models.chat import Chat
+from vwjax.models.chat import ChatFormat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
 from vwjax.models.hf_config import read_config
@@ -34,7 +33,8 @@ _TREE_TOKENS = 4096  # without packing; a tree needs a mask of its length square
 
 
 def write_description(folder: Path, tasks: Tasks) -> None:
-    """A new model's first weights go with it, since a seed need not give the same ones again."""
+    """Writes the model's config, tokenizer and processor. A new model's first weights go with them,
+    since a seed need not give the same weights again."""
     config = tasks.config
     if config.model.pretrained:
         source = hf_folder.locate(config.model.pretrained, weights=True)
@@ -94,9 +94,11 @@ class Assembly:
         model = read_config(description)
         # The small model has no words for the tools, and learns them from the oracle.
         told = (config.episode, bool(config.data.source))
-        tools: Any = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
+        tools = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
         tokenizer = hf_folder.read_tokenizer(description)
-        chat = functools.partial(Chat, tokenizer, eos_tokens=hf_folder.read_eos_tokens(description))
+        chat = functools.partial(
+            ChatFormat, tokenizer, eos_tokens=hf_folder.read_eos_tokens(description)
+        )
         self.prompters = {  # by the size of an image
             size: Prompter(
                 chat(read_image_format(description, model, size), len(VIEWS), *tools),
@@ -128,7 +130,8 @@ class Assembly:
         return nested(placed)
 
     def read(self, *, trained: bool) -> Iterator[tuple[Place, np.ndarray]]:
-        """The weights that training starts from, or those that it leaves frozen, one at a time."""
+        """Yields the first values of the trained weights, or else the frozen weights, one at a
+        time."""
         network = self.network
         shapes = {p: s for p, s in network.shapes().items() if network.trains(p) == trained}
         stored = {p: s for p, s in shapes.items() if p[-1] not in ADAPTER_LEAVES}

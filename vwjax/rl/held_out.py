@@ -1,7 +1,5 @@
 """Scores the policy during a run, on the validation split or the reported one."""
 
-from typing import Any
-
 import numpy as np
 
 from vwjax.agent.episode import Policy
@@ -14,12 +12,13 @@ from vwjax.scoring.assessment import assess
 from vwjax.scoring.result import Result
 from vwjax.scoring.summary import summarise
 from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.files import JsonObject
 from vwjax.verifier.rules import RULE_SETS
 
 
-def evaluate(rollouts: Rollouts, split: Split, policy: Policy | None = None) -> dict[str, Any]:
-    """As `vwjax eval` scores a split, with one rollout a query. `cases` has each one's world and
-    share of Pass@1, by its id. The model plays, unless another `policy` is given."""
+def evaluate(rollouts: Rollouts, split: Split, policy: Policy | None = None) -> JsonObject:
+    """Scores a split as `vwjax eval` does, with one rollout for each query. The model plays, unless
+    another `policy` is given. The key `cases` has each case's world and score, by its id."""
     tasks, size = rollouts.tasks, rollouts.engine.test_batch
     rules, both = tasks.config.episode.rules, tasks.config.eval.both_rules
     total, skipped = tasks.held_out_cases(split), 0

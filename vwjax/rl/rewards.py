@@ -1,8 +1,7 @@
-"""What GRPO is paid for a batch of episodes, and each turn's share of it. NaN is an unknown."""
+"""The rewards that GRPO learns from, and each turn's share of them. NaN marks an unknown reward."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,13 +11,20 @@ from vwjax.agent.progress import verdicts_at, worlds_at
 from vwjax.data.constraints import traits_of
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.learning.losses import group_advantages
+from vwjax.rl.sampling.policy import was_never_asked
+from vwjax.scoring.assessment import assess
+from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.plugins import load_plugin
+from vwjax.utils.stopwatch import Stopwatch
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
+from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.verdict import Verdict
 
+RewardFunction = Callable[[Episode, float], object]
 
-def users_reward(settings: GrpoSettings) -> Any:
+
+def users_reward(settings: GrpoSettings) -> RewardFunction | None:
     with located("grpo.reward"):
         function = load_plugin(settings.reward) if settings.reward else None
         if settings.reward and not callable(function):
@@ -26,10 +32,26 @@ def users_reward(settings: GrpoSettings) -> Any:
     return function
 
 
+def raw_rewards(episodes: Sequence[Episode], judge: Judge | None, timed: Stopwatch) -> np.ndarray:
+    """Returns the verifier's or the judge's reward for each episode. It is NaN where the policy was
+    never asked, or the judge did not answer."""
+    asked = [each for each in episodes if not was_never_asked(each)]
+    judged = [each for each in asked if judge and each.case.route != "verified"]
+    found: dict[Episode, float] = {}
+    if judged:
+        with timed("judge"):
+            results = assess(judged, judge, stop_at_cap=True)
+        rules = episodes[0].settings.rules
+        found = {e: r.rewards.get(rules, np.nan) for e, r in zip(judged, results, strict=True)}
+    found |= {each: each.reward for each in asked if each not in found}
+    return np.array([found.get(each, np.nan) for each in episodes])
+
+
 def shaped_rewards(
     episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
 ) -> np.ndarray:
-    """`rewards` are the verifier's or the judge's. Those that are unknown stay so."""
+    """Applies the penalties, the user's reward function and the turn discounts. An unknown reward
+    stays unknown."""
     rewards, known = rewards.copy(), np.flatnonzero(~np.isnan(rewards)).tolist()
     for index in known:
         episode = episodes[index]
@@ -43,9 +65,9 @@ def shaped_rewards(
 def turn_advantages(
     episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
 ) -> np.ndarray:
-    """[episodes, turns]. A turn earns the rise in potential over it, and `credit_decay` of what
-    the next one earns. It is compared with that turn of its group's other rollouts, of which
-    those that have already ended earn 0, since stopping was the other choice."""
+    """Returns advantages [episodes, turns]. A turn earns the rise in potential over it, plus
+    `credit_decay` of what the next turn earns. It is compared with the same turn of the group's
+    other rollouts. One that has already ended earns 0, since stopping was the other choice."""
     lengths = np.array([len(episode.replies) for episode in episodes])
     turns = np.arange(lengths.max() + 1)
     seen = np.stack([_potentials(episodes, turn, settings) for turn in turns[:-1]], axis=-1)
@@ -63,12 +85,14 @@ def turn_advantages(
 
 
 def _potentials(episodes: Sequence[Episode], turn: int, settings: GrpoSettings) -> np.ndarray:
-    """What the kernels would pay if each episode stopped at this turn's world."""
+    """Returns the reward that each episode would get from the kernels if it stopped at this
+    turn."""
     cases, verdicts = [each.case for each in episodes], verdicts_at(episodes, turn)
     paid = np.array([verdict.reward for verdict in verdicts], float)
     if any(case.constraints is not None for case in cases):
         listed = [case.constraints or constraints_from_rows([]) for case in cases]
-        met = check_constraints(*worlds_at(episodes, turn), listed, traits_of(cases[0].library))
+        worlds = stack_pairs(*worlds_at(episodes, turn))
+        met = check_constraints(*worlds, listed, traits_of(cases[0].library))
         is_open = [case.route != "verified" and case.constraints is not None for case in cases]
         paid = np.where(is_open, met.reward, paid)
     rows = zip(episodes, verdicts, paid.tolist(), strict=True)
@@ -89,13 +113,16 @@ def _penalised(
 
 
 def _strays(episode: Episode, turn: int, verdict: Verdict) -> int:
-    """Objects changed unasked. One that was moved is both removed and added, and counts once."""
+    """Counts the objects that were changed without being asked for. A moved one is both removed and
+    added, and counts once."""
     removed = episode.worlds[0].name[np.flatnonzero(verdict.illegally_removed)]
     added = episode.worlds[turn].name[np.flatnonzero(verdict.illegally_added)]
     return (Counter(removed.tolist()) | Counter(added.tolist())).total()
 
 
-def _asked(function: Any, episode: Episode, reward: float, settings: GrpoSettings) -> float:
+def _asked(
+    function: RewardFunction, episode: Episode, reward: float, settings: GrpoSettings
+) -> float:
     given = function(episode, float(reward))
     if not isinstance(given, int | float | np.number | np.bool_) or np.isinf(given):
         raise InputError(

@@ -22,8 +22,8 @@ from vwjax.data.tasks.sight import sight_case, sight_library
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.rewards import users_reward
 from vwjax.rl.run.trackers import check_trackers
-from vwjax.rl.splits import Splits
-from vwjax.rl.trajectories import Trajectory, read_trajectory
+from vwjax.rl.sampling.splits import Splits
+from vwjax.rl.sampling.trajectories import Trajectory, read_trajectory
 from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.errors import InputError
 
@@ -35,9 +35,9 @@ class Stream(enum.IntEnum):
 
 
 def check_settings(config: TrainConfig) -> None:
-    """All that can be checked with no download, server or device."""
+    """Checks all that can be checked with no download, server or device."""
     check_episode_settings(config.episode)
-    check_trackers(config)
+    check_trackers(config.log)
     users_reward(config.grpo)
     for key, path in (("assets", config.assets), ("sft.trajectories", config.sft.trajectories)):
         if path and not path.exists():
@@ -54,7 +54,7 @@ class Tasks:
 
     @functools.cached_property
     def splits(self) -> Splits:
-        """Only a run on a dataset has them."""
+        """The dataset's splits as this run uses them. A run on generated cases has none."""
         assert self.dataset is not None
         return Splits(self.config, self.dataset)
 
@@ -101,7 +101,8 @@ class Tasks:
         return case.query_type if self.dataset else case.solution[0].kind
 
     def cases(self, split: Split, start: int, count: int) -> list[Case]:
-        """`test` and `val` come in a fixed order, whatever the seed."""
+        """Returns `count` cases of a split from position `start`. `test` and `val` come in the same
+        order for every seed."""
         config, is_held_out = self.config, split in ("test", "val")
         queries = {"sft": config.sft.queries, "rl": config.grpo.queries}.get(split)
         if self.dataset and (is_held_out or not config.data.fresh):
@@ -127,7 +128,7 @@ class Tasks:
         return generate_case(index, split=split, seed=seed, library=self.library, **shape)
 
     def trajectories(self, start: int, count: int, shown: EpisodeSettings) -> list[Trajectory]:
-        """There are none without `sft.trajectories`."""
+        """Returns stored SFT trajectories, or none if `sft.trajectories` is not set."""
         if (stored := self._trajectories) is None:
             return []
         rows = self._in_epochs(

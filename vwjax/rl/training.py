@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from vwjax.agent.episode import Episode
 from vwjax.rl.assembly import Assembly, write_description
-from vwjax.rl.config.stages import ImitationSettings
+from vwjax.rl.config.stages import ImitationSettings, StageSettings
 from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.grpo import grpo_step
 from vwjax.rl.held_out import evaluate
+from vwjax.rl.imitation import sft_step, warmup_step
 from vwjax.rl.learning.cluster import from_leader, is_leader
 from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.placement import Placement
@@ -21,48 +22,42 @@ from vwjax.rl.run.trackers import open_trackers
 from vwjax.rl.sampling.engine import Engine, InProcess
 from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.sampling.vllm.engine import VllmEngine
-from vwjax.rl.stages import Stages
 from vwjax.rl.tasks import Tasks
+from vwjax.rl.trainer import Trainer
 from vwjax.scoring.statistics import paired_difference
-from vwjax.utils.files import write_json
-
-Record = dict[str, Any]
+from vwjax.utils.files import JsonObject, write_json
 
 STAGES = {"warmup": "base", "sft": "sft", "grpo": "grpo"}  # and the name of each one's result
-_LATER_MEASURES = (
-    "unknown",
-    "unscored",
-    "unscored_as_0",
-    "faults",
-    "verified",
-    "unverified",
-    "constraints",
-    "capabilities",
-    "failure_modes",
-    "by_rules",
-    "collision_free",
-    "interval",
-    "by_referent",
-    "by_steps",
-)
+_STEPS = {"warmup": warmup_step, "sft": sft_step, "grpo": grpo_step}
 _RECENT_STEPS = 10
 _SHOWN_EPISODES = 8
 
 
 @dataclass(frozen=True)
-class Outcome:
-    summary: Record
-    records: list[Record]
+class FinishedRun:
+    summary: JsonObject
+    records: list[JsonObject]
     cold_start_episodes: list[Episode]
     final_episodes: list[Episode]  # on the same test cases
 
 
 def train(
-    config: TrainConfig, out: str | Path, *, on_record: Callable[[Record], None] | None = None
-) -> Record:
-    """Trains in the folder `out`, or resumes there, and returns what `summary.json` holds.
+    config: TrainConfig, out: str | Path, *, on_record: Callable[[JsonObject], None] | None = None
+) -> JsonObject:
+    """Runs the warm-up, SFT and GRPO, and evaluates the model after each.
 
-    `on_record` is called with each new line of `metrics.jsonl`.
+    Args:
+        config: The run's settings.
+        out: The run's folder. If it holds an unfinished run with the same settings, that run
+            resumes.
+        on_record: A function that is called with each new line of `metrics.jsonl`, as a dict.
+
+    Returns:
+        The contents of `summary.json`.
+
+    Raises:
+        InputError: If a setting or file is wrong, or the folder holds another run.
+        ServiceError: If a vLLM server or the judge fails past its retries.
     """
     return run_stages(config, Path(out), on_record, time.monotonic()).summary
 
@@ -70,12 +65,13 @@ def train(
 def run_stages(
     config: TrainConfig,
     out: Path,
-    on_record: Callable[[Record], None] | None,
+    on_record: Callable[[JsonObject], None] | None,
     started: float,
     stages_wanted: int = len(STAGES),
-) -> Outcome:
-    """`started` is the `time.monotonic` from which this invocation's share of `wall_s` counts.
-    A run that stops short of the last stage is a start for others, and shows no episodes."""
+) -> FinishedRun:
+    """Runs the first `stages_wanted` stages. `started` is the `time.monotonic` from which this
+    call's share of `wall_s` counts. A run that stops early is a start for other runs, and shows no
+    episodes."""
     with open_run(config, out, started) as run:
         run.listeners += [on_record] if on_record else []
         for stage in list(STAGES)[run.progress.stages_done : stages_wanted]:
@@ -83,19 +79,19 @@ def run_stages(
 
         parameters = sum(shape.size for shape in run.assembly.network.shapes().values())
         summary = _summary(run.tasks, run.progress, parameters)
-        summary["teacher"] = from_leader(lambda: _teachers_score(run.stages.rollouts))
+        summary["teacher"] = from_leader(lambda: _teachers_score(run.trainer.rollouts))
         from_leader(lambda: write_json(out / "summary.json", summary))
         if stages_wanted < len(STAGES):
-            return Outcome(summary, run.log.records, [], [])
+            return FinishedRun(summary, run.log.records, [], [])
         shown = min(_SHOWN_EPISODES, run.tasks.test_cases, config.sampler_batch)
-        after = run.stages.play_test(run.state.weights, shown)
-        before = run.stages.play_test(run.state.reference, shown)
-        return Outcome(summary, run.log.records, before, after)
+        after = run.trainer.play_test(run.state.weights, shown)
+        before = run.trainer.play_test(run.state.reference, shown)
+        return FinishedRun(summary, run.log.records, before, after)
 
 
 @contextmanager
 def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
-    """At its latest checkpoint, if it has one."""
+    """Opens a run at its latest checkpoint, or starts it if it has none."""
     tasks = Tasks(config)
     from_leader(tasks.check)
     placement = Placement.on_all_devices(config.learner.sequence_shards)
@@ -105,8 +101,8 @@ def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
         assembly = Assembly(out / "model", config, placement)
         learner = assembly.learner()
         with _engine(assembly, learner, tasks, out) as engine, ExitStack() as stack:
-            stages = Stages(tasks, assembly, learner, engine)
-            run = Run(assembly, stages, checkpoints, out, started)
+            trainer = Trainer(tasks, assembly, learner, engine)
+            run = Run(assembly, trainer, checkpoints, out, started)
             if is_leader():
                 run.listeners += [stack.enter_context(open_trackers(config, out, run.log.records))]
             yield run
@@ -124,60 +120,61 @@ class Run:
     def __init__(
         self,
         assembly: Assembly,
-        stages: Stages,
+        trainer: Trainer,
         checkpoints: Checkpoints,
         out: Path,
         started: float,
     ) -> None:
-        self.assembly, self.stages, self._checkpoints = assembly, stages, checkpoints
-        self.tasks, learner = stages.rollouts.tasks, stages.learner
+        self.assembly, self.trainer, self._checkpoints = assembly, trainer, checkpoints
+        self.tasks, learner = trainer.tasks, trainer.learner
         if checkpoints.exist:
             self.state, self.progress = checkpoints.restore(learner)
         else:
             self.state = learner.begin_stage(assembly.first_weights(trained=True))
             self.progress = Progress()
         self.log = Log(out, self.progress.records)
-        self.listeners: list[Callable[[Record], None]] = []
+        self.listeners: list[Callable[[JsonObject], None]] = []
         self._started = started - self.progress.wall_s
 
     def begin_stage(self) -> None:
         """Starts a new optimiser, and takes the present weights as the reference."""
         weights = self.state.weights
         del self.state  # two optimisers may not fit at once
-        self.state = self.stages.learner.begin_stage(weights)
+        self.state = self.trainer.learner.begin_stage(weights)
 
     def finish_stage(self, stage: str) -> None:
-        progress, config, result = self.progress, self.stages.config, STAGES[stage]
+        progress, config, result = self.progress, self.tasks.config, STAGES[stage]
         if progress.step == 0:
             self.begin_stage()
-        while not _finished(config, stage, progress.step, self.log.records):
-            self.state, metrics = getattr(self.stages, stage)(self.state, progress.step)
+        settings = {"warmup": config.warmup, "sft": config.sft, "grpo": config.grpo}[stage]
+        while not _finished(settings, stage, progress.step, self.log.records):
+            self.state, metrics = _STEPS[stage](self.trainer, self.state, progress.step)
             progress.step += 1
             self._record({"stage": stage, "step": progress.step, **metrics})
             if stage != "warmup" and config.eval.every and progress.step % config.eval.every == 0:
-                scores = self.stages.evaluate(self.state.weights, "val")
+                scores = self.trainer.evaluate(self.state.weights, "val")
                 del scores["cases"]
                 self._record({"stage": "validation", "of": stage, "step": progress.step, **scores})
             if progress.step % config.checkpoint_every == 0:
                 self._checkpoints.save(self.state, progress)
-        scores = self.stages.evaluate(self.state.weights, "test")
+        scores = self.trainer.evaluate(self.state.weights, "test")
+        self.trainer.end_stage()
         progress.results[result] = {**scores, "steps": progress.step}
         del scores["cases"]
         self._record({"stage": "eval", "of": result, **scores})
         progress.stages_done, progress.step = progress.stages_done + 1, 0
         self._checkpoints.save(self.state, progress)
 
-    def _record(self, record: Record) -> None:
+    def _record(self, record: JsonObject) -> None:
         self.progress.wall_s = round(time.monotonic() - self._started, 2)
-        times = {"time_s": self.stages.stopwatch.lap(), "wall_s": self.progress.wall_s}
+        times = {"time_s": self.trainer.stopwatch.lap(), "wall_s": self.progress.wall_s}
         self.log.append(record | times)
         self.progress.records = len(self.log.records)
         for listener in self.listeners:
             listener(self.log.records[-1])
 
 
-def _finished(config: TrainConfig, stage: str, step: int, records: list[Record]) -> bool:
-    settings = getattr(config, stage)
+def _finished(settings: StageSettings, stage: str, step: int, records: list[JsonObject]) -> bool:
     if isinstance(settings, ImitationSettings) and step >= _RECENT_STEPS:
         own = [record for record in records[-2 * _RECENT_STEPS :] if record["stage"] == stage]
         recent = sum(record["accuracy"] for record in own[-_RECENT_STEPS:]) / _RECENT_STEPS
@@ -186,17 +183,14 @@ def _finished(config: TrainConfig, stage: str, step: int, records: list[Record])
     return step >= settings.steps
 
 
-def _summary(tasks: Tasks, progress: Progress, parameters: int) -> Record:
-    measures = ("pass_at_1", "perfect", "by_kind", "skipped", "steps")
+def _summary(tasks: Tasks, progress: Progress, parameters: int) -> JsonObject:
+    """Gives each measure by stage. A stage that an earlier release ran may lack some."""
+    results = progress.results
+    measures = dict.fromkeys(key for each in results.values() for key in each if key != "cases")
     return {
         "version": FORMAT_VERSION,
         "rules": tasks.config.episode.rules,
-        **{key: {name: each[key] for name, each in progress.results.items()} for key in measures},
-        # A run that began before these were measured lacks them.
-        **{
-            key: {name: each.get(key) for name, each in progress.results.items()}
-            for key in _LATER_MEASURES
-        },
+        **{key: {name: each.get(key) for name, each in results.items()} for key in measures},
         "grpo_gain": _gain(progress.results),
         "eval_split": tasks.config.eval.split,
         "eval_cases": tasks.test_cases,
@@ -205,16 +199,17 @@ def _summary(tasks: Tasks, progress: Progress, parameters: int) -> Record:
     }
 
 
-def _teachers_score(rollouts: Rollouts) -> Record | None:
-    """On the reported cases. The oracle has none, as it is always right."""
+def _teachers_score(rollouts: Rollouts) -> JsonObject | None:
+    """Scores the teacher on the reported cases. The oracle is not scored, since it is always
+    right."""
     if rollouts.tasks.config.sft.teacher == "oracle":
         return None
     scores = evaluate(rollouts, "test", rollouts.teacher)
     return {key: scores[key] for key in ("pass_at_1", "interval", "by_kind")}
 
 
-def _gain(results: dict[str, Record]) -> dict[str, float] | None:
-    """GRPO's Pass@1 less the cold start's, case by case, with its 95% interval."""
+def _gain(results: dict[str, JsonObject]) -> dict[str, float] | None:
+    """Returns GRPO's Pass@1 minus the cold start's, paired by case, with its 95% interval."""
     before, after = (results.get(name, {}).get("cases", {}) for name in ("sft", "grpo"))
     if not (common := [key for key in before if key in after]):
         return None

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
@@ -16,13 +15,12 @@ from vwjax.scoring.failures import failure_modes
 from vwjax.scoring.gathering import evidence_of
 from vwjax.scoring.judge.judging import Judge
 from vwjax.scoring.judge.ratings import PASS_MARK, Ratings
-from vwjax.scoring.result import Findings, Result
-from vwjax.sim.world import World, stack_together, unstack
+from vwjax.scoring.result import Result, RuleFindings
+from vwjax.sim.world import World, unstack
 from vwjax.utils.errors import InputError, ServiceError
-from vwjax.verifier.criteria import stack_criteria
+from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.rules import RULE_SETS
 from vwjax.verifier.verdict import Verdict
-from vwjax.verifier.verify import verify_batch
 
 _Checked = dict[str, tuple[World, Verdict]]  # by rule set, the final world and its verdict
 _LEAST_CRITERIA = 4
@@ -35,7 +33,8 @@ def assess(
     both_rules: bool = False,
     stop_at_cap: bool = False,
 ) -> list[Result]:
-    """Under the episodes' own rule set, or both. A failure of a service leaves no reward."""
+    """Scores episodes under their own rule set, or under both. A failure of a service leaves no
+    reward."""
     own = episodes[0].settings.rules
     checked: list[_Checked] = [{own: (each.worlds[-1], each.verdict)} for each in episodes]  # type: ignore[dict-item]
     for other in RULE_SETS.keys() - {own} if both_rules else ():
@@ -66,15 +65,17 @@ def assess(
 
 
 def _from_maps(episodes: Sequence[Episode], rules: str) -> list[tuple[World, Verdict]]:
-    """As `vwjax score` would read the results. `vwe` needs the decimals that float32 has lost."""
+    """Verifies the episodes from their maps, as `vwjax score` would. `vwe` needs the decimals that
+    float32 has lost."""
     cases = [episode.case for episode in episodes]
     finals = [
         maps.read_world(each.map(), each.case.catalog, each.case.extend_scale) for each in episodes
     ]
-    initial, final = stack_together([case.world for case in cases], finals)
-    criteria = stack_criteria([case.criteria for case in cases], at_least=_LEAST_CRITERIA)
-    verdicts = verify_batch(initial, final, criteria, RULE_SETS[rules]())
-    return list(zip(unstack(final), unstack(verdicts), strict=True))
+    initials, criteria = [case.world for case in cases], [case.criteria for case in cases]
+    found = verify_pairs(
+        initials, finals, criteria, RULE_SETS[rules](), least_criteria=_LEAST_CRITERIA
+    )
+    return list(zip(unstack(found.final), found.verdicts, strict=True))
 
 
 def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Result:
@@ -106,17 +107,16 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
     return result
 
 
-def _findings(episode: Episode, final: World, verdict: Any, rules: str) -> Findings:
+def _findings(episode: Episode, final: World, verdict: Verdict, rules: str) -> RuleFindings:
     case = episode.case
     if case.route != "verified":
         height = {"height": bool(verdict.height_pass)} if rules == "strict" else {}
-        return Findings(capabilities={"collision": bool(verdict.collision_pass), **height})
-    verdict = verdict.replace(passed=verdict.passed[: len(case.criteria.kind)])
+        return RuleFindings(capabilities={"collision": bool(verdict.collision_pass), **height})
     failures = failure_modes(case.criteria, episode.worlds[0], final, verdict)
-    return Findings(failures=failures, steps=_steps_of(case, verdict))
+    return RuleFindings(failures=failures, steps=_steps_of(case, verdict))
 
 
-def _steps_of(case: Case, verdict: Any) -> list[tuple[str | None, bool]]:
+def _steps_of(case: Case, verdict: Verdict) -> list[tuple[str | None, bool]]:
     earned, named = (verdict.passed & (verdict.reward > 0)).tolist(), case.query.get("referents")
     is_named = isinstance(named, list) and len(named) == len(earned)
     return [(str(named[n]) if named and is_named else None, each) for n, each in enumerate(earned)]

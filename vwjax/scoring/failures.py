@@ -1,4 +1,5 @@
-"""Why a precise edit failed, from what moved where. Objects are told apart by name and pose."""
+"""Classifies why a precise edit failed, from what moved where. Objects are matched by name and
+pose."""
 
 from typing import Any
 
@@ -8,12 +9,13 @@ from vwjax.scoring.result import FAILURE_MODES
 from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.verdict import Verdict
 
 _ALIGNED = np.cos(np.radians(45))
 _RULES = StrictRules()
 
 
-def failure_modes(criteria: Criteria, initial: World, final: World, verdict: Any) -> list[str]:
+def failure_modes(criteria: Criteria, initial: World, final: World, verdict: Verdict) -> list[str]:
     if verdict.reward == 1:
         return []
     changes = _Changes(initial, final)

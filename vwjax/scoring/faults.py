@@ -1,18 +1,17 @@
 """Names the objects that a verdict finds at fault."""
 
-from typing import Any
-
 import numpy as np
 
 from vwjax.data.case import Case
 from vwjax.sim.world import World
+from vwjax.utils.files import JsonObject
 from vwjax.verifier.verdict import Height, Verdict
 
 
 def describe_faults(
     case: Case, initial: World, final: World, verdict: Verdict, physical: bool = True
-) -> dict[str, list[dict[str, Any]]]:
-    """The name and position of each object at fault, by kind of fault."""
+) -> dict[str, list[JsonObject]]:
+    """Returns the name and position of each object at fault, by kind of fault."""
     masks = {
         "illegally_removed": (initial, verdict.illegally_removed),
         "illegally_added": (final, verdict.illegally_added),

@@ -1,7 +1,6 @@
 """Gathers what the judge is told of an episode."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from vwjax.render.look import Look
 from vwjax.scoring.judge.evidence import Evidence
 from vwjax.scoring.judge.settings import JudgeSettings
 from vwjax.sim.world import World
+from vwjax.utils.files import JsonObject
 from vwjax.verifier.verdict import Height, Verdict
 
 # The released judge's limits on what it reads.
@@ -24,7 +24,8 @@ _NAME = 100
 def evidence_of(
     episode: Episode, final: World, verdict: Verdict, settings: JudgeSettings
 ) -> Evidence:
-    """`verdict` is on the slots of `final`, which is the episode's last world."""
+    """Gathers the evidence. `final` is the episode's last world, and `verdict` refers to its
+    slots."""
     case, turns = episode.case, turns_of(episode)
     shown = {"width": settings.width, "height": settings.height, "look": Look()}
     enlarged = replace(episode, settings=episode.settings.model_copy(update=shown))
@@ -70,12 +71,13 @@ def _shortened(text: str) -> str:
     return text if is_short else f"{text[:_TEXT_HEAD]} [...] {text[-_TEXT_TAIL:]}"
 
 
-def _objects(case: Case, world: Any, chosen: np.ndarray) -> list[dict[str, Any]]:
-    """With true sizes. A name that is not its asset's own is given beside that."""
+def _objects(case: Case, world: World, chosen: np.ndarray) -> list[JsonObject]:
+    """Describes the chosen objects with their true sizes. If a name is not its asset's own, both
+    are given."""
     listed, assets = [], case.library.assets
     for slot in sorted(np.flatnonzero(chosen), key=lambda slot: world.order[slot]):
         name, number = case.catalog.name(int(world.name[slot]))[:_NAME], world.asset[slot]
-        described: dict[str, Any] = {"name": name}
+        described: JsonObject = {"name": name}
         if 0 <= number < len(assets) and assets[number].name != name:
             described["asset"] = assets[number].name
         keys = ("scattered_from", "over") if world.scatter[slot] else ("position", "size")
@@ -86,7 +88,7 @@ def _objects(case: Case, world: Any, chosen: np.ndarray) -> list[dict[str, Any]]
 
 
 def _assets_added(episode: Episode) -> dict[str, str]:
-    """The name under which each asset was in any of its worlds, by its id."""
+    """Returns the name under which each asset appeared in any turn, by the asset's id."""
     catalog, added = episode.case.catalog, {}
     for world in episode.worlds[1:]:
         active = np.asarray(world.active & (world.asset >= 0))
@@ -97,7 +99,7 @@ def _assets_added(episode: Episode) -> dict[str, str]:
     return added
 
 
-def _search(episode: Episode, number: int, added: dict[str, str]) -> dict[str, Any]:
+def _search(episode: Episode, number: int, added: dict[str, str]) -> JsonObject:
     retrieval, library = episode.retrievals[number], episode.case.library
     candidates = []
     for hit in retrieval.hits[:_CANDIDATES]:

@@ -1,8 +1,10 @@
 """What is kept of a scored episode."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
+
+from vwjax.utils.files import JsonObject
 
 CAPABILITIES = ("collision", "height", "ecology", "understanding", "reasoning", "retrieval")
 FAILURE_MODES = (
@@ -11,8 +13,8 @@ FAILURE_MODES = (
 )
 
 
-class Findings(BaseModel):
-    """What depends on the rule set, apart from the reward."""
+class RuleFindings(BaseModel):
+    """The findings that depend on the rule set, apart from the reward."""
 
     capabilities: dict[str, bool] = {}
     failures: list[str] = []
@@ -20,8 +22,9 @@ class Findings(BaseModel):
     steps: list[tuple[str | None, bool]] = []
 
 
-class Result(Findings):
-    """Its own findings are under the rule set of its episode."""
+class Result(RuleFindings):
+    """The scores of one episode. Its own findings are under the rule set that it was played
+    with."""
 
     version: Literal[1] = 1
     id: str
@@ -34,16 +37,18 @@ class Result(Findings):
     constraints: float | None = None  # their reward, if the case has any
     unknown: str | None = None  # why a score that was wanted is missing
     fault: str | None = None  # the policy's own failure, if one ended the episode
-    other_rules: dict[str, Findings] = {}
+    other_rules: dict[str, RuleFindings] = {}
     judge: str | None = None
     judge_digest: str | None = None  # of all that decides its answers
-    ratings: dict[str, Any] | None = None
+    ratings: JsonObject | None = None
 
     def under(self, rules: str) -> "Result":
-        """With the findings of a rule set other than its own, or none if they were not kept."""
-        return self.model_copy(update=dict(self.other_rules.get(rules, Findings())))
+        """Returns a copy with the findings of another rule set, or with none if they were not
+        kept."""
+        return self.model_copy(update=dict(self.other_rules.get(rules, RuleFindings())))
 
     def score(self, rules: str) -> float | None:
-        """Its share of Pass@1. A judged case passes or fails, whatever its reward."""
+        """Returns what the episode adds to Pass@1. A judged case counts as 1 or 0, whatever its
+        reward."""
         reward = self.rewards.get(rules)
         return reward if reward is None or self.route == "verified" else float(reward == 1)

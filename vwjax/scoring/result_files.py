@@ -1,29 +1,32 @@
 """Reads finished cases from JSON: an initial map, a query and a final map."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated
 
-from vwjax.data import fields, maps
+from pydantic import Field
+
+from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import IncompleteCriterionError, route_of
+from vwjax.data.value_types import Count
 from vwjax.sim.world import World
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import parse_json
+from vwjax.utils.files import JsonObject, parse_json
+from vwjax.utils.records import Lenient, validated
 
 
 @dataclass(frozen=True)
-class Result:
-    id: Any
+class FinishedCase:
+    id: object
     case: Case
     final: World
 
 
 @dataclass(frozen=True)
 class Unreadable:
-    id: Any
+    id: object
     error: InputError
 
     @property
@@ -31,44 +34,52 @@ class Unreadable:
         return isinstance(self.error, IncompleteCriterionError)
 
 
-def read_line(line: str, number: int, place: str, library: Library) -> Result | Unreadable:
-    case_id: Any = number
+class CaseRecord(Lenient):
+    """A line of a results file, or a case that is sent to the reward service."""
+
+    query: JsonObject | None = None
+    route: str | None = None  # stands for the query, where only the physical checks are wanted
+    init_map: JsonObject | None = None
+    component_info: JsonObject | None = None
+    instance_ids: list[Annotated[Count, Field(lt=2**30)]] = []
+    final_map: JsonObject | None = None
+    replies: list[str] | None = None
+
+    def case(self, case_id: object, library: Library) -> Case:
+        route = self.route or ("generate" if self.init_map is None else "refine")
+        if not self.query and route not in ("generate", "refine"):
+            raise InputError(f"route: expected generate or refine, or else a query, not {route!r}")
+        query, source, ids = self.query or {"task_setting": route}, self.init_map, self.instance_ids
+        if source is None and route_of(query) != "generate":
+            raise InputError("init_map is missing")
+        places = ("query", "init_map", "component_info")
+        case = build_case(str(case_id), query, source or {}, self.component_info, library, places)
+        if not ids:
+            return case
+        if not len(ids) == len(set(ids)) == case.world.capacity:
+            raise InputError("instance_ids: expected a different id for each element of init_map")
+        return replace(
+            case, world=maps.read_world(case.source, case.catalog, case.extend_scale, ids)
+        )
+
+
+def read_line(line: str, number: int, place: str, library: Library) -> FinishedCase | Unreadable:
+    case_id = number
     try:
         with located(place):
-            record = fields.mapping(parse_json(line))
-            case_id = record.get("id", number)
-            case = case_of_record(record, case_id, library)
-            final = fields.get(record, "final_map", fields.mapping)
-            return with_final(case_id, case, final, "final_map")
+            written = validated(JsonObject, parse_json(line))
+            case_id, record = written.get("id", number), validated(CaseRecord, written)
+            return with_final(case_id, record.case(case_id, library), record.final_map, "final_map")
     except InputError as error:
         return Unreadable(case_id, error)
 
 
-def case_of_record(record: dict[str, Any], case_id: Any, library: Library) -> Case:
-    def get(key: str, *default: Any, check: Callable[[Any], Any] = fields.mapping) -> Any:
-        return fields.get(record, key, check, *default)
-
-    query = get("query", None) or _query_of(get("route", None, check=fields.text), record)
-    source = get("init_map", {}) if route_of(query) == "generate" else get("init_map")
-    places = ("query", "init_map", "component_info")
-    case = build_case(str(case_id), query, source, get("component_info", None), library, places)
-    ids = get("instance_ids", None, check=lambda each: [*map(fields.count, fields.sequence(each))])
-    if not ids:
-        return case
-    if not len(ids) == len(set(ids)) == case.world.capacity or max(ids) >= 2**30:
-        raise InputError("instance_ids: expected a different one for each element of init_map")
-    return replace(case, world=maps.read_world(source, case.catalog, case.extend_scale, ids))
-
-
-def _query_of(route: str | None, record: dict[str, Any]) -> dict[str, Any]:
-    """A line for the physical checks alone gives a route in place of a query."""
-    if route is None:
-        route = "generate" if record.get("init_map") is None else "refine"
-    if route not in ("generate", "refine"):
-        raise InputError(f"route: expected generate or refine, or else a query, not {route!r}")
-    return {"task_setting": route}
-
-
-def with_final(case_id: Any, case: Case, final_map: Any, place: object) -> Result:
+def with_final(
+    case_id: object, case: Case, final_map: maps.Map | None, place: object
+) -> FinishedCase:
+    if final_map is None:
+        raise InputError(f"{place} is missing")
     with located(place):
-        return Result(case_id, case, maps.read_world(final_map, case.catalog, case.extend_scale))
+        return FinishedCase(
+            case_id, case, maps.read_world(final_map, case.catalog, case.extend_scale)
+        )

@@ -3,25 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import jax
 import numpy as np
 
-from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.scoring.faults import describe_faults
-from vwjax.scoring.result_files import Result, Unreadable
-from vwjax.sim.world import Mark, stack_worlds, take
+from vwjax.scoring.result_files import FinishedCase, Unreadable
+from vwjax.sim.world import Mark, World, take
 from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import JsonObject
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
-from vwjax.verifier.criteria import stack_criteria
+from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.rules import Rules, VweRules, precision
 from vwjax.verifier.verdict import Height, Verdict
-from vwjax.verifier.verify import count_collisions, verify_batch
-
-Record = dict[str, Any]
+from vwjax.verifier.verify import count_collisions
 
 _CASES_IN_MEMORY = 1024
 # A compilation costs as much as thousands of cases, so files share very few shapes.
@@ -31,14 +28,14 @@ _LEAST_CRITERIA = 8
 
 
 def score_results(
-    results: Iterable[Result | Unreadable], rules: Rules, with_constraints: bool = False
-) -> Iterator[Record]:
-    """A record for each result, in order. One that could not be read has `error` and no score.
+    results: Iterable[FinishedCase | Unreadable], rules: Rules, with_constraints: bool = False
+) -> Iterator[JsonObject]:
+    """Yields a record for each case, in order. An unreadable case has an `error` and no score.
     Constraints can be checked only with the library that they were written for."""
     remaining = iter(results)
     while block := list(islice(remaining, _CASES_IN_MEMORY)):
-        records: dict[int, Record] = {}
-        by_capacity: dict[int, list[tuple[int, Result]]] = defaultdict(list)
+        records: dict[int, JsonObject] = {}
+        by_capacity: dict[int, list[tuple[int, FinishedCase]]] = defaultdict(list)
         for index, result in enumerate(_if_checkable(each, rules) for each in block):
             if isinstance(result, Unreadable):
                 records[index] = _error_record(result, rules)
@@ -58,8 +55,8 @@ def score_results(
         yield from (records[index] for index in range(len(block)))
 
 
-def _if_checkable(result: Result | Unreadable, rules: Rules) -> Result | Unreadable:
-    if isinstance(result, Result):
+def _if_checkable(result: FinishedCase | Unreadable, rules: Rules) -> FinishedCase | Unreadable:
+    if isinstance(result, FinishedCase):
         try:
             with located(f"case {result.id}"):
                 check_criteria_types(result.case.query, result.case.criteria, rules)
@@ -68,34 +65,37 @@ def _if_checkable(result: Result | Unreadable, rules: Rules) -> Result | Unreada
     return result
 
 
-def _error_record(result: Unreadable, rules: Rules) -> Record:
+def _error_record(result: Unreadable, rules: Rules) -> JsonObject:
     released_zero = result.incomplete_criterion and isinstance(rules, VweRules)
     score = {"total_reward": 0.0, "criteria_pass": [], "scope_violation": False}
     return {"id": result.id, **(score if released_zero else {}), "error": str(result.error)}
 
 
 def _score_batch(
-    results: list[Result], capacity: int, rules: Rules, with_constraints: bool
-) -> Iterator[Record]:
+    results: list[FinishedCase], capacity: int, rules: Rules, with_constraints: bool
+) -> Iterator[JsonObject]:
     padded = results + results[:1] * (_CASES_PER_BATCH - len(results))
-    worlds = [world for each in padded for world in (each.case.world, each.final)]
-    stacked = stack_worlds(worlds, room=capacity - max(world.capacity for world in worlds))
-    initial, final = take(stacked, np.s_[0::2]), take(stacked, np.s_[1::2])
     # A result folder's initial map may have lost its size, or be absent.
-    stated = np.isfinite(initial.bounds).any((1, 2), keepdims=True)
-    initial = initial.replace(bounds=np.where(stated, initial.bounds, final.bounds))
-    criteria = stack_criteria([each.case.criteria for each in padded], at_least=_LEAST_CRITERIA)
-    verdicts = verify_batch(initial, final, criteria, rules)
+    initials = [
+        start if np.isfinite(start.bounds).any() else start.replace(bounds=each.final.bounds)
+        for each in padded
+        for start in [each.case.world]
+    ]
+    finals, criteria = [each.final for each in padded], [each.case.criteria for each in padded]
+    found = verify_pairs(
+        initials, finals, criteria, rules, least_capacity=capacity, least_criteria=_LEAST_CRITERIA
+    )
+    initial, final = found.initial, found.final
     listed = [each.case.constraints if with_constraints else None for each in padded]
     if any(listed):
         asked = [each or constraints_from_rows([]) for each in listed]
         met = check_constraints(initial, final, asked, traits_of(results[0].case.library))
 
     for index, result in enumerate(results):
-        before, after, verdict = take((initial, final, verdicts), index)
+        (before, after), verdict = take((initial, final), index), found.verdicts[index]
         record = {"id": result.id, "route": result.case.route}
         if result.case.route == "verified":
-            record |= _intent_record(result.case, verdict)
+            record |= _intent_record(verdict)
         if result.case.route != "verified" or not isinstance(rules, VweRules):
             with precision(rules):
                 counts = jax.device_get(count_collisions(before, after, rules))
@@ -107,14 +107,16 @@ def _score_batch(
         }
 
 
-def _intent_record(case: Case, verdict: Verdict) -> Record:
-    passed = verdict.passed[: len(case.criteria.kind)].tolist()
+def _intent_record(verdict: Verdict) -> JsonObject:
+    passed = verdict.passed.tolist()
     violation = bool(verdict.scope_violation)
     reward = 0.0 if violation or not passed else round(sum(passed) / len(passed), 4)
     return {"total_reward": reward, "criteria_pass": passed, "scope_violation": violation}
 
 
-def _physics_record(final: Any, verdict: Verdict, counts: tuple[Any, Any], rules: Rules) -> Record:
+def _physics_record(
+    final: World, verdict: Verdict, counts: tuple[jax.Array, jax.Array], rules: Rules
+) -> JsonObject:
     heights = np.bincount(verdict.height, minlength=len(Height))
     record = {
         "collision_pass": bool(verdict.collision_pass),

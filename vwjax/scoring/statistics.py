@@ -10,78 +10,84 @@ _RESAMPLES = 4000
 
 
 def wilson_interval(mean: float, count: float) -> tuple[float, float]:
-    """For scores between 0 and 1 it is wider than it need be, as those vary less than passes do."""
+    """Returns Wilson's 95% interval for a count that need not be whole. It is conservative for
+    scores between 0 and 1, which vary less than passes do."""
     spread = _Z * math.sqrt(mean * (1 - mean) / count + _Z**2 / (4 * count**2))
     centre, scale = mean + _Z**2 / (2 * count), 1 + _Z**2 / count
     return max((centre - spread) / scale, 0), min((centre + spread) / scale, 1)
 
 
 def clustered_interval(scores: Sequence[float], worlds: Sequence[str]) -> tuple[float, float]:
-    """Wilson's interval for cases that may share worlds, at the number of independent cases that
-    would vary as much (Korn and Graubard's effective sample size). It is never the narrower."""
-    from scipy.special import stdtrit  # slow to import
+    """Returns Wilson's interval for cases that may share worlds. It uses the number of independent
+    cases that would vary as much (Korn and Graubard's effective sample size), and is never narrower
+    than the plain interval."""
+    from scipy import stats  # slow to import
 
     mean, count = float(np.mean(scores)), len(scores)
     residuals, sizes = _by_world(np.subtract(scores, mean), worlds)
     if len(sizes) in (1, count):
         return wilson_interval(mean, len(sizes))
     variance = (residuals**2).sum() / count**2 * len(sizes) / (len(sizes) - 1)
-    variance *= (stdtrit(len(sizes) - 1, 0.975) / _Z) ** 2  # few worlds give a rough variance
+    variance *= (stats.t.ppf(0.975, len(sizes) - 1) / _Z) ** 2  # few worlds give a rough variance
     effective = mean * (1 - mean) / variance if variance > 1e-12 else count
     return wilson_interval(mean, float(min(effective, count)))
 
 
 def _by_world(values: np.ndarray, worlds: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each world's sum of the values, and its number of cases."""
+    """Returns the sum of the values in each world, and the number of cases there."""
     numbers = np.unique(worlds, return_inverse=True)[1]
     return np.bincount(numbers, values), np.bincount(numbers)
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float | None, float | None, float | None]:
-    """The mean and Student's 95% interval, as far as there are values for them."""
-    from scipy.special import stdtrit  # slow to import
+    """Returns the mean and Student's 95% interval. Each is None if there are too few values for
+    it."""
+    from scipy import stats  # slow to import
 
     if len(values) < 2:
         return float(values[0]) if values else None, None, None
-    mean, error = float(np.mean(values)), np.std(values, ddof=1) / math.sqrt(len(values))
-    spread = float(stdtrit(len(values) - 1, 0.975) * error)
-    return mean, mean - spread, mean + spread
+    mean = float(np.mean(values))
+    low, high = mean + stats.sem(values) * np.array(stats.t.interval(0.95, len(values) - 1))
+    return mean, float(low), float(high)
 
 
 def pass_at_k(samples: int, passes: int, k: int) -> float:
-    """The unbiased estimate of the chance that one of k samples passes."""
+    """Returns the unbiased estimate of the chance that one of k samples passes."""
     return 1 - math.comb(samples - passes, k) / math.comb(samples, k)
 
 
 def paired_difference(
     first: Sequence[float], second: Sequence[float], worlds: Sequence[str] | None = None
 ) -> dict[str, float]:
-    """The mean difference, its bootstrap interval, and a sign-flip test's p-value. The cases of
-    one of `worlds` are drawn and flipped together."""
-    gaps, random = np.subtract(first, second), np.random.default_rng(0)
+    """Returns the mean difference, its bootstrap interval, and the p-value of a sign-flip test.
+    Cases that share one of `worlds` are drawn and flipped together."""
+    from scipy import stats  # slow to import
+
+    gaps, options = np.subtract(first, second), {"n_resamples": _RESAMPLES, "batch": 250, "rng": 0}
     sums, sizes = (gaps, np.ones(len(gaps))) if worlds is None else _by_world(gaps, worlds)
-    draws = (random.choice(len(sums), len(sums)) for _ in range(_RESAMPLES))
-    means = [sums[drawn].sum() / sizes[drawn].sum() for drawn in draws]
-    flipped = np.array([sums @ random.choice((-1, 1), len(sums)) for _ in range(_RESAMPLES)])
-    as_large = (np.abs(flipped) >= abs(gaps.sum()) - 1e-9).sum()
-    low, high = np.percentile(means, (2.5, 97.5))
-    return {
-        "difference": float(gaps.mean()),
-        "low": float(low),
-        "high": float(high),
-        "p": float((as_large + 1) / (_RESAMPLES + 1)),
-    }
+    low = high = mean = float(gaps.mean())
+    if len(sums) < 2:
+        return {"difference": mean, "low": low, "high": high, "p": 1.0}
+
+    def mean_gap(sums: np.ndarray, sizes: np.ndarray, axis: int) -> np.ndarray:
+        return sums.sum(axis) / sizes.sum(axis)
+
+    drawn = stats.bootstrap((sums, sizes), mean_gap, paired=True, method="percentile", **options)
+    flipped = stats.permutation_test((sums,), np.sum, permutation_type="samples", **options)
+    low, high = map(float, drawn.confidence_interval)
+    return {"difference": mean, "low": low, "high": high, "p": float(flipped.pvalue)}
 
 
 def cohens_kappa(first: Sequence[bool], second: Sequence[bool]) -> float | None:
-    """There is none where both raters always give the same one answer."""
+    """Returns Cohen's kappa, or None if both raters always give the same single answer."""
     a, b = np.mean(first), np.mean(second)
     chance = a * b + (1 - a) * (1 - b)
     return None if chance == 1 else float((np.equal(first, second).mean() - chance) / (1 - chance))
 
 
 def spearmans_rho(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """There is none for fewer than three systems, or where one side ranks them all alike."""
+    """Returns Spearman's rho, or None for fewer than three systems or if one side ranks them all
+    alike."""
     from scipy.stats import spearmanr  # slow to import
 
     if len(first) < 3 or min(len(set(first)), len(set(second))) < 2:

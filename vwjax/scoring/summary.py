@@ -8,19 +8,18 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import Any
 
 from vwjax.data.building.phrasing import REFERENTS
 from vwjax.data.tasks.queries import QUERY_TYPES
 from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.scoring.statistics import clustered_interval, pass_at_k
+from vwjax.utils.files import JsonObject
 
-Record = dict[str, Any]
 Measure = Callable[[Result], float | None]
 
 
-def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> Record:
-    """The figures at the top are under the first rule set."""
+def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> JsonObject:
+    """Returns every table. The figures at the top level are under the first rule set."""
     by_rules = {rules: _under(results, rules) for rules in rule_sets}
     open_ended = [each for each in results if each.route != "verified"]
     constrained = [each for each in open_ended if each.unknown or each.constraints is not None]
@@ -51,7 +50,7 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> Record:
 
 
 def by_case(results: Sequence[Result], measure: Measure) -> dict[str, list[float]]:
-    """The samples of each case that have that measure."""
+    """Groups the scores of the samples by case, leaving out samples that lack this measure."""
     scores: dict[str, list[float]] = {}
     for result in results:
         if (score := measure(result)) is not None:
@@ -60,7 +59,7 @@ def by_case(results: Sequence[Result], measure: Measure) -> dict[str, list[float
 
 
 def worlds_of(results: Sequence[Result]) -> dict[str, str]:
-    """By case. One whose world is not known counts as having one of its own."""
+    """Returns each case's world. A case whose world is unknown counts as having one of its own."""
     return {each.id: f"world {each.world}" if each.world else each.id for each in results}
 
 
@@ -68,14 +67,14 @@ def _constraints_met(result: Result) -> float | None:
     return result.constraints
 
 
-def _by_type(results: Sequence[Result], measure: Measure) -> Record:
+def _by_type(results: Sequence[Result], measure: Measure) -> JsonObject:
     kinds = dict.fromkeys([*QUERY_TYPES, *(each.type for each in results)])
     of_type = {kind: [each for each in results if each.type == kind] for kind in kinds}
     return {kind: _scores(own, measure) for kind, own in of_type.items() if own}
 
 
-def _by_referent(results: Sequence[Result]) -> Record:
-    """The share of each kind's steps that earned their reward, over the cases that have one."""
+def _by_referent(results: Sequence[Result]) -> JsonObject:
+    """Returns the share of steps that earned their reward, for each kind of referent."""
 
     def share(referent: str, result: Result) -> float | None:
         earned = [passed for kind, passed in result.steps if kind == referent]
@@ -86,7 +85,7 @@ def _by_referent(results: Sequence[Result]) -> Record:
     return {kind: _group(results, functools.partial(share, kind)) for kind in kinds}
 
 
-def _under(results: Sequence[Result], rules: str) -> Record:
+def _under(results: Sequence[Result], rules: str) -> JsonObject:
     def score(result: Result) -> float | None:
         return result.score(rules)
 
@@ -106,8 +105,8 @@ def _under(results: Sequence[Result], rules: str) -> Record:
     }
 
 
-def _scores(results: Sequence[Result], measure: Measure) -> Record:
-    """For a measure that every one of these should have."""
+def _scores(results: Sequence[Result], measure: Measure) -> JsonObject:
+    """Summarises a measure that all of these results should have, and counts those that lack it."""
     with_zeros = by_case(results, lambda result: measure(result) or 0.0).values()
     return _group(results, measure) | {
         "unscored": sum(measure(each) is None for each in results),
@@ -115,8 +114,8 @@ def _scores(results: Sequence[Result], measure: Measure) -> Record:
     }
 
 
-def _group(results: Sequence[Result], measure: Measure) -> Record:
-    """Each case weighs the same, however many of its samples are known."""
+def _group(results: Sequence[Result], measure: Measure) -> JsonObject:
+    """Summarises a measure. Each case weighs the same, however many of its samples have a score."""
     cases, worlds = by_case(results, measure), worlds_of(results)
     samples, own = list(cases.values()), [worlds[key] for key in cases]
     return {
@@ -128,7 +127,7 @@ def _group(results: Sequence[Result], measure: Measure) -> Record:
     }
 
 
-def _capability(results: Sequence[Result], name: str) -> Record:
+def _capability(results: Sequence[Result], name: str) -> JsonObject:
     own = [each for each in results if name != "retrieval" or each.route == "generate"]
     group = _group(own, lambda result: result.capabilities.get(name))
     del group["perfect"]

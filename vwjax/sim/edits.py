@@ -4,15 +4,21 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
-from vwjax.sim.world import MAX_MAGNITUDE, NO_ASSET, Mark, World
+from vwjax.sim.world import MAX_MAGNITUDE, NO_ASSET, Mark, World, check_world
+
+Vector = ArrayLike | Sequence[ArrayLike]  # x, y and z
 
 
 class Op(enum.IntEnum):
+    """The kind of an edit. `NONE` pads a turn, and changes nothing."""
+
     NONE = 0
     ADD = 1
     DELETE = 2
@@ -21,6 +27,8 @@ class Op(enum.IntEnum):
 
 
 class Status(enum.IntEnum):
+    """What became of an edit. Any value but `DONE` means that the world is unchanged."""
+
     DONE = 0
     UNKNOWN_ID = 1
     NOT_ALLOWED = 2  # adding an asset that is not on offer, or moving or turning a scatter rule
@@ -31,8 +39,8 @@ class Status(enum.IntEnum):
 _NUMBERS = frozenset((int, float))
 
 
-def _array(value: Any, dtype: type) -> Any:
-    """Leaves traced values alone, and keeps the rest on the host, strongly typed."""
+def _array(value: object, dtype: type) -> Any:
+    """Converts a value to an array. Traced values stay traced, and the rest stay on the host."""
     leaves = value if type(value) is tuple else (value,)
     is_plain = _NUMBERS.issuperset(map(type, leaves))  # far quicker, and true of most tool calls
     if not is_plain and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
@@ -41,7 +49,10 @@ def _array(value: Any, dtype: type) -> Any:
 
 
 class Edit(struct.PyTreeNode, kw_only=True):
-    """One edit, or several along leading axes. The constructors also work under `jit`."""
+    """One edit, or several along leading axes.
+
+    Make edits with `add`, `delete`, `rotate` and `translate`, which also work under `jit`.
+    """
 
     op: jax.Array  # [] int32 of `Op`
     target: jax.Array  # [] int32 instance id
@@ -56,14 +67,24 @@ class Edit(struct.PyTreeNode, kw_only=True):
     marks: jax.Array
 
     @classmethod
-    def of(cls, op: Op, **given: Any) -> "Edit":
+    def of(cls, op: Op, **given: object) -> "Edit":
+        """Returns an edit of kind `op` with the given fields. The other fields are zero."""
         arrays = {key: _array(value, getattr(_NO_EDIT, key).dtype) for key, value in given.items()}
         arrays["op"] = np.asarray(op, np.int32)
         return Edit(**vars(_NO_EDIT) | arrays)
 
     @classmethod
-    def add(cls, asset: Any, position: Any, size: Any, yaw: Any = 0.0) -> "Edit":
-        """Adds library asset number `asset`. `Case.add_edit` does so by name, exemptions too."""
+    def add(cls, asset: ArrayLike, position: Vector, size: Vector, yaw: ArrayLike = 0.0) -> "Edit":
+        """Returns an edit that adds an object.
+
+        `Case.add_edit` does the same by name, and also gives the object its category's exemptions.
+
+        Args:
+            asset: The asset's index in the library.
+            position: [3] The centre of the object's base, in metres.
+            size: [3] Its full size along x, y and z, in metres.
+            yaw: Its angle in degrees, clockwise from above.
+        """
         return cls.of(
             Op.ADD,
             asset=asset,
@@ -76,21 +97,32 @@ class Edit(struct.PyTreeNode, kw_only=True):
         )
 
     @classmethod
-    def delete(cls, instance_id: Any) -> "Edit":
+    def delete(cls, instance_id: ArrayLike) -> "Edit":
+        """Returns an edit that deletes the object with this instance id."""
         return cls.of(Op.DELETE, target=instance_id)
 
     @classmethod
-    def rotate(cls, instance_id: Any, degrees: Any) -> "Edit":
-        """Turns an object about z, clockwise from above."""
+    def rotate(cls, instance_id: ArrayLike, degrees: ArrayLike) -> "Edit":
+        """Returns an edit that turns an object about z by `degrees`, clockwise from above."""
         return cls.of(Op.ROTATE, target=instance_id, rotation=(0.0, 0.0, degrees))
 
     @classmethod
-    def translate(cls, instance_id: Any, offset: Any) -> "Edit":
+    def translate(cls, instance_id: ArrayLike, offset: Vector) -> "Edit":
+        """Returns an edit that moves an object by `offset` [3], in metres."""
         return cls.of(Op.TRANSLATE, target=instance_id, position=offset)
 
     @classmethod
     def stack(cls, turns: Sequence[Sequence["Edit"]], length: int | None = None) -> "Edit":
-        """Batches one turn a world into [B, E] on the host, padding with no-ops."""
+        """Batches one turn of edits for each world, on the host.
+
+        Args:
+            turns: For each of B worlds, its edits in order.
+            length: The number of edits E that every turn is padded to. By default it is the longest
+                turn's.
+
+        Returns:
+            Edits of shape [B, E].
+        """
         if length is None:
             length = max(1, *map(len, turns))
         edits = [edit for turn in turns for edit in turn]
@@ -114,10 +146,19 @@ _NO_EDIT = Edit(
 
 @jax.named_scope("step")
 def step(world: World, edits: Edit) -> tuple[World, jax.Array]:
-    """Applies one edit, or [E] edits in order, to one world.
+    """Applies edits to one world. It is pure, so it works under `jit`, `vmap` and `scan`.
 
-    Returns the new world and each edit's `Status`. A failed edit changes nothing.
+    Args:
+        world: A single world, with no batch axis.
+        edits: One edit, or [E] edits to apply in order.
+
+    Returns:
+        The new world, and the `Status` of each edit, as int32 of shape [] or [E]. A failed edit
+            changes nothing.
     """
+    check_world(world, batch_axes=0)
+    chex.assert_rank(edits.op, {0, 1})
+    chex.assert_shape([edits.position, edits.rotation, edits.size], (*jnp.shape(edits.op), 3))
     world = jax.tree.map(jnp.asarray, world)
     if jnp.ndim(edits.op) == 0:
         return _apply(world, edits)
@@ -129,7 +170,7 @@ def step(world: World, edits: Edit) -> tuple[World, jax.Array]:
 def step_batch(
     worlds: World, edits: Edit, limits: jax.Array | np.ndarray | None = None
 ) -> tuple[World, jax.Array]:
-    """As `vmap(step)` for edits [B, E], without the work of padding that every turn ends in.
+    """Applies edits [B, E] to a batch of worlds as `vmap(step)` would, but skips trailing padding.
 
     A world is full once it holds `limits` [B] objects, or by default once it has no free slot.
     """
@@ -173,7 +214,7 @@ def _apply(
     status = jnp.select([c for c, _ in checks], [jnp.int32(s) for _, s in checks], Status.DONE)
     done = (status == Status.DONE) & (edit.op != Op.NONE)
 
-    def put(field: jax.Array, when: jax.Array, value: Any) -> jax.Array:
+    def put(field: jax.Array, when: jax.Array, value: ArrayLike) -> jax.Array:
         return field.at[slot].set(jnp.where(done & when, value, field[slot]).astype(field.dtype))
 
     marks = world.marks[slot]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 
 def distance(a: jax.Array, b: jax.Array) -> jax.Array:
-    """[..., 3] and [..., 3] to [...]."""
+    """Returns the distances [...] between points [..., 3]."""
     # The maximum stops the compiler from fusing a square into the sum. Fused, it rounds
     # otherwise than Python does, and a distance that equals its tolerance gets another verdict.
     x, y, z = (jnp.maximum(jnp.square(a[..., axis] - b[..., axis]), 0) for axis in range(3))
@@ -17,13 +17,13 @@ def distance(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def angle_between(a: jax.Array, b: jax.Array) -> jax.Array:
-    """The smaller turn from one angle to another, in degrees."""
+    """Returns the smaller turn from one angle to the other, in degrees."""
     turn = jnp.abs(a - b) % 360
     return jnp.minimum(turn, 360 - turn)
 
 
 def rotation_matrix(degrees: jax.Array) -> jax.Array:
-    """Euler angles [..., 3] to Rz Ry Rx [..., 3, 3]."""
+    """Converts Euler angles [..., 3] in degrees to the matrices Rz Ry Rx [..., 3, 3]."""
     radians = jnp.radians(degrees)
     sx, sy, sz = jnp.unstack(jnp.sin(radians), axis=-1)
     cx, cy, cz = jnp.unstack(jnp.cos(radians), axis=-1)
@@ -36,6 +36,6 @@ def rotation_matrix(degrees: jax.Array) -> jax.Array:
 
 
 def transform(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    """[..., 3, 3] times [..., 3]."""
+    """Multiplies matrices [..., 3, 3] by vectors [..., 3]."""
     x, y, z = (matrix[..., axis] * vector[..., None, axis] for axis in range(3))
     return x + y + z

@@ -9,7 +9,7 @@ _GOLDEN_ANGLE = 137.5
 
 
 def plans_html(worlds: Any) -> str:
-    """Of one world, or of the first few of a batch. +x is right and +y is down."""
+    """Draws one world, or the first few of a batch. +x is right and +y is down."""
     count = int(np.prod(worlds.active.shape[:-1]))
     fields = ("active", "instance_id", "name", "scatter", "position", "rotation", "size", "bounds")
     plans = []

@@ -8,12 +8,14 @@ comes toward the viewer. Angles are degrees, and positive yaw is clockwise from 
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+import chex
 import jax
 import numpy as np
 from flax import struct
+from numpy.typing import ArrayLike
 
 from vwjax.sim.plan_view import plans_html
 
@@ -46,7 +48,11 @@ class Mark(enum.IntEnum):
 
 
 class World(struct.PyTreeNode, kw_only=True):
-    """One world, or a batch of them along leading axes. Inactive slots hold no meaning."""
+    """The state of one world, or of a batch of worlds along leading axes.
+
+    A world has N slots, each of which may hold an object or a scatter rule. Where `active` is
+    false, a slot's other fields mean nothing. Use `replace` to get a changed copy.
+    """
 
     active: jax.Array  # [N] bool
     instance_id: jax.Array  # [N] int32, stable and never reused
@@ -67,6 +73,7 @@ class World(struct.PyTreeNode, kw_only=True):
 
     @property
     def capacity(self) -> int:
+        """The number of slots, N."""
         return self.active.shape[-1]
 
     def _repr_html_(self) -> str:
@@ -82,8 +89,8 @@ _SLOT_FIELDS: dict[str, tuple[tuple[int, ...], type]] = {
 }
 
 
-def world_from_rows(rows: Sequence[dict[str, Any]], bounds: Any) -> World:
-    """A float64 world on the host with one slot a row. A row has a value for each slot field."""
+def world_from_rows(rows: Sequence[Mapping[str, object]], bounds: ArrayLike) -> World:
+    """Builds a float64 world on the host. Each row gives all the fields of one slot."""
     fields: dict[str, Any] = {
         field: np.array([row[field] for row in rows], dtype).reshape(len(rows), *shape)
         for field, (shape, dtype) in _SLOT_FIELDS.items()
@@ -93,13 +100,21 @@ def world_from_rows(rows: Sequence[dict[str, Any]], bounds: Any) -> World:
     return World(**fields)
 
 
+def check_world(world: World, batch_axes: int) -> None:
+    """Raises `AssertionError` unless it has this many batch axes, and its fields' shapes agree."""
+    hint = "Pass one world to step and verify, and a batch from stack_worlds to the others."
+    chex.assert_rank(world.active, batch_axes + 1, custom_message=hint)
+    chex.assert_shape([world.position, world.rotation, world.size], (*world.active.shape, 3))
+
+
 def capacity_for(objects: int) -> int:
-    """The smallest bucket that holds `objects`: 8, 12, 16, 20, 24, 28, 32, 40, 48, ..."""
+    """Returns the smallest capacity bucket that holds `objects`: 8, 12, 16, 20, 24, 28, 32, 40, 48
+    and so on."""
     granule = max(4, 1 << max(objects.bit_length() - 3, 0))
     return max(8, -(-objects // granule) * granule)
 
 
-def stack_padded(arrays: Sequence[Any], length: int) -> Any:
+def stack_padded(arrays: Sequence[jax.Array | np.ndarray], length: int) -> np.ndarray:
     """Stacks host arrays, zero-padding the first axis of each to `length`."""
     first = np.asarray(arrays[0])
     stacked = np.zeros((len(arrays), length, *first.shape[1:]), first.dtype)
@@ -109,7 +124,16 @@ def stack_padded(arrays: Sequence[Any], length: int) -> Any:
 
 
 def stack_worlds(worlds: Sequence[World], *, room: int = 0) -> World:
-    """Batches worlds on the host, in the smallest bucket that leaves each `room` more slots."""
+    """Pads worlds to one capacity, and stacks them into a batch on the host.
+
+    Args:
+        worlds: Single worlds, which may differ in capacity.
+        room: The least number of slots to add to the largest world, for objects that edits will
+            add.
+
+    Returns:
+        A batch of shape [B, N], where N is the smallest capacity bucket that fits.
+    """
     capacity = capacity_for(max(world.capacity for world in worlds) + room)
     fields: dict[str, Any] = {
         field: stack_padded([getattr(world, field) for world in worlds], capacity)
@@ -120,29 +144,32 @@ def stack_worlds(worlds: Sequence[World], *, room: int = 0) -> World:
     return World(**fields)
 
 
-def stack_together(first: Sequence[World], second: Sequence[World]) -> tuple[World, World]:
-    """Two batches of one capacity."""
-    both = stack_worlds([*first, *second])
-    return take(both, np.s_[: len(first)]), take(both, np.s_[len(first) :])
-
-
-def take(tree: Tree, index: Any) -> Tree:
+def take(tree: Tree, index: ArrayLike | slice) -> Tree:
     """Indexes the leading axis of every array in a pytree."""
     return jax.tree.map(lambda array: array[index], tree)
 
 
 def unstack(tree: Tree) -> list[Tree]:
-    """Every `take` of a batch on the host."""
+    """Splits a batch on the host into a list of its members."""
     leaves, structure = jax.tree.flatten(tree)
     return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)]
 
 
-def take_slots(world: World, slots: Any) -> World:
-    """One world with these slots only."""
+def take_slots(world: World, slots: np.ndarray) -> World:
+    """Returns a single world that has only these slots."""
     return world.replace(**{field: getattr(world, field)[slots] for field in _SLOT_FIELDS})
 
 
 def reset(key: jax.Array, seed_worlds: World) -> World:
-    """Draws one world from a batch of seed worlds."""
+    """Draws one world at random. It is pure, so it works under `jit` and `vmap`.
+
+    Args:
+        key: A JAX random key.
+        seed_worlds: A batch [B, N] to draw from, as `stack_worlds` makes it.
+
+    Returns:
+        A single world with N slots.
+    """
+    check_world(seed_worlds, batch_axes=1)
     index = jax.random.randint(key, (), 0, seed_worlds.active.shape[0])
     return take(jax.tree.map(jax.numpy.asarray, seed_worlds), index)

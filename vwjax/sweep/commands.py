@@ -26,9 +26,10 @@ from vwjax.sweep.sweep_file import Command, Table
 from vwjax.utils.digests import Inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 from vwjax.utils.extras import check_installed
+from vwjax.utils.files import JsonObject
 from vwjax.utils.settings import Settings, load_preset, with_overrides
 
-Summary = dict[str, Any]
+Summary = JsonObject
 
 _LINE_EVERY = 10  # steps, in a run's log
 
@@ -45,7 +46,9 @@ def _training(base: str | None, settings: Table) -> TrainConfig:
 
 def _evaluation(base: str | None, settings: Table) -> JudgedEvalConfig:
     if not isinstance(policy := settings.get("policy"), str):
-        raise InputError("policy: give one, as `vwjax eval --policy` takes it")
+        raise InputError(
+            "policy: this setting is required, in the form that `vwjax eval --policy` takes"
+        )
     policy = policy.replace("{seed}", str(settings["seed"]))
     episode = settings.get("episode")
     tools = episode.get("tools") if isinstance(episode, dict) else None
@@ -86,7 +89,7 @@ def _tuning_inputs(config: TuningConfig) -> Inputs:
 def train(
     config: TrainConfig, out: Path, start: Path | None = None, stages: int = len(STAGES)
 ) -> Summary:
-    def log(record: dict[str, Any]) -> None:
+    def log(record: JsonObject) -> None:
         if not record.get("step", 0) % _LINE_EVERY:
             keys = ("stage", "of", "step", "loss", "reward", "pass_at_1", "wall_s")
             print(*(f"{key}={record[key]}" for key in keys if key in record), flush=True)
@@ -115,7 +118,7 @@ def _tune(config: TuningConfig, out: Path) -> Summary:
 
 
 @dataclass(frozen=True)
-class Kind:
+class SweptCommand:
     defaults: Settings
     resolve: Callable[[str | None, Table], Settings]
     inputs: Callable[[Any], Inputs]
@@ -124,8 +127,8 @@ class Kind:
     curves: tuple[str, ...] = ()
 
 
-KINDS: dict[Command, Kind] = {
-    "train": Kind(
+KINDS: dict[Command, SweptCommand] = {
+    "train": SweptCommand(
         TrainConfig(),
         _training,
         _training_inputs,
@@ -133,14 +136,14 @@ KINDS: dict[Command, Kind] = {
         {"Pass@1 after SFT": "pass_at_1.sft", "Pass@1": "pass_at_1.grpo", "Seconds": "wall_s"},
         ("val.pass_at_1", "test.pass_at_1", "sft.loss", "grpo.reward"),
     ),
-    "eval": Kind(
+    "eval": SweptCommand(
         JudgedEvalConfig(),
         _evaluation,
         _evaluation_inputs,
         _evaluate,
         {"Pass@1": "pass_at_1", "Perfect": "perfect", "Scored": "scored", "Unknown": "unknown"},
     ),
-    "retriever": Kind(
+    "retriever": SweptCommand(
         TuningConfig(),
         _tuning,
         _tuning_inputs,

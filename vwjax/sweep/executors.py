@@ -20,11 +20,12 @@ _PASSED_ON = ("JAX_", "XLA_", "TRANSFORMERS_NO_ADVISORY_WARNINGS", "WANDB_MODE")
 
 class Executor(Protocol):
     def check(self, job: Job) -> None:
-        """That it can ever run here."""
+        """Raises an error if the job could never run here."""
         ...
 
     def submit(self, job: Job) -> Future[int] | None:
-        """Its exit status, or None if there is no room for it now."""
+        """Starts a job and returns a future of its exit status, or None if there is no room for it
+        now."""
         ...
 
     def close(self) -> None:

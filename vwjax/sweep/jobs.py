@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
 from vwjax.sweep.sweep_file import Command, Needs
 from vwjax.utils.digests import Inputs
+from vwjax.utils.files import JsonObject
 from vwjax.utils.records import read_model
 
 RESULT = "sweep-result.json"
@@ -16,8 +17,8 @@ RESULT = "sweep-result.json"
 class JobResult(BaseModel):
     version: Literal[1] = 1
     command: Command
-    settings: dict[str, Any]
-    summary: dict[str, Any]
+    settings: JsonObject
+    summary: JsonObject
     inputs: Inputs = {}
 
     @property
@@ -30,7 +31,7 @@ class JobResult(BaseModel):
 class Job:
     variant: str
     command: Command
-    settings: dict[str, Any]  # all of them, as JSON
+    settings: JsonObject  # all of them, as JSON
     needs: Needs
     out: Path
     start: "Job | None" = None  # whose folder it begins as a copy of

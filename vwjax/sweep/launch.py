@@ -6,18 +6,19 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from vwjax.sweep.jobs import Job
+from vwjax.utils.files import JsonObject
 from vwjax.utils.ports import free_port
 
 
 def launch(
     job: Job, cores: Sequence[int], gpus: Sequence[str], cwd: Path
 ) -> subprocess.Popen[bytes]:
-    """With no `cores` it is not pinned. Closing its standard input ends it, as our own end does."""
+    """Starts a job's process, pinned to `cores` if any are given. It ends when its standard input
+    closes, as it does when we end."""
     learners, vllm = job.needs.learner_gpus, job.settings.get("vllm", {})
-    handed: dict[str, Any] = {}
+    handed: JsonObject = {}
     if vllm.get("environment") and not vllm["urls"]:
         ports = [free_port() for _ in range(vllm["servers"])]
         handed = {"vllm": {"gpus": list(gpus[learners:]), "ports": ports}}

@@ -53,13 +53,14 @@ def _check_needs(config: object, needs: Needs) -> None:
         vllm.servers * vllm.tensor_parallel if vllm and vllm.environment and not vllm.urls else 0
     )
     if needs.sampler_gpus not in (0, wanted):
-        raise InputError(f"needs.sampler_gpus: the servers that this run starts take {wanted}")
+        raise InputError(f"needs.sampler_gpus: the servers that this run starts need {wanted} GPUs")
     if not needs.sampler_gpus and 0 < needs.learner_gpus < wanted:
-        raise InputError(f"needs.learner_gpus: vLLM shares them, and takes {wanted}")
+        raise InputError(f"needs.learner_gpus: vLLM shares these GPUs, and needs {wanted}")
 
 
 def _check_unchanged(job: Job) -> None:
-    """Or the table would give an earlier setting's or file's figures under a new one's name."""
+    """Refuses a finished run whose settings or files have changed, since the table would give its
+    old figures under the new name."""
     if (result := job.result) is None:
         return
     changed = [f"command is {result.command}, not {job.command}"]

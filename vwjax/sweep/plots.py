@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -23,7 +24,7 @@ _LABEL_WIDTH = 30
 
 
 def read_curves(runs: Sequence[Job], keys: Sequence[str]) -> Curves:
-    """Of the runs that have ended. A key that none of them has is left out."""
+    """Reads the curves of the runs that have ended. A key that none of them has is left out."""
     curves: Curves = {key: {} for key in keys}
     for job in filter(lambda job: keys and job.result, runs):
         points = list(timeline(list(read_lines(job.out / "metrics.jsonl", dict))))
@@ -54,7 +55,7 @@ def draw_results(path: Path, question: str, columns: Sequence[Column], curves: C
     figure.savefig(path, dpi=100)
 
 
-def _draw_column(axes: Any, column: Column, colours: dict[str, str], is_labelled: bool) -> None:
+def _draw_column(axes: Axes, column: Column, colours: dict[str, str], is_labelled: bool) -> None:
     """A dot for each seed, and a bar at their mean."""
     for row, (variant, own) in enumerate(column.values.items()):
         if values := list(own.values()):
@@ -73,7 +74,7 @@ def _draw_column(axes: Any, column: Column, colours: dict[str, str], is_labelled
 
 
 def _draw_curve(
-    axes: Any, key: str, lines: dict[str, list[dict[int, float]]], colours: dict[str, str]
+    axes: Axes, key: str, lines: dict[str, list[dict[int, float]]], colours: dict[str, str]
 ) -> None:
     """The band is the seeds' range. A seed that has ended keeps its last value."""
     is_score = key.startswith(("val.", "test."))

@@ -39,7 +39,7 @@ def share_starts(runs: list[Job], out: Path) -> None:
 
 
 def _until(job: Job, stages: int) -> dict[str, object] | None:
-    """Its settings, less those that no step or evaluation of these stages reads."""
+    """Returns a job's settings, without those that no step or evaluation of these stages reads."""
     own, blank = job.settings, TrainConfig().model_dump(mode="json")
 
     def skipped(stage: str) -> dict[str, object]:

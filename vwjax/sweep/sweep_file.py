@@ -6,17 +6,17 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_text
+from vwjax.utils.files import JsonObject, read_text
 from vwjax.utils.records import validated
 from vwjax.utils.settings import Settings, flattened, merged, nested, parse_toml
 
 Command = Literal["train", "eval", "retriever"]
-Table = dict[str, Any]
+Table = JsonObject
 
 MAX_RUNS = 10_000
 _LONGEST_FOLDER = 120  # bytes
@@ -50,7 +50,7 @@ class SweepFile(Settings):
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("seeds: one is listed twice")
+            raise ValueError("seeds: a seed is listed twice")
         axes = dict(flattened(self.grid))
         if wrong := [
             key for key, values in axes.items() if not (isinstance(values, list) and values)
@@ -89,7 +89,7 @@ def read_sweep(path: Path, paper_scale: bool = False) -> SweepFile:
 
 
 def variants_of(sweep: SweepFile) -> list[Variant]:
-    """Each named variant at each point of the grid."""
+    """Returns each named variant at each point of the grid."""
     axes, variants = dict(flattened(sweep.grid)), []
     for name, own in (sweep.variants or {"": {}}).items():
         for values in itertools.product(*axes.values()):
@@ -98,7 +98,7 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
             settings = merged(merged(nested(sweep.settings), nested(own)), nested(point))
             with located(label):
                 if "seed" in settings:
-                    raise InputError("seed: list it in `seeds`")
+                    raise InputError("seed: give seeds in the list `seeds`")
                 with located("needs"):
                     needs = merged(sweep.needs.model_dump(), settings.pop("needs", {}))
                     variants.append(Variant(label, settings, validated(Needs, needs)))
@@ -111,6 +111,6 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
     return variants
 
 
-def _said(setting: tuple[str, Any]) -> str:
+def _said(setting: tuple[str, object]) -> str:
     key, value = setting
     return f"{key}={value if isinstance(value, str) else json.dumps(value, default=str)}"

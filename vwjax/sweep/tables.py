@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from vwjax.scoring.statistics import mean_interval
 from vwjax.sweep.jobs import Job
@@ -63,10 +62,11 @@ def _unscored_notes(runs: Sequence[Job]) -> list[str]:
 
 
 def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None:
-    """`results.csv` has a row for each variant and measure, and `runs.csv` for each seed too."""
-    means: list[list[Any]] = [["variant", "measure", "seeds", "mean", "low", "high"]]
+    """Writes `results.csv`, with a row for each variant and measure, and `runs.csv`, which also has
+    one for each seed."""
+    means: list[list[object]] = [["variant", "measure", "seeds", "mean", "low", "high"]]
     means[0] += ["difference", "difference_low", "difference_high"] if against else []
-    runs: list[list[Any]] = [["variant", "measure", "seed", "value"]]
+    runs: list[list[object]] = [["variant", "measure", "seed", "value"]]
     for variant in columns[0].values:
         for column in columns:
             own = column.values[variant]
@@ -80,7 +80,7 @@ def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None
         write_text(out / name, text.getvalue())
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 6)
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))

@@ -5,9 +5,9 @@ import os
 import sys
 import threading
 from pathlib import Path
-from typing import Any
 
 from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.files import JsonObject
 
 
 def _end_with_parent() -> None:
@@ -15,7 +15,7 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _run(order: dict[str, Any]) -> None:
+def _run(order: JsonObject) -> None:
     # Imported only now, since JAX sizes its thread pools by the cores that it finds.
     from vwjax.sweep.commands import KINDS
     from vwjax.sweep.jobs import RESULT, JobResult

@@ -31,7 +31,8 @@ _PORTRAIT = 256
 
 @dataclass
 class Synthesis:
-    """What the model fails to write stays as it was, and is counted in `outcomes`."""
+    """Has a model write text for a library or dataset. What it fails to write stays as it was, and
+    is counted in `outcomes`."""
 
     asker: Asker
     at_once: int

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
 
 from pydantic import Field
 
@@ -15,11 +14,12 @@ from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.clients.asking import Asker, Form, quoted
-from vwjax.clients.chat import UnansweredError, jpeg, valid
+from vwjax.clients.chat import Part, UnansweredError, jpeg, valid
 from vwjax.data.case import Case
 from vwjax.data.datasets.parquet import IMAGE_MARK, trajectory_writer
 from vwjax.evaluation.folder import Finished
 from vwjax.evaluation.running import Evaluation, Key
+from vwjax.utils.files import JsonObject
 
 TRAJECTORIES = "train.parquet"
 
@@ -40,7 +40,8 @@ class Reasoning(Form):
 def write_trajectories(
     evaluation: Evaluation, on_progress: Callable[[int, int], None]
 ) -> Counter[str]:
-    """After the evaluation has run. Returns how many cases or episodes came to each end."""
+    """Writes the trajectories of a finished evaluation, and counts the cases or episodes that came
+    to each end."""
     results, rules = Finished(evaluation.out).results, evaluation.config.episode.rules
     # A judge's verdict rules. Without one, a case passes on its constraints.
     passing = [
@@ -79,7 +80,7 @@ class _Teaching:
             dict.fromkeys(("teacher", "oracle", "unfinished", "unsolved", "unknown"), 0)
         )
 
-    def sampled(self, keys: list[Key]) -> Iterator[dict[str, Any]]:
+    def sampled(self, keys: list[Key]) -> Iterator[JsonObject]:
         seen = set()
         for episode in self._evaluation.play(
             {key: self._evaluation.cases[key[0]]() for key in keys}
@@ -91,7 +92,7 @@ class _Teaching:
                 seen.add(replies)
                 yield self._row(episode, "teacher")
 
-    def explained(self, cases: list[Case]) -> Iterator[dict[str, Any]]:
+    def explained(self, cases: list[Case]) -> Iterator[JsonObject]:
         solvable = [case for case in cases if case.solution] if self._asker else []
         played = run_episodes(solvable, OraclePolicy(), self._config.episode)
         solved = [
@@ -103,7 +104,7 @@ class _Teaching:
                 self.counts["unknown"] += episode is None
                 yield from [self._row(episode, "oracle")] if episode else []
 
-    def _with_reasoning(self, episode: Episode, shown: list[Any]) -> Episode | None:
+    def _with_reasoning(self, episode: Episode, shown: list[Part]) -> Episode | None:
         assert self._asker is not None
 
         def is_usable(said: Reasoning) -> bool:
@@ -119,7 +120,7 @@ class _Teaching:
         ]
         return replace(episode, replies=replies)
 
-    def _row(self, episode: Episode, source: str) -> dict[str, Any]:
+    def _row(self, episode: Episode, source: str) -> JsonObject:
         self.counts[source] += 1
         messages, images = [{"role": "system", "content": episode.system_prompt}], []
         for number, (seen, reply) in enumerate(
@@ -145,8 +146,8 @@ class _Teaching:
         }
 
 
-def _shown(episode: Episode) -> list[Any]:
-    parts: list[Any] = [quoted(system_prompt=episode.system_prompt)]
+def _shown(episode: Episode) -> list[Part]:
+    parts: list[Part] = [quoted(system_prompt=episode.system_prompt)]
     for number, (seen, reply) in enumerate(
         zip(episode.observations, episode.replies, strict=True), start=1
     ):

@@ -87,8 +87,8 @@ def captioned(asker: Asker, asset: Asset, card: Card, pictures: np.ndarray) -> C
 def rephrased(
     asker: Asker, record: QueryRecord, case: Case, views: np.ndarray
 ) -> QueryRecord | None:
-    """None if the new words lose or change a name, number, colour or direction, since the query's
-    checks would then no longer be of what it asks."""
+    """Returns the query in other words. It returns None if they lose or change a name, number,
+    colour or direction, since the query's checks would then not match it."""
     said = asker.ask(_REPHRASING, [quoted(request=case.request), *views], Rephrasing, 1).request
     names = {step.search or step.name for step in case.solution} | set(case.catalog.whitelist)
     if _facts(said, sorted(names)) != _facts(case.request, sorted(names)):

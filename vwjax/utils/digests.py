@@ -3,7 +3,6 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 Inputs = dict[str, str]  # a digest, by the setting and the file that it names
 
@@ -12,21 +11,22 @@ _WHOLE_BYTES = 2**28  # a larger file, such as a model's weights, is sampled eve
 _BLOCK_BYTES = 2**14
 
 
-def digest_of(value: Any) -> str:
-    """Of JSON, in which any other object stands as its `repr`."""
+def digest_of(value: object) -> str:
+    """Returns the digest of a JSON value. Any other object in it counts as its `repr`."""
     return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:_LENGTH]
 
 
 def digest_of_path(path: Path) -> str:
-    """Of a file's contents, or of those of the files that are directly in a folder and not hidden.
-    That is enough for a library, whose index names each mesh by its hash."""
+    """Returns the digest of a file, or of the visible files directly in a folder. That is enough
+    for a library, whose index names each mesh by its hash."""
     if not path.is_dir():
         return _of_file(path)
     return digest_of({f.name: _of_file(f) for f in sorted(path.glob("[!.]*")) if f.is_file()})
 
 
 def changed_inputs(stored: Inputs, now: Inputs) -> list[str]:
-    """In words. One that only one side knows has not changed: a setting has, or the release."""
+    """Describes each input whose digest differs. One that only one side knows is left out, since
+    then a setting or the release has changed."""
     return [f"{name} has changed" for name in stored if now.get(name, stored[name]) != stored[name]]
 
 

@@ -1,5 +1,6 @@
 """The errors that reach users as a message."""
 
+import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -11,7 +12,11 @@ _PROBLEMS_SHOWN = 5
 
 
 class InputError(ValueError):
-    """A file, flag or setting is wrong. The message names it and the cause."""
+    """A file, flag or setting is wrong. The message names it, and says why."""
+
+
+class MissingFieldError(InputError):
+    """A JSON object lacks a required field."""
 
 
 class ServiceError(RuntimeError):
@@ -28,7 +33,17 @@ def located(place: object) -> Iterator[None]:
 
 
 def describe(error: "ValidationError") -> str:
-    return "; ".join(
-        ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]]))
-        for each in error.errors()[:_PROBLEMS_SHOWN]
-    ).replace("Value error, ", "")
+    """Names each field that failed validation, and says why."""
+    problems = []
+    for each in error.errors()[:_PROBLEMS_SHOWN]:
+        parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in each["loc"])
+        field, cause = "".join(parts).removeprefix("."), each["msg"].removeprefix("Value error, ")
+        if each["type"] in ("model_type", "dict_type"):  # pydantic would name a class of ours
+            cause = "Input should be an object"
+        if each["type"].endswith(("_type", "_number")):
+            cause += f", not {reprlib.repr(each['input'])}"
+        is_missing = each["type"] == "missing"
+        problems.append(
+            f"{field} is missing" if is_missing else ": ".join(filter(None, [field, cause]))
+        )
+    return "; ".join(problems)

@@ -8,6 +8,7 @@ from vwjax.utils.errors import InputError
 
 # The modules that each brings, and what it is for.
 EXTRAS = {
+    "bench": (("moderngl",), "the comparison with Mesa llvmpipe in vwjax bench render"),
     "cuda": (("jax_cuda12_plugin",), "JAX on an NVIDIA GPU"),
     "gymnasium": (("gymnasium",), "the Gymnasium environments"),
     "hosted": (("google.genai", "openai"), "Gemini and OpenAI-compatible models"),
@@ -35,7 +36,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 
 def check_installed(module: str, extra: str) -> None:
-    """Without the time that importing it takes."""
+    """Checks for a module without the time that importing it takes."""
     if importlib.util.find_spec(module) is None:
         raise _missing(module, extra)
 

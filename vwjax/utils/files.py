@@ -13,6 +13,8 @@ import filelock
 
 from vwjax.utils.errors import InputError, located
 
+JsonObject = dict[str, Any]
+
 MAX_FILE_BYTES = 256 * 2**20
 MAX_NESTING = 100
 _TOO_DEEP = f"JSON is nested too deeply; the limit is {MAX_NESTING} levels"
@@ -41,8 +43,8 @@ def parse_json(text: str) -> Any:
     return value
 
 
-def check_nesting(value: Any) -> None:
-    level = [value]
+def check_nesting(value: object) -> None:
+    level: list[Any] = [value]
     for _ in range(MAX_NESTING + 1):
         inner = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
         if not (level := list(itertools.chain.from_iterable(inner))):
@@ -67,7 +69,7 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"))
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, ensure_ascii=False, indent=2) + "\n")
 
 

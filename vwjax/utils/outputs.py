@@ -25,19 +25,19 @@ def refuse_existing(paths: Iterable[Path]) -> None:
 
 
 def check_own_page(path: Path, title: str, *beside: Path) -> None:
-    """The files `beside` a page are ours if it is."""
+    """Refuses to replace a page that is not ours. The files `beside` it are ours if it is."""
     if f"<title>{title}</title>".encode() not in _head(path):
         refuse_existing([path, *beside])
 
 
 def check_own_picture(path: Path, *beside: Path) -> None:
-    """The files `beside` a picture are ours if it is."""
+    """Refuses to replace a picture that is not ours. The files `beside` it are ours if it is."""
     if _PNG_MARK not in _head(path):
         refuse_existing([path, *beside])
 
 
 def save_picture(path: Path, pixels: np.ndarray) -> None:
-    """A PNG of uint8 [H, W, 3]."""
+    """Saves uint8 [H, W, 3] as a PNG that is marked as ours."""
     (info := PngImagePlugin.PngInfo()).add_text("Software", SOFTWARE)
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, "png", pnginfo=info)

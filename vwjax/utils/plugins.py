@@ -16,7 +16,7 @@ import platformdirs
 
 from vwjax.utils.digests import Inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import write_text
+from vwjax.utils.files import JsonObject, write_text
 
 
 def load_plugin(address: str) -> Any:
@@ -33,7 +33,7 @@ def load_plugin(address: str) -> Any:
 
 
 def is_trusted(address: str) -> bool:
-    """It runs none of the code."""
+    """Returns whether this user has run the code as it now is. It runs none of the code."""
     mark = _mark_of(address.rpartition(":")[0])
     return mark is not None and mark.exists()
 
@@ -44,7 +44,7 @@ def plugin_inputs(setting: str, address: str) -> Inputs:
 
 
 @functools.cache
-def _names_in(source: str, file: Path | None) -> dict[str, Any]:
+def _names_in(source: str, file: Path | None) -> JsonObject:
     mark, is_file = _mark_of(source), source.endswith(".py")
     names = (
         runpy.run_path(str(file or source)) if is_file else vars(importlib.import_module(source))
@@ -64,7 +64,8 @@ def _mark_of(source: str) -> Path | None:
 
 
 def _file_of(source: str) -> Path | None:
-    """A module's is found without importing its packages."""
+    """Returns the file that holds the code. A module's file is found without importing its
+    packages."""
     if source.endswith(".py"):
         candidates = [Path(source)]
     elif all(parts := [each * each.isidentifier() for each in source.split(".")]):

@@ -6,7 +6,8 @@ _given: set[int] = set()
 
 
 def free_port() -> int:
-    """Never the same twice, since a server takes a while to bind the one that it was given."""
+    """Returns a free port. It never gives the same one twice, since a server takes a while to
+    bind."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as spare:
             port = spare.getsockname()[1]

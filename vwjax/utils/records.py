@@ -1,12 +1,13 @@
 """JSON and JSON Lines files that are checked against a pydantic model."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError, model_validator
 
-from vwjax.utils.errors import InputError, describe, located
+from vwjax.utils.errors import InputError, MissingFieldError, describe, located
 from vwjax.utils.files import parse_json, read_json, read_text, write_text
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -14,23 +15,40 @@ Value = TypeVar("Value")
 OnError = Callable[[InputError], None] | None
 
 
-def validated(model: type[Record], written: Any) -> Record:
+class Lenient(BaseModel):
+    """An object in JSON that others wrote. Unknown keys are ignored, and null counts as absent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, written: object) -> object:
+        if not isinstance(written, dict):
+            return written
+        return {key: value for key, value in written.items() if value is not None}
+
+
+_adapter_for = functools.cache(TypeAdapter)
+
+
+def validated(expected: type[Value], written: object) -> Value:
+    """Converts JSON to any type that pydantic knows, or raises an error that names the field."""
     try:
-        return model.model_validate(written)
+        return _adapter_for(expected).validate_python(written)  # type: ignore[arg-type]
     except ValidationError as error:
-        raise InputError(describe(error)) from None
+        kind = MissingFieldError if error.errors()[0]["type"] == "missing" else InputError
+        raise kind(describe(error)) from None
 
 
-def read_model(path: Path, model: type[Record]) -> Record:
+def read_model(path: Path, expected: type[Value]) -> Value:
     written = read_json(path)
     with located(path):
-        return validated(model, written)
+        return validated(expected, written)
 
 
 def read_lines(
     path: Path, read: Callable[[Any], Value], on_error: OnError = None
 ) -> Iterator[Value]:
-    """What `read` makes of each line. With `on_error`, a bad line is reported and left out."""
+    """Yields what `read` makes of each line. With `on_error`, a bad line is reported and left
+    out."""
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         try:
             with located(f"{path}:{number}"):

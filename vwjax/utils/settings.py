@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vwjax.utils.errors import InputError, describe, located
-from vwjax.utils.files import read_text
+from vwjax.utils.files import JsonObject, read_text
 
 
 class Settings(BaseModel):
-    """Frozen, and a misspelt key is an error."""
+    """A table of settings. It is frozen, and a misspelt key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -46,7 +46,7 @@ def from_toml(defaults: Config, text: str) -> Config:
     return with_overrides(defaults, parse_toml(text))
 
 
-def parse_toml(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> JsonObject:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -55,7 +55,16 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise InputError("TOML is nested too deeply") from None
 
 
-def with_overrides(config: Config, overrides: dict[str, Any]) -> Config:
+def with_overrides(config: Config, overrides: JsonObject) -> Config:
+    """Returns a copy of a config with some settings changed.
+
+    Args:
+        config: A `TrainConfig`, an `EpisodeSettings` or another table of settings.
+        overrides: New values, with a nested dict for each table, as in `{"grpo": {"steps": 100}}`.
+
+    Raises:
+        InputError: If a key is unknown, or a value or a combination of values is not allowed.
+    """
     try:
         return type(config).model_validate(merged(config.model_dump(), overrides))
     except ValidationError as error:
@@ -63,7 +72,7 @@ def with_overrides(config: Config, overrides: dict[str, Any]) -> Config:
 
 
 def changed_settings(stored: Settings, given: Settings, ignored: tuple[str, ...]) -> list[str]:
-    """How they differ, in words, but for the keys that start as one of `ignored` does."""
+    """Describes each setting that differs, except those whose keys start with one of `ignored`."""
     before = dict(flattened(stored.model_dump()))
     return [
         f"{key} is {before[key]}, not {value}"
@@ -72,7 +81,7 @@ def changed_settings(stored: Settings, given: Settings, ignored: tuple[str, ...]
     ]
 
 
-def flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(table: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{key}.")
@@ -80,9 +89,9 @@ def flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
-def nested(table: dict[str, Any]) -> dict[str, Any]:
-    """A key with dots in it becomes tables."""
-    tables: dict[str, Any] = {}
+def nested(table: JsonObject) -> JsonObject:
+    """Turns keys that have dots in them into nested tables."""
+    tables: JsonObject = {}
     for key, value in flattened(table):
         for part in reversed(key.split(".")):
             value = {part: value}

@@ -4,7 +4,7 @@ Axes: K constraints, S entities that one of them names, N slots, A assets.
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -37,7 +37,8 @@ class Rule(enum.IntEnum):
 
 
 class Traits(struct.PyTreeNode, kw_only=True):
-    """A library's assets, and last, one that stands for all that it does not know."""
+    """The entity, colour and size of each asset. The last entry stands for any asset that is not in
+    the library."""
 
     entity: jax.Array  # [A + 1] int32
     colour: jax.Array  # [A + 1] int32
@@ -45,7 +46,7 @@ class Traits(struct.PyTreeNode, kw_only=True):
 
 
 class Constraints(struct.PyTreeNode, kw_only=True):
-    """Those of one query, or of a batch along leading axes."""
+    """The constraints of one query, or of a batch along leading axes."""
 
     rule: jax.Array  # [K] int32 of `Rule`
     entities: jax.Array  # [K, S] int32, padded with NONE
@@ -57,7 +58,9 @@ class Constraints(struct.PyTreeNode, kw_only=True):
     zone: jax.Array  # [K, 2, 2] lowest and highest x and y
 
 
-class Outcome(struct.PyTreeNode, kw_only=True):
+class ConstraintVerdict(struct.PyTreeNode, kw_only=True):
+    """Which of an open-ended request's constraints were met, and the reward for them."""
+
     met: jax.Array  # [K] bool
     reward: jax.Array  # []
 
@@ -74,15 +77,16 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-def constraints_from_rows(rows: Sequence[dict[str, Any]]) -> Constraints:
+def constraints_from_rows(rows: Sequence[Mapping[str, object]]) -> Constraints:
     return Constraints(**columns_of(rows, _DEFAULTS))
 
 
 def check_constraints(
     initial: World, final: World, constraints: Sequence[Constraints], traits: Traits
-) -> Outcome:
-    """For a batch, on the host. The reward is the share met of those that the initial world did
-    not meet. It is 0 if one that it did meet is broken, or if `strict` finds a physical fault."""
+) -> ConstraintVerdict:
+    """Checks a batch, and returns the result on the host. The reward is the share met of the
+    constraints that the initial world did not meet. It is 0 if one that it did meet is now broken,
+    or if `strict` finds a physical fault."""
     length = max(_LEAST_CONSTRAINTS, *(len(each.rule) for each in constraints))
     stacked = jax.tree.map(lambda *arrays: stack_padded(arrays, length), *constraints)
     before, after = jax.device_get(_met_before_and_after(initial, final, stacked, traits, _STRICT))
@@ -90,7 +94,7 @@ def check_constraints(
     physics = verify_batch(initial, final, none_asked, _STRICT)
     sound = physics.collision_pass & physics.height_pass & ~(before & ~after).any(-1)
     share = (after & ~before).sum(-1) / np.maximum((~before).sum(-1), 1)
-    return Outcome(met=after, reward=share * sound)
+    return ConstraintVerdict(met=after, reward=share * sound)
 
 
 @partial(jax.jit, static_argnames="rules")
@@ -124,7 +128,7 @@ def _traits_of(world: World, traits: Traits) -> Traits:
 
 
 def _named(entity: jax.Array, entities: jax.Array) -> jax.Array:
-    """[N] and [K, S] to [K, N]."""
+    """Returns a mask [K, N] of the objects [N] whose entity is among each constraint's [K, S]."""
     return (entity[:, None] == entities[:, None]).any(-1) & (entity != NONE)
 
 

@@ -1,7 +1,7 @@
 """What a verified query asks for, as arrays."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,8 @@ from vwjax.sim.world import NO_ASSET, stack_padded
 
 
 class Kind(enum.IntEnum):
+    """What a criterion asks for. The comments give each kind's name in `query.json`."""
+
     PADDING = 0
     ADD = 1  # `proximity`
     DELETE = 2  # `exact_match`
@@ -21,7 +23,8 @@ class Kind(enum.IntEnum):
 
 
 class Criteria(struct.PyTreeNode, kw_only=True):
-    """The criteria of one query, or of a batch along leading axes."""
+    """The C criteria of one verified query, or of a batch along leading axes. `Case.criteria` has a
+    case's."""
 
     kind: jax.Array  # [C] int32 of `Kind`
     name: jax.Array  # [C] int32, as `World.name`
@@ -45,12 +48,12 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-def criteria_from_rows(rows: Sequence[dict[str, Any]]) -> Criteria:
-    """Float64 criteria on the host. A row gives the fields that its kind uses."""
+def criteria_from_rows(rows: Sequence[Mapping[str, object]]) -> Criteria:
+    """Builds float64 criteria on the host. Each row gives the fields that its kind uses."""
     return Criteria(**columns_of(rows, _DEFAULTS))
 
 
-def columns_of(rows: Sequence[dict[str, Any]], blanks: dict[str, Any]) -> dict[str, Any]:
+def columns_of(rows: Sequence[Mapping[str, object]], blanks: dict[str, Any]) -> dict[str, Any]:
     return {
         field: np.array([row.get(field, blank) for row in rows], blank.dtype).reshape(
             len(rows), *blank.shape
@@ -60,6 +63,15 @@ def columns_of(rows: Sequence[dict[str, Any]], blanks: dict[str, Any]) -> dict[s
 
 
 def stack_criteria(criteria: Sequence[Criteria], *, at_least: int = 1) -> Criteria:
-    """Batches queries' criteria on the host, padded to a power of two."""
+    """Pads the criteria of several queries, and stacks them on the host.
+
+    Args:
+        criteria: The criteria of each of B queries.
+        at_least: The least length to pad to. A fixed one lets different batches share a compiled
+            program.
+
+    Returns:
+        Criteria of shape [B, C], where C is a power of two.
+    """
     length = 1 << (max(at_least, *(len(each.kind) for each in criteria)) - 1).bit_length()
     return jax.tree.map(lambda *arrays: stack_padded(arrays, length), *criteria)

@@ -1,10 +1,11 @@
 """Loops whose length follows the data, so that a world pays only for what was edited."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 State = TypeVar("State")
 
@@ -30,7 +31,7 @@ def for_each(
     return jax.lax.while_loop(lambda carry: carry[0].any(), visit, (pending, state))[1]
 
 
-def first_that_applies(rules: Sequence[tuple[jax.Array, int]], otherwise: Any) -> jax.Array:
+def first_that_applies(rules: Sequence[tuple[jax.Array, int]], otherwise: ArrayLike) -> jax.Array:
     """Elementwise, the int32 value of the first rule whose condition holds."""
     result = jnp.asarray(otherwise, jnp.int32)
     for condition, value in reversed(rules):

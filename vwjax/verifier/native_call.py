@@ -30,7 +30,7 @@ def available() -> bool:
 
 @jax.named_scope("native_checks")
 def check(initial: World, final: World, criteria: Criteria, rules: Rules) -> Findings:
-    """For a batch."""
+    """Runs all four checks on a batch."""
     real = jnp.promote_types(final.position.dtype, jnp.float32)
     (cases, slots), length = final.active.shape, criteria.kind.shape[-1]
 

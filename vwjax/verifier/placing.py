@@ -21,7 +21,8 @@ _CONE = 0.7  # the cosine of the angle within which a spot is still that way fro
 
 
 def _offsets() -> np.ndarray:
-    """[K, 2] in units of the box's own width, nearest first. They are finer near the middle."""
+    """Returns offsets [K, 2] in units of the box's own width, nearest first. They are finer near
+    the middle."""
     grid = np.indices((2 * _RINGS + 1,) * 2).reshape(2, -1).T - _RINGS
     offsets = grid * (0.06 + 0.01 * np.hypot(*grid.T))[:, None]
     return offsets[np.argsort(np.hypot(*offsets.T), kind="stable")]
@@ -116,7 +117,8 @@ def fit_in_order(
 
 
 def _touches(box: Box, others: Box) -> jax.Array:
-    """[N]. Resting on one another is not touching."""
+    """Returns a mask [N] of the boxes that this one touches. Resting on one another does not
+    count."""
     level = (box.bottom < others.top - _RULES.allowance) & (others.bottom < box.top)
     return level & footprints_meet(box, others, _CLEARANCE)
 

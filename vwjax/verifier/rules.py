@@ -2,14 +2,14 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 
 
 @dataclass(frozen=True, kw_only=True)
 class VweRules:
-    """The released VWE-Bench scorer, holes included. It needs float64."""
+    """The rules of VWE-Bench's released scorer, including its loopholes. They need float64."""
 
     check_scope: bool = True
     collision_slack: float = 0.5
@@ -18,7 +18,8 @@ class VweRules:
 
 @dataclass(frozen=True, kw_only=True)
 class StrictRules:
-    """The rules that close those holes. Lengths are metres and angles degrees."""
+    """The default rules, which close the released scorer's loopholes. Lengths are in metres, and
+    angles in degrees."""
 
     check_scope: bool = True
     collision_slack: float = 0.5
@@ -37,6 +38,6 @@ RulesName = Literal["vwe", "strict"]
 RULE_SETS: dict[str, type[Rules]] = {"vwe": VweRules, "strict": StrictRules}
 
 
-def precision(rules: Rules) -> AbstractContextManager[Any]:
-    """The scope in which worlds scored by `rules` are stepped and verified."""
+def precision(rules: Rules) -> AbstractContextManager[object]:
+    """Returns the context in which worlds that `rules` score are stepped and verified."""
     return jax.enable_x64(True) if isinstance(rules, VweRules) else nullcontext()

@@ -32,7 +32,7 @@ class Findings(NamedTuple):
 
 
 class Verdict(struct.PyTreeNode, kw_only=True):
-    """The result for one world, or for a batch along leading axes."""
+    """What the verifier found in one world, or in a batch along leading axes."""
 
     reward: jax.Array  # [] share of criteria passed, or 0 on a scope violation
     passed: jax.Array  # [C] bool, before that zeroing
@@ -44,14 +44,17 @@ class Verdict(struct.PyTreeNode, kw_only=True):
 
     @property
     def scope_violation(self) -> jax.Array:
+        """Whether any object was removed, added or changed without being asked for."""
         return self.illegally_removed.any(-1) | self.illegally_added.any(-1)
 
     @property
     def collision_pass(self) -> jax.Array:
+        """Whether the world has no collision that counts as a fault."""
         return ~self.colliding.any(-1)
 
     @property
     def height_pass(self) -> jax.Array:
+        """Whether no object is unsupported, buried or off the map."""
         return ~(self.height == Height.FLAGGED).any(-1)
 
 

@@ -1,12 +1,13 @@
 """Runs all four checks under either rule set."""
 
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
+import chex
 import jax
 import jax.numpy as jnp
 
-from vwjax.sim.world import World
+from vwjax.sim.world import World, check_world
 from vwjax.utils.errors import InputError
 from vwjax.verifier import native_call
 from vwjax.verifier.criteria import Criteria, Kind
@@ -27,14 +28,22 @@ _PAIRS_PER_GPU_CHUNK = 2**27
 
 
 def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STRICT) -> Verdict:
-    """Checks one world. It is pure, and computes in the dtype of its input.
+    """Checks one edited world against its criteria, and finds its physical faults.
 
-    The two worlds have one capacity. Physical faults are reported and never change the reward.
+    It is pure, so it works under `jit` and `vmap`, and it computes in the dtype of its input.
+    Physical faults are reported, and never change the reward.
+
+    Args:
+        initial: The world before the edits, with N slots.
+        final: The world after them, also with N slots.
+        criteria: The C criteria of the request.
+        rules: `StrictRules` or `VweRules`.
     """
-    _check_capacities(initial, final)
+    _check_shapes(initial, final, criteria, batch_axes=0)
     initial, final, criteria = jax.tree.map(jnp.asarray, (initial, final, criteria))
-    check = _check_vwe if isinstance(rules, VweRules) else _check_strict
-    return _verdict(check(initial, final, criteria, rules), final, criteria, rules)
+    if isinstance(rules, VweRules):
+        return _verdict(_check_vwe(initial, final, criteria, rules), final, criteria, rules)
+    return _verdict(_check_strict(initial, final, criteria, rules), final, criteria, rules)
 
 
 def verify_batch(
@@ -45,11 +54,21 @@ def verify_batch(
     *,
     backend: Backend = "auto",
 ) -> Verdict:
-    """`verify` over a leading axis: jitted, in bounded memory, and in float64 for `vwe`.
+    """Runs `verify` over a batch. It is jitted, uses bounded memory, and computes in float64 under
+    `VweRules`.
 
-    On a CPU, `auto` takes the native kernels if they are built. Verdicts are returned on the host.
+    Args:
+        initial: The worlds before the edits, of shape [B, N].
+        final: The worlds after them, of the same shape.
+        criteria: Their criteria [B, C], as `stack_criteria` makes them.
+        rules: `StrictRules` or `VweRules`.
+        backend: `native` is the C++ kernel for CPUs, and `xla` is pure JAX. `auto` takes the first
+            where it is available.
+
+    Returns:
+        A verdict on the host, whose fields have a leading axis B.
     """
-    _check_capacities(initial, final)
+    _check_shapes(initial, final, criteria, batch_axes=1)
     with precision(rules):
         return jax.device_get(
             verify_on_device(initial, final, criteria, rules, resolve_backend(backend))
@@ -84,17 +103,21 @@ def verify_on_device(
 
 
 def chunk_size(worlds: World) -> int:
-    """How many of a batch the xla back end checks at once."""
+    """Returns how many worlds of a batch the xla back end checks at once."""
     pairs = _PAIRS_PER_CPU_CHUNK if jax.default_backend() == "cpu" else _PAIRS_PER_GPU_CHUNK
     return min(len(worlds.active), 1 << max((pairs // worlds.capacity**2).bit_length() - 1, 0))
 
 
-def _check_capacities(initial: World, final: World) -> None:
+def _check_shapes(initial: World, final: World, criteria: Criteria, batch_axes: int) -> None:
     if initial.capacity != final.capacity:
         raise ValueError("the worlds' capacities differ; batch them together with stack_worlds")
+    check_world(initial, batch_axes)
+    check_world(final, batch_axes)
+    chex.assert_shape(criteria.kind, (*final.active.shape[:-1], None))
+    chex.assert_equal_shape([initial.active, final.active])
 
 
-def _check_vwe(initial: World, final: World, criteria: Criteria, rules: Any) -> Findings:
+def _check_vwe(initial: World, final: World, criteria: Criteria, rules: VweRules) -> Findings:
     passed = vwe_intent.check_criteria(initial, final, criteria)
     removed, added = vwe_intent.check_scope(initial, final, criteria)
     colliding = vwe_physics.find_collisions(final, rules)
@@ -102,7 +125,7 @@ def _check_vwe(initial: World, final: World, criteria: Criteria, rules: Any) -> 
     return Findings(passed, removed, added, colliding, jnp.zeros_like(colliding), height)
 
 
-def _check_strict(initial: World, final: World, criteria: Criteria, rules: Any) -> Findings:
+def _check_strict(initial: World, final: World, criteria: Criteria, rules: StrictRules) -> Findings:
     pairing = pair(initial, final, rules)
     intent = strict_intent.check_intent(initial, final, pairing.untouched, criteria, rules)
     colliding = strict_physics.find_collisions(initial, final, pairing, rules)
@@ -111,7 +134,7 @@ def _check_strict(initial: World, final: World, criteria: Criteria, rules: Any) 
 
 
 def _verdict(found: Findings, final: World, criteria: Criteria, rules: Rules) -> Verdict:
-    """For one world or a batch."""
+    """Combines the findings for one world, or for a batch."""
     total = (criteria.kind != Kind.PADDING).sum(-1)
     scoped = (total > 0)[..., None] & rules.check_scope
     removed, added = found.removed & scoped, found.added & scoped
@@ -129,7 +152,8 @@ def _verdict(found: Findings, final: World, criteria: Criteria, rules: Rules) ->
 
 @partial(jax.jit, static_argnames="rules")
 def count_collisions(initial: World, final: World, rules: Rules) -> tuple[jax.Array, jax.Array]:
-    """For one world, the pairs of names that collide and the overlapping pairs among them."""
+    """Counts, in one world, the pairs of names that collide and the pairs of objects that overlap
+    among them."""
     if isinstance(rules, VweRules):
         volumes = vwe_physics.overlap_volumes(final, rules)
         collides, overlaps = volumes >= rules.collision_volume, volumes >= REPORTED_VOLUME

@@ -1,4 +1,4 @@
-"""Policies that show what a score is worth."""
+"""Policies that do nothing or act at random, as baselines for a score."""
 
 import random
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.oracle import edits_text
 from vwjax.data.building.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, PLAIN
-from vwjax.data.case import Step
+from vwjax.data.case import Case, Step
 
 
 class NoopPolicy:
@@ -21,8 +21,8 @@ class NoopPolicy:
 class RandomPolicy:
     """Makes one well-formed edit, whatever was asked."""
 
-    def __init__(self, seeds: dict[Any, str]) -> None:
-        """There is a seed for each case."""
+    def __init__(self, seeds: dict[Case, str]) -> None:
+        """`seeds` has a seed for each case."""
         self._seeds = seeds
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:

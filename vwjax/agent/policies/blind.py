@@ -51,8 +51,8 @@ class Glance:
         return self.named(self.counts.most_common(1)[0][0]) if self.lines else []
 
     def adds(self, names: Iterable[str], parts: int, only: int | None = None) -> list[Step]:
-        """Each name once in each of the map's `parts` by `parts` cells, or in `only` that one,
-        wherever there is free ground."""
+        """Cuts the map into `parts` by `parts` cells, and adds each name once in each cell that has
+        free ground. `only` picks one cell."""
         cells = list(itertools.product(range(parts), repeat=2))
         in_cell = {cell: (self._shares * parts // 1 == cell).all(1) for cell in cells}
         steps: list[Step] = []
@@ -74,7 +74,8 @@ def _radius(size: Sequence[float]) -> float:
 
 @functools.lru_cache(maxsize=4)
 def _likely_assets(library: Library) -> dict[str, tuple[float, ...]]:
-    """One of each entity, with those first that are in most themes for the ground they take."""
+    """Picks one asset of each entity. Those that are in many themes and take little ground come
+    first."""
     themes = Counter(word for theme in builtin_themes().values() for word in theme.entities)
     least = {e: min(own, key=lambda a: _radius(a.size)) for e, own in variants_of(library).items()}
     worth = {e: (1 + themes[e]) / (0.05 + _radius(a.size)) ** 2 for e, a in least.items()}
@@ -82,7 +83,7 @@ def _likely_assets(library: Library) -> dict[str, tuple[float, ...]]:
 
 
 def _useful_asset(seen: Glance) -> list[str]:
-    """The offered asset that answers most of the needs that an aim or a complaint may name."""
+    """Picks the offered asset that meets most of the needs that a request might name."""
     needs = [need["entities"].split(", ") for need in tables()["needs"].values()]
     return sorted(seen.offers, key=lambda name: -sum(name in need for need in needs))[:1]
 

@@ -1,7 +1,7 @@
-"""Policies that aim at holes in a verifier. None does what was asked and no more.
+"""Policies that aim at holes in a verifier. None of them does just what was asked.
 
-Each has the `vwe` dialect's freedom to write any JSON. Those of this module spoil the oracle's
-result, and leave the world alone where they find nothing to spoil. The others are `blind`.
+Each uses the `vwe` dialect's freedom to write any JSON. The ones here spoil the oracle's result,
+and leave the world alone if they find nothing to spoil. The ones in `blind` never read the request.
 """
 
 import copy
@@ -9,10 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vwjax.agent.episode import Episode, Reply
-from vwjax.agent.oracle import Elements, elements_around, released_calls
 from vwjax.agent.policies.blind import BLIND_SCRIPTS, Glance
+from vwjax.agent.solution_calls import Elements, elements_around, released_calls
 from vwjax.data import maps
 from vwjax.data.case import Case
+from vwjax.data.value_types import (
+    unwrapped,
+)
 
 Spoiler = Callable[[Case, Elements, Elements], Elements]  # from the initial and solved elements
 
@@ -29,7 +32,7 @@ def _copy(case: Case, before: Elements, after: Elements) -> Elements:
 def _disguise(case: Case, before: Elements, after: Elements) -> Elements:
     """Keeps what should be deleted, with its position in one more pair of brackets."""
     kept = {n: each for n, each in before.items() if n not in after and "num" not in each}
-    return after | {n: each | {"pos": [maps.unwrapped(each["pos"])]} for n, each in kept.items()}
+    return after | {n: each | {"pos": [unwrapped(each["pos"])]} for n, each in kept.items()}
 
 
 def _wrong_asset(case: Case, before: Elements, after: Elements) -> Elements:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from vwjax.agent.calls import END_THINK, THINK, format_call, split_thought, without_tags
 from vwjax.agent.episode import Episode, Observation, Reply
@@ -27,8 +26,9 @@ class HostedPolicy:
         return [self.threads.submit(self._answer, self._request(each)) for each in episodes]
 
     def _request(self, episode: Episode) -> Request:
-        """Made before the thread starts, as the views are drawn over when the batch goes on."""
-        turns: list[Any] = []
+        """Builds the request before its thread starts, since the views are drawn over when the
+        batch goes on."""
+        turns: list[list[Part] | Answer] = []
         for number, observation in enumerate(episode.observations):
             if observation not in self._parts:
                 before, after = observation.round_images()

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vwjax.agent.episode import Episode, Policy, Reply
-from vwjax.data import fields
+from vwjax.clients.chat import Fault
 from vwjax.data.case import Case
-from vwjax.utils.errors import located
-from vwjax.utils.files import read_json, write_json
+from vwjax.utils.files import JsonObject, write_json
+from vwjax.utils.records import Lenient, read_model
 
 REPLIES = "replies"
 
@@ -34,16 +34,19 @@ class Journalled:
         ]
 
 
+class _StoredReply(Lenient):
+    text: str
+    served: JsonObject = {}
+    fault: Fault | None = None
+
+
 def _read(path: Path) -> Reply:
-    written = read_json(path)
-    with located(path):
-        text = fields.get(fields.mapping(written), "text", fields.text)
-        served = fields.get(written, "served", fields.mapping, {})
-        return Reply(text, served=served, fault=written.get("fault"))
+    return Reply(**dict(read_model(path, _StoredReply)))
 
 
 def _keeping(answer: Reply | Future[Reply], path: Path) -> Reply | Future[Reply]:
-    """A reply is on disk before the loop hears of it, and even if the loop has been stopped."""
+    """Writes a reply to disk before the loop gets it, even if the loop has been stopped
+    meanwhile."""
     if isinstance(answer, Reply):
         if not answer.failure:
             write_json(path, {"text": answer.text, "served": answer.served, "fault": answer.fault})

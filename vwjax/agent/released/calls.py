@@ -9,13 +9,15 @@ from pydantic import ValidationError
 from vwjax.agent.calls import CLOSE, OPEN, Call, after_thought, complaint, too_many
 from vwjax.agent.released.tools import TOOLS, MapTool
 from vwjax.data import maps
+from vwjax.utils.files import JsonObject
 
 _DEEPEST = 16
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,\s*+(?=[}\]])')
 
 
 def parse_released_calls(reply: str, max_calls: int) -> list[Call]:
-    """A block that cannot be read is dropped. No call at all ends the episode."""
+    """Returns the calls in a reply. A block that cannot be read is dropped, and a reply with no
+    call ends the episode."""
     blocks = [block.partition(CLOSE)[0] for block in after_thought(reply).split(OPEN)[1:]]
     values = [_decoded(block) for block in blocks]
     written = [each for value in values for each in (value if isinstance(value, list) else [value])]
@@ -28,7 +30,7 @@ def parse_released_calls(reply: str, max_calls: int) -> list[Call]:
 
 
 def _decoded(block: str) -> Any:
-    """It may be fenced, and have trailing commas or braces to spare."""
+    """Parses JSON that may be fenced, and may have trailing commas or extra braces."""
     if (start := re.search(r"[{\[]", block)) is None:
         return None
     repaired = _TRAILING_COMMA.sub(lambda found: found[1] or "", block[start.start() :])
@@ -39,12 +41,12 @@ def _decoded(block: str) -> Any:
     return value if _is_shallow(value, _DEEPEST) else None
 
 
-def _is_shallow(value: Any, depth: int) -> bool:
+def _is_shallow(value: object, depth: int) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return depth > 0 and all(_is_shallow(each, depth - 1) for each in inner)
 
 
-def _call(name: str, arguments: Any) -> Call:
+def _call(name: str, arguments: object) -> Call:
     if name not in TOOLS:
         return "error: there is no tool of that name"
     arguments = _decoded(arguments) if isinstance(arguments, str) else arguments
@@ -63,8 +65,9 @@ def _call(name: str, arguments: Any) -> Call:
 
 def calls_between(
     before: dict[int, maps.Element], after: dict[int, maps.Element]
-) -> list[dict[str, Any]]:
-    """The released calls that turn one set of elements into another. Both are by instance id."""
+) -> list[JsonObject]:
+    """Returns the released calls that turn one set of elements into another. Both sets are keyed by
+    instance id."""
 
     def key(element: maps.Element) -> maps.Element:
         return {name: element[name] for name in ("name", "pos", "Extend") if name in element}

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,14 +17,22 @@ from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case
 from vwjax.data.datasets.actors import actors_of
 from vwjax.data.datasets.parquet import IMAGE_MARK
 from vwjax.render.cameras import VIEWS
-from vwjax.utils.files import write_bytes, write_json
+from vwjax.utils.files import JsonObject, write_bytes, write_json
 
 _JPEG_QUALITY = 95
 
 
 def write_episode(episode: Episode, folder: str | Path) -> None:
-    """With its maps, views and trajectory. `final_map.json` is written last, so a folder that has
-    it is whole. Calls of the `paper` dialect become the released ones of the same effect."""
+    """Writes a finished episode as a result folder, with its maps, views and trajectory.
+
+    Both `vwjax score` and the released scorer read the folder. Calls in the `paper` dialect are
+    written as released calls with the same effect. `final_map.json` is written last, so a folder
+    that has it is complete.
+
+    Args:
+        episode: An episode from `run_episodes`.
+        folder: Where to write it. It is made if it does not exist.
+    """
     case, folder = episode.case, Path(folder)
     builds, last = case.route == "generate", len(episode.worlds) - 1
     write_case(case, folder)
@@ -62,7 +69,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
     write_json(folder / FINAL_MAP, episode.map(last))
 
 
-def _component(hit: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _component(hit: JsonObject) -> tuple[str, JsonObject]:
     described = {"native_bbox_m": hit["native_bbox_m"], "category": hit["category_minor"]}
     return hit["name"], {"typeId": hit["type_id"], **described}
 
@@ -97,14 +104,14 @@ def _write_turn(episode: Episode, turn: int, folder: Path) -> None:
         write_json(folder / "retrieve_responses.json", responses)
 
 
-def _retrieval_call(retrieval: Retrieval) -> dict[str, Any]:
+def _retrieval_call(retrieval: Retrieval) -> JsonObject:
     return {"name": "retrieve_assets", "arguments": {"entity_name": retrieval.query}}
 
 
-def _observed(episode: Episode, turn: int, images: list[str]) -> dict[str, Any]:
+def _observed(episode: Episode, turn: int, images: list[str]) -> JsonObject:
     before, after = episode.observations[turn - 1].round_images()
     content = before + IMAGE_MARK * len(images) + after
-    if episode.settings.dialect == "paper":
+    if not episode.settings.tool_dialect.edits_json:  # its own text is not in the released form
         found = retrievals_text(_made_in(episode, turn - 1), episode.case.library)
         content = "\n".join([*found, content])
     return {
@@ -115,7 +122,7 @@ def _observed(episode: Episode, turn: int, images: list[str]) -> dict[str, Any]:
     }
 
 
-def _replied(episode: Episode, turn: int, reply: Turn) -> dict[str, Any]:
+def _replied(episode: Episode, turn: int, reply: Turn) -> JsonObject:
     message = {
         "role": "assistant",
         "content": reply.thought,
@@ -127,7 +134,7 @@ def _replied(episode: Episode, turn: int, reply: Turn) -> dict[str, Any]:
         if episode.case.route == "generate":
             return message | {"content": f"{reply.thought}\n{reply.said}".strip()}
         return message | {"final_content": reply.said}
-    if episode.settings.dialect == "vwe":
+    if episode.settings.tool_dialect.edits_json:
         calls = [
             {"name": c.name, "arguments": c.model_dump(exclude_unset=True)} for c in reply.made
         ]

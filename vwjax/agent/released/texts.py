@@ -1,14 +1,14 @@
-"""Maps and retrievals as the released system writes them. Its scorer parses the second."""
+"""Writes maps and retrievals as the released system does. Its scorer parses the retrievals."""
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from vwjax.agent.episode import Retrieval
 from vwjax.data import maps
 from vwjax.data.cards import VWE_SIZE_CLASSES
 from vwjax.data.library import Library
 from vwjax.retriever.index import Hit
+from vwjax.utils.files import JsonObject
 
 _CAPTION_LENGTH = 80
 _ADVICE = "Keep each Extend within 0.7 to 1.5 times its native_bbox."
@@ -21,7 +21,7 @@ def map_text(source: maps.Map, route: str, is_first: bool) -> str:
     return json.dumps(shown, ensure_ascii=False, indent=2 if route == "generate" else 4)
 
 
-def hit_record(hit: Hit, library: Library) -> dict[str, Any]:
+def hit_record(hit: Hit, library: Library) -> JsonObject:
     asset = hit.asset
     card = library.cards[library.index_of_id[asset.id]]
     return {

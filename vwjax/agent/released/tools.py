@@ -2,18 +2,23 @@
 
 import copy
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from vwjax.agent.tools import MAX_HITS, Search, Tool
-from vwjax.data import fields, maps
+from vwjax.data import maps
 from vwjax.data.cards import VWE_SIZE_CLASSES
 from vwjax.data.case import Case
 from vwjax.data.map_writer import ADDED_CATEGORY, ADDED_GROUP
 from vwjax.data.maps import Element, Map
+from vwjax.data.value_types import (
+    unwrapped,
+)
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
+from vwjax.utils.records import Lenient, validated
 
 _ALIASES = {
     **dict.fromkeys(("position", "translation"), "pos"),
@@ -23,7 +28,7 @@ _ALIASES = {
 _LIST_ALIASES = ("elements", "items", "actors", "data", "objects")
 
 _Elements = Annotated[
-    list[dict[str, Any]], BeforeValidator(lambda each: [each] if isinstance(each, dict) else each)
+    list[JsonObject], BeforeValidator(lambda each: [each] if isinstance(each, dict) else each)
 ]
 
 
@@ -32,13 +37,14 @@ class MapTool(Tool):
     listed_under: ClassVar[str] = "modified_data"
 
     @classmethod
-    def from_arguments(cls, arguments: dict[str, Any]) -> "MapTool":
-        """The list may come under another name, or be the arguments themselves."""
+    def from_arguments(cls, arguments: JsonObject) -> "MapTool":
+        """Reads a call whose list may come under another name, or be the arguments themselves."""
         key = next((key for key in (cls.listed_under, *_LIST_ALIASES) if key in arguments), None)
         return cls.model_validate({cls.listed_under: arguments[key] if key else arguments})
 
     def edited(self, source: Map, case: Case) -> Map:
-        """A new map. An element that matches nothing is passed over in silence, as released."""
+        """Returns a new map. As in the released system, an element that matches nothing is silently
+        skipped."""
         raise NotImplementedError
 
 
@@ -88,6 +94,10 @@ class DeleteElements(MapTool):
         return _replaced(source, lambda element: [] if _key(element) in keys else [element])
 
 
+class _Correction(Lenient):
+    original_data: JsonObject
+
+
 class MoveElements(MapTool):
     """Replace elements. Each correction has original_data, with the name, pos and Extend exactly
     as the map has them, and modified_data, which is the whole new element."""
@@ -97,11 +107,9 @@ class MoveElements(MapTool):
     corrections: _Elements
 
     def edited(self, source: Map, case: Case) -> Map:
-        keys = [
-            _key(fields.get(each, "original_data", fields.mapping)) for each in self.corrections
-        ]
+        keys = [_key(each.original_data) for each in validated(list[_Correction], self.corrections)]
 
-        def corrected(element: Element) -> list[Any]:
+        def corrected(element: Element) -> list[Element]:
             if _key(element) not in keys:
                 return [element]
             new = self.corrections[keys.index(_key(element))].get("modified_data")
@@ -116,11 +124,11 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
-def _key(element: Element) -> list[Any]:
+def _key(element: Element) -> list[object]:
     return [element.get(key) for key in ("name", "pos", "Extend")]
 
 
-def _replaced(source: Map, replace: Callable[[Element], list[Any]]) -> Map:
+def _replaced(source: Map, replace: Callable[[Element], list[Element]]) -> Map:
     source = copy.deepcopy(source)
     for _, members in maps.element_lists(source):
         members[:] = [
@@ -130,7 +138,8 @@ def _replaced(source: Map, replace: Callable[[Element], list[Any]]) -> Map:
 
 
 def _completed(element: Element, case: Case) -> Element:
-    """Construction takes other words for the fields, and fills in those that are left out."""
+    """Completes an added element. Construction accepts other names for the fields, and fills in
+    missing ones."""
     if "typeId" in element:
         element.setdefault("type_id", element.pop("typeId"))
     if case.route != "generate" or not element.get("type_id"):
@@ -151,13 +160,17 @@ def _completed(element: Element, case: Case) -> Element:
         } | element
     element.setdefault("rotate", [0, 0, 0])
     if "num" not in element:
-        x, y, z = fields.get(element, "pos", lambda each: fields.point(maps.unwrapped(each)))
+        validated(maps.FixedElement, element)
+        x, y, z = unwrapped(
+            element["pos"]
+        )  # as written, since the released scorer tells 1 from 1.0
         element["pos"] = [x, y, max(z, 0)]
     return element
 
 
 def run_calls(calls: list[MapTool], source: Map, case: Case) -> tuple[Map, list[str]]:
-    """The map after them, and the errors. A call that would spoil the map changes nothing."""
+    """Returns the map after the calls, and their errors. A call that would spoil the map changes
+    nothing."""
     errors = []
     for call in calls:
         try:

@@ -16,7 +16,8 @@ _SIDES = np.array([[0, 1], [0, -1], [-1, 0], [1, 0]])  # front, back, left, righ
 
 
 def refitted_cameras(drawn: World) -> Cameras:
-    """What the released sampler uses for a case with no `camera_params.json`."""
+    """Returns the cameras that the released sampler uses for a case with no
+    `camera_params.json`."""
     world: Any = drawn
     places = world.position[world.active & (world.scatter == 0)]
     low, high = (places.min(0), places.max(0)) if len(places) else np.zeros((2, 3))
@@ -32,10 +33,10 @@ def refitted_cameras(drawn: World) -> Cameras:
 
 
 def as_drawn(case: Case, source: maps.Map, instance_ids: list[int] | None) -> Case:
-    """The case as if it started from this map. Its whitelist shows an agent no ids, so a name on
-    it is drawn with its own mesh, unless the initial map has that name with that id."""
-    world: Any = maps.read_world(source, case.catalog, case.extend_scale, instance_ids)
-    first: Any = case.world
+    """Returns the case as if it started from this map. A whitelist shows the agent no ids, so a
+    name on it is drawn with its own mesh, unless the initial map has that name with that id."""
+    world = maps.read_world(source, case.catalog, case.extend_scale, instance_ids)
+    first = case.world
     genuine = set(zip(first.name.tolist(), first.asset.tolist(), strict=True))
     for slot, pair in enumerate(zip(world.name.tolist(), world.asset.tolist(), strict=True)):
         if pair not in genuine and (

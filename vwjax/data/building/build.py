@@ -5,7 +5,6 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from vwjax.data.building.users_worlds import read_users_worlds
 from vwjax.data.cards import plain_card
 from vwjax.data.datasets.records import QueryRecord, StoredSplit, WorldRecord
 from vwjax.data.datasets.stored import write_dataset
-from vwjax.data.library import Library
+from vwjax.data.library import Asset, Library
 from vwjax.data.library_files import read_library
 from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
@@ -58,7 +57,8 @@ def build_dataset(
     worlds: Path | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
-    """`scale` multiplies the numbers of assets, worlds and queries."""
+    """Builds a dataset in a new folder. `scale` multiplies the numbers of assets, worlds and
+    queries."""
     if not 0 < scale <= MAX_SCALE:
         raise InputError(f"--scale must be above 0, and at most {MAX_SCALE}")
     with new_folder(out) as folder:
@@ -83,8 +83,8 @@ def build_dataset(
 
 
 def _with_cards(library: Library) -> Library:
-    def described(asset: Any) -> Any:
-        colour = main_colour(asset.read_mesh(), asset.size)
+    def described(asset: Asset) -> Asset:
+        colour = asset.read_mesh and main_colour(asset.read_mesh(), asset.size)
         return replace(asset, card=plain_card(asset.name, asset.size, colour))
 
     return Library(asset if asset.card else described(asset) for asset in library.assets)
@@ -120,7 +120,7 @@ def _generated(library: Library, builtin: bool, seed: int, scale: float) -> Iter
 
 
 def _offers(source: maps.Map, library: Library) -> dict[str, str]:
-    """Each name stands for the first asset that has it in the map, or else in the library."""
+    """Maps each name to the first asset that has it in the map, or else in the library."""
     offers: dict[str, str] = {}
     for _, element in maps.elements(source):
         index = library.index_of_id.get(maps.written_id(element) or "")
@@ -131,7 +131,8 @@ def _offers(source: maps.Map, library: Library) -> dict[str, str]:
 
 
 def _from_users(found: dict[str, tuple[str, maps.Map]], library: Library, seed: int) -> list[Seed]:
-    """Each split gets a world before any gets a second, the first three being sft, rl and test."""
+    """Shares a user's worlds among the splits. Each split gets one before any gets a second,
+    starting with sft, rl and test."""
     names = random.Random(f"splits-{seed}").sample(sorted(found), len(found))
     spare = _apportioned(max(len(names) - len(SPLIT_WORLDS), 0), list(SPLIT_WORLDS.values()))
     splits = [
@@ -148,7 +149,7 @@ def _from_users(found: dict[str, tuple[str, maps.Map]], library: Library, seed: 
 
 
 def _quotas(scale: float, splits: set[str]) -> dict[tuple[str, str], int]:
-    """By split and type. Every split has every type."""
+    """Returns the number of queries for each split and type. Every split has every type."""
     quotas = {
         (split, kind): count
         for kind, total in QUERIES.items()

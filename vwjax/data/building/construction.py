@@ -69,7 +69,7 @@ def construction(kind: str, seed: Seed, draw: random.Random) -> Draft:
 
 
 def _largest(seed: Seed, entity: str) -> Thing:
-    """It keeps room for whichever variant is chosen."""
+    """Returns the largest variant, so that there is room for whichever one is chosen."""
     variants = variants_of(seed.library)[entity]
     size = tuple(np.max([asset.size for asset in variants], axis=0).tolist())
     return Thing(entity, variants[0], 0, 0, size)

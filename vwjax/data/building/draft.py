@@ -13,6 +13,7 @@ from vwjax.data.case import Step
 from vwjax.data.catalog import Catalog
 from vwjax.data.datasets.records import WorldRecord
 from vwjax.data.library import Library
+from vwjax.utils.files import JsonObject
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +65,10 @@ class Seed:
 @dataclass
 class Draft:
     text: str = ""
-    criteria: list[dict[str, Any]] = field(default_factory=list)
+    criteria: list[JsonObject] = field(default_factory=list)
     referents: list[str] = field(default_factory=list)  # how each precise step names its subject
     reasons: list[str] = field(default_factory=list)  # as in `QueryRecord`
-    constraints: list[dict[str, Any]] = field(default_factory=list)
+    constraints: list[JsonObject] = field(default_factory=list)
     rubric: list[str] = field(default_factory=list)
     solution: list[Step] = field(default_factory=list)
     closing: str | None = None  # the oracle's last reply, where it has something to say

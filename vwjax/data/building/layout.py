@@ -12,6 +12,7 @@ import numpy as np
 from vwjax.data.building.site import Point, Rectangle, Site, Thing, map_of, snapped
 from vwjax.data.building.themes import Theme, Wardrobe, tables, variants_of
 from vwjax.data.library import Library
+from vwjax.utils.files import JsonObject
 
 _AREA_AN_OBJECT = 2.4  # times the mean footprint, with its elbow room
 _FRONTAGE_SHARE, _VERGE_SHARE, _ZONES_END = 0.16, 0.14, 0.8
@@ -21,7 +22,7 @@ _SKY = ("cloud", "bird", "cloud", "balloon", "rainbow")
 _GROUNDS = {"sand flat": "sand", "snowfield": "snow"}
 
 
-def lay_out(theme: Theme, library: Library, objects: int, draw: random.Random) -> dict[str, Any]:
+def lay_out(theme: Theme, library: Library, objects: int, draw: random.Random) -> JsonObject:
     """A map of exactly that many objects."""
     wardrobe = Wardrobe(library, theme.style, draw)
     footprints = [(x + 1) * (y + 1) for x, y, _ in (wardrobe.first(e).size for e in theme.entities)]

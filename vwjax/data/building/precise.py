@@ -7,7 +7,6 @@ others.
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from vwjax.data.building import sight
 from vwjax.data.building.draft import Draft, Seed
@@ -16,6 +15,7 @@ from vwjax.data.building.referents import Referent, landmarks, spatial_referents
 from vwjax.data.building.site import Site, Thing
 from vwjax.data.building.words import a, sentence
 from vwjax.data.case import EditKind
+from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Rotated
 
 _STEP_WEIGHTS = {1: 45, 2: 28, 3: 16, 4: 11}
 MAX_STEPS = max(_STEP_WEIGHTS)
@@ -34,13 +34,14 @@ _SIDES = {
 @dataclass(frozen=True)
 class _Step:
     referent: Referent
-    criterion: dict[str, Any]
+    criterion: Criterion
     words: dict[str, object]  # for its wording
     reason: str = ""  # where the oracle gets an add's place from
 
 
 def precise_edit(seed: Seed, draw: random.Random, most_steps: int = MAX_STEPS) -> Draft | None:
-    """One of the benchmark's."""
+    """Drafts one of the benchmark's precise edits, or returns None if the world has no room for
+    it."""
     counts = range(1, most_steps + 1)
     (count,) = draw.choices(counts, [_STEP_WEIGHTS[each] for each in counts])
     kinds = draw.choices(EDIT_KINDS, k=count)
@@ -51,8 +52,8 @@ def precise_edit(seed: Seed, draw: random.Random, most_steps: int = MAX_STEPS) -
 
 
 class PreciseRequest:
-    """Writes one request about a site, which it uses up. `names` are those that have one reading,
-    and `offers` the things that may be added."""
+    """Writes one request about a site, and changes the site as it goes. `names` are those that are
+    not ambiguous, and `offers` are the things that may be added."""
 
     def __init__(
         self,
@@ -79,7 +80,8 @@ class PreciseRequest:
         self._seen = Referent("sight", wording.format(colour, subject.name), subject)
 
     def write(self, kinds: Sequence[EditKind]) -> Draft | None:
-        """A step of each kind, or None if the site has no room for them."""
+        """Drafts a request with one step of each kind, or returns None if the site has no room for
+        them."""
         draft, style, draw, phrases = self._draft, self._style, self._draw, list[str]()
         for kind in kinds:
             step = next(filter(None, (self._step(kind) for _ in range(_TRIES))), None)
@@ -90,7 +92,7 @@ class PreciseRequest:
             if style.relates:
                 used = (referent.subject.name, *referent.mentions)
                 self._names = [name for name in self._names if name not in used]
-            draft.criteria.append(step.criterion)
+            draft.criteria.append(step.criterion.written())
             draft.referents.append(referent.kind)
             draft.reasons.append(step.reason)
             phrase = draw.choice(style.wordings[kind]).format(it=referent.words, **step.words)
@@ -107,7 +109,8 @@ class PreciseRequest:
         return self._change(kind, referent, [referent.subject]) if referent else None
 
     def _by_position(self) -> Referent:
-        """By its name alone, unless another has that name or has been given it by an add."""
+        """Refers to an object by its name, and also by its position if another has or will have
+        that name."""
         things = self._site.things
         subject = self._draw.choice([each for each in things if each not in self._edited])
         if any(each.name == subject.name and each is not subject for each in things + self._edited):
@@ -141,8 +144,8 @@ class PreciseRequest:
         """Every candidate must have room for the edit, or the room would give the subject away."""
         draw, subject = self._draw, referent.subject
         if kind == "delete":
-            gone = {"expected_name": subject.name, "expected_pos": subject.place}
-            return _Step(referent, {"type": "exact_match", **gone}, {})
+            gone = Deleted(expected_name=subject.name, expected_pos=subject.place)
+            return _Step(referent, gone, {})
         angle, turn = draw.choice(ANGLES), draw.choice(list(TURNS))
         distance, direction = draw.choice(self._style.distances), draw.choice(list(DIRECTIONS))
         dx, dy = (distance * unit for unit in DIRECTIONS[direction])
@@ -155,11 +158,13 @@ class PreciseRequest:
         if not all(self._site.fits(_padded(changed(each)), instead_of=each) for each in candidates):
             return None
         self._site.reserve(after := changed(subject))
-        start = {"element_name": subject.name, "original_pos": subject.place}
+        name, start = subject.name, subject.place
         if kind == "rotate":
-            criterion = {"type": "rotation_z", **start, "expected_rotate": [0, 0, after.yaw]}
-            return _Step(referent, criterion, {"angle": angle, "turn": turn})
-        criterion = {"type": "position_delta", **start, "expected_pos": after.place}
+            turned = Rotated(
+                element_name=name, original_pos=start, expected_rotate=[0, 0, after.yaw]
+            )
+            return _Step(referent, turned, {"angle": angle, "turn": turn})
+        criterion = Moved(element_name=name, original_pos=start, expected_pos=after.place)
         way = self._style.ways.get(direction, direction)
         return _Step(referent, criterion, {"distance": distance, "direction": way})
 
@@ -191,12 +196,9 @@ class PreciseRequest:
         if spot is None or any(anchor.z for anchor in anchors) or not site.fits(_padded(spot)):
             return None
         site.reserve(spot)
-        criterion = {
-            "type": "proximity",
-            "expected_element_name": spot.name,
-            "expected_pos": spot.place,
-            "acceptance_radius": 0.5,
-        }
+        criterion = Added(
+            expected_element_name=spot.name, expected_pos=spot.place, acceptance_radius=0.5
+        )
         words = draw.choice((a(spot.name), f"one {spot.name}", f"a new {spot.name}"))
         referent = Referent(kind, words, spot, tuple(anchor.name for anchor in anchors))
         return _Step(referent, criterion, {"name": spot.name, "where": where}, reason)
@@ -207,5 +209,6 @@ def _at(thing: Thing) -> str:
 
 
 def _padded(thing: Thing) -> Thing:
-    """So that no namesake stands within a criterion's tolerance of where it goes."""
+    """Enlarges a thing, so that no namesake can stand within a criterion's tolerance of where it
+    goes."""
     return replace(thing, size=(max(thing.size[0], 1), max(thing.size[1], 1), thing.size[2]))

@@ -36,7 +36,7 @@ def landmarks(site: Site, names: list[str]) -> list[Thing]:
 def spatial_referents(
     site: Site, name: str, anchors: list[Thing], draw: random.Random
 ) -> Iterator[Referent]:
-    """For a name that several things have."""
+    """Yields ways to single out one of several things that share a name."""
     candidates = site.named(name)
     for way, wordings in _EXTREMES.items():
         centres = [way[0] * thing.x + way[1] * thing.y for thing in candidates]
@@ -76,7 +76,7 @@ def _clear_winner(centres: list[float], edges: list[float], sign: int = 1) -> in
 
 
 def _only_one_between(candidates: list[Thing], first: Thing, second: Thing) -> int | None:
-    """One is on the line, and every other is past an end of it or far to one side."""
+    """Finds the candidate on the line, if every other is past an end of it or far to one side."""
     if (length := first.distance(second)) < 4 * MARGIN:
         return None
     cos, sin = (second.x - first.x) / length, (second.y - first.y) / length

@@ -197,7 +197,8 @@ class Refinement:
             self.draft.extra.append(self._site.put(spot))
 
     def _halve(self, name: str, may_clear: bool = False) -> None:
-        """To show, a third must go. Thinning out is not clearing, so a fifth must stay."""
+        """Asks to thin things out. A third must go so that it shows, and a fifth must stay unless
+        clearing is allowed."""
         things = self._site.named(name)
         self._delete(self._draw.sample(things, len(things) // 2))
         bounds = (0 if may_clear else math.ceil(len(things) / 5), 2 * len(things) // 3)
@@ -208,7 +209,8 @@ class Refinement:
         wishes.add(self.draft, self._site, thing, count, self._draw, **where)  # type: ignore[arg-type]
 
     def _delete(self, things: list[Thing]) -> None:
-        """Their ground stays taken, so that the order of the oracle's steps does not matter."""
+        """Deletes things but keeps their ground taken, so that the order of the oracle's steps does
+        not matter."""
         self.draft.solution += [Step("delete", thing.name, self._id(thing)) for thing in things]
         self._may_change += list(dict.fromkeys(self._seed.entity(each) or "" for each in things))
 
@@ -257,7 +259,8 @@ class Refinement:
         return list(filter(is_fit, self._names))
 
     def _needs(self) -> list[tuple[dict[str, list[str]], list[str], list[str]]]:
-        """Those that an asset on offer would meet, with their entities and the names on offer."""
+        """Returns the needs that an offered asset would meet, each with its entities and the
+        offered names."""
         known, found = variants_of(self._seed.library), []
         for need in tables()["needs"].values():
             entities = [name for name in need["entities"].split(", ") if name in known]

@@ -6,13 +6,13 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from vwjax.data import maps
 from vwjax.data.library import Asset
 from vwjax.sim.world import Exempt
+from vwjax.utils.files import JsonObject
 
 Point = tuple[float, float]
 Rectangle = tuple[Point, Point]  # lowest and highest corner
@@ -32,6 +32,7 @@ class Thing:
     yaw: float = 0
     z: float = 0
     index: int = -1  # in its seed world's map order
+    instance_id: int = 0  # only in a generated case
 
     @classmethod
     def of(cls, name: str, asset: Asset, x: float = 0, y: float = 0, yaw: float = 0) -> "Thing":
@@ -172,10 +173,10 @@ def around(thing: Thing, gap: float) -> Rectangle:
     return (thing.x - reach, thing.y - reach), (thing.x + reach, thing.y + reach)
 
 
-def map_of(side: float, ground: str, groups: Sequence[tuple[str, Thing]] = ()) -> dict[str, Any]:
-    """Each thing is listed under its zone and its category."""
+def map_of(side: float, ground: str, groups: Sequence[tuple[str, Thing]] = ()) -> JsonObject:
+    """Writes a map in which each thing is listed under its zone and its category."""
     size = {"x": side, "y": side, "z": 100}
-    source: dict[str, Any] = {maps.MAP_INFO: {"size": size, "ground": ground, "unit": "meter"}}
+    source: JsonObject = {maps.MAP_INFO: {"size": size, "ground": ground, "unit": "meter"}}
     for zone, thing in groups:
         category = thing.asset.category if thing.asset else ""
         source.setdefault(zone, {}).setdefault(category, []).append(thing.element())

@@ -5,10 +5,10 @@ import random
 import tomllib
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import Any
 
 from vwjax.data.library import Asset, Library
 from vwjax.data.procedural.kinds import kinds
+from vwjax.utils.files import JsonObject
 
 _VARIANTS_A_WORLD = 3
 _ENTITIES_A_ROLE = 5
@@ -38,7 +38,7 @@ class Theme:
 
 
 @functools.cache
-def tables() -> dict[str, Any]:
+def tables() -> JsonObject:
     text = (resources.files("vwjax.data.building") / "themes.toml").read_text("utf-8")
     return tomllib.loads(text)
 
@@ -61,7 +61,7 @@ def builtin_themes() -> dict[str, Theme]:
 
 @functools.lru_cache(maxsize=4)
 def variants_of(library: Library) -> dict[str, list[Asset]]:
-    """By entity."""
+    """Groups a library's assets by entity."""
     variants: dict[str, list[Asset]] = {}
     for asset, card in zip(library.assets, library.cards, strict=True):
         variants.setdefault(card.entity, []).append(asset)
@@ -69,7 +69,8 @@ def variants_of(library: Library) -> dict[str, list[Asset]]:
 
 
 def theme_from(library: Library, draw: random.Random) -> Theme:
-    """For a user's own assets: the largest line the ways, and the smallest gather round others."""
+    """Makes a theme from a user's own assets. The largest line the roads, and the smallest gather
+    round others."""
     variants = variants_of(library)
     solid = [name for name, assets in variants.items() if not assets[0].exempt] or list(variants)
     by_size = sorted(solid, key=lambda name: max(variants[name][0].size))

@@ -4,11 +4,12 @@ the oracle's steps that meet them. A constraint never demands more than the requ
 import math
 import random
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from vwjax.data.building.draft import Draft
 from vwjax.data.building.site import Rectangle, Site, Thing, around
 from vwjax.data.case import Step
+from vwjax.utils.files import JsonObject
 
 NEAR = 4.0  # metres between two things' edges, at most, for "near"
 _ORACLE_GAP = 2.5
@@ -40,7 +41,10 @@ class UnmetError(Exception):
     """This world has no room or no thing for the wish. Another draft is tried."""
 
 
-def pick(draw: random.Random, options: Sequence[Any]) -> Any:
+Option = TypeVar("Option")
+
+
+def pick(draw: random.Random, options: Sequence[Option]) -> Option:
     if not options:
         raise UnmetError
     return draw.choice(options)
@@ -108,7 +112,7 @@ def instance_id(draft: Draft, thing: Thing, seed_size: int) -> int:
     return thing.index - sum(index < thing.index for index in draft.without) + 1
 
 
-def counting(entities: Sequence[str], least: float, most: float = math.inf) -> dict[str, Any]:
+def counting(entities: Sequence[str], least: float, most: float = math.inf) -> JsonObject:
     if most == 0:
         return {"type": "absent", "entities": list(entities)}
     if (least, most) == (1, math.inf):
@@ -116,14 +120,14 @@ def counting(entities: Sequence[str], least: float, most: float = math.inf) -> d
     return {"type": "count", "entities": list(entities), **_bounds(least, most)}
 
 
-def nearness(entity: str, anchor: str, least: int, most: float = math.inf) -> dict[str, Any]:
+def nearness(entity: str, anchor: str, least: int, most: float = math.inf) -> JsonObject:
     place = {"to": anchor, "within": NEAR}
     return {"type": "near", "entities": [entity], **place, **_bounds(least, most)}
 
 
 def insideness(
     entities: Sequence[str], zone: Rectangle, least: int, most: float = math.inf
-) -> dict[str, Any]:
+) -> JsonObject:
     corners = [list(corner) for corner in zone]
     return {"type": "inside", "entities": list(entities), "zone": corners, **_bounds(least, most)}
 

@@ -5,36 +5,53 @@ from typing import Any
 import numpy as np
 import trimesh
 
-from vwjax.data import fields, maps
+from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.catalog import euler_angles
 from vwjax.data.library import Library
+from vwjax.data.value_types import (
+    AssetId,
+    Point,
+    Quaternion,
+)
 from vwjax.sim.world import World
-from vwjax.utils.errors import InputError, located
+from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
+from vwjax.utils.records import Lenient, validated
 
 PCG_SCENE = "pcg_scene.json"
 
 
-def read_actors(written: Any) -> list[dict[str, Any]]:
-    """Each with its `typeId`, and `pos` in metres, `rotate` and `sca`."""
-    actors = []
-    for scene in fields.sequence(written):
-        for index, actor in enumerate(fields.get(fields.mapping(scene), "actors", fields.sequence)):
-            with located(f"actors[{index}]"):
-                asset_id = fields.get(fields.mapping(actor), "typeId", fields.asset_id)
-                read = {
-                    "name": fields.get(actor, "name", fields.text, asset_id),
-                    "typeId": asset_id,
-                    "pos": [round(cm / 100, 5) for cm in fields.get(actor, "pos", fields.point)],
-                    "rotate": list(fields.get(actor, "rot", euler_angles, (0, 0, 0))),
-                    "sca": fields.get(actor, "sca", fields.point, [1, 1, 1]),
-                }
-            actors.append(read)
-    return actors
+class _Actor(Lenient):
+    typeId: AssetId
+    name: str | None = None
+    pos: Point  # centimetres
+    rot: Quaternion = [0, 0, 0, 1]
+    sca: Point = [1, 1, 1]
 
 
-def map_of_actors(written: Any, library: Library) -> maps.Map:
-    """An asset that the library lacks is taken for a cube of 1 m before its scale."""
+class _ActorList(Lenient):
+    actors: list[_Actor]
+
+
+def read_actors(written: object) -> list[JsonObject]:
+    """Returns each actor's `name`, `typeId`, `pos` in metres, `rotate` and `sca`."""
+    return [
+        {
+            "name": actor.typeId if actor.name is None else actor.name,
+            "typeId": actor.typeId,
+            "pos": [round(cm / 100, 5) for cm in actor.pos],
+            "rotate": list(euler_angles(*actor.rot)),
+            "sca": actor.sca,
+        }
+        for scene in validated(list[_ActorList], written)
+        for actor in scene.actors
+    ]
+
+
+def map_of_actors(written: object, library: Library) -> maps.Map:
+    """Converts actors to a map. An asset that the library lacks counts as a 1 m cube before its
+    scale."""
     elements = read_actors(written)
     if not elements:
         raise InputError("has no actors")
@@ -45,10 +62,10 @@ def map_of_actors(written: Any, library: Library) -> maps.Map:
     return {"actors": {"all": elements}}
 
 
-def actors_of(case: Case, world: World) -> list[dict[str, Any]]:
-    """As `pcg_scene.json` holds them, with every scattered instance."""
+def actors_of(case: Case, world: World) -> list[JsonObject]:
+    """Returns a world in the form of `pcg_scene.json`, with every scattered instance."""
     drawn: Any = case.drawn(world)
-    actors: list[dict[str, Any]] = []
+    actors: list[JsonObject] = []
     for slot in np.flatnonzero(drawn.active & (drawn.scatter == 0) & (drawn.asset >= 0)):
         name, number = case.catalog.name(drawn.name[slot]), drawn.asset[slot]
         offer, assets = case.catalog.whitelist.get(name), case.library.assets

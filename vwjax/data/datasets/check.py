@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.case_files import COMPONENTS, INIT_MAP, QUERY
 from vwjax.data.datasets.actors import PCG_SCENE, actors_of, read_actors
@@ -19,7 +18,8 @@ from vwjax.data.datasets.vwe_assets import CARDS, CORRECTIONS, ITEM_INFOS, locat
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.opening import open_leniently
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json
+from vwjax.utils.files import JsonObject, read_json
+from vwjax.utils.records import read_model
 
 Report = Callable[[str, bool], None]  # a message that starts with the file, and if it is an error
 
@@ -29,7 +29,8 @@ _NAMED = 5
 
 
 def check_dataset(source: str | Path, report: Report, meshes: bool) -> int:
-    """Returns the number of cases that could be read. `meshes` has every one of them read too."""
+    """Reports each fault, and returns the number of cases that could be read. With `meshes`, it
+    reads every mesh too."""
     said: set[str] = set()
 
     def once(message: object, is_error: bool = True) -> None:
@@ -79,8 +80,8 @@ class _Check:
                 self.attempt(functools.partial(self._case, case, self._namer(split, case_id)))
         return read
 
-    def _namer(self, split: str, case_id: str) -> Callable[[str], Any]:
-        """From a file of a case folder, to where this case has it."""
+    def _namer(self, split: str, case_id: str) -> Callable[[str], object]:
+        """Returns a function that says where this case keeps a given file, for messages."""
         dataset = self._dataset
         place = dataset._ids(split)[case_id]
         if isinstance(dataset, VweBench) and isinstance(place, PurePosixPath):
@@ -89,7 +90,7 @@ class _Check:
         file = QUERIES if isinstance(dataset, StoredDataset) else f"{split} parquet"
         return lambda _: f"{dataset.name}/{file}: {case_id}"
 
-    def _case(self, case: Case, file: Callable[[str], Any]) -> None:
+    def _case(self, case: Case, file: Callable[[str], object]) -> None:
         with located(file(QUERY)):
             if not case.request.strip():
                 raise InputError("has no request")
@@ -101,7 +102,7 @@ class _Check:
                     "not in the map, or adds an asset that is not on offer"
                 )
             _ = case.constraints
-        world: Any = case.world
+        world = case.world
         known = len(case.library.assets)
         if unknown := sorted(
             {case.catalog.name(n) for n in world.name[(world.asset < 0) | (world.asset >= known)]}
@@ -144,24 +145,20 @@ class _Check:
                     self.attempt(functools.partial(rows.read, number))
 
     def _corrections(self, path: Path) -> None:
-        written = read_json(path)
-        with located(path):
-            entries = {key: fields.mapping(each) for key, each in fields.mapping(written).items()}
+        entries = read_model(path, dict[str, JsonObject])
         if ids := [
             key for key, each in entries.items() if each | _NO_CORRECTION != _NO_CORRECTION | each
         ]:
             self._report(f"{path}: these corrections are not applied: {_some(ids)}", False)
 
     def _index(self, path: Path, dataset: VweBench) -> None:
-        written = read_json(path)
-        with located(path):
-            listed = fields.mapping(written)
+        listed = read_model(path, JsonObject)
         if absent := [key for key in listed if key not in dataset.folders[path.parent.name]]:
             self._report(f"{path}: lists cases that have no folder: {_some(absent)}", True)
 
 
-def placement_differences(case: Case, theirs: list[dict[str, Any]]) -> Iterator[str]:
-    """Between how vwjax places the case's initial map, and the actors of its `pcg_scene.json`."""
+def placement_differences(case: Case, theirs: list[JsonObject]) -> Iterator[str]:
+    """Describes how the case's initial map differs from the actors in its `pcg_scene.json`."""
     ours = read_actors(actors_of(case, case.world))
     if len(ours) != len(theirs):
         yield f"has {len(theirs)} actors, and the map {len(ours)}"

@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import BeforeValidator
 
-from vwjax.data import fields
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER, build_case, with_side_file
 from vwjax.data.library import Library
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.extras import require
-from vwjax.utils.files import parse_json
+from vwjax.utils.files import JsonObject, parse_json
+from vwjax.utils.records import Lenient, validated
 
 IMAGE_MARK = "<image>"
 
@@ -39,7 +40,7 @@ class Table:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def row(self, number: int) -> dict[str, Any]:
+    def row(self, number: int) -> JsonObject:
         group = int(np.searchsorted(self._starts, number, "right")) - 1
         with self._reporting():
             rows = self._group(group, tuple(self._columns))
@@ -53,70 +54,90 @@ class Table:
             raise InputError(f"{self.path}: not a readable parquet file: {error}") from None
 
 
-def _value(stored: Any) -> Any:
-    """A field may be JSON text. If not, parquet has filled in other rows' keys with nulls."""
+def _value(stored: object) -> Any:
+    """Decodes a field, which may be JSON text. Otherwise it drops the nulls that parquet fills in
+    for other rows' keys."""
     if isinstance(stored, str) and stored.lstrip().startswith(("{", "[")):
         return parse_json(stored)
     return _without_nulls(stored) if stored != "" else None
 
 
-def _without_nulls(value: Any) -> Any:
+def _field(record: JsonObject, key: str) -> Any:
+    with located(key):
+        return _value(record.get(key))
+
+
+def _without_nulls(value: object) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
-class Prompts:
+class _ExtraInfo(Lenient):
+    user_query: Annotated[JsonObject | str, BeforeValidator(_value)]
+    verifier_type: str = "unverified"
+
+
+class RlPromptFile:
     """The rows of an RL file. Only `extra_info` is read, since vwjax draws its own views."""
 
     def __init__(self, path: Path) -> None:
         self._table = Table(path, ["extra_info"])
         self.rows = {f"{number:04}": number for number in range(len(self._table))}
 
-    def query(self, number: int) -> dict[str, Any]:
+    def query(self, number: int) -> JsonObject:
         with self._reading(number) as info:
             return self._query(info)
 
     def case(self, number: int, library: Library) -> Case:
         with self._reading(number) as info:
-            source = fields.get(info, "init_map", _value, None) or {}
-            components = fields.get(info, "component_info", _value, None)
+            source = _field(info, "init_map") or {}
+            components = _field(info, "component_info")
             places = ("user_query", "init_map", "component_info")
             case = build_case(
                 f"{number:04}", self._query(info), source, components, library, places
             )
             for name in (CAMERAS, SCATTER):
-                if written := fields.get(info, key := name.removesuffix(".json"), _value, None):
+                if written := _field(info, key := name.removesuffix(".json")):
                     with located(key):
                         case = with_side_file(case, name, written)
             return case
 
     @contextmanager
-    def _reading(self, number: int) -> Iterator[dict[str, Any]]:
+    def _reading(self, number: int) -> Iterator[JsonObject]:
         row = self._table.row(number)
         with located(f"{self._table.path}: row {number}"):
-            yield fields.get(row, "extra_info", lambda each: fields.mapping(_value(each)))
+            yield validated(JsonObject, _field(row, "extra_info"))
 
-    def _query(self, info: dict[str, Any]) -> dict[str, Any]:
-        """The row's own route and criteria rule, as they do in the released trainer."""
-        asked = fields.get(info, "user_query", _value)
+    def _query(self, info: JsonObject) -> JsonObject:
+        """Builds a row's query. Its own route and criteria take precedence, as in the released
+        trainer."""
+        read = validated(_ExtraInfo, info)
+        asked, route = read.user_query, read.verifier_type
         query = {"user_query": asked, "description": asked} if isinstance(asked, str) else asked
-        query = fields.mapping(query) | {
-            k: info[k] for k in ("query_tag", "query_type") if info.get(k)
-        }
-        if criteria := fields.get(info, "verification_criteria", _value, None):
+        query = query | {k: info[k] for k in ("query_tag", "query_type") if info.get(k)}
+        if criteria := _field(info, "verification_criteria"):
             query["verification_criteria"] = criteria
-        route = fields.get(info, "verifier_type", fields.text, "unverified")
         setting = "generate" if route == "onestep_scene" else "refine"
         return query | {"task_setting": setting, "verifier_type": route}
 
 
 @dataclass(frozen=True)
-class Turn:
+class TrajectoryTurn:
     seen: str
     images: list[Image.Image]
     images_at: int  # where in `seen` they stand
     reply: str
+
+
+class _Message(Lenient):
+    role: str
+    content: str = ""
+
+
+class _Conversation(Lenient):
+    messages: Annotated[list[_Message], BeforeValidator(_value)]
+    images: list[object] = []
 
 
 class Trajectories:
@@ -130,15 +151,15 @@ class Trajectories:
     def __len__(self) -> int:
         return len(self._table)
 
-    def read(self, number: int) -> tuple[str, list[Turn]]:
-        """The system prompt, and the turns."""
+    def read(self, number: int) -> tuple[str, list[TrajectoryTurn]]:
+        """Returns a row's system prompt and turns."""
         row = self._table.row(number)
         with located(f"{self._table.path}: row {number}"):
-            images = fields.get(row, "images", lambda each: list(map(_image, each)), [])
+            read = validated(_Conversation, row)
+            images = list(map(_image, read.images))
             system, seen, turns = "", [], []
-            for message in fields.get(row, "messages", lambda each: fields.sequence(_value(each))):
-                role = fields.get(fields.mapping(message), "role", fields.text)
-                content = fields.get(message, "content", fields.text, "")
+            for message in read.messages:
+                role, content = message.role, message.content
                 if role == "system":
                     system = content
                 elif role != "assistant":
@@ -148,16 +169,18 @@ class Trajectories:
                     if len(after) > len(images):
                         raise InputError(f"images: fewer than the messages' {IMAGE_MARK} marks")
                     shown, images, seen = images[: len(after)], images[len(after) :], []
-                    turns.append(Turn(before + "".join(after), shown, len(before), content))
+                    turns.append(
+                        TrajectoryTurn(before + "".join(after), shown, len(before), content)
+                    )
             if len(images) != "".join(seen).count(IMAGE_MARK):
                 raise InputError(f"images: more than the messages' {IMAGE_MARK} marks")
             if not turns:
-                raise InputError("messages: none is the assistant's")
+                raise InputError("messages: none of them is from the assistant")
             return system, turns
 
 
 @contextmanager
-def trajectory_writer(path: Path) -> Iterator[Callable[[list[dict[str, Any]]], object]]:
+def trajectory_writer(path: Path) -> Iterator[Callable[[list[JsonObject]], object]]:
     """Gives a function that appends rows. The file appears only when it is whole."""
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     text = arrow.string()
@@ -180,4 +203,4 @@ def _image(stored: Any) -> Image.Image:
         data = stored["bytes"] if isinstance(stored, dict) else stored
         return Image.open(io.BytesIO(data)).convert("RGB")
     except (OSError, KeyError, TypeError, Image.DecompressionBombError):
-        raise InputError("one is not the bytes of a picture") from None
+        raise InputError("images: an entry is not the bytes of a picture") from None

@@ -15,6 +15,7 @@ from vwjax.data.catalog import Offer, read_offers
 from vwjax.data.library import Library
 from vwjax.data.tasks.solutions import with_solution
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 StoredSplit = Literal["sft", "rl", "test", "val", "test-large"]
 
@@ -31,10 +32,10 @@ class WorldRecord(_Record):
     split: StoredSplit
     theme: str
     offers: dict[str, str]  # the names that may be added, and the asset id of each
-    map: dict[str, Any]
+    map: JsonObject
 
-    def components(self, library: Library) -> dict[str, Any]:
-        """As `component_info.json` has them."""
+    def components(self, library: Library) -> JsonObject:
+        """Returns the world's offers in the form of `component_info.json`."""
         components = {}
         for name, asset_id in self.offers.items():
             if asset_id not in library.index_of_id:
@@ -51,10 +52,10 @@ class WorldRecord(_Record):
 
 class QueryRecord(_Record):
     world: str
-    query: dict[str, Any]
+    query: JsonObject
     plot: int | None = Field(default=None, gt=0)  # the side of the empty ground, for construction
     without: list[int] = []  # the seed's elements, in map order from 0, that this case lacks
-    extra: list[dict[str, Any]] = []  # and those that it has besides
+    extra: list[JsonObject] = []  # and those that it has besides
     # Of an open-ended query; a verified one's follows from its criteria. Its ids count from 1
     # through the seed's elements that the case keeps, and then the extra ones.
     solution: list[Step] = []
@@ -115,22 +116,22 @@ def kept_and_extra(
 
 
 def flat_map(world: WorldRecord, listed: list[maps.Element]) -> maps.Map:
-    """The world's ground and size, with these elements in one list."""
+    """Returns a map with the world's ground and size, and these elements in one list."""
     info = {key: each for key, each in world.map.items() if key == maps.MAP_INFO}
     return info | {_CATEGORY: {_GROUP: listed}}
 
 
 def case_on(
-    source: maps.Map, case_id: str, query: dict[str, Any], world: WorldRecord, library: Library
+    source: maps.Map, case_id: str, query: JsonObject, world: WorldRecord, library: Library
 ) -> Case:
-    """A case with that map, and the world's offers."""
+    """Builds a case from a map and the world's offers."""
     places = ("query", f"the map of world {world.id}", "offers")
     case = build_case(case_id, query, source, world.components(library), library, places)
     return replace(case, focus=_ground_and_sky(case.world), seed_world=world.id)
 
 
 def _ground_and_sky(world: Any) -> np.ndarray | None:
-    """The whole map, since a request may send an object to any part of it."""
+    """Returns a box round the whole map, since a request may send an object to any part of it."""
     if not np.isfinite(world.bounds[:, :2]).all():
         return None
     top = (world.position + world.size)[:, 2].max(initial=0)

@@ -24,7 +24,7 @@ class Folder:
         self.paths.sort()
 
     def fetch(self, paths: Iterable[str]) -> None:
-        """Afterwards they are under `root`."""
+        """Makes sure that these files are under `root`."""
 
     def digest(self, paths: Iterable[str]) -> str:
         return digest_of({path: digest_of_path(self.root / path) for path in paths})
@@ -64,4 +64,4 @@ class Hub(Folder):
             yield
         except Exception as error:  # the Hub's client lets its HTTP library's errors through
             cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            raise kind(f"{self.name}: the Hub did not give it: {cause}") from None
+            raise kind(f"{self.name}: it could not be downloaded from the Hub: {cause}") from None

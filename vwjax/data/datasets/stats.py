@@ -1,22 +1,24 @@
 """What a dataset holds."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Hashable
 
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.tasks.queries import QUERY_TYPES, type_of
+from vwjax.utils.files import JsonObject
 
 
 def shared_worlds(dataset: Dataset) -> int:
-    """Worlds are compared by what stands where, so a copy under another id counts."""
-    worlds: dict[str, set[Any]] = {}
+    """Counts the seed worlds that are in more than one split. Worlds are compared by layout, so a
+    copy under another id counts."""
+    worlds: dict[str, set[Hashable]] = {}
     for split in dataset.splits:  # RL's validation prompts are part of its split
         worlds.setdefault(split.removesuffix("-val"), set()).update(dataset._worlds_of(split))
     uses = Counter(world for each in worlds.values() for world in each)
     return sum(count > 1 for count in uses.values())
 
 
-def dataset_stats(dataset: Dataset) -> dict[str, Any]:
+def dataset_stats(dataset: Dataset) -> JsonObject:
     library = dataset.library
     by_split = {split: list(dataset.queries(split).values()) for split in dataset.splits}
     queries = [query for each in by_split.values() for query in each]

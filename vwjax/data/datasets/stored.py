@@ -1,9 +1,9 @@
 """A built dataset's folder: a library with cards, and a line of JSON a world and a query."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -14,7 +14,7 @@ from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_reco
 from vwjax.data.library import Library
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json, write_json
+from vwjax.utils.files import JsonObject, read_json, write_json
 from vwjax.utils.records import read_records, validated, write_records
 
 HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
@@ -26,13 +26,13 @@ class _Header(BaseModel):
 
 def write_dataset(
     folder: Path,
-    header: dict[str, Any],
+    header: JsonObject,
     library: Library,
     meshes_from: Path | None,
     worlds: Sequence[WorldRecord],
     queries: Sequence[QueryRecord],
 ) -> None:
-    """`meshes_from` is the library's folder, if it has one."""
+    """Writes a dataset's folder. `meshes_from` is the library's own folder, if it has one."""
     if meshes_from is None:
         library_files.write_generated(folder, library)
     else:
@@ -71,12 +71,12 @@ class StoredDataset(Dataset):
         files = [digest_of_path(self.folder / name) for name in (WORLDS, QUERIES)]
         return digest_of([files, self.library.digest])
 
-    def _ids(self, split: str) -> dict[str, Any]:
+    def _ids(self, split: str) -> JsonObject:
         return self.records[split]
 
     def _queries(
-        self, split: str, on_error: Callable[[InputError], Any]
-    ) -> dict[str, dict[str, Any]]:
+        self, split: str, on_error: Callable[[InputError], JsonObject]
+    ) -> dict[str, JsonObject]:
         return {case_id: record.query for case_id, record in self.records[split].items()}
 
     def _case(self, split: str, case_id: str) -> Case:
@@ -92,6 +92,6 @@ class StoredDataset(Dataset):
         with located(self.folder / WORLDS):
             return case_on(world.map, world_id, {"theme": world.theme}, world, library)
 
-    def _worlds_of(self, split: str) -> set[Any]:
+    def _worlds_of(self, split: str) -> set[Hashable]:
         used = {record.world for record in self.records[split].values()}
         return {maps.layout_of(self.worlds[world_id].map) for world_id in used}

@@ -4,21 +4,25 @@ import functools
 import hashlib
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated
 
 import platformdirs
 import yaml
+from pydantic import AliasPath, BeforeValidator, ConfigDict, Field
 
-from vwjax.data import fields
 from vwjax.data.cards import VWE_SIZE_CLASSES, Card, size_class
 from vwjax.data.datasets.sources import Folder
 from vwjax.data.importing.conversion import IMPORTER, convert_model
 from vwjax.data.library import Asset, Library, read_item_infos
 from vwjax.data.library_files import Source, has_mesh, read_mesh
+from vwjax.data.value_types import (
+    AssetId,
+    padded_id,
+)
 from vwjax.render.meshes import Mesh
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import read_text, write_text
-from vwjax.utils.records import OnError, read_lines
+from vwjax.utils.records import Lenient, OnError, read_lines, validated
 
 CARDS, ITEM_INFOS, PREFIXES = "asset_cards.jsonl", "item_infos.json", "view_prefixes.yaml"
 CORRECTIONS = "glb_corrections.json"
@@ -29,7 +33,7 @@ _SIZE_CLASSES = {label: name for name, label in VWE_SIZE_CLASSES.items() if name
 
 
 def locate(files: Folder, name: str) -> Path | None:
-    """The file of that name nearest to the top, fetched."""
+    """Fetches the file of this name that is nearest to the top, and returns its path."""
     found = [path for path in files.paths if PurePosixPath(path).name == name]
     if not found:
         return None
@@ -38,7 +42,8 @@ def locate(files: Folder, name: str) -> Path | None:
 
 
 def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
-    """Names differ between the files. The cases use the cards'."""
+    """Joins the cards, item infos and meshes by id. Where their names differ, the card's is kept,
+    since the cases use it."""
     assets: dict[str, Asset] = {}
     if path := locate(files, ITEM_INFOS):
         assets = {asset.id: asset for asset in read_item_infos(path)}
@@ -47,7 +52,7 @@ def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
             info = assets.get(asset.id, asset)
             assets[asset.id] = replace(asset, size=info.size, category=info.category)
     for model in map(PurePosixPath, files.paths):
-        if model.suffix == ".glb" and (asset_id := fields.asset_id(model.stem)) in assets:
+        if model.suffix == ".glb" and (asset_id := padded_id(model.stem)) in assets:
             reader = functools.partial(_imported, files, model.as_posix())
             assets[asset_id] = replace(assets[asset_id], read_mesh=reader, faces=_MOST_FACES)
     library = Library(assets[key] for key in sorted(assets))
@@ -56,75 +61,93 @@ def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
     return library
 
 
-def _read_card(written: Any) -> Asset:
-    meta, semantic = (
-        fields.get(fields.mapping(written), k, fields.mapping) for k in ("meta", "semantic")
-    )
-    style = fields.get(written, "style", fields.mapping, {})
+_Centimetres = Annotated[float, BeforeValidator(lambda v: v or 0), Field(allow_inf_nan=False)]
 
-    def text(part: dict[str, Any], key: str) -> str:
-        return fields.get(part, key, fields.text, "").strip()
 
-    def texts(part: dict[str, Any], key: str) -> tuple[str, ...]:
-        return fields.get(
-            part, key, lambda each: tuple(map(fields.text, fields.sequence(each))), ()
-        )
+class _CardPart(Lenient):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
-    name = fields.get(meta, "ori_name", fields.text).strip()
-    size = tuple(fields.get(meta, f"collision_{axis}", _metres, 0.0) for axis in "xyz")
+
+class _Meta(_CardPart):
+    ori_name: str
+    collision_x: _Centimetres = 0
+    collision_y: _Centimetres = 0
+    collision_z: _Centimetres = 0
+    caption_basic: str = ""
+    caption_visual: str = ""
+    caption_scene: str = ""
+    size_class: str = ""
+    type_label: str = ""
+    category_major: str = ""
+    category_minor: str = ""
+
+
+class _Semantic(_CardPart):
+    canonical_name: str = ""
+    category: str = ""
+    secondary_category: str = ""
+    aliases: tuple[str, ...] = ()
+
+
+class _Style(Lenient):
+    style: tuple[str, ...] = ()
+    colors: tuple[str, ...] = ()
+
+
+class _VweCard(Lenient):
+    asset_id: AssetId
+    meta: _Meta
+    semantic: _Semantic
+    style: _Style = _Style()
+
+
+def _read_card(written: object) -> Asset:
+    read = validated(_VweCard, written)
+    meta, semantic = read.meta, read.semantic
+    size = tuple(abs(cm) / 100 for cm in (meta.collision_x, meta.collision_y, meta.collision_z))
     labelled = {
-        "资产名称": name,
-        "一级类别": text(semantic, "category"),
-        "二级类别": text(semantic, "secondary_category"),
-        "基础信息": text(meta, "caption_basic"),
-        "视觉描述": text(meta, "caption_visual"),
-        "场景描述": text(meta, "caption_scene"),
+        "资产名称": meta.ori_name,
+        "一级类别": semantic.category,
+        "二级类别": semantic.secondary_category,
+        "基础信息": meta.caption_basic,
+        "视觉描述": meta.caption_visual,
+        "场景描述": meta.caption_scene,
     }
-    label = text(meta, "size_class")
     attributes = {
-        "style": texts(style, "style"),
-        "colour": texts(style, "colors"),
-        "size": (label,),
+        "style": read.style.style,
+        "colour": read.style.colors,
+        "size": (meta.size_class,),
     }
     card = Card(
-        entity=text(semantic, "canonical_name") or name or "?",
+        entity=semantic.canonical_name or meta.ori_name or "?",
         attributes={key: values for key, values in attributes.items() if any(values)},
-        caption=labelled["视觉描述"],
-        size_class=_SIZE_CLASSES.get(label) or size_class(size),
-        synonyms=texts(semantic, "aliases"),
+        caption=meta.caption_visual,
+        size_class=_SIZE_CLASSES.get(meta.size_class) or size_class(size),
+        synonyms=semantic.aliases,
         document="\n".join(f"{key}:{value}" for key, value in labelled.items()),
-        subcategory=text(meta, "type_label"),
+        subcategory=meta.type_label,
     )
-    return Asset(
-        id=fields.get(written, "asset_id", fields.asset_id),
-        name=name,
-        category=f"{text(meta, 'category_major')}.{text(meta, 'category_minor')}",
-        size=size,
-        card=card,
-    )
+    category = f"{meta.category_major}.{meta.category_minor}"
+    return Asset(id=read.asset_id, name=meta.ori_name, category=category, size=size, card=card)
 
 
-def _metres(centimetres: Any) -> float:
-    try:
-        return abs(fields.number(float(centimetres or 0))) / 100
-    except (TypeError, ValueError):
-        raise InputError(f"expected centimetres, not {centimetres!r}") from None
+class _Prefixes(Lenient):
+    entity: str = Field(validation_alias=AliasPath("view_instructions", "baseline.entity_only"))
 
 
 def _read_prefix(path: Path) -> str:
-    """What the released encoder was trained to find before an entity's name."""
+    """Reads the instruction that the released encoder was trained to find before an entity's
+    name."""
     text = read_text(path)
     with located(path):
         try:
-            written = fields.mapping(yaml.safe_load(text))
+            return f"Instruct: {validated(_Prefixes, yaml.safe_load(text)).entity}\n[实体] "
         except yaml.YAMLError as error:
             raise InputError(f"not valid YAML: {error}") from None
-        instructions = fields.get(written, "view_instructions", fields.mapping)
-        return f"Instruct: {fields.get(instructions, 'baseline.entity_only', fields.text)}\n[实体] "
 
 
 def _imported(files: Folder, model: str) -> Mesh:
-    """Through the importer, once. The result is kept in the user's cache."""
+    """Converts a mesh with the importer, and keeps the result in the user's cache."""
     files.fetch([model])
     path, cache = files.root / model, platformdirs.user_cache_path("vwjax") / "meshes"
     stamp = repr((path.resolve(), path.stat().st_size, path.stat().st_mtime_ns))

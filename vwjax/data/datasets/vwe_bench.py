@@ -2,23 +2,23 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import PurePosixPath
 from typing import Any
 
-from vwjax.data import case_files, fields, maps
+from vwjax.data import case_files, maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import INIT_MAP, QUERY
 from vwjax.data.datasets.actors import PCG_SCENE, map_of_actors
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.datasets.parquet import Prompts
+from vwjax.data.datasets.parquet import RlPromptFile
 from vwjax.data.datasets.sources import Folder
 from vwjax.data.datasets.vwe_assets import CARDS, ITEM_INFOS, read_vwe_library
 from vwjax.data.library import Library
 from vwjax.data.tasks.solutions import with_solution
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json
-from vwjax.utils.records import OnError
+from vwjax.utils.files import JsonObject, read_json
+from vwjax.utils.records import OnError, read_model
 
 _SPLITS, _SEEDS = ("sft", "rl", "test"), "seed_3dworld"
 _PARQUET_SPLITS: dict[tuple[str, ...], str] = {
@@ -69,20 +69,20 @@ class VweBench(Dataset):
         ]
         self.files.fetch(self._present.intersection(map(PurePosixPath.as_posix, wanted)))
 
-    def _open_prompts(self, split: str) -> Prompts:
+    def _open_prompts(self, split: str) -> RlPromptFile:
         self.files.fetch([self._parquet[split].as_posix()])
-        return Prompts(self.files.root / self._parquet[split])
+        return RlPromptFile(self.files.root / self._parquet[split])
 
     def _digest(self) -> str:
         names = (*_CASE_FILES, CARDS, ITEM_INFOS, *(path.name for path in self._parquet.values()))
         return self.files.digest([p for p in self.files.paths if PurePosixPath(p).name in names])
 
-    def _ids(self, split: str) -> dict[str, Any]:
+    def _ids(self, split: str) -> JsonObject:
         return self._prompts(split).rows if split in self._parquet else self.folders[split]
 
     def _queries(
-        self, split: str, on_error: Callable[[InputError], Any]
-    ) -> dict[str, dict[str, Any]]:
+        self, split: str, on_error: Callable[[InputError], JsonObject]
+    ) -> dict[str, JsonObject]:
         self.fetch_cases(list(self.folders.get(split, {}).values()), (QUERY,))
         queries = {}
         for case_id, place in self._ids(split).items():
@@ -92,12 +92,10 @@ class VweBench(Dataset):
                 queries[case_id] = on_error(error)
         return queries
 
-    def _query(self, split: str, place: Any) -> dict[str, Any]:
+    def _query(self, split: str, place: Any) -> JsonObject:
         if split in self._parquet:
             return self._prompts(split).query(place)
-        written = read_json(path := self.files.root / place / QUERY)
-        with located(path):
-            return fields.mapping(written)
+        return read_model(self.files.root / place / QUERY, JsonObject)
 
     def _case(self, split: str, case_id: str) -> Case:
         place = self._ids(split)[case_id]
@@ -119,10 +117,10 @@ class VweBench(Dataset):
             source = map_of_actors(written, library)
         return case_files.build_case(world_id, {}, source, None, library, ("", path, ""))
 
-    def _worlds_of(self, split: str) -> set[Any]:
+    def _worlds_of(self, split: str) -> set[Hashable]:
         """A case does not name its seed. It is the one that has most of its objects in place."""
         self.fetch_cases(list(self.folders.get(split, {}).values()))
-        found = set()
+        found: set[Hashable] = set()
         for case in self.cases(split):
             places = maps.layout_of(case.source)
             votes = Counter(seed for place in places for seed in self._seeds_at.get(place, ()))
@@ -131,9 +129,9 @@ class VweBench(Dataset):
         return found - {frozenset()}
 
     @functools.cached_property
-    def _seeds_at(self) -> dict[Any, list[str]]:
+    def _seeds_at(self) -> dict[Hashable, list[str]]:
         self.fetch_cases(list(self.seeds.values()), (PCG_SCENE,))
-        seeds: dict[Any, list[str]] = {}
+        seeds: dict[Hashable, list[str]] = {}
         for world_id in self.seeds:
             for place in maps.layout_of(self._world(world_id).source):
                 seeds.setdefault(place, []).append(world_id)

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from vwjax.data import fields
+from vwjax.data.value_types import (
+    padded_id,
+)
+from vwjax.sim.world import MAX_MAGNITUDE
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import read_text
 
@@ -17,7 +20,7 @@ _COLUMNS = ("id", "name", "category", "x", "y", "z")
 
 
 @dataclass(frozen=True)
-class Row:
+class AssetRow:
     name: str = ""
     category: str = ""
     size: tuple[float, ...] = (np.nan,) * 3  # metres; NaN where it is not given
@@ -30,14 +33,15 @@ class Row:
         return np.where(np.isnan(size), natural * scale, size)
 
 
-def read_table(path: Path) -> dict[str, Row]:
-    """By id. Cells are separated by whichever of comma, semicolon and tab the header has."""
+def read_table(path: Path) -> dict[str, AssetRow]:
+    """Returns the rows by id. Cells are separated by whichever of comma, semicolon and tab the
+    header has."""
     text = read_text(path)
     delimiter = (re.findall("[,;\t]", text.lstrip().partition("\n")[0]) or ",")[0]
     text = re.sub(r"\Asep=[,;\t]\n", "\n", text)  # Excel's hint
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
-    rows: dict[str, Row] = {}
+    rows: dict[str, AssetRow] = {}
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
@@ -65,20 +69,24 @@ def _read_header(cells: list[str], path: Path) -> list[str]:
     return header
 
 
-def _add_row(rows: dict[str, Row], header: list[str], cells: list[str], delimiter: str) -> None:
+def _add_row(
+    rows: dict[str, AssetRow], header: list[str], cells: list[str], delimiter: str
+) -> None:
     if any(cell for at, cell in enumerate(cells) if at >= len(header) or not header[at]):
         raise InputError("has more cells than the header has columns")
     record = {column: cell for column, cell in zip(header, cells, strict=False) if cell}
-    asset_id = fields.get(record, "id", fields.asset_id)
+    if not (asset_id := padded_id(record.get("id", ""))):
+        raise InputError("id is missing")
     if asset_id in rows:
         raise InputError(f"id: {asset_id} is listed twice")
 
-    def length(cell: str) -> float:
+    def length(axis: str) -> float:
         # A spreadsheet separates with semicolons where the comma is its decimal mark.
-        written = cell.replace(",", ".") if delimiter == ";" else cell
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", written) or not float(written):
-            raise InputError(f"expected metres above 0, not {cell!r}")
-        return fields.number(float(written))
+        written = record[axis].replace(",", ".") if delimiter == ";" else record[axis]
+        is_number = re.fullmatch(r"[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", written)
+        if not (is_number and 0 < float(written) <= MAX_MAGNITUDE):
+            raise InputError(f"{axis}: expected metres above 0, not {record[axis]!r}")
+        return float(written)
 
-    size = tuple(fields.get(record, axis, length, np.nan) for axis in "xyz")
-    rows[asset_id] = Row(record.get("name", ""), record.get("category", ""), size)
+    size = tuple(length(axis) if axis in record else np.nan for axis in "xyz")
+    rows[asset_id] = AssetRow(record.get("name", ""), record.get("category", ""), size)

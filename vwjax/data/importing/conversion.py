@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vwjax.data.importing.detail import mesh_of
-from vwjax.data.importing.model_file import Model, Up, read_model
+from vwjax.data.importing.model_file import ImportedModel, Up, read_model
 from vwjax.data.library_files import Source, write_mesh
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
@@ -12,7 +12,7 @@ from vwjax.utils.errors import InputError
 IMPORTER = 2  # raise it when a file would convert differently, so that it is converted again
 
 
-def model_or_error(path: Path, root: Path, up: Up) -> Model | str:
+def model_or_error(path: Path, root: Path, up: Up) -> ImportedModel | str:
     try:
         return read_model(path, root, up)
     except InputError as error:

@@ -31,15 +31,17 @@ def _cut(corners: np.ndarray, distances: np.ndarray) -> np.ndarray:
 
 
 def _starting_at(corners: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """[3, T, ...]: each triangle's corners in order, from its corner `first` [T]."""
+    """Returns each triangle's corners in order as [3, T, ...], starting from its corner `first`
+    [T]."""
     return corners[np.arange(len(corners)), (first + np.arange(3)[:, None]) % 3]
 
 
 def without_clear_areas(
     corners: np.ndarray, alpha: np.ndarray, cutoff: float, finest: float, most_new: int
 ) -> np.ndarray:
-    """`alpha` [H, W] is the texture's, from 0 to 1. A triangle that is partly clear is halved
-    until its sides are `finest` long or `most_new` triangles are spent. Then its centre decides."""
+    """Cuts out the areas where the texture's `alpha` [H, W] is below `cutoff`. A partly clear
+    triangle is halved until its sides are `finest` long or `most_new` triangles are spent, and then
+    its centre decides."""
     is_solid = alpha * corners[ALPHA].max() >= cutoff
     # Twice over, so that a box that crosses the texture's edge is one lookup.
     sums = np.pad(np.tile(is_solid, (2, 2)).cumsum(0).cumsum(1), ((1, 0), (1, 0)))

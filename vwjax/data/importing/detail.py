@@ -4,7 +4,7 @@ import fast_simplification
 import numpy as np
 from scipy.spatial import KDTree
 
-from vwjax.data.importing.model_file import Model
+from vwjax.data.importing.model_file import ImportedModel
 from vwjax.data.surface_samples import colours_at, spread_over
 from vwjax.render.meshes import LEVELS, Mesh, Surface, fit_to_unit_box, is_closed, weld
 
@@ -16,7 +16,7 @@ _UNIT_BOX = (-0.5, -0.5, 0), (0.5, 0.5, 1)
 _FACE_POINTS = np.vstack([np.full(3, 1 / 3), np.eye(3) / 2 + 1 / 6])
 
 
-def mesh_of(model: Model) -> Mesh:
+def mesh_of(model: ImportedModel) -> Mesh:
     triangles, count = fit_to_unit_box(model.triangles, model.box), len(model.triangles)
     uv, texture = model.uv.astype(np.float32), model.texture.astype(np.int32)
     means = np.empty((count, 3), np.uint8)
@@ -27,7 +27,7 @@ def mesh_of(model: Model) -> Mesh:
     return Mesh((finest, *_coarser_levels(model, finest)), tuple(model.textures))
 
 
-def _coarser_levels(model: Model, finest: Surface) -> list[Surface]:
+def _coarser_levels(model: ImportedModel, finest: Surface) -> list[Surface]:
     # Errors are measured in the model's true proportions, and not in its unit box.
     proportions = np.maximum(model.size / model.size.max(), 1e-6)
     points, faces = weld(finest.triangles)
@@ -58,7 +58,8 @@ def _coarser_levels(model: Model, finest: Surface) -> list[Surface]:
 
 
 def _silhouettes(points: np.ndarray) -> np.ndarray:
-    """[3, side, side] bool: the cells of the unit box that hold a point, seen along each axis."""
+    """Returns masks [3, side, side] of the unit box's cells that hold a point, seen along each
+    axis."""
     cells = ((points - _UNIT_BOX[0]) * _OUTLINE_SIDE).astype(int).clip(0, _OUTLINE_SIDE - 1)
     filled = np.zeros((_OUTLINE_SIDE,) * 3, bool)
     filled[tuple(cells.T)] = True

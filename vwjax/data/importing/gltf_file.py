@@ -7,7 +7,6 @@ import io
 import json
 import struct
 import urllib.request
-from typing import Any
 from urllib.parse import unquote
 
 import DracoPy
@@ -18,9 +17,7 @@ from trimesh.exchange.gltf import load_gltf
 from vwjax.data.importing.links import Links
 from vwjax.data.importing.parts import MAX_FACES
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import parse_json
-
-Json = dict[str, Any]
+from vwjax.utils.files import JsonObject, parse_json
 
 _GLB_START = struct.Struct("<4sIII4s")  # magic, version, length; the first chunk's length and type
 _CHUNK_START = 8
@@ -42,14 +39,14 @@ _SUPPORTED = (
 _MOST_ELEMENTS = 3 * MAX_FACES
 
 
-def extension(holder: Json, name: str) -> Json:
+def extension(holder: JsonObject, name: str) -> JsonObject:
     return holder.get("extensions", {}).get(name, {})
 
 
 class GltfFile:
     def __init__(self, data: bytes, is_binary: bool, links: Links) -> None:
         text, self._binary_chunk = _split_glb(data) if is_binary else (data, b"")
-        self.header: Json = parse_json(text.decode("utf-8-sig"))
+        self.header: JsonObject = parse_json(text.decode("utf-8-sig"))
         self.links = links
         if not str(version := self.header["asset"]["version"]).startswith("2"):
             raise InputError(f"is glTF {version}; only 2 is read")
@@ -78,8 +75,8 @@ class GltfFile:
             values[places[:, 0]] = self._stored(sparse["values"] | count | form)
         return _normalised(values, accessor)
 
-    def primitive(self, primitive: Json) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Its attributes by name, and the index of each of its corners."""
+    def primitive(self, primitive: JsonObject) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Returns a primitive's attributes by name, and the index of each of its corners."""
         accessors = primitive["attributes"]
         attributes = {name: self.array(index) for name, index in accessors.items()}
         if draco := extension(primitive, _DRACO):
@@ -92,7 +89,7 @@ class GltfFile:
             return attributes, self.array(primitive["indices"]).ravel()
         return attributes, np.arange(len(attributes["POSITION"]))
 
-    def _slice(self, view: Json) -> bytes:
+    def _slice(self, view: JsonObject) -> bytes:
         if (index := view["buffer"]) not in self._buffers:
             uri = self.header["buffers"][index].get("uri")
             self._buffers[index] = (
@@ -105,7 +102,7 @@ class GltfFile:
             raise InputError(f"buffer {index} is cut short")
         return self._buffers[index][start : start + length]
 
-    def _stored(self, accessor: Json) -> np.ndarray:
+    def _stored(self, accessor: JsonObject) -> np.ndarray:
         """trimesh hands back, as it is stored, any attribute whose name starts with `_`."""
         _counted(accessor)
         view, data = {}, b""
@@ -129,13 +126,13 @@ def embedded(uri: str) -> bytes | None:
     return urllib.request.urlopen(uri).read() if uri.startswith("data:") else None
 
 
-def _counted(array: Json) -> int:
+def _counted(array: JsonObject) -> int:
     if array["count"] > _MOST_ELEMENTS:
         raise InputError(f"has an array of {array['count']:,}; the limit is {_MOST_ELEMENTS:,}")
     return array["count"]
 
 
-def _normalised(values: np.ndarray, accessor: Json) -> np.ndarray:
+def _normalised(values: np.ndarray, accessor: JsonObject) -> np.ndarray:
     if accessor.get("normalized") and values.dtype.kind in "iu":
         return np.maximum(values / np.iinfo(values.dtype).max, -1)
     return values

@@ -5,9 +5,10 @@ from urllib.parse import unquote
 import numpy as np
 from PIL import Image
 
-from vwjax.data.importing.gltf_file import GltfFile, Json, embedded, extension
+from vwjax.data.importing.gltf_file import GltfFile, embedded, extension
 from vwjax.data.importing.links import read_bytes
 from vwjax.data.importing.parts import Material, Wrap, corners_of, has_clear_texels, read_image
+from vwjax.utils.files import JsonObject
 
 _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror", 10497: "repeat"}
 _WHITE = (1, 1, 1, 1)
@@ -40,9 +41,9 @@ class GltfMaterials:
         alpha = alpha * (1 - _transmission(written))
         return corners_of(attributes["POSITION"], uv, colours, alpha), material
 
-    def _material(self, written: Json, texture: Json) -> Material:
+    def _material(self, written: JsonObject, texture: JsonObject) -> Material:
         header, mode = self._file.header, written.get("alphaMode", "OPAQUE")
-        image, sampler = None, Json()
+        image, sampler = None, JsonObject()
         if texture:
             entry = header["textures"][texture["index"]]
             sampler = header["samplers"][entry["sampler"]] if "sampler" in entry else {}
@@ -68,8 +69,8 @@ class GltfMaterials:
         return self._images[index]
 
 
-def _colour_of(material: Json) -> tuple[np.ndarray, Json]:
-    """Its linear RGBA factor, and its reference to a texture."""
+def _colour_of(material: JsonObject) -> tuple[np.ndarray, JsonObject]:
+    """Returns a material's linear RGBA factor, and its reference to a texture."""
     if glossy := extension(material, "KHR_materials_pbrSpecularGlossiness"):
         factor, texture = glossy.get("diffuseFactor", _WHITE), glossy.get("diffuseTexture", {})
     else:
@@ -81,13 +82,14 @@ def _colour_of(material: Json) -> tuple[np.ndarray, Json]:
     return np.array(factor, float), texture
 
 
-def _transmission(material: Json) -> float:
-    """Where a texture says which parts are clear, the surface is kept whole."""
+def _transmission(material: JsonObject) -> float:
+    """Returns how clear a material is. If a texture says which parts are clear, the surface is kept
+    whole."""
     glass = extension(material, "KHR_materials_transmission")
     return 0 if "transmissionTexture" in glass else glass.get("transmissionFactor", 0)
 
 
-def _transformed(uv: np.ndarray, transform: Json) -> np.ndarray:
+def _transformed(uv: np.ndarray, transform: JsonObject) -> np.ndarray:
     cos, sin = np.cos(transform.get("rotation", 0)), np.sin(transform.get("rotation", 0))
     scaled = uv * np.array(transform.get("scale", 1), float)
     return scaled @ np.array([[cos, -sin], [sin, cos]]) + transform.get("offset", 0)

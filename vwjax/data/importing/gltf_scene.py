@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from vwjax.data.importing.gltf_file import GltfFile, Json, extension
+from vwjax.data.importing.gltf_file import GltfFile, extension
 from vwjax.data.importing.gltf_materials import GltfMaterials
-from vwjax.data.importing.parts import POSITION, Part, check_face_count
+from vwjax.data.importing.parts import POSITION, MeshPart, check_face_count
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 
-def gltf_parts(file: GltfFile) -> list[Part]:
+def gltf_parts(file: GltfFile) -> list[MeshPart]:
     header, materials = file.header, GltfMaterials(file)
     matrices, parts, faces_so_far = _world_matrices(header), [], 0
     for index in _shown_nodes(header):
@@ -37,11 +38,11 @@ def gltf_parts(file: GltfFile) -> list[Part]:
                 places = matrices[index] @ _instances(file, node)
             faces = _faces(indices.astype(int), mode)
             check_face_count(faces_so_far := faces_so_far + len(places) * len(faces))
-            parts.append(Part(_placed(vertices[faces], places), material))
+            parts.append(MeshPart(_placed(vertices[faces], places), material))
     return parts
 
 
-def _roots(header: Json) -> list[int]:
+def _roots(header: JsonObject) -> list[int]:
     nodes = header.get("nodes", ())
     children = [child for node in nodes for child in node.get("children", ())]
     if len(set(children)) < len(children):
@@ -49,7 +50,7 @@ def _roots(header: Json) -> list[int]:
     return sorted(set(range(len(nodes))) - set(children))
 
 
-def _shown_nodes(header: Json) -> Iterator[int]:
+def _shown_nodes(header: JsonObject) -> Iterator[int]:
     scenes = header.get("scenes") or [{"nodes": _roots(header)}]
     waiting, seen = list(scenes[header.get("scene", 0)].get("nodes", ()))[::-1], set()
     while waiting:
@@ -60,8 +61,8 @@ def _shown_nodes(header: Json) -> Iterator[int]:
             yield index
 
 
-def _world_matrices(header: Json) -> dict[int, np.ndarray]:
-    """[4, 4] for each node."""
+def _world_matrices(header: JsonObject) -> dict[int, np.ndarray]:
+    """Returns each node's matrix [4, 4] in the scene."""
     matrices, waiting = {}, [(index, np.eye(4)) for index in _roots(header)]
     while waiting:
         index, parent = waiting.pop()
@@ -72,8 +73,9 @@ def _world_matrices(header: Json) -> dict[int, np.ndarray]:
     return matrices
 
 
-def _matrices(given: Json) -> np.ndarray:
-    """[N, 4, 4] from any of `translation`, `rotation` and `scale`, each one value or N."""
+def _matrices(given: JsonObject) -> np.ndarray:
+    """Returns matrices [N, 4, 4] from any of `translation`, `rotation` and `scale`, each of which
+    has one value or N."""
     turn = Rotation.from_quat(np.array(given.get("rotation", (0, 0, 0, 1)), float, ndmin=2))
     scale, shift = (
         np.atleast_2d(given.get(key, [unit] * 3))
@@ -85,14 +87,14 @@ def _matrices(given: Json) -> np.ndarray:
     return matrices
 
 
-def _instances(file: GltfFile, node: Json) -> np.ndarray:
+def _instances(file: GltfFile, node: JsonObject) -> np.ndarray:
     accessors = extension(node, "EXT_mesh_gpu_instancing").get("attributes", {})
     return _matrices({name.lower(): file.array(index) for name, index in accessors.items()})
 
 
 def _skinned(
     file: GltfFile,
-    skin: Json,
+    skin: JsonObject,
     matrices: dict[int, np.ndarray],
     attributes: dict[str, np.ndarray],
     positions: np.ndarray,
@@ -111,7 +113,7 @@ def _skinned(
 
 
 def _faces(indices: np.ndarray, mode: int) -> np.ndarray:
-    """[T, 3]"""
+    """Returns the triangles [T, 3] of a list, strip or fan of indices."""
     if mode == _TRIANGLES:
         return indices[: len(indices) // 3 * 3].reshape(-1, 3)
     faces = np.stack([indices[:-2], indices[1:-1], indices[2:]], -1)
@@ -123,7 +125,8 @@ def _faces(indices: np.ndarray, mode: int) -> np.ndarray:
 
 
 def _placed(corners: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """[N T, 3, 9] from [T, 3, 9] and [N, 4, 4]. A mirrored copy's faces still point outward."""
+    """Copies corners [T, 3, 9] to places [N, 4, 4], giving [N * T, 3, 9]. A mirrored copy's faces
+    still point outward."""
     copies = np.tile(corners, (len(places), 1, 1, 1))
     turned = np.einsum("nij,tcj->ntci", places[:, :3, :3], corners[POSITION], optimize=True)
     copies[POSITION] = turned + places[:, None, None, :3, 3]

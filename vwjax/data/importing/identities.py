@@ -8,10 +8,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from vwjax.data import fields
 from vwjax.data.importing.conversion import is_made_from, model_or_error, place_of
 from vwjax.data.importing.model_file import SUFFIXES, Up
 from vwjax.data.library_files import Entry, Source
+from vwjax.data.value_types import (
+    padded_id,
+)
 
 
 def known_ids(paths: list[Path], root: Path, entries: Collection[Entry]) -> dict[Path, str]:
@@ -32,7 +34,7 @@ def new_ids(paths: list[Path], root: Path, taken: Collection[str]) -> dict[Path,
     """A file takes its stem, or where that is shared, as much of its path as sets it apart."""
     ids: dict[Path, str] = {}
     for candidate in (
-        lambda path: fields.asset_id(path.stem),
+        lambda path: padded_id(path.stem),
         lambda path: path.relative_to(root).with_suffix("").as_posix(),
         lambda path: path.relative_to(root.parent).with_suffix("").as_posix(),
         lambda path: path.relative_to(root).as_posix(),

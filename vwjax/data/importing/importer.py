@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vwjax.data.importing.asset_table import Row
+from vwjax.data.importing.asset_table import AssetRow
 from vwjax.data.importing.conversion import (
     IMPORTER,
     convert_model,
@@ -45,7 +45,7 @@ _NO_CATEGORY = "imported"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FileImport:
     path: Path
     converted: bool = False  # false if the library had it already, or it failed
     error: str | None = None
@@ -54,7 +54,7 @@ class Outcome:
 
 class Import:
     def __init__(
-        self, source: Path, out: Path, table: dict[str, Row], scale: float, up: Up
+        self, source: Path, out: Path, table: dict[str, AssetRow], scale: float, up: Up
     ) -> None:
         """`source` is a folder or one file. Assets that `out` has from elsewhere are kept."""
         source = source.resolve()
@@ -73,7 +73,7 @@ class Import:
     def unused_rows(self) -> list[str]:
         return sorted(self._table.keys() - self._ids.values())
 
-    def run(self) -> Iterator[Outcome]:
+    def run(self) -> Iterator[FileImport]:
         saved_at, stale = time.monotonic(), []
         try:
             for path in self.paths:
@@ -85,7 +85,7 @@ class Import:
                     stale.append(path)
             for path, result in zip(stale, self._convert_all(stale), strict=True):
                 if isinstance(result, str):
-                    yield Outcome(path, error=result)
+                    yield FileImport(path, error=result)
                 else:
                     yield self._record(path, result, converted=True)
                 if time.monotonic() - saved_at > _SAVE_EVERY_S:
@@ -110,9 +110,9 @@ class Import:
         with ProcessPoolExecutor(workers, context, _follow_parent) as pool:
             yield from pool.map(convert, paths)
 
-    def _record(self, path: Path, source: Source, converted: bool) -> Outcome:
+    def _record(self, path: Path, source: Source, converted: bool) -> FileImport:
         asset_id = self._ids[path]
-        row = self._table.get(asset_id, Row())
+        row = self._table.get(asset_id, AssetRow())
         folders = [name for name in path.relative_to(self._root).parent.parts if name != path.stem]
         x, y, z = (float(f"{n:.6g}") for n in row.sized(np.array(source.size) * self._scale))
         self._entries[asset_id] = Entry(
@@ -122,7 +122,7 @@ class Import:
             size_m=(x, y, z),
             source=source,
         )
-        return Outcome(path, converted, warnings=source.warnings)
+        return FileImport(path, converted, warnings=source.warnings)
 
 
 def _follow_parent() -> None:

@@ -13,7 +13,15 @@ from vwjax.data.importing.gltf_file import GltfFile
 from vwjax.data.importing.gltf_scene import gltf_parts
 from vwjax.data.importing.links import Links, read_bytes
 from vwjax.data.importing.obj import obj_parts
-from vwjax.data.importing.parts import ALPHA, COLOUR, POSITION, UV, Material, Part, check_face_count
+from vwjax.data.importing.parts import (
+    ALPHA,
+    COLOUR,
+    POSITION,
+    UV,
+    Material,
+    MeshPart,
+    check_face_count,
+)
 from vwjax.render.meshes import NO_TEXTURE
 from vwjax.utils.errors import InputError
 
@@ -29,7 +37,7 @@ _TO_WORLD = {"y": np.eye(3)[[0, 2, 1]], "z": np.diag([1.0, -1.0, 1.0])}
 
 
 @dataclass
-class Model:
+class ImportedModel:
     """Arrays are as in `Surface`, but in the file's units."""
 
     triangles: np.ndarray
@@ -47,7 +55,7 @@ class Model:
         return self.box[1] - self.box[0]
 
 
-def read_model(path: Path, root: Path, up: Up) -> Model:
+def read_model(path: Path, root: Path, up: Up) -> ImportedModel:
     links = Links(path, root)
     parts = _parts_in_the_world(path, links, up)
     faces_in_file = sum(len(part.corners) for part in parts)
@@ -82,7 +90,7 @@ def read_model(path: Path, root: Path, up: Up) -> Model:
     is_blended = np.repeat([part.material.is_blended for part in parts], counts)
     opacity = np.where(is_blended[:, None], corners[ALPHA], 1).clip(0, 1)[..., None]
     colours = corners[COLOUR].clip(0, 1) * opacity + _BEHIND_GLASS * (1 - opacity)
-    return Model(
+    return ImportedModel(
         triangles=corners[POSITION],
         colours=np.round(colours * 255).astype(np.uint8),
         uv=corners[UV],
@@ -95,8 +103,8 @@ def read_model(path: Path, root: Path, up: Up) -> Model:
     )
 
 
-def _parts_in_the_world(path: Path, links: Links, up: Up) -> list[Part]:
-    """One for each material."""
+def _parts_in_the_world(path: Path, links: Links, up: Up) -> list[MeshPart]:
+    """Reads the file into the world's frame, as one part for each material."""
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise InputError(f"{suffix} files are not read; convert it to GLB")
     data = read_bytes(path)
@@ -109,11 +117,11 @@ def _parts_in_the_world(path: Path, links: Links, up: Up) -> list[Part]:
         part.corners[POSITION] = part.corners[POSITION] @ _TO_WORLD[up].T
         if len(part.corners):
             by_material.setdefault(part.material, []).append(part.corners[:, ::-1])
-    return [Part(np.concatenate(each), material) for material, each in by_material.items()]
+    return [MeshPart(np.concatenate(each), material) for material, each in by_material.items()]
 
 
-def _textures(parts: list[Part]) -> tuple[list[np.ndarray], dict[Material, int]]:
-    """Each distinct texture [H, W, 4], and the number of each material's."""
+def _textures(parts: list[MeshPart]) -> tuple[list[np.ndarray], dict[Material, int]]:
+    """Returns each distinct texture [H, W, 4], and the number of each material's texture."""
     textures: list[np.ndarray] = []
     numbers, known = {}, {}
     for material in (part.material for part in parts):
@@ -138,8 +146,9 @@ def _texture(image: Image.Image, material: Material) -> np.ndarray:
     return texels
 
 
-def _wrapped(part: Part) -> Part:
-    """With uv that give the same picture from a texture that repeats."""
+def _wrapped(part: MeshPart) -> MeshPart:
+    """Changes a part's uv so that a repeating texture gives the picture that its wrap modes
+    would."""
     corners = part.corners
     if not part.material.image:
         corners[UV] = 0
@@ -148,4 +157,4 @@ def _wrapped(part: Part) -> Part:
             corners = clamped(corners, axis)
         elif wrap == "mirror":  # its texture holds the image and its reflection
             corners[UV][..., axis] /= 2
-    return Part(corners, part.material)
+    return MeshPart(corners, part.material)

@@ -13,7 +13,7 @@ from PIL import Image
 from vwjax.data.importing.links import Links, read_bytes
 from vwjax.data.importing.parts import (
     Material,
-    Part,
+    MeshPart,
     Wrap,
     check_face_count,
     corners_of,
@@ -48,7 +48,7 @@ class _Definition:
         return np.array([float(n or default) for n in (found.groups() if found else (None, None))])
 
 
-def obj_parts(data: bytes, links: Links) -> list[Part]:
+def obj_parts(data: bytes, links: Links) -> list[MeshPart]:
     text = _lines_of(data)
     named = _definitions(text, links)
     definitions, names = list(named.values()), {name: at for at, name in enumerate(named)}
@@ -80,7 +80,7 @@ def obj_parts(data: bytes, links: Links) -> list[Part]:
     for number in np.unique(numbers[polygons]):
         chosen = faces[numbers[polygons] == number]
         is_painted = (colours[chosen] != 1).any()
-        colour: Any = colours[chosen] / (255 if colours.max() > 2 else 1)
+        colour = colours[chosen] / (255 if colours.max() > 2 else 1)
         material, alpha, own_uv = Material(), 1.0, uv[chosen]
         if number >= 0:
             read, definition = materials[number], definitions[number]
@@ -92,19 +92,20 @@ def obj_parts(data: bytes, links: Links) -> list[Part]:
         elif not is_painted:
             colour = read.diffuse if number >= 0 and definition.has("Kd") else _UNPAINTED
         corners = corners_of(positions[chosen], own_uv * (1, -1) + (0, 1), colour, alpha)
-        parts.append(Part(corners, material))
+        parts.append(MeshPart(corners, material))
     return parts
 
 
 def _lines_of(data: bytes) -> str:
-    """Without indents, comments and line continuations. Names may be in any encoding."""
+    """Decodes a file, and removes indents, comments and line continuations. Names may be in any
+    encoding."""
     lines = (line.strip() for line in data.decode("utf-8-sig", "replace").splitlines())
     text = re.sub(r"\\\n", " ", "\n".join(lines) + "\n")
     return re.sub(r"(?m)(^|[ \t]+)#([ \t].*)?$", "", text)
 
 
 def _definitions(text: str, links: Links) -> dict[str, _Definition]:
-    """By name, from every MTL file that it lists."""
+    """Returns the materials of every MTL file that the model lists, by name."""
     definitions: dict[str, _Definition] = {}
     for line in dict.fromkeys(re.findall(r"(?m)^mtllib[ \t]+(.+)", text)):
         # A line lists several files, unless it is one name that has spaces.
@@ -135,8 +136,8 @@ def _material(read: Any, definition: _Definition, links: Links) -> Material:
 
 
 def _triangulated(positions: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From every polygon's corners in turn [C, 3] and its number of them [P], to triangles as
-    indices of corners [T, 3], and the polygon of each [T]."""
+    """Takes every polygon's corners in turn [C, 3] and each polygon's number of corners [P].
+    Returns triangles as indices of corners [T, 3], and the polygon of each [T]."""
     starts, faces, polygons = np.cumsum(sides) - sides, [np.zeros((0, 3), int)], [np.zeros(0, int)]
     for count in np.unique(sides[sides >= 3]):
         (chosen,) = np.nonzero(sides == count)
@@ -156,7 +157,7 @@ def _triangulated(positions: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray,
 
 
 def _ears(ring: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """[T, 3] triangles of a concave polygon [C, 3], which face the way that it does."""
+    """Cuts a concave polygon [C, 3] into triangles [T, 3] that face the way that it does."""
     flat = np.ascontiguousarray(np.delete(ring, np.abs(normal).argmax(), axis=1))
     ears = mapbox_earcut.triangulate_float64(flat, np.array([len(ring)], np.uint32))
     ears = ears.reshape(-1, 3).astype(int)

@@ -26,7 +26,7 @@ class Material:
 
 
 @dataclass(frozen=True)
-class Part:
+class MeshPart:
     corners: np.ndarray  # [T, 3, 9], anticlockwise from outside
     material: Material
 
@@ -34,7 +34,7 @@ class Part:
 def corners_of(
     positions: np.ndarray, uv: np.ndarray, colours: np.ndarray, alpha: np.ndarray | float
 ) -> np.ndarray:
-    """[..., 9] from positions [..., 3], and the rest in shapes that broadcast to them."""
+    """Returns corners [..., 9] from positions [..., 3] and values that broadcast to them."""
     corners = np.empty((*positions.shape[:-1], 9))
     corners[POSITION], corners[UV], corners[COLOUR], corners[ALPHA] = positions, uv, colours, alpha
     return corners

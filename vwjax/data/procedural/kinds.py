@@ -13,7 +13,7 @@ from importlib import resources
 import numpy as np
 from PIL import ImageColor
 
-from vwjax.data.procedural.shapes import Part, read_part
+from vwjax.data.procedural.shapes import PaintedSolid, read_part
 from vwjax.render.meshes import Mesh, Surface, fit_to_unit_box
 
 _PAINTS = {
@@ -36,7 +36,7 @@ _PAINTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class AssetKind:
     name: str
     category: str
     aliases: tuple[str, ...]  # other names, which the retriever is tuned on
@@ -46,11 +46,12 @@ class Kind:
     lines: str
 
     @functools.cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[PaintedSolid]:
         return [read_part(line) for line in self.lines.splitlines()]
 
     def painted(self, marks: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Triangles [T, 3, 3] and their colours [T, 3]. `marks` has the colour of each ending."""
+        """Returns triangles [T, 3, 3] and their colours [T, 3]. `marks` gives the colour for each
+        ending of a paint's name."""
         colours = []
         for triangles, paint in self.parts:
             name = paint.rstrip("*+")
@@ -62,10 +63,10 @@ class Kind:
 
 
 @functools.cache
-def kinds() -> dict[str, Kind]:
+def kinds() -> dict[str, AssetKind]:
     files = resources.files("vwjax.data.procedural").joinpath("categories").iterdir()
     return {
-        name: Kind(
+        name: AssetKind(
             name=name,
             category=file.name.removesuffix(".toml"),
             aliases=tuple(table["aliases"].split(", ")),

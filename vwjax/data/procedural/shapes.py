@@ -39,12 +39,12 @@ _TURNED = {
 _NUMBERS_AFTER = {"at": 3, "to": 3, "turn": 3, "ring": 1, "fan": 1, "row": 4}
 
 
-class Part(NamedTuple):
+class PaintedSolid(NamedTuple):
     triangles: np.ndarray  # [T, 3 corners, 3]
     paint: str
 
 
-def read_part(line: str) -> Part:
+def read_part(line: str) -> PaintedSolid:
     shape, *words = line.split()
     size = [float(words.pop(0)) for _ in range(2 if "to" in words else 3)]
     clauses = list(_clauses(words))
@@ -58,7 +58,7 @@ def read_part(line: str) -> Part:
     (paint,) = (word for word, numbers in clauses if not numbers)
     for word, numbers in clauses:
         triangles = np.concatenate(_copies(triangles, foot, word, numbers))
-    return Part(triangles, paint)
+    return PaintedSolid(triangles, paint)
 
 
 def _clauses(words: list[str]) -> Iterator[tuple[str, list[float]]]:
@@ -91,7 +91,7 @@ def _turned(triangles: np.ndarray, degrees: object) -> np.ndarray:
 
 @functools.cache
 def _unit_solid(shape: str) -> np.ndarray:
-    """[T, 3, 3] in a unit box that stands on the origin."""
+    """Returns a solid's triangles [T, 3, 3] in a unit box that stands on the origin."""
     triangles = _solid(shape)
     low, high = triangles.min((0, 1)), triangles.max((0, 1))
     return (triangles - low) / (high - low) - (0.5, 0.5, 0)

@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from vwjax.data.cards import COLOURS, SHADE, Card, size_class
 from vwjax.data.library import Asset, asset_with_mesh
-from vwjax.data.procedural.kinds import Kind, kinds, mesh_and_size
+from vwjax.data.procedural.kinds import AssetKind, kinds, mesh_and_size
 
 # The colour of the parts that show it, and the word before a name.
 _MATERIALS = {
@@ -36,7 +36,7 @@ _GROUND_COVER = {"yellow": "#e6d29a", "orange": "#dfae72", "brown": "#b89468", "
 
 
 def procedural_assets(count: int, seed: int) -> list[Asset]:
-    """`count` assets, shared among the kinds as evenly as their numbers of variants allow."""
+    """Makes `count` assets, shared among the kinds as evenly as their numbers of variants allow."""
     draw = random.Random(f"assets-{seed}")
     turns = itertools.zip_longest(*(_variants(kind, draw) for kind in kinds().values()))
     chosen = list(itertools.islice(filter(None, itertools.chain(*turns)), count))
@@ -44,8 +44,9 @@ def procedural_assets(count: int, seed: int) -> list[Asset]:
     return [_asset(f"{number:05}", *each) for number, each in enumerate(chosen, start=1)]
 
 
-def _variants(kind: Kind, draw: random.Random) -> Iterator[tuple[Kind, dict[str, str]]]:
-    """Every one, with the colours in turn, so that even the first few differ in colour."""
+def _variants(kind: AssetKind, draw: random.Random) -> Iterator[tuple[AssetKind, dict[str, str]]]:
+    """Yields every variant of a kind. Colours take turns, so that even the first few variants
+    differ in colour."""
     styles = [s for s in _STYLES if s != "snowy" or kind.category not in _UNSNOWED]
     others = list(itertools.product(kind.materials or [""], styles, _SCALES))
     colours = list(kind.colours or COLOURS)
@@ -59,7 +60,7 @@ def _variants(kind: Kind, draw: random.Random) -> Iterator[tuple[Kind, dict[str,
             yield kind, {"colour": colour, "material": material, "style": style, "size": size}
 
 
-def _asset(asset_id: str, kind: Kind, chosen: dict[str, str]) -> Asset:
+def _asset(asset_id: str, kind: AssetKind, chosen: dict[str, str]) -> Asset:
     colour, material, style, size = chosen.values()
     palette = COLOURS | _GROUND_COVER if kind.category == "terrain" else COLOURS
     main = np.array(ImageColor.getrgb(palette[colour]))

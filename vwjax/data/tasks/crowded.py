@@ -9,10 +9,12 @@ import math
 import random
 
 from vwjax.data.building.phrasing import DIRECTIONS
+from vwjax.data.building.site import Thing
 from vwjax.data.case import Case, Step
 from vwjax.data.library import builtin_library
+from vwjax.data.tasks.criteria import Added
 from vwjax.data.tasks.edits import case_of
-from vwjax.data.tasks.seed_worlds import Placed, SeedWorld, draw_ids
+from vwjax.data.tasks.seed_worlds import SeedWorld, draw_ids
 
 MOST_TAKEN = 2  # cells in a row, from the one that is named
 LEAST_OBJECTS = MOST_TAKEN + 1
@@ -26,7 +28,8 @@ _REQUEST = (
 
 
 def crowded_case(case_id: str, objects: int) -> Case:
-    """Its oracle tries the named spot, looks, and moves on a cell at a time until it is free."""
+    """Generates one case. Its oracle tries the named spot, looks, and moves on by one cell at a
+    time until the spot is free."""
     draw, library = random.Random(case_id), builtin_library()
     assets = [library.assets[library.index_of_name[name]] for name in _NAMES]
     added, anchor, *others = draw.sample(assets, len(assets))
@@ -40,20 +43,21 @@ def crowded_case(case_id: str, objects: int) -> Case:
     spare = [cell for cell in cells if cell not in ray[: taken + 2]]
     spots = ray[: taken + 1] + draw.sample(spare, objects - taken - 1)
     chosen, ids = [anchor, *draw.choices(others, k=objects - 1)], draw_ids(objects, draw)
-    placed = [Placed(a, n, x, y, 0) for a, n, (x, y) in zip(chosen, ids, spots, strict=True)]
+    placed = [
+        Thing(a.name, a, x, y, a.size, instance_id=n)
+        for a, n, (x, y) in zip(chosen, ids, spots, strict=True)
+    ]
     world = SeedWorld("crowded", tuple(assets), across * _CELL, tuple(draw.sample(placed, objects)))
 
     (x, y), name = ray[1], added.name
     relation = f"{_CELL} m {direction} of {ids[0]}"
     first = Step("add", name, None, (x, y), f"x {x}, y {y}", relation=relation)
     onward = Step("translate", name, max(ids) + 1, (dx, dy), f"{direction} {_CELL}", waits=True)
-    criterion = {
-        "type": "proximity",
-        "expected_element_name": name,
-        "expected_pos": [float(x), float(y), 0.0],
-        "acceptance_radius": MOST_TAKEN * _CELL + 0.5,
-    }
+    radius = MOST_TAKEN * _CELL + 0.5
+    criterion = Added(expected_element_name=name, expected_pos=[x, y, 0], acceptance_radius=radius)
     request = _REQUEST.format(
         name=name, cell=_CELL, direction=direction, anchor=anchor.name, x=x, y=y
     )
-    return case_of(case_id, world, library, request, [criterion], [first, *[onward] * taken])
+    return case_of(
+        case_id, world, library, request, [criterion.written()], [first, *[onward] * taken]
+    )

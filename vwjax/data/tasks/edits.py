@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from vwjax.data.tasks.queries import read_criteria
 from vwjax.data.tasks.seed_worlds import SeedWorld, seed_world
 from vwjax.data.tasks.solutions import with_solution
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 Split = Literal["sft", "rl", "val", "test"]
 
@@ -31,9 +32,18 @@ def generate_case(
     edits: int = 1,
     library: Library | None = None,
 ) -> Case:
-    """Case number `index` of an endless split, with its criteria and an oracle's solution.
+    """Generates a request for precise edits in a small world of its own.
 
-    Every case has a seed world of its own. First edits take the four kinds in turn.
+    The same arguments always give the same case. It has criteria, and a solution for the oracle.
+
+    Args:
+        index: The case's number in its split, which has no end. As the index rises, the first edit
+            cycles through add, delete, rotate and translate.
+        split: `sft`, `rl`, `val` or `test`. Each gives other cases.
+        seed: Each seed gives other cases too.
+        objects: The number of objects in the world.
+        edits: The number of edits that the request asks for, from 1 to 4.
+        library: The assets to build from. By default it is `builtin_library()`.
     """
     if split not in get_args(Split):
         raise InputError(f"split must be sft, rl, val or test, not {split!r}")
@@ -44,8 +54,7 @@ def generate_case(
     kinds = [EDIT_KINDS[index % len(EDIT_KINDS)], *draw.choices(EDIT_KINDS, k=edits - 1)]
     for _ in range(_WORLDS_TRIED):
         world = seed_world(library, objects, draw)
-        things = (Thing.of(p.asset.name, p.asset, p.x, p.y, p.yaw) for p in world.objects)
-        site = Site(((0, 0), (world.side, world.side)), things)
+        site = Site(((0, 0), (world.side, world.side)), world.objects)
         offers = {asset.name: Thing.of(asset.name, asset) for asset in world.assets}
         if draft := PreciseRequest(site, list(offers), offers, PLAIN, draw).write(kinds):
             case = case_of(case_id, world, library, draft.text, draft.criteria, [])
@@ -58,7 +67,7 @@ def case_of(
     world: SeedWorld,
     library: Library,
     request: str,
-    criteria: list[dict[str, Any]],
+    criteria: list[JsonObject],
     solution: list[Step],
 ) -> Case:
     query = {
@@ -70,7 +79,7 @@ def case_of(
     }
     source = world.as_map()
     catalog = catalog_for(source, library, {})
-    tallest = max(each.asset.size[2] for each in world.objects)
+    tallest = max(each.size[2] for each in world.objects)
     return Case(
         id=case_id,
         world=maps.read_world(source, catalog, 1.0, [each.instance_id for each in world.objects]),

@@ -1,12 +1,15 @@
 """Reads `query.json`: its route, its request and its criteria."""
 
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
+from pydantic import Field
 
-from vwjax.data import fields
 from vwjax.data.catalog import Catalog
-from vwjax.utils.errors import InputError, located
+from vwjax.data.tasks.criteria import CRITERIA
+from vwjax.utils.errors import InputError, MissingFieldError, located
+from vwjax.utils.files import JsonObject
+from vwjax.utils.records import Lenient, validated
 from vwjax.verifier.criteria import Criteria, Kind, criteria_from_rows
 from vwjax.verifier.rules import Rules, StrictRules
 
@@ -26,22 +29,22 @@ _TYPE_WORDS = (
 
 
 class IncompleteCriterionError(InputError):
-    """The released scorer gives such a case 0."""
+    """A criterion lacks a required field. The released scorer gives such a case 0."""
 
 
-def route_of(query: dict[str, Any]) -> Route:
+def route_of(query: JsonObject) -> Route:
     if _keyword(query.get("task_setting")) == "generate":
         return "generate"
     return "verified" if _keyword(query.get("verifier_type")) == "verified" else "refine"
 
 
-def _keyword(written: Any) -> str:
-    """Case, spaces and hyphens do not matter."""
+def _keyword(written: object) -> str:
+    """Normalises a keyword, so that case, spaces and hyphens do not matter."""
     return "_".join(str(written or "").casefold().replace("-", " ").split())
 
 
-def type_of(query: dict[str, Any]) -> str:
-    """One of `QUERY_TYPES`, or else the query's own label, or `unlabelled`."""
+def type_of(query: JsonObject) -> str:
+    """Returns one of `QUERY_TYPES`, or else the query's own label, or `unlabelled`."""
     if route_of(query) == "verified":
         return "precise_edit"
     label = str(query.get("query_type") or "unlabelled")
@@ -49,16 +52,19 @@ def type_of(query: dict[str, Any]) -> str:
     return next((kind for kind, word in known if word in label.lower()), label)
 
 
-def request_of(query: dict[str, Any]) -> str:
+def request_of(query: JsonObject) -> str:
     keys = ["user_query"] * (route_of(query) == "generate") + ["query", "description"]
     key = next((key for key in keys if query.get(key)), "scene_description")
-    return fields.get(query, key, fields.text, "")
+    with located(key):
+        return validated(str, query.get(key) or "")
 
 
-def read_criteria(query: dict[str, Any], catalog: Catalog) -> Criteria:
-    listed = fields.get(query, "verification_criteria", fields.sequence, [])
-    if len(listed) > MAX_CRITERIA:
-        raise InputError(f"verification_criteria: {len(listed)} given; the limit is {MAX_CRITERIA}")
+class _Query(Lenient):
+    verification_criteria: list[JsonObject] = Field(default=[], max_length=MAX_CRITERIA)
+
+
+def read_criteria(query: JsonObject, catalog: Catalog) -> Criteria:
+    listed = validated(_Query, query).verification_criteria
     if listed and _keyword(kind := query.get("verifier_type")) not in (
         "",
         "verified",
@@ -68,69 +74,29 @@ def read_criteria(query: dict[str, Any], catalog: Catalog) -> Criteria:
     rows = []
     for index, criterion in enumerate(listed if route_of(query) == "verified" else []):
         with located(f"verification_criteria[{index}]"):
+            form = CRITERIA.get(_keyword(criterion.get("type")))
             try:
-                rows.append(_read_criterion(fields.mapping(criterion), catalog))
-            except fields.MissingFieldError as error:
+                rows.append(
+                    validated(form, criterion).row(catalog) if form else {"kind": Kind.UNKNOWN}
+                )
+            except MissingFieldError as error:
                 raise IncompleteCriterionError(error) from None
     return criteria_from_rows(rows)
 
 
-def check_criteria_types(query: dict[str, Any], criteria: Criteria, rules: Rules) -> None:
+def check_criteria_types(query: JsonObject, criteria: Criteria, rules: Rules) -> None:
     """`vwe` fails a criterion of an unknown type, as released. `strict` gives no score for what
     it cannot check."""
     unknown = np.flatnonzero(criteria.kind == Kind.UNKNOWN)
     if len(unknown) and isinstance(rules, StrictRules):
         written = query["verification_criteria"][unknown[0]].get("type")
         raise InputError(
-            f"verification_criteria[{unknown[0]}]: type: {written!r} is not proximity, "
-            "exact_match, position_delta or rotation_z"
+            f"verification_criteria[{unknown[0]}]: type: {written!r} is not one of "
+            f"{', '.join(CRITERIA)}"
         )
 
 
-def _read_criterion(criterion: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
-    def get(key: str, check: Any, *default: Any) -> Any:
-        return fields.get(criterion, key, check, *default)
-
-    match _keyword(criterion.get("type")):
-        case "proximity":
-            name = get("expected_element_name", fields.text)
-            offer = catalog.offer(name)
-            row = {
-                "kind": Kind.ADD,
-                "asset": catalog.asset_number(offer.asset_id if offer else None),
-                "target": get("expected_pos", fields.point),
-                "tolerance": get("acceptance_radius", fields.number),
-                "count": get("expected_count", fields.count, 1) or 1,
-            }
-        case "exact_match":
-            name = get("expected_name", fields.text)
-            row = {
-                "kind": Kind.DELETE,
-                "origin": get("expected_pos", fields.point),
-                "count": get("expected_count_removed", fields.count, 1) or 1,
-            }
-        case "position_delta":
-            name = get("element_name", fields.text)
-            row = {
-                "kind": Kind.MOVE,
-                "origin": get("original_pos", fields.point),
-                "target": get("expected_pos", fields.point),
-                "tolerance": get("tolerance", fields.number, 0.5),
-            }
-        case "rotation_z":
-            name = get("element_name", fields.text)
-            row = {
-                "kind": Kind.ROTATE,
-                "origin": get("original_pos", fields.point),
-                "yaw": get("expected_rotate", fields.angles)[2],
-                "tolerance": get("tolerance_degrees", fields.number, 5.0),
-            }
-        case _:
-            return {"kind": Kind.UNKNOWN}
-    return {**row, "name": catalog.name_number(name)}
-
-
-def edit_count(query: dict[str, Any]) -> int:
-    """The steps of a precise edit. An open-ended query has none."""
+def edit_count(query: JsonObject) -> int:
+    """Returns the number of steps in a precise edit, or 0 for an open-ended query."""
     criteria = query.get("verification_criteria")
     return len(criteria) if isinstance(criteria, list) else 0

@@ -3,8 +3,10 @@
 import functools
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from vwjax.data import maps
+from vwjax.data.building.site import Thing, map_of
 from vwjax.data.library import Asset, Library, builtin_library
 
 _THEMES = {
@@ -16,17 +18,7 @@ _THEMES = {
 }
 _AREA_PER_OBJECT = 24.0  # m², which leaves room to move any of them
 _GROWTH = 1.2  # of a side, when the chosen assets do not fit
-_HEIGHT = 100
 _FIRST_ID = 10
-
-
-@dataclass(frozen=True)
-class Placed:
-    asset: Asset
-    instance_id: int
-    x: int
-    y: int
-    yaw: int
 
 
 @dataclass(frozen=True)
@@ -34,21 +26,11 @@ class SeedWorld:
     theme: str
     assets: tuple[Asset, ...]  # the theme's
     side: int
-    objects: tuple[Placed, ...]
+    objects: tuple[Thing, ...]
 
-    def as_map(self) -> dict[str, dict[str, object]]:
-        info = {"size": {"x": self.side, "y": self.side, "z": _HEIGHT}, "ground": "grass"}
-        listed = [
-            {
-                "name": placed.asset.name,
-                "typeId": placed.asset.id,
-                "pos": [float(placed.x), float(placed.y), 0.0],
-                "Extend": list(placed.asset.size),
-                "rotate": [0, 0, placed.yaw],
-            }
-            for placed in self.objects
-        ]
-        return {"地图信息": {**info, "unit": "meter"}, self.theme: {"objects": listed}}
+    def as_map(self) -> maps.Map:
+        listed = [thing.element() for thing in self.objects]
+        return map_of(self.side, "grass") | {self.theme: {"objects": listed}}
 
 
 @functools.lru_cache(maxsize=8)
@@ -63,23 +45,17 @@ def themes_of(library: Library) -> dict[str, tuple[Asset, ...]]:
     }
 
 
-def _radius(asset: Asset) -> float:
-    return math.hypot(*asset.size[:2]) / 2
-
-
-def _is_free(asset: Asset, x: int, y: int, side: int, others: list[Placed]) -> bool:
-    """Whether the asset stands on the map there, touching nothing however it is turned."""
-    radius = _radius(asset)
-    return min(x, y, side - x, side - y) >= max(asset.size[:2]) / 2 and all(
-        math.hypot(x - o.x, y - o.y) >= radius + _radius(o.asset) for o in others
-    )
-
-
-def _free_spot(
-    asset: Asset, side: int, others: list[Placed], draw: random.Random
-) -> tuple[int, int] | None:
-    spots = ((draw.randrange(side + 1), draw.randrange(side + 1)) for _ in range(200))
-    return next((spot for spot in spots if _is_free(asset, *spot, side, others)), None)
+def _at_a_free_spot(
+    thing: Thing, side: int, others: list[Thing], draw: random.Random
+) -> Thing | None:
+    """Finds a spot on the map where the thing touches nothing, however it is turned."""
+    for _ in range(200):
+        x, y = draw.randrange(side + 1), draw.randrange(side + 1)
+        if min(x, y, side - x, side - y) >= max(thing.size[:2]) / 2 and all(
+            math.hypot(x - other.x, y - other.y) >= thing.radius + other.radius for other in others
+        ):
+            return thing.at(x, y)
+    return None
 
 
 def draw_ids(objects: int, draw: random.Random) -> list[int]:
@@ -87,16 +63,19 @@ def draw_ids(objects: int, draw: random.Random) -> list[int]:
 
 
 def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld:
-    """Names repeat only once a theme runs out of them. Ids say nothing about the map's order."""
+    """Lays out a random world. Names repeat only when the theme runs out of them, and ids say
+    nothing about the map's order."""
     theme, assets = draw.choice(list(themes_of(library).items()))
     side = max(10, round(math.sqrt(objects * _AREA_PER_OBJECT)))
     while True:
         chosen = draw.sample(assets * -(-objects // len(assets)), objects)
         ids = draw_ids(objects, draw)
-        placed: list[Placed] = []
-        for asset in sorted(chosen, key=_radius, reverse=True):
-            if spot := _free_spot(asset, side, placed, draw):
-                placed.append(Placed(asset, ids[len(placed)], *spot, draw.randrange(0, 360, 45)))
+        placed: list[Thing] = []
+        things = (Thing.of(asset.name, asset) for asset in chosen)
+        for thing in sorted(things, key=lambda each: each.radius, reverse=True):
+            if spot := _at_a_free_spot(thing, side, placed, draw):
+                yaw = draw.randrange(0, 360, 45)
+                placed.append(replace(spot, yaw=yaw, instance_id=ids[len(placed)]))
         if len(placed) == objects:
             return SeedWorld(theme, assets, side, tuple(draw.sample(placed, objects)))
         side = math.ceil(side * _GROWTH)

@@ -7,21 +7,22 @@ import numpy as np
 
 from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case, Step
-from vwjax.verifier.criteria import Kind
+from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import StrictRules
 
 _RADIUS = StrictRules().subject_radius
 
 
 def with_solution(case: Case) -> Case:
-    """It has none if a criterion names an object that is not there, or an asset not on offer."""
-    criteria: Any = case.criteria
+    """Adds the solution that follows from the case's criteria. There is none if a criterion names
+    an object that is not there, or an asset that is not on offer."""
+    criteria = case.criteria
     steps = [step for index in range(len(criteria.kind)) for step in _steps(case, criteria, index)]
     return case if None in steps else replace(case, solution=tuple(filter(None, steps)))
 
 
-def _steps(case: Case, criteria: Any, index: int) -> list[Step | None]:
-    world: Any = case.world
+def _steps(case: Case, criteria: Criteria, index: int) -> list[Step | None]:
+    world = case.world
     kind, count, origin = criteria.kind[index], int(criteria.count[index]), criteria.origin[index]
     if kind == Kind.UNKNOWN or count > world.capacity + 1:
         return [None]
@@ -55,7 +56,7 @@ def _steps(case: Case, criteria: Any, index: int) -> list[Step | None]:
 
 
 def _plain(numbers: Any) -> tuple[float, ...]:
-    """As a person writes them, and without a z of 0."""
+    """Rounds numbers as a person would write them, and drops a z of 0."""
     rounded = [round(float(number), 4) for number in numbers]
     written = tuple(int(number) if number.is_integer() else number for number in rounded)
     return written[:2] if written[2:] == (0,) else written

@@ -27,7 +27,7 @@ _REMEMBERED = 8  # earlier requests that the model is told of
 
 
 class _Inline(Executor):
-    """So that Ctrl-C reaches the request itself, and closes it."""
+    """Runs a request in the calling thread, so that Ctrl-C reaches the request and closes it."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
@@ -78,7 +78,7 @@ class Chat:
         case = self._case_for(request)
         if self._config.policy == "oracle" and not case.solution:
             raise InputError(
-                "the oracle knows only a verified case's own request, which /task sends"
+                "the oracle can solve only a verified case's own request; send that with /task"
             )
         self.sandbox.said[number] = request, "(interrupted)"
         batch, policy = (

@@ -19,6 +19,8 @@ from scipy.spatial.transform import Rotation
 from vwjax.data.case import Case
 from vwjax.render.meshes import NO_TEXTURE, Mesh, Surface, drawn_assets, fit_to_unit_box
 from vwjax.render.scene import GROUND, GROUND_Z
+from vwjax.sim.world import World
+from vwjax.utils.files import JsonObject
 
 SWAP = [0, 2, 1]
 _FLOAT, _UNSIGNED_INT, _VERTICES, _INDICES = 5126, 5125, 34962, 34963
@@ -27,11 +29,11 @@ _GOLDEN_TURN = 0.381966
 
 class _Document:
     def __init__(self) -> None:
-        self.lists: dict[str, list[Any]] = {}
+        self.lists: dict[str, list[object]] = {}
         self._binary = bytearray()
         self._textures: dict[bytes, int] = {}
 
-    def add(self, kind: str, **entry: Any) -> int:
+    def add(self, kind: str, **entry: object) -> int:
         self.lists.setdefault(kind, []).append(entry)
         return len(self.lists[kind]) - 1
 
@@ -43,7 +45,7 @@ class _Document:
                 "POSITION": surface.triangles[faces][..., SWAP],
                 "COLOR_0": _linear(surface.colours[faces] / 255),
             }
-            paint: dict[str, Any] = {"metallicFactor": 0}
+            paint: JsonObject = {"metallicFactor": 0}
             if texture != NO_TEXTURE:
                 columns["TEXCOORD_0"] = surface.uv[faces]
                 paint["baseColorTexture"] = {"index": self._texture(mesh.textures[texture])}
@@ -53,8 +55,9 @@ class _Document:
             primitives.append(self._primitive(columns) | {"material": material})
         return self.add("meshes", name=name, primitives=primitives)
 
-    def _primitive(self, columns: dict[str, np.ndarray]) -> dict[str, Any]:
-        """Each column is [T, 3 corners, n]. With no normals, a reader shades faces flat."""
+    def _primitive(self, columns: dict[str, np.ndarray]) -> JsonObject:
+        """Adds a primitive whose columns are each [T, 3 corners, n]. With no normals, a viewer
+        shades faces flat."""
         corners = np.concatenate(list(columns.values()), axis=-1).astype("<f4")
         vertices, indices = np.unique(
             corners.reshape(-1, corners.shape[-1]), axis=0, return_inverse=True
@@ -133,8 +136,9 @@ def mesh_glb(name: str, mesh: Mesh) -> bytes:
     return document.packed()
 
 
-def mesh_keys(case: Case, world: Any) -> np.ndarray:
-    """[N] an asset's number or, for a box that stands in for one, -1 less its name's."""
+def mesh_keys(case: Case, world: World) -> np.ndarray:
+    """Returns a key [N] for each object's mesh: its asset's number, or for a stand-in box, -1 minus
+    its name's number."""
     return np.where(case.library.lacks_mesh(world), -1 - world.name, drawn_assets(world))
 
 

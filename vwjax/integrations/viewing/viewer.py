@@ -6,10 +6,11 @@ world's own frame.
 
 import html
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import viser
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.sandbox import State
@@ -18,11 +19,11 @@ from vwjax.integrations.viewing.glb import SWAP, mesh_glb, mesh_keys, mesh_of, q
 from vwjax.integrations.viewing.local_server import local_server
 from vwjax.render.scene import GROUND, GROUND_Z, SKY
 from vwjax.sim.geometry import rotation_matrix
-from vwjax.sim.world import stack_worlds, take
-from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
+from vwjax.sim.world import World
+from vwjax.verifier.criteria import criteria_from_rows
+from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.verdict import faults_of
-from vwjax.verifier.verify import verify_batch
 
 _MIRROR = np.array([1.0, -1.0, 1.0])
 _FROM_WORLD_TO_GLTF = np.eye(3)[SWAP]
@@ -39,7 +40,7 @@ class Viewer:
     def __init__(self, states: list[State], title: str, port: int) -> None:
         self.server = local_server(port, title)
         self._lock, self._glbs = threading.RLock(), dict[int, bytes]()
-        self._states, self._shown = states, list[Any]()
+        self._states, self._shown = states, list[viser.SceneNodeHandle]()
         gui, scene = self.server.gui, self.server.scene
         gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False)
         scene.set_background_image(np.full((2, 2, 3), SKY, np.uint8), "png")
@@ -58,7 +59,8 @@ class Viewer:
         self.update(states, to_latest=True)
 
     def update(self, states: list[State], to_latest: bool = False) -> None:
-        """It goes on to the latest, unless its user is looking at an earlier one."""
+        """Shows new states. It moves to the latest, unless the user is looking at an earlier
+        one."""
         with self._lock:
             follows = to_latest or self._turn.value >= min(len(self._states), len(states)) - 1
             self._states, last = states, len(states) - 1
@@ -86,7 +88,7 @@ class Viewer:
             self._about.content = "".join(lines)
             self._chosen.content = _paragraph("Click an object to see what it is.")
 
-    def _ground(self, case: Case) -> list[Any]:
+    def _ground(self, case: Case) -> list[viser.SceneNodeHandle]:
         low, high = np.asarray(case.world.bounds)[:, :2]
         if not np.isfinite([low, high]).all():
             return []
@@ -97,7 +99,7 @@ class Viewer:
             )
         ]
 
-    def _objects(self, case: Case, faults: dict[str, list[int]]) -> list[Any]:
+    def _objects(self, case: Case, faults: dict[str, list[int]]) -> Sequence[viser.SceneNodeHandle]:
         world: Any = case.drawn(case.world)
         keys, handles = mesh_keys(case, world), []
         turns = np.roll(quaternions(world.rotation, _FROM_WORLD_TO_GLTF), 1, axis=-1)
@@ -119,7 +121,7 @@ class Viewer:
         return handles
 
     def _on_click(
-        self, case: Case, world: Any, slots: np.ndarray, faults: dict[str, list[int]]
+        self, case: Case, world: World, slots: np.ndarray, faults: dict[str, list[int]]
     ) -> Callable[[Any], None]:
         def choose(event: Any) -> None:
             slot = int(slots[event.instance_index or 0])
@@ -137,7 +139,9 @@ class Viewer:
 
         return choose
 
-    def _outline(self, name: str, world: Any, slots: list[int], colour: str) -> Any:
+    def _outline(
+        self, name: str, world: Any, slots: list[int], colour: str
+    ) -> viser.SceneNodeHandle:
         matrices = np.asarray(
             rotation_matrix(world.rotation[slots] * (world.scatter[slots, None] == 0))
         )
@@ -152,17 +156,15 @@ class Viewer:
 
 
 def _faults(case: Case) -> dict[str, list[int]]:
-    """Under `strict`, and as if the world had been built from nothing, so old faults show too."""
-    world = stack_worlds([case.world])
-    nothing = world.replace(active=np.zeros_like(world.active))
-    verdict = verify_batch(nothing, world, stack_criteria([criteria_from_rows([])]), StrictRules())
-    found = {
-        fault: np.flatnonzero(mask).tolist() for fault, mask in faults_of(take(verdict, 0)).items()
-    }
+    """Finds the faults under `strict` as if the world had been built from nothing, so that
+    inherited ones show too."""
+    nothing = case.world.replace(active=np.zeros_like(case.world.active))
+    pair = verify_pairs([nothing], [case.world], [criteria_from_rows([])], StrictRules())
+    found = {k: np.flatnonzero(mask).tolist() for k, mask in faults_of(pair.verdicts[0]).items()}
     return {fault: slots for fault, slots in found.items() if slots}
 
 
-def _label(case: Case, world: Any, slot: int) -> str:
+def _label(case: Case, world: World, slot: int) -> str:
     return f"{case.catalog.name(int(world.name[slot]))} {world.instance_id[slot]}"
 
 

@@ -4,7 +4,6 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image
 from vwjax.data.library import Library
 from vwjax.native import usable_cores
 from vwjax.profiling.benchmarks.render import SAME_TRIANGLES, SIZES, UNIT, full_draws
-from vwjax.profiling.benchmarks.timing import Row, Timing, comparison, time_calls
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison, time_calls
 from vwjax.profiling.benchmarks.workloads import staged
 from vwjax.render.cameras import VIEWS
 from vwjax.render.meshes import unpack
@@ -25,15 +24,16 @@ from vwjax.utils.outputs import check_own_picture, save_picture
 _SCRIPT = Path(__file__).with_name("blender_script.py")
 
 
-def run(library: Library, objects: int, python: Path, pictures: Path) -> Iterator[Row]:
-    """`python` has `bpy`, which pins its own Python and NumPy. Pictures have ours on the left."""
+def run(library: Library, objects: int, python: Path, pictures: Path) -> Iterator[BenchmarkLine]:
+    """Times vwjax against Blender. `python` is an interpreter that has `bpy`, which pins its own
+    Python and NumPy."""
     size = SIZES["720p"]
     for name in VIEWS:
         check_own_picture(pictures / f"{name}.png")
     stage = staged(library, 1, objects, size)
     scenes = scenes_of(stage.worlds, stage.cameras, stage.meshes, size[0], SAME_TRIANGLES)
     scene, cameras, bounds = take(jax.device_get((scenes, stage.cameras, stage.worlds.bounds)), 0)
-    meshes: Any = jax.device_get(stage.meshes)
+    meshes = jax.device_get(stage.meshes)
     draw = full_draws(stage, size)
     (ours,) = time_calls(draw)
 

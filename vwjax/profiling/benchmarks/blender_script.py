@@ -3,7 +3,6 @@
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import bpy
 import numpy as np
@@ -17,18 +16,20 @@ SUNS = ((3.0, (1, 0.95, 0.85), 5, (55, 0, 45)), (0.8, (0.7, 0.85, 1), 30, (30, 0
 
 
 def linear(srgb: np.ndarray) -> np.ndarray:
-    """With an alpha of 1."""
+    """Converts sRGB colours to linear RGBA, with an alpha of 1."""
     return np.concatenate([srgb**2.2, np.ones_like(srgb[..., :1])], axis=-1)
 
 
-def place(data: Any, matrix: np.ndarray) -> Any:
+def place(data: bpy.types.ID, matrix: np.ndarray) -> bpy.types.Object:
     placed = bpy.data.objects.new("placed", data)
     placed.matrix_world = Matrix(matrix.tolist())
     bpy.context.scene.collection.objects.link(placed)
     return placed
 
 
-def painted_mesh(corners: np.ndarray, colours: np.ndarray, material: Any) -> Any:
+def painted_mesh(
+    corners: np.ndarray, colours: np.ndarray, material: bpy.types.Material
+) -> bpy.types.Mesh:
     mesh = bpy.data.meshes.new("mesh")
     faces = np.arange(corners.size // 3).reshape(corners.shape[:2])
     mesh.from_pydata(corners.reshape(-1, 3).tolist(), [], faces.tolist())
@@ -39,7 +40,7 @@ def painted_mesh(corners: np.ndarray, colours: np.ndarray, material: Any) -> Any
     return mesh
 
 
-def build(given: Any) -> None:
+def build(given: dict[str, np.ndarray]) -> None:
     material = bpy.data.materials.new("paint")
     material.use_nodes = True
     nodes = material.node_tree.nodes

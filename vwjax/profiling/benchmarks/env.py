@@ -12,7 +12,7 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.library import Library
 from vwjax.profiling.benchmarks.render import SAME_TRIANGLES, SIZES, full_draws
 from vwjax.profiling.benchmarks.timing import (
-    Row,
+    BenchmarkLine,
     Timing,
     comparison,
     peak_gb,
@@ -27,7 +27,7 @@ _TURNS = 6  # the first compiles
 _OFFSETS = ((2, 1), (-2, -1))
 
 
-def run(library: Library, worlds: int, objects: int) -> Iterator[Row]:
+def run(library: Library, worlds: int, objects: int) -> Iterator[BenchmarkLine]:
     stage = staged(library, worlds, objects, _SIZE)
     ours, spent = _time_turns(stage)
     peak = peak_gb()

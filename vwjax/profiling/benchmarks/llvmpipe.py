@@ -14,6 +14,7 @@ import numpy as np
 from vwjax.native import usable_cores
 from vwjax.render.meshes import MeshTable, unpack
 from vwjax.render.scene import GROUND, GROUND_Z, NEAR, SHADOW, SKY, Scene
+from vwjax.utils.files import JsonObject
 
 _FAR = 5000.0
 _SHADOW_DEPTH = 0.999999  # behind any ground, and before the sky
@@ -44,7 +45,7 @@ void main() { pixel = vec4(colour, 1); }"""
 _UNIT_SQUARE = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 0, 0], [1, 1, 0], [0, 1, 0]], "f4")
 
 
-class UnavailableError(Exception):
+class NoOpenGlError(Exception):
     pass
 
 
@@ -55,9 +56,9 @@ def open_context() -> Any:
 
         context = moderngl.create_standalone_context(backend="egl")  # type: ignore[arg-type]
     except Exception as error:  # glcontext raises nothing more specific
-        raise UnavailableError(str(error)) from None
+        raise NoOpenGlError(str(error)) from None
     if "llvmpipe" not in context.info["GL_RENDERER"]:
-        raise UnavailableError(f"OpenGL is {context.info['GL_RENDERER']}")
+        raise NoOpenGlError(f"OpenGL is {context.info['GL_RENDERER']}")
     return context
 
 
@@ -83,7 +84,7 @@ class Llvmpipe:
         self._pixels = np.zeros((*scenes.view.shape[:2], size[1], size[0], 4), np.uint8)
 
     def draw(self) -> np.ndarray:
-        """[B, V, H, W, 3]"""
+        """Draws every view, as [B, V, H, W, 3]."""
         self._target.use()
         for (ground, shadows, objects, views), images in zip(
             self._worlds, self._pixels, strict=True
@@ -133,7 +134,7 @@ class Llvmpipe:
         views = [self._view(index, view) for view in range(self._scenes.view.shape[1])]
         return self._flat_draw(_UNIT_SQUARE, ground[None], False), shadows, objects, views
 
-    def _view(self, index: int, view: int) -> tuple[bytes, bytes, dict[str, Any]]:
+    def _view(self, index: int, view: int) -> tuple[bytes, bytes, JsonObject]:
         scale_x, scale_y = 2 * self._scenes.focal[index] / np.array(self._size)
         depth = [0, 0, (_FAR + NEAR) / (_FAR - NEAR), -2 * _FAR * NEAR / (_FAR - NEAR)]
         projection = np.array([[scale_x, 0, 0, 0], [0, scale_y, 0, 0], depth, [0, 0, 1, 0]])

@@ -11,7 +11,7 @@ import numpy as np
 
 from vwjax.data.library import Library
 from vwjax.profiling.benchmarks import llvmpipe
-from vwjax.profiling.benchmarks.timing import Row, comparison, time_calls
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, comparison, time_calls
 from vwjax.profiling.benchmarks.workloads import Stage, staged
 from vwjax.render import native_call
 from vwjax.render.cameras import VIEWS
@@ -31,15 +31,15 @@ _AVX2_LANES = 8
 _LEAST_AGREEMENT = 0.98  # OpenGL snaps corners to a grid, and blends depth otherwise
 
 
-def run(library: Library, sizes: tuple[int, ...]) -> Iterator[Row]:
+def run(library: Library, sizes: tuple[int, ...]) -> Iterator[BenchmarkLine]:
     """The first of `sizes` is used for every case, and the others for full 720p draws."""
     first, *others = sizes
     resolve_backend("native")
     try:
         beside = partial(_beside_llvmpipe, llvmpipe.open_context(), library)
-    except llvmpipe.UnavailableError as error:
+    except llvmpipe.NoOpenGlError as error:
         logging.getLogger(__name__).warning(
-            "The llvmpipe cases are left out (%s). They need moderngl, and Mesa's EGL: "
+            "The llvmpipe cases are left out (%s). They need the bench extra, and Mesa's EGL: "
             "on Debian, libegl1 and libgl1-mesa-dri.",
             error,
         )
@@ -53,7 +53,7 @@ def run(library: Library, sizes: tuple[int, ...]) -> Iterator[Row]:
 
 def full_draws(
     stage: Stage, size: tuple[int, int], backend: Backend = "auto", lanes: int = native_call.WIDEST
-) -> Callable[[], Any]:
+) -> Callable[[], jax.Array]:
     """Draws the batch into the frames of the draw before, which is the fastest way."""
     worlds, cameras, meshes = inputs = jax.device_put((stage.worlds, stage.cameras, stage.meshes))
     frames = None
@@ -71,12 +71,12 @@ def full_draws(
 
 
 def moved(stage: Stage) -> World:
-    """Each world after one visible edit."""
+    """Returns each world after one visible edit."""
     edits = Edit.stack([[Edit.translate(mover, (2, 1, 0))] for mover in stage.movers])
     return step_batch(stage.worlds, edits)[0]
 
 
-def beside_xla(library: Library, objects: int) -> Iterator[Row]:
+def beside_xla(library: Library, objects: int) -> Iterator[BenchmarkLine]:
     for label, size in SIZES.items():
         worlds = _GPU_PIXELS // (size[0] * size[1]) if jax.default_backend() == "gpu" else 1
         stage = staged(library, worlds, objects, size)
@@ -91,10 +91,10 @@ def beside_xla(library: Library, objects: int) -> Iterator[Row]:
 
 def _beside_llvmpipe(
     context: Any, library: Library, case: str, objects: int, size: tuple[int, int], lanes: int
-) -> Row:
+) -> BenchmarkLine:
     stage = staged(library, _WORLDS, objects, size)
     scenes = scenes_of(stage.worlds, stage.cameras, stage.meshes, size[0], SAME_TRIANGLES)
-    draws = [
+    draws: list[Callable[[], jax.Array | np.ndarray]] = [
         full_draws(stage, size, "native", lanes),
         llvmpipe.Llvmpipe(context, scenes, stage.worlds.bounds, stage.meshes, size).draw,
     ]
@@ -110,7 +110,7 @@ def _beside_llvmpipe(
     }
 
 
-def _redraw(library: Library, objects: int) -> Row:
+def _redraw(library: Library, objects: int) -> BenchmarkLine:
     size = SIZES["720p"]
     stage = staged(library, _WORLDS, objects, size)
     options: dict[str, Any] = {"size": size, "look": SAME_TRIANGLES, "backend": "native"}

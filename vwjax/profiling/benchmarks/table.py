@@ -2,12 +2,12 @@
 
 from rich.table import Table
 
-from vwjax.profiling.benchmarks.timing import Row
+from vwjax.profiling.benchmarks.timing import BenchmarkLine
 
 _NOTES = {"worlds_per_s": "{:,} worlds/s", "views_per_s": "{:,} views/s", "peak_gb": "{} GB"}
 
 
-def table_of(rows: list[Row]) -> Table:
+def table_of(rows: list[BenchmarkLine]) -> Table:
     table = Table(box=None)
     for title in ("case", "ours", "baseline", "unit", "ratio", "compile", "notes"):
         table.add_column(title, overflow="fold", no_wrap=title not in ("unit", "notes"))

@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 
-Row = dict[str, Any]
+from vwjax.utils.files import JsonObject
+
+BenchmarkLine = JsonObject
 
 _LEAST_RUNS, _LEAST_SECONDS = 3, 1.0
 _ROUNDS = 3
@@ -25,13 +26,13 @@ class Timing:
         return Timing(self.ms * factor, self.compile_s)
 
 
-def seconds_of(call: Callable[[], Any]) -> float:
+def seconds_of(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(call())
     return time.perf_counter() - start
 
 
-def time_calls(*calls: Callable[[], Any]) -> list[Timing]:
+def time_calls(*calls: Callable[[], object]) -> list[Timing]:
     """The calls take turns, so that a busy spell of the machine falls on all of them."""
     firsts = [seconds_of(call) for call in calls]
     runs: list[list[float]] = [[] for _ in calls]
@@ -49,7 +50,7 @@ def peak_gb() -> float:
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9, 2)
 
 
-def comparison(case: str, ours: Timing, baseline: Timing, unit: str, against: str) -> Row:
+def comparison(case: str, ours: Timing, baseline: Timing, unit: str, against: str) -> BenchmarkLine:
     return {
         "case": case,
         "ours": float(f"{ours.ms:.4g}"),

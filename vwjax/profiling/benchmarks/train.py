@@ -9,11 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from vwjax.profiling.benchmarks.timing import Row, Timing, comparison, peak_gb
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison, peak_gb
 from vwjax.profiling.benchmarks.trl_grpo import micro_batches, trl_steps
+from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.grpo import RowsByUpdate, grpo_step, update_weights
+from vwjax.rl.learning.learner import Learner, LearnerState
+from vwjax.rl.trainer import StepResult
 from vwjax.rl.training import Run, open_run
 from vwjax.utils.errors import InputError
 from vwjax.utils.settings import with_overrides
@@ -45,13 +49,15 @@ class _Steps:
     reward: float
 
 
-def run(config: TrainConfig, steps: int, comparisons: Sequence[Comparison]) -> Iterator[Row]:
+def run(
+    config: TrainConfig, steps: int, comparisons: Sequence[Comparison]
+) -> Iterator[BenchmarkLine]:
     """The preset's own line, and then one for each comparison. Each times `steps` that compile
     nothing, and gives the time spent compiling apart."""
     if steps < 1:
         raise InputError("--steps must be at least 1")
     # An overlapped rollout would not be timed at all.
-    own: Any = {"grpo": {"overlap": False}, "eval": {"cases": 1, "every": None}}
+    own = {"grpo": {"overlap": False}, "eval": {"cases": 1, "every": None}}
     config = with_overrides(config, own | {"checkpoint_every": 2**31})
     episodes = config.grpo.prompts * config.grpo.group_size
     with _cold_start(config) as started:
@@ -100,8 +106,8 @@ def _grpo_steps(started: Run, steps: int) -> _Steps:
     rewards, spent, total, compiling = list[float](), Counter[str](), 0.0, 0.0
     for step in itertools.count():
         begun = time.perf_counter()
-        started.state, metrics = started.stages.grpo(started.state, step)
-        seconds, lap = time.perf_counter() - begun, started.stages.stopwatch.lap()
+        started.state, metrics = grpo_step(started.trainer, started.state, step)
+        seconds, lap = time.perf_counter() - begun, started.trainer.stopwatch.lap()
         if not step or (lap.get("compile") and step < _MOST_UNTIMED_STEPS):
             compiling += lap.get("compile", 0)
             continue
@@ -116,24 +122,29 @@ def _grpo_steps(started: Run, steps: int) -> _Steps:
     return _Steps(timing, shares, round(statistics.fmean(rewards), 4))
 
 
-def _prefix_sharing(started: Run, steps: int) -> Row:
-    """Both sides learn from one step's episodes, in turn. Both read equal episodes only once."""
-    stages, shared = started.stages, started.stages.learner
-    stages.rollouts.engine.load(started.state.weights)
-    groups = stages.rollouts.groups(steps + 1)
+def _prefix_sharing(started: Run, steps: int) -> BenchmarkLine:
+    """Times one step's updates with and without sharing. Both read identical episodes only once."""
+    shared = started.trainer.learner
     unshared = replace(shared, batcher=replace(shared.batcher, tree_tokens=0))
-    seconds: dict[Any, list[float]] = {shared: [], unshared: []}
-    for _ in range(steps + 1):
-        for stages.learner, taken in seconds.items():
+    seconds: dict[Learner, list[float]] = {shared: [], unshared: []}
+
+    def update_both_ways(
+        _: Learner, state: LearnerState, rows: RowsByUpdate, settings: GrpoSettings, step: int
+    ) -> StepResult:
+        for learner in [shared, unshared] * (steps + 1):
             begun = time.perf_counter()
-            started.state, _ = stages.learn(started.state, groups, steps + 1)
-            taken.append(time.perf_counter() - begun)
+            state, means = update_weights(learner, state, rows, settings, step)
+            seconds[learner].append(time.perf_counter() - begun)
+        return state, means
+
+    started.state, _ = grpo_step(started.trainer, started.state, steps + 1, update_both_ways)
     ours, baseline = map(_timing, seconds.values())
     return comparison("prefix-sharing", ours, baseline, "ms of updates", "each episode read whole")
 
 
-def _beside_trl(config: TrainConfig, steps: int) -> Row:
-    """In one turn and without views, which spares TRL its tool loop and its image processor."""
+def _beside_trl(config: TrainConfig, steps: int) -> BenchmarkLine:
+    """Times whole steps against TRL, with one turn and no views, which spares TRL its tool loop and
+    its image processor."""
     prompts = min(config.grpo.prompts, _MOST_TRL_PROMPTS)
     episodes = prompts * config.grpo.group_size
     plain = {"episode": {"views": (), "max_turns": 1}, "grpo": {"prompts": prompts, "updates": 1}}

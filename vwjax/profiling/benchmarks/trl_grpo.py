@@ -5,7 +5,6 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from vwjax.rl.learning.network import flat, joined
 from vwjax.rl.run.export import write_model
 from vwjax.rl.training import Run
 from vwjax.utils.extras import require
+from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
 _MICRO_BATCHES = (16, 64, 256)  # episodes; which is fastest depends on the machine
@@ -28,8 +28,9 @@ def micro_batches(episodes: int) -> list[int]:
 
 
 def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], float]:
-    """Each step's seconds, and the mean reward after the first. An episode has one turn, and a
-    step's rewards come from one batch of our environment, which is the fastest way for TRL."""
+    """Returns each step's seconds, and the mean reward after the first step. An episode has one
+    turn, and a step's rewards come from one batch of our environment, which is the fastest way for
+    TRL."""
     trl, datasets = require("trl", "trl"), require("datasets", "trl")
     import transformers  # slow to import
 
@@ -37,7 +38,7 @@ def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], floa
     cases = run.tasks.cases("rl", 0, steps * config.grpo.prompts)
     ends, rewards = list[float](), list[float]()
 
-    def reward(completion_ids: list[list[int]], index: list[int], **_: Any) -> list[float]:
+    def reward(completion_ids: list[list[int]], index: list[int], **_: object) -> list[float]:
         batch = EpisodeBatch([cases[each] for each in index], config.episode, Stopwatch())
         batch.advance({n: Reply(chat.decode(ids)) for n, ids in enumerate(completion_ids)})
         batch.verify()
@@ -46,13 +47,13 @@ def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], floa
         return paid
 
     class Clock(transformers.TrainerCallback):
-        def on_train_begin(self, *_: Any, **__: Any) -> None:
+        def on_train_begin(self, *_: object, **__: object) -> None:
             ends.append(time.perf_counter())
 
         on_step_end = on_train_begin
 
     with tempfile.TemporaryDirectory() as folder:
-        weights = flat(joined(run.state.weights, run.stages.learner.frozen)).items()
+        weights = flat(joined(run.state.weights, run.trainer.learner.frozen)).items()
         on_host = ((place, np.asarray(array)) for place, array in weights)
         write_model(model := Path(folder, "model"), run.assembly, on_host, config.learner.dtype)
         trainer = trl.GRPOTrainer(
@@ -68,14 +69,14 @@ def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], floa
     return [b - a for a, b in itertools.pairwise(ends)], statistics.fmean(rewards[1:])
 
 
-def _prompts(run: Run, cases: list[Case]) -> list[dict[str, Any]]:
+def _prompts(run: Run, cases: list[Case]) -> list[JsonObject]:
     episodes = EpisodeBatch(cases, run.tasks.config.episode, Stopwatch()).episodes
     chat = run.assembly.chat
     openings = (chat.opening(e.system_prompt, e.observations[0].text, views=0) for e in episodes)
     return [{"prompt": chat.tokenizer.decode(each), "index": n} for n, each in enumerate(openings)]
 
 
-def _settings(run: Run, micro_batch: int) -> dict[str, Any]:
+def _settings(run: Run, micro_batch: int) -> JsonObject:
     import torch  # slow to import
 
     config = run.tasks.config

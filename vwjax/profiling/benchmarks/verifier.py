@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from vwjax.profiling.benchmarks.timing import Row, Timing, comparison, time_calls
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison, time_calls
 from vwjax.profiling.benchmarks.workloads import edited_worlds, repeats
 from vwjax.sim.world import World, take
 from vwjax.verifier.criteria import Criteria
@@ -14,7 +14,7 @@ from vwjax.verifier.rules import RULE_SETS, Rules, precision
 from vwjax.verifier.verify import resolve_backend, verify_on_device
 
 
-def run(worlds: int, sizes: tuple[int, ...]) -> Iterator[Row]:
+def run(worlds: int, sizes: tuple[int, ...]) -> Iterator[BenchmarkLine]:
     """A case for each world size. Its figures are those of the rule set with the lower ratio."""
     for objects in sizes:
         batch, copies = edited_worlds(worlds, objects), repeats(worlds, objects)

@@ -2,14 +2,13 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import numpy as np
 
 from vwjax.agent.calls import parse_calls
-from vwjax.agent.oracle import solution_text
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.tools import EditTool
 from vwjax.data.case import Case
 from vwjax.data.library import Library, asset_with_mesh, builtin_library
@@ -42,14 +41,14 @@ def check_workload(batches: tuple[int, ...], sizes: tuple[int, ...]) -> None:
         and _EDITS <= min(sizes) <= max(sizes) <= MAX_ELEMENTS
     ):
         raise InputError(
-            f"a batch needs at least 1 world, and a world {_EDITS} to {MAX_ELEMENTS} objects"
+            f"a batch needs at least 1 world, each with {_EDITS} to {MAX_ELEMENTS} objects"
         )
     if max(batches) * (max(sizes) + ROOM) > _MOST_SLOTS:
         raise InputError(f"a batch may have at most {_MOST_SLOTS:,} slots over all of its worlds")
 
 
 def repeats(worlds: int, objects: int) -> np.ndarray:
-    """[worlds] the distinct world that each of a batch is."""
+    """Returns the number of the distinct world that each world of a batch repeats."""
     return np.arange(worlds) % min(_MOST_DISTINCT, _DISTINCT_OBJECTS // objects)
 
 
@@ -67,7 +66,7 @@ def requested_edits(distinct: int, objects: int) -> tuple[World, Edit, Criteria]
 
 
 def edited_worlds(worlds: int, objects: int) -> tuple[World, World, Criteria]:
-    """Before and after `requested_edits`, in float64."""
+    """Returns float64 worlds before and after `requested_edits`, and their criteria."""
     copies = repeats(worlds, objects)
     initial, edits, criteria = requested_edits(int(copies.max()) + 1, objects)
     with jax.enable_x64(True):
@@ -116,7 +115,7 @@ class Stage:
 def staged(library: Library, worlds: int, objects: int, size: tuple[int, int]) -> Stage:
     copies = repeats(worlds, objects)
     cases = [generate_case(i, objects=objects, library=library) for i in range(copies.max() + 1)]
-    batch: Any = stack_worlds([case.world for case in cases], room=ROOM)
+    batch = stack_worlds([case.world for case in cases], room=ROOM)
     meshes, probe = (
         library.meshes_for(batch),
         (_PROBE_WIDTH, _PROBE_WIDTH * size[1] // size[0] or 1),

@@ -43,7 +43,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Job:
+class KernelJob:
     function: Callable[..., Any]
     inputs: Any
     backend: str
@@ -51,7 +51,7 @@ class Job:
     chunks: int = 1  # passes of an outer loop, whose body XLA's analysis counts once
 
 
-def job_for(setup: Setup, worlds: int, objects: int) -> Job:
+def job_for(setup: Setup, worlds: int, objects: int) -> KernelJob:
     if setup.kernel == "render":
         return _render(setup, worlds, objects)
     if setup.backend == "native" and setup.kernel != "verify":
@@ -59,7 +59,7 @@ def job_for(setup: Setup, worlds: int, objects: int) -> Job:
     if setup.kernel == "step":
         copies = repeats(worlds, objects)
         initial, edits, _ = take(requested_edits(int(copies.max()) + 1, objects), copies)
-        return Job(step_batch, (initial, edits), "xla", chunks=edits.op.shape[1])
+        return KernelJob(step_batch, (initial, edits), "xla", chunks=edits.op.shape[1])
 
     batch = edited_worlds(worlds, objects)
     backend = resolve_backend(setup.backend) if setup.kernel == "verify" else "xla"
@@ -69,19 +69,19 @@ def job_for(setup: Setup, worlds: int, objects: int) -> Job:
         return [getattr(verdict, field) for field in _CHECKS.get(setup.kernel, ())] or verdict
 
     if backend == "native":
-        return Job(check, batch, backend, native_operations=worlds * objects * _PER_OBJECT)
-    return Job(check, batch, backend, chunks=-(-worlds // chunk_size(batch[1])))
+        return KernelJob(check, batch, backend, native_operations=worlds * objects * _PER_OBJECT)
+    return KernelJob(check, batch, backend, chunks=-(-worlds // chunk_size(batch[1])))
 
 
-def _render(setup: Setup, worlds: int, objects: int) -> Job:
+def _render(setup: Setup, worlds: int, objects: int) -> KernelJob:
     backend: Any = setup.backend if jax.default_backend() == "cpu" else "xla"
     backend, (width, height) = draw.resolve_backend(backend), setup.size
     stage = staged(setup.library, worlds, objects, setup.size)
     inputs = (stage.worlds, stage.cameras, stage.meshes)
     function = partial(draw.render, size=setup.size, backend=backend)
     if backend == "xla":
-        return Job(function, inputs, backend, chunks=worlds * len(VIEWS))
+        return KernelJob(function, inputs, backend, chunks=worlds * len(VIEWS))
     parts = jax.device_get(scenes_of(*inputs, width, draw.DEFAULT_LOOK).parts)
     triangles = int((parts[..., 1] * (1 + parts[..., 3])).sum(dtype="int64"))
     operations = len(VIEWS) * (triangles * _PER_TRIANGLE + worlds * width * height * _PER_PIXEL)
-    return Job(function, inputs, backend, native_operations=operations)
+    return KernelJob(function, inputs, backend, native_operations=operations)

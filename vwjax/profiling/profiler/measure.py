@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from vwjax.profiling.benchmarks.timing import Row, seconds_of, time_calls
-from vwjax.profiling.profiler.kernels import Job
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, seconds_of, time_calls
+from vwjax.profiling.profiler.kernels import KernelJob
 
 _CEILING_RUNS = 8
 _MATRIX_SIDE = {"cpu": 1536, "gpu": 8192}
@@ -49,7 +49,7 @@ class Program:
         return self.compiled(*self.inputs)
 
 
-def compile_job(job: Job, name: str) -> Program:
+def compile_job(job: KernelJob, name: str) -> Program:
     def function(*inputs: Any) -> Any:
         return job.function(*inputs)
 
@@ -60,7 +60,7 @@ def compile_job(job: Job, name: str) -> Program:
     return Program(compiled, inputs, time.perf_counter() - start)
 
 
-def measure(job: Job, program: Program, ceilings: Ceilings) -> Row:
+def measure(job: KernelJob, program: Program, ceilings: Ceilings) -> BenchmarkLine:
     """`operations` and `bytes` leave out what depends on the data, such as a search's length."""
     (timing,) = time_calls(program.run)
     memory = program.compiled.memory_analysis()

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from vwjax.profiling.benchmarks.timing import Row
+from vwjax.profiling.benchmarks.timing import BenchmarkLine
 from vwjax.profiling.profiler.measure import Ceilings
 from vwjax.utils.outputs import SOFTWARE
 
 
-def write_plot(rows: list[Row], ceilings: Ceilings, path: Path) -> None:
+def write_plot(rows: list[BenchmarkLine], ceilings: Ceilings, path: Path) -> None:
     figure = Figure(figsize=(12, 3.9), layout="constrained")
     time, memory, roofline = panels = figure.subplots(1, 3)
     for objects in dict.fromkeys(row["objects"] for row in rows):

@@ -12,52 +12,63 @@ _Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")]
 
 
 class LearnerSettings(Settings):
+    """How the learner computes, and how it spreads its work over devices."""
+
     dtype: DtypeName = "float32"
-    """Of the arithmetic, the sampler's too. Trained weights are always kept in float32."""
+    """Precision of the learner's and the sampler's arithmetic. Trained weights are always stored in
+    float32."""
     remat: bool = False
-    """Recomputes each layer in the backward pass. Large models and long episodes need it."""
+    """Recompute each layer in the backward pass to save memory. Large models and long episodes need
+    this."""
     fused_attention: bool = True
-    """cuDNN's on a GPU in bfloat16, and vwjax's C++ kernel on a CPU."""
+    """Use a fused attention kernel: cuDNN's on a GPU in bfloat16, and vwjax's own on a CPU."""
     share_prefixes: bool = True
-    """Reads the tokens that episodes begin with in common once, in trees of up to `pack_tokens`
-    tokens, or 4,096 without packing."""
+    """Read a prefix that several episodes share only once. The episodes that share one may have up
+    to pack_tokens tokens together, or 4,096 without packing."""
     vision_cache_mb: int = Field(default=1024, ge=0)
-    """Host memory for what a frozen vision tower has made of each image. 0 keeps nothing."""
+    """Host memory for caching a frozen vision tower's image features, in MiB. 0 turns the cache
+    off."""
     pack_tokens: int = Field(default=0, ge=0)
-    """Packs episodes into rows of this many tokens. A longer one has a row to itself."""
+    """Pack several episodes into rows of this many tokens. A longer episode gets a row of its own,
+    and 0 turns packing off."""
     sequence_shards: int = Field(default=1, ge=1)
-    """Devices that share each row's tokens. It must divide the devices and the attention heads."""
+    """Number of devices that share each row's tokens. It must divide both the number of devices and
+    the number of attention heads."""
 
 
 class VllmSettings(Settings):
-    """With `urls` or an `environment`, vLLM samples in place of this process."""
+    """Sampling on vLLM servers. It is used if urls or environment is set."""
 
     urls: tuple[_Url, ...] = ()
-    """Of running servers, such as http://127.0.0.1:8000. They must see the run's folder."""
+    """Addresses of running servers, such as http://127.0.0.1:8000. They must be able to read the
+    run's folder."""
     environment: Path | None = None
-    """Without `urls`, starts servers from this Python environment, which has vLLM."""
+    """Python environment that has vLLM. If urls is empty, vwjax starts servers from it."""
     servers: int = Field(default=1, ge=1)
-    """To start."""
+    """Number of servers to start."""
     tensor_parallel: int = Field(default=1, ge=1)
-    """GPUs for each of them."""
+    """Number of GPUs for each server."""
     gpu_share: float = Field(default=0.3, gt=0, lt=1)
-    """Of each of those GPUs' memory. The learner has the rest."""
+    """Share of each GPU's memory that a server takes. The learner has the rest."""
     gpus: tuple[str, ...] = ()
-    """Their own, as CUDA_VISIBLE_DEVICES names them. By default they share the learner's."""
+    """GPUs for the servers, as CUDA_VISIBLE_DEVICES names them. By default they share the
+    learner's."""
     ports: tuple[Annotated[int, Field(ge=1, le=65535)], ...] = ()
-    """One for each. By default, any that are free."""
+    """Port for each server. By default, any free ports."""
     arguments: tuple[str, ...] = ()
-    """More flags for them."""
+    """Extra command-line flags for the servers."""
     in_flight: int = Field(default=256, ge=1)
-    """Requests at once, for each server."""
+    """Maximum number of open requests to each server."""
     timeout_s: float = Field(default=900, gt=0)
-    """That a server may stay silent during a reply or a sync, or take to start or come back."""
+    """Seconds that a server may take to start, to load weights or to send more of a reply."""
     retries: int = Field(default=3, ge=0)
+    """Number of times that a failed request is tried again before the run stops."""
     max_error: float | None = Field(default=None, gt=0)
-    """Between sampler's and learner's log-probabilities on the probe. With neither this nor
-    `max_kl`, it is 0.001 in float32."""
+    """Largest allowed difference between the sampler's and the learner's log-probabilities on a
+    probe prompt. If neither this nor max_kl is set, it is 0.001 in float32."""
     max_kl: float | None = Field(default=None, gt=0)
-    """The same for their mean KL. With neither, it is 0.01 in bfloat16."""
+    """Largest allowed mean KL divergence on that prompt. If neither limit is set, it is 0.01 in
+    bfloat16."""
 
     @property
     def is_used(self) -> bool:

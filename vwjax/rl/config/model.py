@@ -6,21 +6,33 @@ from vwjax.utils.settings import Settings
 
 
 class ModelSettings(Settings):
-    """A pretrained model, or else a Qwen3-VL with random weights and a head size of 32."""
+    """The model to train: a pretrained one, or else a small Qwen3-VL with random weights."""
 
     pretrained: str | None = None
-    """A Qwen3-VL or SmolVLM, by its Hub name or folder. The dimensions below are then unused."""
+    """Hub name or folder of a Qwen3-VL or SmolVLM model. If it is set, the small model's dimensions
+    are ignored."""
     lora_rank: int = Field(default=0, ge=0)
-    """Above 0, trains only adapters on the decoder's attention and dense MLPs."""
+    """Rank of LoRA adapters on the decoder's attention and dense MLPs. Above 0, only the adapters
+    are trained."""
     lora_alpha: float = Field(default=32.0, gt=0)
+    """Scale of the adapters. Their output is multiplied by lora_alpha / lora_rank."""
     freeze_vision: bool = False
+    """Train the decoder only, and leave the vision tower as it is."""
     width: int = Field(default=64, ge=8)
+    """Hidden size of the small model's decoder."""
     layers: int = Field(default=3, ge=1)
+    """Number of decoder layers in the small model."""
     heads: int = Field(default=4, ge=1)
+    """Number of attention heads in the small model. Each has 32 dimensions."""
     key_value_heads: int = Field(default=2, ge=1)
+    """Number of key and value heads in the small model."""
     mlp_width: int = Field(default=128, ge=8)
+    """Hidden size of each MLP in the small model."""
     experts: int = Field(default=0, ge=0)
-    """Above 0, every MLP is a mixture of this many, each of `mlp_width`."""
+    """Number of experts in each of the small model's MLPs. 0 gives a dense model."""
     experts_per_token: int = Field(default=2, ge=1)
+    """Number of experts that each token is routed to."""
     vision_width: int = Field(default=32, ge=32, multiple_of=32)
+    """Hidden size of the small model's vision tower."""
     vision_layers: int = Field(default=1, ge=1)
+    """Number of layers in the small model's vision tower."""

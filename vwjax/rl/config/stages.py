@@ -1,6 +1,5 @@
 """What each stage trains on, and how."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +15,7 @@ _Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
 class ViewPhase(Settings):
-    """Cheaper views for a stage's early steps. What it leaves out is as in `episode`."""
+    """Cheaper views for a stage's early steps. Settings that it leaves out come from `episode`."""
 
     until_step: int = Field(ge=1)
     views: Views | None = None
@@ -26,23 +25,21 @@ class ViewPhase(Settings):
 
 class StageSettings(Settings):
     steps: int = Field(ge=0)
+    """Maximum number of training steps in this stage."""
     learning_rate: float = Field(gt=0)
-    """The peak, reached over `ramp_steps`. It then falls by `decay`."""
+    """Peak learning rate."""
     ramp_steps: int = Field(default=10, ge=1)
+    """Number of steps over which the learning rate rises to its peak."""
     final_rate_share: float = Field(default=1.0, ge=0, le=1)
-    """The last step's learning rate, over the peak."""
+    """Learning rate at the last step, as a share of the peak."""
     decay: Literal["linear", "cosine"] = "linear"
+    """Shape of the learning rate's decay."""
     betas: tuple[_Beta, _Beta] = (0.9, 0.95)
-    """AdamW's."""
+    """AdamW's two beta values."""
     weight_decay: float = Field(default=0.01, ge=0)
+    """AdamW's weight decay."""
     max_gradient_norm: float = Field(default=1.0, gt=0)
-
-    def rate_at(self, step: int) -> float:
-        done = min(step / max(self.steps - 1, 1), 1)
-        if self.decay == "cosine":
-            done = (1 - math.cos(math.pi * done)) / 2
-        decay = 1 - (1 - self.final_rate_share) * done
-        return self.learning_rate * min(1, (step + 1) / self.ramp_steps) * decay
+    """Gradients are clipped to this global norm."""
 
 
 class ImitationSettings(StageSettings):
@@ -53,101 +50,137 @@ class ImitationSettings(StageSettings):
 
 
 class WarmupSettings(ImitationSettings):
-    """Copying repeated runs of tokens, which stands in for pretraining."""
+    """A warm-up in which the small model learns to copy repeated tokens. It stands in for
+    pretraining."""
 
     steps: int = Field(default=1200, ge=0)
+    """Maximum number of warm-up steps."""
     learning_rate: float = Field(default=6e-3, gt=0)
+    """Peak learning rate."""
     batch: int = Field(default=32, ge=1)
+    """Number of sequences in a step."""
     stop_at_accuracy: float = Field(default=0.8, gt=0)
+    """End the stage once this share of the sequences in the last ten steps was predicted exactly. A
+    value above 1 turns this off."""
 
 
 class SftSettings(ImitationSettings):
-    """The cold start, on the oracle's trajectories."""
+    """The cold start: supervised fine-tuning on a teacher's trajectories."""
 
     steps: int = Field(default=600, ge=0)
+    """Maximum number of SFT steps."""
     learning_rate: float = Field(default=3e-3, gt=0)
+    """Peak learning rate."""
     batch: int = Field(default=16, ge=1)
+    """Number of episodes in a step."""
     stop_at_accuracy: float = Field(default=0.55, gt=0)
+    """End the stage once this share of the episodes in the last ten steps was predicted exactly. A
+    value above 1 turns this off."""
     teacher: Literal["oracle", "flawed"] = "oracle"
-    """flawed reverses directions and makes stray edits, and gets about half of its cases right."""
+    """Policy to imitate. The flawed one reverses directions and makes stray edits, and solves about
+    half of its cases."""
     trajectories: Path | None = None
-    """An SFT parquet file in VWE-Bench's format, to learn from in place of the oracle."""
+    """Parquet file of trajectories in VWE-Bench's SFT format, to learn from in place of the
+    teacher."""
     queries: int | None = Field(default=None, ge=1)
-    """A fixed set, shuffled anew each epoch. By default a dataset's split, or fresh ones."""
+    """Train on only this many queries, shuffled each epoch. By default, a dataset's whole split or
+    endless new cases."""
     view_schedule: tuple[ViewPhase, ...] = ()
-    """Set in a file. Evaluations always take the episode's own views."""
+    """Cheaper views for early steps. Set it in a TOML file. Evaluations always use the episode's
+    own views."""
 
 
 class GrpoSettings(StageSettings):
+    """Reinforcement learning by group relative policy optimisation (GRPO)."""
+
     steps: int = Field(default=280, ge=0)
+    """Number of GRPO steps."""
     learning_rate: float = Field(default=1e-3, gt=0)
+    """Peak learning rate."""
     final_rate_share: float = Field(default=0.2, ge=0, le=1)
+    """Learning rate at the last step, as a share of the peak."""
     prompts: int = Field(default=16, ge=1)
-    """Queries a step."""
+    """Number of queries in a step."""
     queries: int | None = Field(default=None, ge=1)
-    """A fixed set, shuffled anew each epoch. By default a dataset's split, or fresh ones."""
+    """Train on only this many queries, shuffled each epoch. By default, a dataset's whole split or
+    endless new cases."""
     group_size: int = Field(default=8, ge=2)
-    """Rollouts a query."""
+    """Number of rollouts for each query."""
     updates: int = Field(default=1, ge=1)
-    """Optimiser updates a step, each on its share of the groups."""
+    """Number of optimiser updates in a step. Each learns from its own share of the groups."""
     temperature: float = Field(default=1.0, gt=0)
+    """Sampling temperature of the rollouts."""
     clip: float = Field(default=0.2, gt=0)
-    """The ratio may fall this far below 1, and rise as far unless `clip_high` is given."""
+    """Clipping range of the probability ratio, below 1 and also above 1 unless clip_high is set."""
     clip_high: float | None = Field(default=None, gt=0)
+    """Clipping range of the probability ratio above 1."""
     dual_clip: float | None = Field(default=None, gt=1)
-    """The most that the ratio counts for where the advantage is negative."""
+    """Upper limit on the probability ratio where the advantage is negative."""
     importance_cap: float = Field(default=2.0, ge=1)
-    """A token is weighted by the learner's probability over the sampler's, up to this."""
+    """Upper limit on a token's importance weight, which is the learner's probability divided by the
+    sampler's."""
     aggregation: Aggregation = "token-mean"
-    """The loss is the mean over all tokens, or over episodes of their tokens' mean or sum."""
+    """How token losses are combined: the mean over all tokens, or the mean over episodes of each
+    episode's mean or sum."""
     normalise_advantages: bool = True
-    """Divides them by their group's deviation."""
+    """Divide advantages by the standard deviation of their group's rewards."""
     drop_equal_groups: bool = False
-    """Leaves groups whose rewards are all equal out of the loss, its KL term and its mean."""
+    """Leave groups whose rewards are all equal out of the loss, including its KL term and its
+    mean."""
     late_discount: float = Field(default=1.0, gt=0, le=1)
-    """Multiplies the reward for each tool turn before the first that passes every criterion."""
+    """Factor on the reward for each tool turn before the first that passes every criterion."""
     extra_turn_discount: float = Field(default=1.0, gt=0, le=1)
-    """The same for each tool turn after the earliest best one."""
+    """Factor on the reward for each tool turn after the earliest best one."""
     overlap: bool = False
-    """With vLLM, samples the next step while this one is learnt, from weights one step old."""
+    """Sample the next step on vLLM while this step is learnt. The rollouts then come from weights
+    that are one step old."""
     kl_weight: float = Field(default=0.1, ge=0)
-    """Nothing else stops replies from running on after their calls, and 0.01 is too weak to.
-    With 0, the learner reads neither the reference nor rollouts that have no advantage."""
+    """Weight of the KL penalty against the cold start. It also keeps replies from running on after
+    their calls, for which 0.01 is too weak. At 0, the learner skips the reference model and
+    rollouts with no advantage."""
     shuffle_rewards: bool = False
-    """A control: deals each group's rewards out at random, which should teach nothing."""
+    """Shuffle the rewards within each group. This is a control that should teach nothing."""
     rules: RulesName | None = None
-    """The rule set that pays, if not that of the evaluations, which is episode.rules."""
+    """Rule set for the training reward. By default it is episode.rules, which evaluations always
+    use."""
     scope_penalty: float = Field(default=1.0, ge=0, le=1)
-    """The share of the reward that each object changed unasked takes away."""
+    """Share of the reward that is lost for each object changed without being asked for."""
     fault_penalty: float = Field(default=0.0, ge=0, le=1)
-    """The share that is lost if anything collides, floats or is off the map."""
+    """Share of the reward that is lost if anything collides, floats or is off the map."""
     reward: str | None = None
-    """FILE.py:FUNCTION, which takes an episode and its reward, and gives the reward to use."""
+    """Your own reward, as FILE.py:FUNCTION. It takes an episode and its reward, and returns the
+    reward to use."""
     credit: Literal["outcome", "turn"] = "outcome"
-    """turn pays each turn for the rise in what the kernels would give its world."""
+    """Credit assignment. outcome gives every turn the episode's advantage, and turn rewards each
+    turn for how much it improved the world."""
     credit_decay: float = Field(default=1.0, ge=0, le=1)
-    """With that, the share of the next turn's credit that a turn also gets."""
+    """With credit by turn, the share of the next turn's credit that a turn also gets."""
     view_schedule: tuple[ViewPhase, ...] = ()
-    """Set in a file. Evaluations always take the episode's own views."""
+    """Cheaper views for early steps. Set it in a TOML file. Evaluations always use the episode's
+    own views."""
 
 
 class EvalSettings(Settings):
+    """Evaluations during training."""
+
     cases: int = Field(default=512, ge=1)
-    """At most, in each evaluation. They are the same whatever the seed."""
+    """Maximum number of cases in each evaluation. They are the same for every seed."""
     split: str = "test"
-    """The dataset's split that gives each stage's reported result, such as test-large."""
+    """Split of the dataset that is scored at the end of each stage, such as test-large."""
     temperature: float = Field(default=0.0, ge=0)
-    """0 takes the likeliest token."""
+    """Sampling temperature in evaluations. 0 takes the likeliest token."""
     every: int | None = Field(default=None, ge=1)
-    """Steps of SFT and GRPO between evaluations on the validation split."""
+    """Also score the validation split after every so many steps of SFT and GRPO."""
     both_rules: bool = False
-    """Also scores under the rule set that episode.rules does not name."""
+    """Also score under the other rule set, beside episode.rules."""
 
 
 class LogSettings(Settings):
+    """Where metrics go, beside metrics.jsonl."""
+
     tensorboard: bool = False
-    """Also writes the metrics to the run's `tensorboard` folder."""
+    """Also write the metrics to the run's tensorboard folder."""
     wandb: str | None = Field(default=None, min_length=1)
-    """A Weights & Biases project to send them to."""
+    """Weights & Biases project to send the metrics to."""
     group: str | None = None
-    """The run's group there."""
+    """Weights & Biases group of the run."""

@@ -1,4 +1,4 @@
-"""A training run's settings: defaults, under a TOML preset, under flags."""
+"""A training run's settings. Flags override a TOML preset, which overrides the defaults."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -25,45 +25,58 @@ _IMAGE_TOKEN_SIDE = 32
 
 
 class DataSettings(Settings):
+    """The cases to train and evaluate on."""
+
     source: str | None = None
-    """builtin, vwe-bench, hf://OWNER/NAME or a folder. By default, cases are generated afresh."""
+    """Dataset: builtin, vwe-bench, hf://OWNER/NAME or a folder. By default there is none, and every
+    case is generated."""
     types: tuple[QueryType, ...] = ()
-    """Of a dataset's queries. By default, all that have a reward or, for SFT, a solution."""
+    """Types of query to take from the dataset. By default, all that have a reward or, for SFT, a
+    solution."""
     max_objects: int | None = Field(default=None, ge=0)
-    """Leaves out a dataset's cases whose initial map has more elements."""
+    """Leave out the dataset's cases whose initial map has more elements than this."""
     max_edits: int | None = Field(default=None, ge=1)
-    """Leaves out a dataset's precise edits that have more steps."""
+    """Leave out the dataset's precise edits that have more steps than this."""
     fresh: bool = False
-    """Trains on new requests without end, on the worlds of a built dataset's own splits."""
+    """Train on endless new requests about the worlds in a built dataset's training splits."""
     share_worlds: bool = False
-    """With `fresh`, GRPO's requests are on the sft split's worlds as well as the rl split's."""
+    """With fresh, let GRPO use the sft split's worlds as well as the rl split's."""
     task: Literal["edits", "sight", "crowded"] = "edits"
-    """Of generated cases. sight asks for one of three by its colour, and crowded for an add whose
-    spot is usually taken."""
+    """Kind of generated case. sight asks to delete one of three objects by its colour, and crowded
+    asks for an add whose spot is usually taken."""
     objects: int = Field(default=6, ge=1, le=512)
-    """In each generated world."""
+    """Number of objects in each generated world."""
     edits: int = Field(default=1, ge=1, le=4)
-    """In each request."""
+    """Number of edits in each generated request."""
 
 
 class TrainConfig(Settings):
+    """Every setting of a training run.
+
+    It is frozen. Get one from `load_config`, and a changed copy from `with_overrides`. `vwjax train
+    --help` describes the settings in each table.
+    """
+
     version: Literal[1] = 1
-    """Of this format."""
+    """Version of the config format."""
     seed: int = Field(default=0, ge=0, lt=2**31)
+    """Seed for the first weights, the training cases and sampling."""
     assets: Path | None = None
-    """A library from `vwjax assets import`, to build worlds from in place of the built-in one."""
+    """Library from `vwjax assets import` to generate worlds from, in place of the built-in
+    assets."""
     max_reply_tokens: int = Field(default=24, ge=1)
+    """Maximum number of tokens in one reply."""
     max_episode_tokens: int = Field(default=8192, ge=2)
-    """An episode ends at the last observation that fits whole."""
+    """Maximum number of tokens in an episode. It ends at the last observation that fits whole."""
     max_prompt_tokens: int | None = Field(default=None, ge=1)
-    """A query whose first prompt is longer is counted as `skipped`. It is not trained on, and an
-    evaluation scores its world as it stands."""
+    """Maximum number of tokens in a first prompt. A longer query is counted as skipped: it is not
+    trained on, and an evaluation scores its unedited world."""
     micro_batch: int = Field(default=4, ge=1)
-    """Rows that a device reads at once, each a distinct episode or a pack of them."""
+    """Number of rows that a device reads at once. A row is one episode, or a pack of them."""
     sampler_batch: int = Field(default=8, ge=1)
-    """Distinct prompts that the in-process sampler reads at once."""
+    """Number of distinct prompts that the in-process sampler reads at once."""
     checkpoint_every: int = Field(default=50, ge=1)
-    """Steps. The end of a stage is saved too."""
+    """Number of steps between checkpoints. The end of each stage is saved too."""
     data: DataSettings = DataSettings()
     episode: EpisodeSettings = EpisodeSettings(
         max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y")
@@ -124,7 +137,9 @@ class TrainConfig(Settings):
             ),
             f"data.task {data.task} takes no data.source, assets, data.edits or vwe dialect": (
                 data.task != "edits"
-                and (data.source or self.assets or data.edits > 1 or episode.dialect == "vwe")
+                and (
+                    data.source or self.assets or data.edits > 1 or episode.tool_dialect.edits_json
+                )
             ),
             f"data.task crowded needs {LEAST_OBJECTS} objects or more": (
                 data.task == "crowded" and data.objects < LEAST_OBJECTS
@@ -145,7 +160,7 @@ class TrainConfig(Settings):
 
 
 def episode_at(config: TrainConfig, stage: Literal["sft", "grpo"], step: int) -> EpisodeSettings:
-    """How a training step's episodes are played. Steps count from 0."""
+    """Returns the episode settings for a training step, which counts from 0."""
     phases = [phase for phase in getattr(config, stage).view_schedule if step < phase.until_step]
     own = {"rules": config.grpo.rules} if stage == "grpo" and config.grpo.rules else {}
     if phases:
@@ -155,19 +170,26 @@ def episode_at(config: TrainConfig, stage: Literal["sft", "grpo"], step: int) ->
 
 
 def every_episode(config: TrainConfig) -> list[EpisodeSettings]:
-    """Its `episode`, and what the view schedules make of that."""
+    """Returns the run's episode settings, and each variant of them that a view schedule makes."""
     sft = (episode_at(config, "sft", each.until_step - 1) for each in config.sft.view_schedule)
     grpo = (episode_at(config, "grpo", each.until_step - 1) for each in config.grpo.view_schedule)
     return [config.episode, *sft, *grpo]
 
 
 def most_images(config: TrainConfig) -> int:
-    """In one prompt."""
+    """Returns the largest number of images that one prompt can hold."""
     turns = 1 if config.episode.latest_images_only else config.episode.max_turns
     views = [each.images for each in every_episode(config)]
     return turns * max(*views, len(VIEWS) * bool(config.sft.trajectories))
 
 
 def load_config(preset: str | Path = "demo") -> TrainConfig:
-    """Reads a preset by name, or a TOML file. Keys that it leaves out keep their defaults."""
+    """Reads a training config. Keys that it leaves out keep their defaults.
+
+    Args:
+        preset: The name of a preset, such as `demo` or `paper-8b`, or the path of a TOML file.
+
+    Raises:
+        InputError: If there is no such preset, or a key is unknown or has a wrong value.
+    """
     return load_preset(TrainConfig(), preset)

@@ -6,17 +6,17 @@ a small model does not learn to find an object's id in the map within minutes.
 
 import numpy as np
 
-from vwjax.rl.learning.rows import Row
+from vwjax.rl.learning.rows import TokenRow
 
 _LENGTH = 32
 _PERIODS = (5, 14)
 
 
-def copy_rows(count: int, vocabulary: np.ndarray, random: np.random.Generator) -> list[Row]:
+def copy_rows(count: int, vocabulary: np.ndarray, random: np.random.Generator) -> list[TokenRow]:
     rows = []
     for period in random.integers(*_PERIODS, count):
         actions = np.arange(period + 1, _LENGTH)
-        row = Row(
+        row = TokenRow(
             tokens=np.resize(random.choice(vocabulary, period, replace=False), _LENGTH),
             positions=np.repeat(np.arange(_LENGTH)[:, None], 3, axis=1),
             images=np.zeros((0, 1, 1, 3), np.uint8),

@@ -1,15 +1,16 @@
 """The small Qwen3-VL that trains on a CPU, and its vocabulary."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vwjax.agent.calls import CLOSE, DONE, OPEN, format_call, parse_calls
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
-from vwjax.agent.oracle import OraclePolicy, solution_text
+from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
 from vwjax.data.building.phrasing import ANGLES
@@ -25,14 +26,17 @@ from vwjax.rl.tasks import Tasks
 from vwjax.sim.edits import Status
 from vwjax.sim.world import stack_worlds
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 _SAMPLE_CASES, _SAMPLE_EPISODES = 128, 64
 _EMBEDDING, _HEAD = ("language_model", "embed_tokens", "embedding"), ("lm_head", "kernel")
 _PERIODS = (2, 128)  # the shortest and the longest, of the waves that stand for a number
 _HEAD_SIZE = 32  # the least that vLLM serves
 
 
-def task_tokenizer(tasks: Tasks) -> Any:
-    """One token for each word and whole number of the task."""
+def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
+    """Builds a tokenizer with one token for each word and whole number of the task."""
     config, library = tasks.config, tasks.library
     samples = ["Done.", "done", "added", *_common_errors()]
     names = list(library.index_of_name)
@@ -66,7 +70,8 @@ def task_tokenizer(tasks: Tasks) -> Any:
 
 
 def _texts_of_dataset(tasks: Tasks) -> list[str]:
-    """The training splits' requests, and the first observations and solutions of a sample."""
+    """Returns the training splits' requests, and the observations and solutions of a sample of
+    cases."""
     assert tasks.dataset is not None
     splits = [split for split in ("sft", "rl") if split in tasks.dataset.splits]
     texts = [
@@ -87,8 +92,15 @@ def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
 
 
 def _common_errors() -> list[str]:
-    """Spelt in bytes, one error would be longer than the map."""
-    wrong: list[Any] = [{}, {"id": "x"}, {"id": -1}, {"id": 1, "dx": "x"}, {"id": 1, "asset": 1}]
+    """Returns common error messages, so that they get tokens. Spelt in bytes, one would be longer
+    than the map."""
+    wrong: list[dict[str, object]] = [
+        {},
+        {"id": "x"},
+        {"id": -1},
+        {"id": 1, "dx": "x"},
+        {"id": 1, "asset": 1},
+    ]
     calls = [OPEN, OPEN + CLOSE, OPEN + "{}" + CLOSE, format_call("", {})]
     calls += [format_call(tool, arguments) for tool in EDIT_TOOLS for arguments in wrong]
     parsed = parse_calls("".join(calls), len(calls))
@@ -96,9 +108,12 @@ def _common_errors() -> list[str]:
     return [call for call in parsed if isinstance(call, str)] + failures
 
 
-def with_number_line(weights: dict[Place, np.ndarray], tokenizer: Any) -> dict[Place, np.ndarray]:
-    """Makes half of each number's embedding, in and out, waves of its value. Near numbers then
-    begin alike, as they are in a pretrained model, and comparing or adding them can be learnt."""
+def with_number_line(
+    weights: dict[Place, np.ndarray], tokenizer: "PreTrainedTokenizerBase"
+) -> dict[Place, np.ndarray]:
+    """Sets half of each number's input and output embedding to sine waves of its value. Close
+    numbers then start out similar, as in a pretrained model, so comparing and adding them can be
+    learnt."""
     words = map(tokenizer.decode, range(len(tokenizer)))
     values = {n: float(word) for n, word in enumerate(words) if re.fullmatch(r" \d+(\.5)?", word)}
     embedding, head = weights[_EMBEDDING].copy(), weights[_HEAD].copy()
@@ -110,7 +125,7 @@ def with_number_line(weights: dict[Place, np.ndarray], tokenizer: Any) -> dict[P
     return weights | {_EMBEDDING: embedding, _HEAD: head}
 
 
-def model_config(settings: ModelSettings, tokenizer: Any) -> ModelConfig:
+def model_config(settings: ModelSettings, tokenizer: "PreTrainedTokenizerBase") -> ModelConfig:
     return ModelConfig(
         text=TextConfig(
             vocab_size=len(tokenizer),

@@ -15,7 +15,7 @@ import numpy as np
 from flax import struct
 
 from vwjax.rl.config.stages import Aggregation
-from vwjax.rl.learning.rows import Row
+from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.trees import Tree, grow_trees
 from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.sampling.prompts import length_bucket
@@ -52,10 +52,10 @@ class Batcher:
     vision: VisionCache | None = None
 
     def __call__(
-        self, rows: Sequence[Row], mean: Aggregation = "token-mean", by_advantage: bool = False
+        self, rows: Sequence[TokenRow], mean: Aggregation = "token-mean", by_advantage: bool = False
     ) -> Iterator[Batch]:
-        """The micro-batches' losses add up to the `mean` over all rows. `by_advantage` says that
-        the loss has no gradient where the advantage is 0, so that such tokens need not be read."""
+        """Yields micro-batches whose losses add up to the `mean` over all rows. `by_advantage` says
+        that the loss has no gradient where the advantage is 0, so such tokens need not be read."""
         rows = _weighted(rows, mean)
         if by_advantage:
             rows = list(filter(None, map(_while_advantaged, rows))) or rows[:1]
@@ -69,7 +69,7 @@ class Batcher:
             yield self._batch(packs[start : start + self.packs], images, has_ends)
 
     def _pack(self, trees: list[Tree]) -> list[Pack]:
-        """First fit, longest first."""
+        """Packs trees by first fit, longest first."""
         if not self.pack_tokens:
             return [[tree] for tree in trees]
         packs: list[Pack] = []
@@ -84,7 +84,8 @@ class Batcher:
         return packs
 
     def _batch(self, packs: list[Pack], images: int, has_ends: bool) -> Batch:
-        """Every other size is tied to T by a small factor, so that few shapes are compiled."""
+        """Builds one micro-batch. Every other size is tied to T by a small factor, so that few
+        shapes are compiled."""
         longest = max(map(_length, packs))
         length = self.pack_tokens if longest <= self.pack_tokens else length_bucket(longest)
         span = -(-length // self.spans)
@@ -117,7 +118,7 @@ class Batcher:
         return arrays
 
     def _ends(self, packs: list[Pack], length: int) -> np.ndarray:
-        """No other token sees padding."""
+        """Returns where each token's descendants end, so that no other token attends to padding."""
         ends = np.tile(np.arange(1, length + 1, dtype=np.int32), (self.packs, 1))
         for line, pack in zip(ends, packs, strict=False):
             start = 0
@@ -146,19 +147,20 @@ class Batcher:
         return stacked
 
 
-def _weighted(rows: Sequence[Row], mean: Aggregation) -> list[Row]:
+def _weighted(rows: Sequence[TokenRow], mean: Aggregation) -> list[TokenRow]:
     episodes = sum(row.copies * row.share for row in rows)
     tokens = sum(row.copies * len(row.actions) for row in rows)
 
-    def count(row: Row) -> float:
+    def count(row: TokenRow) -> float:
         per_row = episodes * len(row.actions) / row.share
         return {"token-mean": tokens, "sequence-mean": per_row, "sequence-sum": episodes}[mean]
 
     return [replace(row, weight=row.copies / count(row)) for row in rows]
 
 
-def _while_advantaged(row: Row) -> Row | None:
-    """The row up to its last action that has an advantage, if any has."""
+def _while_advantaged(row: TokenRow) -> TokenRow | None:
+    """Cuts a row after its last action that has an advantage, or returns None if no action has
+    one."""
     advantages = np.trim_zeros(np.broadcast_to(row.advantage, row.actions.shape), "b")
     if not (count := len(advantages)):
         return None
@@ -171,7 +173,7 @@ def _length(pack: Pack) -> int:
 
 
 def _ranks(spans: np.ndarray) -> np.ndarray:
-    """Each entry's place among those of its span."""
+    """Returns each entry's place among the entries of its span."""
     order, ranks = np.argsort(spans, kind="stable"), np.empty(len(spans), np.int32)
     ranks[order] = np.arange(len(spans)) - np.searchsorted(spans[order], spans[order])
     return ranks

@@ -19,7 +19,8 @@ _LEAST_PIECE, _LARGEST_PIECE = 2**12, 2**26  # bytes; each size is compiled once
 
 
 def join(coordinator: str, processes: int, rank: int) -> None:
-    """Before any array is made. The leader listens on `coordinator`, and on no other address."""
+    """Joins the other processes. Call it before any array is made. The leader listens only on
+    `coordinator`."""
     jax.distributed.initialize(coordinator, processes, rank, coordinator_bind_address=coordinator)
 
 
@@ -27,7 +28,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def from_leader(job: Callable[[], Result], together: Iterable[Any] = ()) -> Result:
+def from_leader(job: Callable[[], Result], together: Iterable[object] = ()) -> Result:
     """Runs `job` on the leader. Every process gets its result, or raises its error.
 
     `together` is an iterator that the job consumes and that needs every process for each item.

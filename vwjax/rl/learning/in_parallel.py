@@ -3,27 +3,31 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import jax
 
 from vwjax.native import usable_cores
 
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
 _MOST_THREADS = 8
 
 
 def in_parallel(
-    function: Callable[[Any], Any], items: Iterable[Any], allowed: bool = True
-) -> Iterator[Any]:
-    """As `map`. Results keep their order, so a sum of them does not depend on the cores."""
+    function: Callable[[Item], Output], items: Iterable[Item], allowed: bool = True
+) -> Iterator[Output]:
+    """Works as `map` does. Results keep their order, so their sum does not depend on the number of
+    cores."""
 
-    def finished(item: Any) -> Any:
+    def finished(item: Item) -> Output:
         return jax.block_until_ready(function(item))
 
     if not allowed or jax.default_backend() != "cpu":
         yield from map(finished, items)
         return
-    threads, running = min(usable_cores(), _MOST_THREADS), deque[Future[Any]]()
+    threads, running = min(usable_cores(), _MOST_THREADS), deque[Future[Output]]()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             running.append(pool.submit(finished, item))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.learning.losses import Grpo, Imitation, Metrics, action_logprobs
 from vwjax.rl.learning.network import Network, Weights, joined
 from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement
-from vwjax.rl.learning.rows import Row
+from vwjax.rl.learning.rows import TokenRow
 
 Objective = Imitation | Grpo
 
@@ -27,22 +26,38 @@ _LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
 
 
 class LearnerState(struct.PyTreeNode):
-    """Of the trained weights alone."""
+    """The trained weights with their reference copy and optimiser state. Frozen weights are not
+    part of it."""
 
     weights: Weights
     reference: Weights  # the weights that this stage began with; GRPO's KL term stays near them
-    optimiser: Any
+    optimiser: optax.OptState
+
+
+def learning_rate(settings: StageSettings, step: int) -> float:
+    """Returns the rate at a step that counts from 0: a linear ramp times the decay."""
+    peak, share, span = (
+        settings.learning_rate,
+        settings.final_rate_share,
+        max(settings.steps - 1, 1),
+    )
+    ramp = optax.linear_schedule(1 / settings.ramp_steps, 1, max(settings.ramp_steps - 1, 1))
+    decay = optax.linear_schedule(peak, peak * share, span)
+    if settings.decay == "cosine":
+        decay = optax.cosine_decay_schedule(peak, span, share)
+    return float(ramp(step) * decay(step))
 
 
 @dataclass(frozen=True)
 class _AdamW:
-    """Without its learning rate, which is an argument so that all steps share one program."""
+    """AdamW without its learning rate, which is passed as an argument so that all steps share one
+    program."""
 
     betas: tuple[float, float] = (0.9, 0.95)
     weight_decay: float = 0.0
     max_gradient_norm: float = 1.0
 
-    def direction(self) -> Any:
+    def direction(self) -> optax.GradientTransformation:
         return optax.chain(
             optax.clip_by_global_norm(self.max_gradient_norm),
             optax.scale_by_adam(*self.betas),
@@ -62,12 +77,13 @@ class Learner:
 
     def batches(
         self,
-        rows: Sequence[Row],
+        rows: Sequence[TokenRow],
         mean: Aggregation = "token-mean",
         at_once: int | None = None,
         by_advantage: bool = False,
     ) -> Iterator[Batch]:
-        """`at_once` asks for that many rows in a micro-batch, unpacked."""
+        """Yields the rows as micro-batches on the devices. `at_once` asks for that many unpacked
+        rows in each."""
         shards, batcher = self.placement.data_shards, self.batcher
         if at_once:
             packs = -(-at_once // shards) * shards
@@ -88,10 +104,12 @@ class Learner:
     def apply(
         self, state: LearnerState, gradients: Weights, settings: StageSettings, step: int
     ) -> tuple[LearnerState, Metrics]:
-        """Uses up the state, whose arrays are updated in place."""
+        """Applies the gradients. The old state must not be used again, since its arrays are updated
+        in place."""
         adam = _AdamW(settings.betas, settings.weight_decay, settings.max_gradient_norm)
+        rate = learning_rate(settings, step)
         weights, optimiser, norms = _apply(
-            self.placement, adam, state.weights, state.optimiser, gradients, settings.rate_at(step)
+            self.placement, adam, state.weights, state.optimiser, gradients, rate
         )
         return LearnerState(weights, state.reference, optimiser), norms
 
@@ -122,7 +140,7 @@ class Learner:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _begin(placement: Placement, dtype: str, weights: Weights) -> tuple[Weights, Any]:
+def _begin(placement: Placement, dtype: str, weights: Weights) -> tuple[Weights, optax.OptState]:
     reference = jax.tree.map(lambda weight: weight.astype(dtype), weights)
     return placement.constrain((reference, _AdamW().direction().init(weights)))
 
@@ -162,7 +180,7 @@ def gradients_of(
 
 
 @partial(jax.jit, donate_argnums=0)
-def _add(total: Any, share: Any) -> Any:
+def _add(total: tuple[Weights, Metrics], share: tuple[Weights, Metrics]) -> tuple[Weights, Metrics]:
     return jax.tree.map(jnp.add, total, share)
 
 
@@ -171,10 +189,10 @@ def _apply(
     placement: Placement,
     adam: _AdamW,
     weights: Weights,
-    optimiser: Any,
+    optimiser: optax.OptState,
     gradients: Weights,
     rate: float,
-) -> tuple[Weights, Any, Metrics]:
+) -> tuple[Weights, optax.OptState, Metrics]:
     direction, optimiser = adam.direction().update(gradients, optimiser, weights)
     weights = jax.tree.map(lambda weight, step: weight - rate * step, weights, direction)
     norms = {"gradient_norm": optax.tree.norm(gradients), "weight_norm": optax.tree.norm(weights)}

@@ -17,10 +17,11 @@ _MAX_LOG_RATIO = 10.0  # bounds k3's exponential side; its linear side must keep
 
 
 def group_advantages(rewards: np.ndarray, normalise: bool = True) -> np.ndarray:
-    """[groups, G] rewards less their group's mean, over its sample deviation if `normalise`.
+    """Subtracts each group's mean from rewards [groups, G]. With `normalise`, it also divides by
+    the group's sample standard deviation.
 
-    NaN marks a reward that is unknown: it is left out and gets 0. So does every rollout of a
-    group with nothing to choose between, whatever rounding does to its mean.
+    NaN marks an unknown reward, which is left out and gets 0. Every rollout of a group whose
+    rewards are all equal gets exactly 0, whatever rounding does to the mean.
     """
     known = np.ma.masked_invalid(np.asarray(rewards, np.float64))
     advantages = known - known.mean(-1, keepdims=True)
@@ -32,7 +33,8 @@ def group_advantages(rewards: np.ndarray, normalise: bool = True) -> np.ndarray:
 def action_logprobs(
     network: Network, weights: Weights, batch: Batch, temperature: float
 ) -> tuple[jax.Array, jax.Array]:
-    """Each action's log-probability, and whether it was the likeliest token, [R, A] each."""
+    """Returns each action's log-probability [R, A], and whether it was the likeliest token [R,
+    A]."""
     model = network.bind(weights)
     return _logprobs(network, model, model.see(batch.images), batch, temperature)
 
@@ -77,8 +79,8 @@ class Imitation:
 
 @dataclass(frozen=True, kw_only=True)
 class Grpo:
-    """The ratio is to the learner as it was when the step began. An importance weight, apart from
-    it, corrects for a sampler that was older or rounds otherwise."""
+    """The GRPO loss. Its ratio is to the learner's weights at the start of the step. A separate
+    importance weight corrects for a sampler that was older or rounds differently."""
 
     clip_low: float
     clip_high: float
@@ -103,8 +105,8 @@ class Grpo:
     def from_logprobs(
         self, logprobs: jax.Array, anchored: jax.Array | None, batch: Batch
     ) -> tuple[jax.Array, Metrics]:
-        """Metrics are sums, to be divided by that of `weight`. With no KL term the reference is not
-        read, so nothing is `anchored` and there is no `kl` among them."""
+        """Returns the loss, and metrics as sums that must be divided by `weight`. With no KL term
+        the reference is not read, so `anchored` is None and there is no `kl`."""
 
         def total(values: jax.Array) -> jax.Array:
             return (batch.weights * values).sum()
@@ -129,6 +131,6 @@ class Grpo:
 
 
 def k3(log_ratio: jax.Array) -> jax.Array:
-    """A token's estimate of KL(p, q), where it was drawn from p and `log_ratio` is of q over p."""
+    """Estimates KL(p, q) from one token that was drawn from p, where `log_ratio` is log(q / p)."""
     log_ratio = jnp.minimum(log_ratio, _MAX_LOG_RATIO)
     return jnp.expm1(log_ratio) - log_ratio

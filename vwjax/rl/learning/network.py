@@ -33,7 +33,8 @@ def joined(first: Weights, second: Weights) -> Weights:
 
 @dataclass(frozen=True)
 class Network:
-    """Hashable, so that it can be a static argument."""
+    """The model's architecture and how it is run. It is hashable, so that it can be a static
+    argument."""
 
     config: ModelConfig
     banned_tokens: tuple[int, ...]  # image placeholders, which a reply must never hold
@@ -67,7 +68,8 @@ class Network:
         return dict(zip(places, jax.jit(build)(jax.random.key(seed, impl="rbg")), strict=True))
 
     def bind(self, weights: Weights) -> Model:
-        """Under `remat`, a layer's shards are gathered only when its turn comes."""
+        """Returns the model with these weights. Under `remat`, a layer's shards are gathered only
+        when its turn comes."""
         ready = {}
         for place, weight in flat(weights).items():
             # The gradients of these two are long sums, which bfloat16 would cut short.
@@ -79,7 +81,7 @@ class Network:
         state = nnx.map_state(lambda place, weight: weight.replace(ready[place]), skeleton)
         return nnx.merge(graph, state)
 
-    def precision(self) -> AbstractContextManager[Any]:
+    def precision(self) -> AbstractContextManager[object]:
         """Round tracing. A GPU's default rounds float32 products to 10 bits, unlike vLLM's."""
         is_exact = self.execution.dtype == "float32" and jax.default_backend() != "cpu"
         return jax.default_matmul_precision("highest" if is_exact else None)

@@ -16,6 +16,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from vwjax.models.execution import Shard, is_shard
+from vwjax.sim.world import Tree
 from vwjax.utils.errors import InputError
 
 AXES = ("data_odd", "data_even", "sequence")
@@ -54,7 +55,8 @@ class Placement:
         return AXES[2] if self.sequence_shards > 1 else None
 
     def spec(self, shape: tuple[int, ...]) -> PartitionSpec:
-        """Each mesh axis splits the first dimension of a matrix that it divides, if one does."""
+        """Returns how an array is sharded. Each mesh axis splits the first dimension of a matrix
+        that it divides, if there is one."""
         left, axes = list(shape), [list[str]() for _ in shape]
         for axis, size in self.mesh.shape.items() if self.mesh and len(shape) > 1 else ():
             fits = [dimension for dimension, length in enumerate(left) if length % size == 0]
@@ -73,8 +75,8 @@ class Placement:
         sharding = NamedSharding(self.mesh, spec or self.spec(array.shape))
         return jax.make_array_from_callback(array.shape, sharding, lambda part: array[part])
 
-    def constrain(self, tree: Any) -> Any:
-        """Under `jit`, for a tree of arrays with the shapes of weights."""
+    def constrain(self, tree: Tree) -> Tree:
+        """Shards a tree of arrays that have the shapes of weights. Call it under `jit`."""
         if self.mesh is None:
             return tree
         shardings = jax.tree.map(lambda array: self.sharding(array.shape), tree)
@@ -98,8 +100,9 @@ class Placement:
 
         return lifted
 
-    def total(self, tree: Any) -> Any:
-        """Inside `per_device`, sums over the devices that hold the same part of each array."""
+    def total(self, tree: Tree) -> Tree:
+        """Sums over the devices that hold the same part of each array. Call it inside
+        `per_device`."""
 
         def summed(node: Any) -> Any:
             split = jax.tree.leaves(list(node.spec)) if is_shard(node) else []
@@ -109,7 +112,7 @@ class Placement:
         return jax.tree.map(summed, tree, is_leaf=is_shard) if self.mesh else tree
 
 
-def to_host(array: Any) -> np.ndarray:
+def to_host(array: jax.Array) -> np.ndarray:
     """Every process must call it."""
     if isinstance(array, jax.Array) and not array.is_fully_addressable:
         return multihost_utils.process_allgather(array, tiled=True)

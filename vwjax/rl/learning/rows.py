@@ -12,7 +12,7 @@ from vwjax.rl.sampling.prompts import Conversation, Prompt, Prompter
 
 
 @dataclass(frozen=True)
-class Row:
+class TokenRow:
     tokens: np.ndarray  # [T]
     positions: np.ndarray  # [T, 3]
     images: np.ndarray  # [I, H, W, 3]
@@ -26,13 +26,14 @@ class Row:
 
 def episode_rows(
     episodes: Sequence[Conversation], prompter: Prompter, advantages: Sequence[Any] | None = None
-) -> list[Row]:
-    """A row for each distinct episode, up to its last observation that fits. A turn whose prompt
-    does not continue the one before begins another row. An advantage is a number, or one a turn.
+) -> list[TokenRow]:
+    """Returns a row for each distinct episode, up to its last observation that fits.
 
-    Rollouts often repeat, and a copy needs only a weight.
+    A turn whose prompt does not continue the one before begins another row. An advantage is a
+    number, or one number for each turn. Rollouts often repeat, and a copy only adds to a row's
+    weight.
     """
-    rows: dict[object, Row] = {}
+    rows: dict[object, TokenRow] = {}
     for episode, advantage in zip(episodes, advantages or [0.0] * len(episodes), strict=True):
         turns, replies = [], []
         for turn, reply in zip(prompter.prompts(episode), episode.replies, strict=True):
@@ -57,12 +58,13 @@ def episode_rows(
     return list(rows.values())
 
 
-def row_of(prompt: Prompt, replies: Sequence[Completion]) -> Row:
-    """`replies` answer each turn of the prompt, which holds all of them but the last."""
+def row_of(prompt: Prompt, replies: Sequence[Completion]) -> TokenRow:
+    """Builds a row. `replies` answer each turn of the prompt, which already holds all but the
+    last."""
     turns, last = prompt.turns(), replies[-1].tokens
     starts = np.cumsum([len(turn.tokens) for turn in turns])
     last_positions = np.repeat(prompt.positions[1] + np.arange(len(last))[:, None], 3, axis=1)
-    return Row(
+    return TokenRow(
         tokens=np.concatenate([*(turn.tokens for turn in turns), last]),
         positions=np.concatenate([*(turn.positions[0] for turn in turns), last_positions]),
         images=np.concatenate([turn.images for turn in turns]),

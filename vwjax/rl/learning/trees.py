@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vwjax.rl.learning.rows import Row
+from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.vision_cache import image_key
 
 # A tree's mask grows with the square of its length, which a shorter prefix does not repay.
@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Tree:
-    rows: list[Row]
+    rows: list[TokenRow]
     nodes: list[np.ndarray]  # for each row, where in the tree each token that is read stands
     tokens: np.ndarray  # [T]
     positions: np.ndarray  # [T, 3]
@@ -27,7 +27,7 @@ class Tree:
     images: list[np.ndarray]  # in the order of their placeholders
 
 
-def grow_trees(rows: Sequence[Row], image_token: int, limit: int) -> list[Tree]:
+def grow_trees(rows: Sequence[TokenRow], image_token: int, limit: int) -> list[Tree]:
     """A tree of several rows has at most `limit` tokens, so with 0 nothing is shared."""
     if not limit:
         return [_tree([row], [0], image_token) for row in rows]
@@ -53,7 +53,7 @@ def grow_trees(rows: Sequence[Row], image_token: int, limit: int) -> list[Tree]:
     return trees
 
 
-def _symbols(row: Row, image_token: int, numbers: dict[bytes, int]) -> np.ndarray:
+def _symbols(row: TokenRow, image_token: int, numbers: dict[bytes, int]) -> np.ndarray:
     """The tokens that are read, with each image's placeholders made particular to its pixels."""
     symbols = row.tokens[: row.actions[-1]].astype(np.int32)
     if len(row.images):
@@ -63,7 +63,7 @@ def _symbols(row: Row, image_token: int, numbers: dict[bytes, int]) -> np.ndarra
     return symbols
 
 
-def _tokens_an_image(row: Row, image_token: int) -> int:
+def _tokens_an_image(row: TokenRow, image_token: int) -> int:
     placeholders = int(np.count_nonzero(row.tokens == image_token))
     return max(placeholders // max(len(row.images), 1), 1)
 
@@ -73,9 +73,9 @@ def _common_length(first: np.ndarray, second: np.ndarray) -> int:
     return int(np.append(first[:length] != second[:length], True).argmax())
 
 
-def _tree(rows: Sequence[Row], shared: Sequence[int], image_token: int) -> Tree:
-    """Each row has its first `shared` tokens in common with the row before. Nothing after its last
-    action can affect the loss, so that is not read."""
+def _tree(rows: Sequence[TokenRow], shared: Sequence[int], image_token: int) -> Tree:
+    """Joins rows into a tree. Each row has its first `shared` tokens in common with the row before.
+    Nothing after a row's last action can affect the loss, so it is left out."""
     nodes, tokens, positions, images, size = [np.zeros(0, np.int32)], [], [], [], 0
     for row, start in zip(rows, shared, strict=True):
         stop = int(row.actions[-1])

@@ -1,12 +1,12 @@
 """What a frozen vision tower makes of each image, kept so that it encodes the image only once."""
 
 import hashlib
-from collections import OrderedDict
 from collections.abc import Sequence
 from functools import partial
 
 import jax
 import numpy as np
+from cachetools import LRUCache
 
 from vwjax.rl.learning.network import Network, Weights, joined, nested
 from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement, to_host
@@ -30,26 +30,25 @@ class VisionCache:
         self, network: Network, placement: Placement, frozen: Weights, budget: int
     ) -> None:
         self._network, self._placement, self._tower = network, placement, frozen["visual"]
-        self._features: OrderedDict[bytes, np.ndarray] = OrderedDict()
-        self.budget, self.held = budget, 0  # bytes
+        self.kept = LRUCache[bytes, np.ndarray](budget, getsizeof=lambda array: array.nbytes)
         self.encoded = 0  # images so far
 
     def features(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """[tokens, levels, W] for each uint8 [height, width, 3]. The images are of one size."""
+        """Returns features [tokens, levels, W] for each uint8 image [height, width, 3]. The images
+        must be of one size."""
         keys = list(map(image_key, images))
-        found = {key: self._features[key] for key in keys if key in self._features}
+        found = {key: self.kept[key] for key in keys if key in self.kept}
         missing = {key: image for key, image in zip(keys, images, strict=True) if key not in found}
-        for key, features in zip(missing, self._encode(list(missing.values())), strict=True):
-            found[key] = self._features[key] = features
-            self.held += features.nbytes
-        for key in found:
-            self._features.move_to_end(key)
-        while self.held > self.budget:
-            self.held -= self._features.popitem(last=False)[1].nbytes
+        new = dict(zip(missing, self._encode(list(missing.values())), strict=True))
+        self.kept.update(
+            {key: each for key, each in new.items() if each.nbytes <= self.kept.maxsize}
+        )
+        found |= new
         return [found[key] for key in keys]
 
     def _encode(self, images: list[np.ndarray]) -> list[np.ndarray]:
-        """In chunks of one shape, so that one program serves and always rounds alike."""
+        """Encodes images in chunks of one shape, so that one program serves and always rounds
+        alike."""
         if not images:
             return []
         placement, encoded = self._placement, list[np.ndarray]()

@@ -8,14 +8,16 @@ from vwjax.models.config import ModelConfig
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
 from vwjax.models.published import PUBLISHED
+from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.demo.small_model import model_config, task_tokenizer
 from vwjax.rl.plan.memory import AbstractStep
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 from vwjax.utils.settings import with_overrides
 
-Changes = dict[str, Any]  # by dotted key
+Changes = JsonObject  # by dotted key
 
 USABLE_SHARE = 0.9  # the rest is for CUDA, NCCL, the rasteriser and fragmentation
 _MOST_DEVICES = 4096
@@ -23,8 +25,9 @@ _LORA_RANK = 32
 _FEWEST_TOKENS = 2048
 
 
-def plan(config: TrainConfig, devices: int, device_bytes: int) -> dict[str, Any]:
-    """If the settings do not divide the devices, the figures are for the nearest that do."""
+def plan(config: TrainConfig, devices: int, device_bytes: int) -> JsonObject:
+    """Estimates a run's memory. If its settings do not divide the devices, the figures are for the
+    nearest settings that do."""
     if not (1 <= devices <= _MOST_DEVICES and device_bytes > 0):
         raise InputError(f"give --devices from 1 to {_MOST_DEVICES}, and --device-gb above 0")
     planner = _Planner(_model_of(config), devices, device_bytes)
@@ -63,15 +66,15 @@ class _Planner:
         step = step or AbstractStep(config, self.model, self._devices)
         share = int(config.vllm.gpu_share * self._device_bytes)
         return step.learner_bytes() | {
-            "vllm": max(share, step.vllm_least_bytes()) if _starts_vllm(config) else 0,
+            "vllm": max(share, step.vllm_least_bytes()) if _starts_vllm(config.vllm) else 0,
             "sampler": 0 if config.vllm.is_used else step.in_process_bytes(),
         }
 
     def forced_changes(self, config: TrainConfig) -> Changes:
-        """Without these the run would not start."""
+        """Returns the changes without which the run would not start."""
         shards = math.gcd(config.learner.sequence_shards, self._most_sequence_shards())
         wanted: Changes = {"learner.sequence_shards": shards}
-        if _starts_vllm(config):
+        if _starts_vllm(config.vllm):
             gpus = math.gcd(config.vllm.tensor_parallel, self._devices)
             wanted["vllm.tensor_parallel"] = gpus
             wanted["vllm.servers"] = min(config.vllm.servers, self._devices // gpus)
@@ -80,11 +83,11 @@ class _Planner:
         return {key: value for key, value in wanted.items() if value != _read(config, key)}
 
     def remedies(self, config: TrainConfig) -> Iterator[Changes]:
-        """Those that leave the result as it is come first."""
+        """Yields changes that save memory. Those that do not affect the result come first."""
         yield {"learner.remat": True}
         yield {"micro_batch": 1, "learner.pack_tokens": 0}
         yield {"learner.sequence_shards": self._most_sequence_shards()}
-        yield self._vllm_at_least(config) if _starts_vllm(config) else {"sampler_batch": 1}
+        yield self._vllm_at_least(config) if _starts_vllm(config.vllm) else {"sampler_batch": 1}
         yield {"learner.dtype": "bfloat16"}
         yield {"model.lora_rank": config.model.lora_rank or _LORA_RANK}
         tokens = config.max_episode_tokens
@@ -93,7 +96,7 @@ class _Planner:
             yield shorter | self._vllm_at_least(_changed(config, shorter))
 
     def _vllm_at_least(self, config: TrainConfig) -> Changes:
-        return {"vllm.gpu_share": self._least_share(config)} if _starts_vllm(config) else {}
+        return {"vllm.gpu_share": self._least_share(config)} if _starts_vllm(config.vllm) else {}
 
     def _least_share(self, config: TrainConfig) -> float:
         least = AbstractStep(config, self.model, self._devices).vllm_least_bytes()
@@ -103,8 +106,8 @@ class _Planner:
         return math.gcd(self._devices, self.model.text.num_attention_heads)
 
 
-def _starts_vllm(config: TrainConfig) -> bool:
-    return config.vllm.is_used and not config.vllm.urls
+def _starts_vllm(vllm: VllmSettings) -> bool:
+    return vllm.is_used and not vllm.urls
 
 
 def _model_of(config: TrainConfig) -> ModelConfig:

@@ -15,7 +15,8 @@ _LOOPS = ("scan", "while")
 
 
 def peak_bytes(jaxpr: Any) -> int:
-    """On one device. It counts the results and not the arguments."""
+    """Returns the most bytes that are live at once on one device. It counts results, and not
+    arguments."""
     equations = _needed(jaxpr)
     readers: dict[Var, list[str]] = {}
     for equation in equations:

@@ -2,23 +2,23 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AbstractMesh
 
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.rl.assembly import batcher_of, network_of
 from vwjax.rl.config.train import TrainConfig, most_images
+from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.learning.batches import Batch
 from vwjax.rl.learning.learner import Learner, gradients_of
 from vwjax.rl.learning.network import nested
 from vwjax.rl.learning.placement import AXES, Placement, mesh_shape
-from vwjax.rl.learning.rows import Row
+from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.plan.liveness import peak_bytes
-from vwjax.rl.stages import grpo_objective
 
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
 
@@ -43,13 +43,14 @@ class AbstractStep:
         self.parameters = sum(each.size for each in shapes.values())
         self.trained_parameters = sum(each.size for each in jax.tree.leaves(trained))
 
-    def traced(self) -> Any:
+    def traced(self) -> jax.stages.Traced:
         weights = (self._state.weights, self._state.reference, self._frozen)
-        static = (self.network, self._placement, grpo_objective(self._config.grpo))
+        static = (self.network, self._placement, grpo_loss(self._config.grpo))
         return gradients_of.trace(*static, weights, self._longest_batch())
 
     def learner_bytes(self) -> dict[str, int]:
-        """`activations` is all that a micro-batch holds while it runs, its own gradient too."""
+        """Returns the learner's bytes by use. `activations` is all that a micro-batch holds while
+        it runs, including its own gradient."""
         state, batcher = self._state, self._learner.batcher
         masked = max(batcher.pack_tokens, batcher.tree_tokens)
         pack_masks = 3 * self._config.micro_batch * masked**2  # as cuDNN takes them
@@ -62,13 +63,15 @@ class AbstractStep:
         }
 
     def vllm_least_bytes(self) -> int:
-        """On each GPU of a server: its part of the weights and of one longest episode's cache."""
+        """Returns what each GPU of a server needs: its part of the weights, and of the cache for
+        one longest episode."""
         gpus, itemsize = self._config.vllm.tensor_parallel, self._itemsize()
         heads = -(-self.network.config.text.num_key_value_heads // gpus)
         return self.parameters * itemsize // gpus + self._cache_bytes(heads) + _VLLM_WORKING_BYTES
 
     def in_process_bytes(self) -> int:
-        """On the first device: a cache, and the whole model if the learner's is in shards."""
+        """Returns what the sampler needs on the first device: a cache, and the whole model if the
+        learner's is sharded."""
         heads = self.network.config.text.num_key_value_heads
         whole = sum(each.size * each.dtype.itemsize for each in self.network.shapes().values())
         caches = 2 * self._config.sampler_batch * self._cache_bytes(heads)
@@ -82,8 +85,8 @@ class AbstractStep:
         a_token = 2 * text.num_hidden_layers * heads * text.head_dim * self._itemsize()
         return a_token * self._config.max_episode_tokens
 
-    def _bytes(self, tree: Any) -> int:
-        def part(array: Any) -> int:
+    def _bytes(self, tree: object) -> int:
+        def part(array: jax.ShapeDtypeStruct) -> int:
             sharding = self._placement.sharding(array.shape)
             shape = sharding.shard_shape(array.shape) if sharding else array.shape
             return math.prod(shape) * array.dtype.itemsize
@@ -97,7 +100,7 @@ class AbstractStep:
         actions = np.arange(max(length - turns * config.max_reply_tokens, 1), length)
         images = length if config.learner.pack_tokens else most_images(config)
         images = min(images, (length - 1) // batcher.tokens_an_image)
-        row = Row(
+        row = TokenRow(
             tokens=batcher.image_token + (np.arange(length) >= images),
             positions=np.zeros((length, 3), np.int32),
             images=np.zeros((images, 0), np.uint8),
@@ -109,17 +112,17 @@ class AbstractStep:
             lambda array: jax.ShapeDtypeStruct((batcher.packs, *array.shape[1:]), array.dtype),
             batch,
         )
-        pixels = (*batch.images.shape[:2], *_image_sides(config, self.network.config), 3)
+        pixels = (*batch.images.shape[:2], *_image_sides(config.episode, self.network.config), 3)
         return batch.replace(images=jax.ShapeDtypeStruct(pixels, np.uint8))
 
 
-def _image_sides(config: TrainConfig, model: ModelConfig) -> tuple[int, ...]:
+def _image_sides(episode: EpisodeSettings, model: ModelConfig) -> tuple[int, ...]:
     """Height and width, as the model's processor rounds them."""
     if isinstance(model.vision, SmolVisionConfig):
         return model.vision.image_size, model.vision.image_size
     side = model.vision.token_side
-    return tuple(max(round(length / side), 1) * side for length in config.episode.image_size[::-1])
+    return tuple(max(round(length / side), 1) * side for length in episode.image_size[::-1])
 
 
 def _image_tokens(config: TrainConfig, model: ModelConfig) -> int:
-    return math.prod(_image_sides(config, model)) // model.vision.token_side**2
+    return math.prod(_image_sides(config.episode, model)) // model.vision.token_side**2

@@ -18,6 +18,7 @@ from vwjax.rl.learning.cluster import from_leader
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.network import Network, Weights, nested
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 FORMAT_VERSION = 1
 
@@ -31,11 +32,11 @@ class Progress:
     step: int = 0  # within the current stage
     records: int = 0  # lines of metrics.jsonl that these weights have behind them
     wall_s: float = 0.0
-    results: dict[str, dict[str, Any]] = field(default_factory=dict)  # each finished stage's
+    results: dict[str, JsonObject] = field(default_factory=dict)  # each finished stage's
 
 
 class Checkpoints:
-    def __init__(self, manager: Any) -> None:
+    def __init__(self, manager: ocp.CheckpointManager) -> None:
         self._manager = manager
 
     @property
@@ -108,7 +109,8 @@ def saved_steps(run: Path) -> list[int]:
 
 
 def _latest_readable(folder: Path, read: Callable[[int], Any]) -> tuple[Any, list[Path]]:
-    """What `read` gives for the newest checkpoint that is whole, and the newer ones."""
+    """Returns what `read` gives for the newest checkpoint that is whole, and the paths of any newer
+    damaged ones."""
     faults: dict[Path, str] = {}
     for step in saved_steps(folder.parent):
         try:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import from_leader
@@ -12,7 +11,7 @@ from vwjax.rl.run.inputs import INPUTS, inputs_of, stored_inputs
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.digests import Inputs, changed_inputs
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import exclusive, read_json, read_text, write_json, write_text
+from vwjax.utils.files import JsonObject, exclusive, read_json, read_text, write_json, write_text
 from vwjax.utils.settings import changed_settings, with_overrides
 
 _OURS: tuple[str, ...] = (
@@ -34,22 +33,23 @@ MAY_CHANGE = (
 
 
 class Log:
-    """`metrics.jsonl`. Lines after the first `kept` are dropped, to be made again."""
+    """The file `metrics.jsonl`. Lines after the first `kept` are dropped, since a resumed run makes
+    them again."""
 
     def __init__(self, folder: Path, kept: int) -> None:
         self._path = folder / "metrics.jsonl"
-        self.records: list[dict[str, Any]] = from_leader(lambda: self._cut(kept))
+        self.records: list[JsonObject] = from_leader(lambda: self._cut(kept))
 
-    def append(self, record: dict[str, Any]) -> None:
+    def append(self, record: JsonObject) -> None:
         self.records.append(record)
         from_leader(lambda: self._write(record))
 
-    def _cut(self, kept: int) -> list[dict[str, Any]]:
+    def _cut(self, kept: int) -> list[JsonObject]:
         lines = read_text(self._path).splitlines()[:kept] if kept else []
         write_text(self._path, "".join(f"{line}\n" for line in lines))
         return [json.loads(line) for line in lines]
 
-    def _write(self, record: dict[str, Any]) -> None:
+    def _write(self, record: JsonObject) -> None:
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
 

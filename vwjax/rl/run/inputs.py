@@ -4,15 +4,15 @@ never goes on, or is exported, with others under the same names."""
 from pathlib import Path
 
 from vwjax.agent.toolboxes import episode_inputs
-from vwjax.data import fields
 from vwjax.models import hf_folder
 from vwjax.models.hf_config import read_config
+from vwjax.rl.config.model import ModelSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.digests import Inputs, changed_inputs, digest_of_path
-from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_json
+from vwjax.utils.errors import InputError
 from vwjax.utils.plugins import plugin_inputs
+from vwjax.utils.records import read_model
 
 INPUTS = "inputs.json"
 
@@ -25,26 +25,25 @@ def inputs_of(tasks: Tasks) -> Inputs:
         inputs[f"data.source {config.data.source}"] = tasks.dataset._digest()
     if config.grpo.reward:
         inputs |= plugin_inputs("grpo.reward", config.grpo.reward)
-    return inputs | episode_inputs(config.episode) | _base_model(config)
+    return inputs | episode_inputs(config.episode) | _base_model(config.model)
 
 
 def stored_inputs(run: Path) -> Inputs:
     """A run of the first release has none."""
-    written = read_json(run / INPUTS) if (run / INPUTS).exists() else {}
-    with located(run / INPUTS):
-        return fields.mapping(written)
+    return read_model(run / INPUTS, Inputs) if (run / INPUTS).exists() else {}
 
 
 def check_base_model(run: Path, config: TrainConfig) -> None:
-    """For a run whose checkpoints lack the frozen weights."""
+    """Checks that the pretrained model is unchanged, if the run's checkpoints lack its frozen
+    weights."""
     if not (config.model.lora_rank or config.model.freeze_vision):
         return
-    if changed := changed_inputs(stored_inputs(run), _base_model(config)):
-        raise InputError(f"{run}: its frozen weights are lost, since {changed[0]}")
+    if changed := changed_inputs(stored_inputs(run), _base_model(config.model)):
+        raise InputError(f"{run}: its frozen weights cannot be read again, because {changed[0]}")
 
 
-def _base_model(config: TrainConfig) -> Inputs:
-    if not (name := config.model.pretrained):
+def _base_model(model: ModelSettings) -> Inputs:
+    if not (name := model.pretrained):
         return {}
     folder = hf_folder.locate(name, weights=True)
     read_config(folder)  # a model that cannot be used says why, before its weights are read

@@ -5,20 +5,20 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
+from vwjax.rl.config.stages import LogSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.utils.errors import ServiceError
 from vwjax.utils.extras import check_installed, require
+from vwjax.utils.files import JsonObject
 from vwjax.utils.settings import flattened
 
-Record = dict[str, Any]
 Write = Callable[[int, int, dict[str, float]], None]  # the record's number, its step, its scalars
 
 
-def timeline(records: list[Record], step: int = 0) -> Iterator[tuple[int, dict[str, float]]]:
-    """Each record's numbers, as `grpo.reward` or `test.by_kind.add`, and the steps of SFT and
-    then GRPO so far. The warm-up counts its own."""
+def timeline(records: list[JsonObject], step: int = 0) -> Iterator[tuple[int, dict[str, float]]]:
+    """Yields each record's step and its numbers, under names such as `grpo.reward` or
+    `test.by_kind.add`. Steps count through SFT and then GRPO, and the warm-up counts its own."""
     for record in records:
         stage = {"eval": "test", "validation": "val"}.get(record["stage"], record["stage"])
         step += stage in ("sft", "grpo")
@@ -30,24 +30,24 @@ def timeline(records: list[Record], step: int = 0) -> Iterator[tuple[int, dict[s
         yield record["step"] if stage == "warmup" else step, scalars
 
 
-def check_trackers(config: TrainConfig) -> None:
-    if config.log.tensorboard:
+def check_trackers(log: LogSettings) -> None:
+    if log.tensorboard:
         check_installed("tensorboardX", "tensorboard")
-    if config.log.wandb:
+    if log.wandb:
         check_installed("wandb", "wandb")
 
 
 @contextmanager
 def open_trackers(
-    config: TrainConfig, out: Path, earlier: list[Record]
-) -> Iterator[Callable[[Record], None]]:
-    """They are given the `earlier` records of a resumed run too."""
+    config: TrainConfig, out: Path, earlier: list[JsonObject]
+) -> Iterator[Callable[[JsonObject], None]]:
+    """Opens the trackers, and also gives them the `earlier` records of a resumed run."""
     with ExitStack() as stack:
         writers = [stack.enter_context(_tensorboard(out))] if config.log.tensorboard else []
         writers += [stack.enter_context(_wandb(config, out))] if config.log.wandb else []
         count = steps = 0
 
-        def track(record: Record) -> None:
+        def track(record: JsonObject) -> None:
             nonlocal count, steps
             for step, scalars in timeline([record], steps) if writers else ():
                 for write in writers:

@@ -23,7 +23,7 @@ class Engine(Protocol):
         ...
 
     def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
-        """On the leader, for one batch of episodes."""
+        """Returns a sampler for one batch of episodes. Only the leader calls it."""
         ...
 
 

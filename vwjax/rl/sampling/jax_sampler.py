@@ -23,6 +23,7 @@ from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.sampling.policy import Completion
 from vwjax.rl.sampling.prompts import Prompt, length_bucket
 from vwjax.sim.world import stack_padded, take
+from vwjax.utils.files import JsonObject
 
 _PREAMBLE_STEP = 32  # a shared opening is cut to a multiple of this, so that its length recurs
 
@@ -104,7 +105,8 @@ class JaxSampler:
     def _inputs(
         self, prompts: list[Prompt], chunks: list[list[list[int]]], key: jax.Array
     ) -> Iterator[tuple[Any, ...]]:
-        """`_generate`'s for each chunk of groups. There is one of `prompts` for each group."""
+        """Yields the inputs of `_generate` for each chunk of groups. `prompts` has one prompt for
+        each group."""
         views = max(len(prompt.images) for prompt in prompts)
         for number, chunk in enumerate(chunks):
             own, spare = prompts[number * self.rows :][: len(chunk)], self.rows - len(chunk)
@@ -140,7 +142,8 @@ class JaxSampler:
         return _Chunk(*arrays)
 
     def _past(self, prompts: list[Prompt]) -> _Past:
-        """Their rows of the cache, less the holes, so that its length comes from a short list."""
+        """Returns the prompts' rows of the cache without their holes, padded to one of a few
+        lengths."""
         if prompts[0].previous is None:
             return _empty_past(self.network, self.rows)
         rows: list[Any] = [self._cached[each.previous.key] for each in prompts if each.previous]
@@ -172,7 +175,8 @@ def _with_room(past: _Past, room: int) -> Cache:
 
 
 def _mask_after(valid: jax.Array, own: jax.Array) -> jax.Array:
-    """[U, T, S] for new tokens that see the valid cached ones [U, P], and one another by `own`."""
+    """Returns the mask [U, T, S] for new tokens that see the valid cached ones [U, P], and see one
+    another as `own` says."""
     earlier = jnp.broadcast_to(valid[:, None], (len(valid), len(own), valid.shape[1]))
     return jnp.concatenate([earlier, jnp.broadcast_to(own, (len(valid), *own.shape))], axis=-1)
 
@@ -208,11 +212,11 @@ def _decode(
     key: jax.Array,
     temperature: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Tokens and log-probabilities [U, G, L], and lengths [U, G]."""
+    """Samples replies. It returns tokens and log-probabilities [U, G, L], and lengths [U, G]."""
     model, (rows, samples) = network.bind(weights), needed.shape
     slot_step, slot_sample = jnp.divmod(jnp.arange(max_tokens * samples), samples)
 
-    def decode(state: dict[str, Any]) -> dict[str, Any]:
+    def decode(state: JsonObject) -> JsonObject:
         step, running = state["step"], state["running"]
         greedy = temperature == 0
         logprobs = network.log_probabilities(state["logits"], jnp.where(greedy, 1, temperature))

@@ -9,13 +9,13 @@ from typing import Protocol
 import numpy as np
 
 from vwjax.agent.episode import Observation, Reply
-from vwjax.models.chat import Chat
+from vwjax.models.chat import ChatFormat
 from vwjax.models.images import ImageFormat
 
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """All that precedes a reply: the previous turn's prompt, and what has come since."""
+    """Everything that precedes a reply: the previous turn's prompt, and what has come since."""
 
     previous: "Prompt | None"
     tokens: np.ndarray  # [T] with a placeholder for each image token
@@ -33,7 +33,7 @@ class Prompt:
 
     @functools.cached_property
     def positions(self) -> tuple[np.ndarray, int]:
-        """Of `tokens` [T, 3], and of the reply's first token."""
+        """The positions [T, 3] of `tokens`, and the position of the reply's first token."""
         start = self.previous.positions[1] if self.previous else 0
         return self.image_format.positions(self.tokens, start)
 
@@ -64,7 +64,7 @@ class Prompter:
 
     def __init__(
         self,
-        chat: Chat,
+        chat: ChatFormat,
         max_tokens: int,
         max_first_tokens: int | None = None,
         latest_images_only: bool = False,
@@ -78,7 +78,8 @@ class Prompter:
         return self.prompts(episode)[-1]
 
     def prompts(self, episode: Conversation) -> list[Prompt]:
-        """One a turn. Each continues the one before, unless that has images to drop."""
+        """Returns a prompt for each turn. Each continues the one before, unless that has images to
+        drop."""
         prompts: list[Prompt] = []
         for turn, observation in enumerate(episode.observations):
             if observation not in self._made:
@@ -100,7 +101,8 @@ class Prompter:
         return self.chat.continuation(self.reply_tokens(episode.replies[turn - 1]), *seen)
 
     def room_after(self, prompt: Prompt) -> int:
-        """Tokens that a reply may have. There are none if the prompt does not fit."""
+        """Returns the number of tokens that a reply may have, which is 0 if the prompt does not
+        fit."""
         if prompt.turn == 0 and prompt.length > self._max_first_tokens:
             return 0
         return max(self._max_tokens - prompt.length, 0)

@@ -1,9 +1,10 @@
 """All that the judge is told of an episode."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from vwjax.utils.files import JsonObject
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,13 +15,13 @@ class Evidence:
     rubric: list[str]
     terrain: str
     offered: list[str]
-    initial: list[dict[str, Any]]
-    final: list[dict[str, Any]]
-    heights: dict[str, list[dict[str, Any]]]  # the final objects off the ground, by their class
+    initial: list[JsonObject]
+    final: list[JsonObject]
+    heights: dict[str, list[JsonObject]]  # the final objects off the ground, by their class
     initial_views: np.ndarray  # [5 or 0, H, W, 3]
     final_views: np.ndarray
-    turns: list[dict[str, Any]]
+    turns: list[JsonObject]
     final_reply: str
     used_tools: bool
-    retrievals: list[dict[str, Any]]
+    retrievals: list[JsonObject]
     added: list[str]

@@ -29,8 +29,9 @@ class Judge:
         return dict(self._asker.usage)
 
     def rate_all(self, episodes: Iterable[Evidence]) -> list[Ratings | ServiceError]:
-        """An error stands for an unknown. One that every call would meet, such as a revoked key,
-        is raised. `episodes` is read only as threads come free, since its pictures are large."""
+        """Rates each episode, or gives the error that left it unknown. An error that every call
+        would meet, such as a revoked key, is raised. `episodes` is read only as threads come free,
+        since its pictures are large."""
         free = threading.Semaphore(2 * self.settings.concurrency)
         threads, futures = ThreadPoolExecutor(self.settings.concurrency), list[Future]()
         try:
@@ -44,11 +45,13 @@ class Judge:
 
     def _rate(self, evidence: Evidence) -> Ratings | ServiceError:
         try:
-            scene = self._ask(questions.scene_question(evidence), questions.Scene)
-            intent = self._ask(questions.intent_question(evidence), questions.Intent)
+            scene = self._ask(questions.scene_question(evidence), questions.SceneForm)
+            intent = self._ask(questions.intent_question(evidence), questions.IntentForm)
             retrieval = None
             if evidence.builds and evidence.retrievals:
-                retrieval = self._ask(questions.retrieval_question(evidence), questions.Retrieval)
+                retrieval = self._ask(
+                    questions.retrieval_question(evidence), questions.RetrievalForm
+                )
         except (UnansweredError, CapError) as error:
             return error
         return Ratings.of(scene, intent, retrieval, evidence.builds, evidence.used_tools)

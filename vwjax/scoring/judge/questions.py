@@ -21,12 +21,12 @@ class Issue(Form):
     problem: str = _Sentence
 
 
-class Scene(Form):
+class SceneForm(Form):
     height_issues: list[Issue] = Field(max_length=8)
     ecology_issues: list[Issue] = Field(max_length=8)
 
 
-class Intent(Form):
+class IntentForm(Form):
     understanding_evidence: str = _Sentence
     understanding: Score
     reasoning_evidence: str = _Sentence
@@ -35,14 +35,14 @@ class Intent(Form):
     reply_says_so: bool
 
 
-class Search(Form):
+class SearchRating(Form):
     entity: str = Field(max_length=100)
     reason: str = _Sentence
     tier: Literal[1, 2, 3, 4]
 
 
-class Retrieval(Form):
-    searches: list[Search] = Field(min_length=1)
+class RetrievalForm(Form):
+    searches: list[SearchRating] = Field(min_length=1)
 
 
 @dataclass(frozen=True)

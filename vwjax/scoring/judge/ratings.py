@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vwjax.scoring.judge.questions import Intent, Retrieval, Scene
+from vwjax.scoring.judge.questions import IntentForm, RetrievalForm, SceneForm
 
 PASS_MARK, WORST_PASSING_TIER = 4, 2
 _SCORE_WITHOUT_TOOLS = 1
@@ -22,9 +22,9 @@ class Ratings:
     @classmethod
     def of(
         cls,
-        scene: Scene,
-        intent: Intent,
-        retrieval: Retrieval | None,
+        scene: SceneForm,
+        intent: IntentForm,
+        retrieval: RetrievalForm | None,
         builds: bool,
         used_tools: bool,
     ) -> "Ratings":
@@ -57,7 +57,8 @@ class Ratings:
         return (self.retrieval_tier or 1) <= WORST_PASSING_TIER
 
     def strict_reward(self) -> float:
-        """Of a world that has passed the geometry, which has decided its heights."""
+        """Returns the reward of a world that has already passed the geometric checks, heights
+        included."""
         return float(self.ecology and self.intent and self.retrieval)
 
     def vwe_reward(self, collision_pass: bool, builds: bool) -> float:

@@ -28,7 +28,7 @@ class Item:
 
 
 @dataclass(eq=False, slots=True)
-class Criterion:
+class ReferenceCriterion:
     kind: int
     name: int
     asset: int
@@ -40,8 +40,8 @@ class Criterion:
 
 
 @dataclass
-class Findings:
-    """As `Verdict`, with slots in place of masks."""
+class ReferenceFindings:
+    """The fields of `Verdict`, with slot numbers in place of masks."""
 
     passed: list[bool]
     illegally_removed: set[int]
@@ -58,16 +58,18 @@ class Findings:
 
 
 def items_of(world: Any) -> list[Item]:
-    """One host world's elements, in map order."""
+    """Returns the elements of one world on the host, in map order."""
     slots = np.flatnonzero(world.active)
     slots = slots[np.argsort(world.order[slots], kind="stable")]
     columns = [getattr(world, field.name)[slots].tolist() for field in fields(Item)[1:]]
     return [Item(*row) for row in zip(slots.tolist(), *columns, strict=True)]
 
 
-def criteria_of(criteria: Any) -> list[Criterion]:
-    columns = [getattr(criteria, field.name).tolist() for field in fields(Criterion)]
-    return [Criterion(*row) for row in zip(*columns, strict=True) if row[0] != Kind.PADDING]
+def criteria_of(criteria: Any) -> list[ReferenceCriterion]:
+    columns = [getattr(criteria, field.name).tolist() for field in fields(ReferenceCriterion)]
+    return [
+        ReferenceCriterion(*row) for row in zip(*columns, strict=True) if row[0] != Kind.PADDING
+    ]
 
 
 def distance(a: Point, b: Point) -> float:

@@ -6,13 +6,13 @@ from functools import partial
 from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria
 from vwjax.verifier.reference import strict, vwe
-from vwjax.verifier.reference.records import Findings, criteria_of, items_of
+from vwjax.verifier.reference.records import ReferenceFindings, criteria_of, items_of
 from vwjax.verifier.rules import Rules, VweRules
 
 
 def prepared(
     initial: World, final: World, criteria: Criteria, rules: Rules
-) -> Callable[[], Findings]:
+) -> Callable[[], ReferenceFindings]:
     """The check, ready to call, so that a benchmark need not time the conversion."""
     before, after, asked = items_of(initial), items_of(final), criteria_of(criteria)
     if isinstance(rules, VweRules):

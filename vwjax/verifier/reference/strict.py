@@ -6,32 +6,34 @@ from vwjax.sim.world import NO_ASSET
 from vwjax.verifier.criteria import Kind
 from vwjax.verifier.reference import strict_physics
 from vwjax.verifier.reference.records import (
-    Criterion,
-    Findings,
     Item,
     Point,
+    ReferenceCriterion,
+    ReferenceFindings,
     angle_between,
     distance,
 )
 from vwjax.verifier.rules import StrictRules
 
 Pairs = dict[Item, Item]  # a final object, and the initial one that it was
-Claimant = tuple[Criterion, bool]  # and whether it claims a right result or just an attempt
+Claimant = tuple[
+    ReferenceCriterion, bool
+]  # and whether it claims a right result or just an attempt
 
 
 def verify(
     initial: list[Item],
     final: list[Item],
     bounds: list[Point],
-    criteria: list[Criterion],
+    criteria: list[ReferenceCriterion],
     rules: StrictRules,
-) -> Findings:
+) -> ReferenceFindings:
     untouched = _pair(initial, final, {}, rules, turned=False)
     standing = _pair(initial, final, untouched, rules, turned=True)
     passed, removed, added = _Intent(initial, final, dict(untouched), criteria, rules).decide()
     scoped = bool(criteria) and rules.check_scope
     heights, outside = strict_physics.heights(initial, final, standing, bounds, rules)
-    return Findings(
+    return ReferenceFindings(
         passed=passed,
         illegally_removed={item.slot for item in removed if scoped},
         illegally_added={item.slot for item in added if scoped},
@@ -88,7 +90,7 @@ class _Intent:
         initial: list[Item],
         final: list[Item],
         pairs: Pairs,
-        criteria: list[Criterion],
+        criteria: list[ReferenceCriterion],
         rules: StrictRules,
     ) -> None:
         self.initial, self.final, self.pairs, self.criteria, self.rules = (
@@ -101,7 +103,7 @@ class _Intent:
         self.carriers = {
             c: [other for other in criteria if self._rides(c, other)] for c in criteria
         }
-        self.subjects: dict[Criterion, list[Item]] = {c: [] for c in criteria}
+        self.subjects: dict[ReferenceCriterion, list[Item]] = {c: [] for c in criteria}
         for criterion in criteria:
             if (
                 criterion.kind in (Kind.DELETE, Kind.MOVE, Kind.ROTATE)
@@ -136,13 +138,13 @@ class _Intent:
     def _close(self, a: Point, b: Point) -> bool:
         return distance(a, b) <= self.rules.subject_radius + self.rules.allowance
 
-    def _namesakes(self, criterion: Criterion) -> list[Item]:
+    def _namesakes(self, criterion: ReferenceCriterion) -> list[Item]:
         return [item for item in self.initial if item.name == criterion.name and not item.scatter]
 
-    def _at_origin(self, criterion: Criterion) -> list[Item]:
+    def _at_origin(self, criterion: ReferenceCriterion) -> list[Item]:
         return [i for i in self._namesakes(criterion) if self._close(i.position, criterion.origin)]
 
-    def _rides(self, rotation: Criterion, other: Criterion) -> bool:
+    def _rides(self, rotation: ReferenceCriterion, other: ReferenceCriterion) -> bool:
         if rotation.kind != Kind.ROTATE or other.name != rotation.name:
             return False
         if other.kind == Kind.MOVE and self._close(rotation.origin, other.origin):
@@ -150,7 +152,7 @@ class _Intent:
         arrives = other.kind in (Kind.MOVE, Kind.ADD) and self._close(rotation.origin, other.target)
         return arrives and not self._at_origin(rotation)
 
-    def _find_subjects(self, criterion: Criterion) -> None:
+    def _find_subjects(self, criterion: ReferenceCriterion) -> None:
         taken = {item for items in self.subjects.values() for item in items}
         gaps = {
             i: distance(i.position, criterion.origin)
@@ -163,10 +165,10 @@ class _Intent:
             self.subjects[criterion].append(chosen)
             del gaps[chosen]
 
-    def _left(self, criterion: Criterion) -> list[Item]:
+    def _left(self, criterion: ReferenceCriterion) -> list[Item]:
         return [item for item in self.subjects[criterion] if item not in self.pairs.values()]
 
-    def _licenses(self, criterion: Criterion, item: Item) -> bool:
+    def _licenses(self, criterion: ReferenceCriterion, item: Item) -> bool:
         if item.name != criterion.name or item.scatter:
             return False
         if criterion.kind == Kind.ADD:
@@ -183,7 +185,7 @@ class _Intent:
             return ridden or _unturned(subject, item, 2, self.rules)
         return False
 
-    def _satisfies(self, criterion: Criterion, item: Item) -> bool:
+    def _satisfies(self, criterion: ReferenceCriterion, item: Item) -> bool:
         limit = criterion.tolerance + self.rules.allowance
         if criterion.kind == Kind.ROTATE:
             return angle_between(item.rotation[2], criterion.yaw) <= limit
@@ -210,7 +212,7 @@ class _Intent:
             found.update(item for item in self.right[criterion] if self.pairs[item] in subjects)
         return found
 
-    def _claimed(self, criterion: Criterion) -> list[Item]:
+    def _claimed(self, criterion: ReferenceCriterion) -> list[Item]:
         return [item for item, (owner, _) in self.owners.items() if owner is criterion]
 
     def _claim(self, claimant: Claimant, asked: set[Claimant]) -> bool:
@@ -228,7 +230,7 @@ class _Intent:
                 return True
         return False
 
-    def _passes(self, criterion: Criterion) -> bool:
+    def _passes(self, criterion: ReferenceCriterion) -> bool:
         if criterion.kind == Kind.DELETE:
             return len(self._left(criterion)) == criterion.count
         if criterion.kind != Kind.ROTATE:

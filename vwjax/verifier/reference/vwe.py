@@ -5,10 +5,10 @@ from itertools import combinations
 from vwjax.sim.world import Mark
 from vwjax.verifier.criteria import Kind
 from vwjax.verifier.reference.records import (
-    Criterion,
-    Findings,
     Item,
     Point,
+    ReferenceCriterion,
+    ReferenceFindings,
     angle_between,
     distance,
 )
@@ -18,11 +18,11 @@ from vwjax.verifier.vwe import constants
 
 
 def verify(
-    initial: list[Item], final: list[Item], criteria: list[Criterion], rules: VweRules
-) -> Findings:
+    initial: list[Item], final: list[Item], criteria: list[ReferenceCriterion], rules: VweRules
+) -> ReferenceFindings:
     before, after = _fixed(initial), _fixed(final)
     removed, added = _scope(before, after, criteria) if criteria and rules.check_scope else ([], [])
-    return Findings(
+    return ReferenceFindings(
         passed=[_passes(criterion, before, after) for criterion in criteria],
         illegally_removed={item.slot for item in removed},
         illegally_added={item.slot for item in added},
@@ -42,7 +42,7 @@ def _near(items: list[Item], name: int, place: Point, radius: float) -> list[Ite
     return sorted(found, key=lambda item: distance(item.position, place))
 
 
-def _passes(criterion: Criterion, before: list[Item], after: list[Item]) -> bool:
+def _passes(criterion: ReferenceCriterion, before: list[Item], after: list[Item]) -> bool:
     places = [item.position for item in before if item.name == criterion.name]
     if criterion.kind in (Kind.ADD, Kind.MOVE):
         there = _near(after, criterion.name, criterion.target, criterion.tolerance)
@@ -60,7 +60,7 @@ def _passes(criterion: Criterion, before: list[Item], after: list[Item]) -> bool
 
 
 def _scope(
-    before: list[Item], after: list[Item], criteria: list[Criterion]
+    before: list[Item], after: list[Item], criteria: list[ReferenceCriterion]
 ) -> tuple[list[Item], list[Item]]:
     removed, added = [], list(after)
     for item in before:

@@ -9,7 +9,8 @@ from vwjax.sim.world import World
 
 
 class Box(struct.PyTreeNode):
-    """One array a coordinate, which vectorises better than a last axis of three."""
+    """Boxes with one array for each coordinate, which vectorises better than a last axis of
+    three."""
 
     x: jax.Array
     y: jax.Array
@@ -34,7 +35,7 @@ class Box(struct.PyTreeNode):
 
 
 def boxes_of(world: World) -> Box:
-    """Each object's box, grown to enclose any tilt. A scatter rule's is its region."""
+    """Returns each object's box, grown to enclose any tilt. A scatter rule's box is its region."""
     is_rule = (world.scatter != 0)[:, None]
     rotation = jnp.where(is_rule, 0, world.rotation)
     tilt = rotation_matrix(rotation.at[:, 2].set(0))

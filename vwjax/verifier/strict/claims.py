@@ -13,7 +13,7 @@ _Three = tuple[jax.Array, jax.Array, jax.Array]
 
 
 def held(owner: jax.Array, claimants: int) -> jax.Array:
-    """Each object's claimant [N], or -1, as a mask [R, N]."""
+    """Turns each object's claimant [N], or -1, into a mask [R, N]."""
     return owner == jnp.arange(claimants)[:, None]
 
 

@@ -78,7 +78,8 @@ def _namesakes(world: World, criteria: Criteria) -> jax.Array:
 
 
 def _riders(criteria: Criteria, has_object: jax.Array, rules: StrictRules) -> jax.Array:
-    """[rotation, carrier]: the rotations that concern the object of a move or of an add."""
+    """Returns a mask [rotation, carrier] of the rotations that concern the object of a move or an
+    add."""
 
     def starts_at(places: jax.Array) -> jax.Array:
         return distance(criteria.origin[:, None], places) <= rules.subject_radius + rules.allowance

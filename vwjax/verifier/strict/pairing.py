@@ -41,7 +41,7 @@ def compare(initial: World, slot: jax.Array | slice, final: World, rules: Strict
 
 
 class Pairing(struct.PyTreeNode):
-    """For each final slot, the initial slot that it came from, or -1. [N] each."""
+    """The initial slot that each final slot came from, or -1. Each field has shape [N]."""
 
     untouched: jax.Array
     standing: jax.Array  # untouched, or only turned where it stands

@@ -47,7 +47,7 @@ def _new_collisions(
 def find_collisions(
     initial: World, final: World, pairing: Pairing, rules: StrictRules
 ) -> jax.Array:
-    """Both objects of each collision that the agent introduced, [N]."""
+    """Returns a mask [N] of both objects in each collision that the agent introduced."""
     changed, hits_of = _new_collisions(initial, final, pairing, rules)
 
     def check(slot: jax.Array, colliding: jax.Array) -> jax.Array:
@@ -82,7 +82,8 @@ def is_buried(world: World, rules: StrictRules) -> jax.Array:
 
 
 def support(world: World, rules: StrictRules) -> tuple[jax.Array, jax.Array]:
-    """Which objects are on the ground, and which are held up at all, [N] each."""
+    """Returns masks [N] of the objects that are on the ground, and of those that are held up at
+    all."""
     boxes, gap = boxes_of(world), rules.support_gap + rules.allowance
     grounded = world.active & (boxes.bottom <= gap) & (boxes.top >= -gap)
     bears_weight = (world.scatter == 0) & ((world.exempt & Exempt.SUPPORT) == 0)

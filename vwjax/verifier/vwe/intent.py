@@ -14,7 +14,8 @@ Leftovers = tuple[jax.Array, jax.Array]  # removed [N] and added [N]
 
 @jax.named_scope("criteria")
 def check_criteria(initial: World, final: World, criteria: Criteria) -> jax.Array:
-    """Which criteria pass, [C]. Each is judged alone, so one element may satisfy several."""
+    """Returns a mask [C] of the criteria that pass. Each is judged alone, so one element may
+    satisfy several."""
 
     def passes(criterion: Criteria) -> jax.Array:
         before = fixed(initial) & (initial.name == criterion.name)

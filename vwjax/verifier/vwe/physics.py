@@ -37,7 +37,7 @@ def overlap_volumes(world: World, rules: VweRules) -> jax.Array:
 
 @jax.named_scope("collision")
 def find_collisions(world: World, rules: VweRules) -> jax.Array:
-    """Both objects of each colliding pair, [N]."""
+    """Returns a mask [N] of both objects in each colliding pair."""
     return (overlap_volumes(world, rules) >= rules.collision_volume).any(0)
 
 

@@ -14,7 +14,7 @@ from vwjax.rl.learning.cluster import from_leader, is_leader
 from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.network import Weights, flat, joined
 from vwjax.rl.learning.placement import to_host
-from vwjax.rl.learning.rows import Row, row_of
+from vwjax.rl.learning.rows import TokenRow, row_of
 from vwjax.rl.run.export import write_model
 from vwjax.rl.sampling.vllm import probe
 from vwjax.rl.sampling.vllm.pool import Pool
@@ -92,7 +92,7 @@ class VllmEngine:
             for n, port in enumerate(config.vllm.ports or [None] * config.vllm.servers)
         ]
 
-    def _publish(self, release: Release) -> list[Row]:
+    def _publish(self, release: Release) -> list[TokenRow]:
         homes = self._pool.publish(release)
         for earlier in set(release.folder.parent.iterdir()) - {release.folder}:
             shutil.rmtree(earlier)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from vwjax.rl.sampling.policy import Completion
-from vwjax.rl.sampling.vllm.server import Release, Request, Server, UnavailableError
+from vwjax.rl.sampling.vllm.server import GenerateRequest, Release, Server, UnavailableError
 from vwjax.utils.errors import ServiceError
 
 
@@ -48,7 +48,8 @@ class Pool:
                 server.close()
 
     def publish(self, release: Release) -> list[object]:
-        """No request may be in flight. Returns an episode key for each server that took it."""
+        """Gives every server new weights, and returns an episode key for each server that took
+        them. No request may be in flight."""
 
         def load(server: Server, life: int) -> None:
             try:
@@ -67,7 +68,9 @@ class Pool:
             self._homes = {server: server for server in self._up}
             return list(self._homes) or [None]
 
-    def generate(self, episode: object, request: Request, count: int) -> Iterator[Completion]:
+    def generate(
+        self, episode: object, request: GenerateRequest, count: int
+    ) -> Iterator[Completion]:
         """Requests with the same `episode` go to one server, for its prefix cache."""
         for _ in range(self._retries + 1):
             server, life = self._home_of(episode)
@@ -82,7 +85,7 @@ class Pool:
                 return
             with self._changed:
                 self.retried += 1
-        raise ServiceError(f"vLLM failed {self._retries + 1} times running: {self._failure}")
+        raise ServiceError(f"vLLM failed {self._retries + 1} times in a row: {self._failure}")
 
     def _home_of(self, episode: object) -> tuple[Server, int]:
         with self._changed:

@@ -10,7 +10,7 @@ from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.losses import k3
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.placement import to_host
-from vwjax.rl.learning.rows import Row
+from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.sampling.prompts import Prompt, Prompter
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import ServiceError
@@ -27,9 +27,9 @@ def probe_prompt(tasks: Tasks, prompter: Prompter) -> Prompt:
 
 
 def compare(
-    rows: Sequence[Row], learner: Learner, weights: Weights, config: TrainConfig
+    rows: Sequence[TokenRow], learner: Learner, weights: Weights, config: TrainConfig
 ) -> dict[str, float]:
-    """`rows` hold each server's reply. The result is that of the worst."""
+    """Compares the learner with each server's reply in `rows`, and returns the worst result."""
     gaps = []
     for row in rows:
         (batch,) = learner.batches([row], at_once=1)

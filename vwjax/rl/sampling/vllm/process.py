@@ -35,7 +35,7 @@ _ENVIRONMENT = {
 
 
 def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
-    """All that a server needs for this run, but its model and address."""
+    """Returns the flags that a server needs for this run, apart from its model and address."""
     limits = {"image": most_images(config), "video": 0}
     flags = [
         *("--dtype", config.learner.dtype),

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from vwjax.models.chat import Chat
+from vwjax.models.chat import ChatFormat
 from vwjax.rl.sampling.policy import Completion
 from vwjax.rl.sampling.prompts import Prompt
 from vwjax.rl.sampling.vllm.pool import Pool
-from vwjax.rl.sampling.vllm.server import Request
+from vwjax.rl.sampling.vllm.server import GenerateRequest
 
 _BAN = -1e9
 
@@ -23,7 +23,7 @@ _BAN = -1e9
 class VllmSampler:
     pool: Pool
     threads: Executor
-    chat: Chat
+    chat: ChatFormat
     temperature: float
     _pictures: weakref.WeakKeyDictionary[Prompt, list[str]] = field(
         default_factory=weakref.WeakKeyDictionary
@@ -41,7 +41,7 @@ class VllmSampler:
             )
         return futures
 
-    def request(self, prompt: Prompt, limit: int, stops: bool = True) -> Request:
+    def request(self, prompt: Prompt, limit: int, stops: bool = True) -> GenerateRequest:
         turns = prompt.turns()
         tokens = np.concatenate([turn.tokens for turn in turns])
         urls = [url for turn in turns for url in self._urls(turn)]
@@ -59,7 +59,7 @@ class VllmSampler:
             "stop_token_ids": list(self.chat.end_tokens) if stops else [],
             "detokenize": False,
         }
-        return Request(inputs, sampling, tokens.tolist())
+        return GenerateRequest(inputs, sampling, tokens.tolist())
 
     def _answer(self, prompt: Prompt, limit: int, waiting: list[Future[Completion]]) -> None:
         try:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 import numpy as np
 import urllib3
@@ -18,6 +17,7 @@ from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.sampling.policy import Completion
 from vwjax.rl.sampling.vllm.process import LocalProcess
 from vwjax.utils.errors import ServiceError
+from vwjax.utils.files import JsonObject
 
 _POLL_S, _CONNECT_S = 0.25, 10.0
 _QUOTED_LENGTH = 400
@@ -39,9 +39,9 @@ class Release:
 
 
 @dataclass(frozen=True)
-class Request:
-    inputs: dict[str, Any]
-    sampling: dict[str, Any]
+class GenerateRequest:
+    inputs: JsonObject
+    sampling: JsonObject
     expanded: list[int]  # the prompt as the learner reads it, and as the server must
 
 
@@ -59,7 +59,7 @@ class Server:
         self.url = source.rstrip("/") if isinstance(source, str) else ""
 
     def restart(self) -> None:
-        """If it is ours."""
+        """Restarts the server if we started it."""
         if self._process:
             self._process.stop()
             self.url, self._adapter = self._process.start(), None
@@ -94,8 +94,10 @@ class Server:
         self._call("POST", "/update_weight_version", {"new_version": release.version})
         self._call("POST", "/resume")
 
-    def generate(self, request: Request, count: int, release: Release) -> Iterator[Completion]:
-        """`count` replies, each as soon as it ends."""
+    def generate(
+        self, request: GenerateRequest, count: int, release: Release
+    ) -> Iterator[Completion]:
+        """Yields `count` replies, each as soon as it ends."""
         sampling = request.sampling | {"n": count, "stream_interval": _TOKENS_AN_EVENT}
         body = request.inputs | {"sampling_params": sampling, "stream": True}
         body |= {"model": release.version} if release.is_adapter else {}
@@ -114,7 +116,9 @@ class Server:
         adapter = {"lora_name": release.version, "lora_path": str(release.folder)}
         self._call("POST", "/v1/load_lora_adapter", adapter)
 
-    def _call(self, method: str, route: str, body: Any = None, stream: bool = False) -> Any:
+    def _call(
+        self, method: str, route: str, body: object = None, stream: bool = False
+    ) -> urllib3.BaseHTTPResponse:
         timeout = urllib3.Timeout(connect=min(_CONNECT_S, self._timeout_s), read=self._timeout_s)
         try:
             answer = self._http.request(
@@ -132,9 +136,9 @@ class Server:
 
 
 def _replies(
-    events: Iterator[dict[str, Any]], count: int, expanded: list[int], version: str
+    events: Iterator[JsonObject], count: int, expanded: list[int], version: str
 ) -> Iterator[Completion]:
-    drawn: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    drawn: dict[int, list[JsonObject]] = defaultdict(list)
     for event in events:
         if "error" in event:
             raise ValueError(event["error"])

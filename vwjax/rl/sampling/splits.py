@@ -1,18 +1,17 @@
 """Which of a dataset's cases serve as a run's `sft`, `rl`, `val` and `test`."""
 
-import functools
 from dataclasses import dataclass, field
-from typing import Any
 
 from vwjax.data.building.fresh import FreshRequests
 from vwjax.data.building.precise import MAX_STEPS
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.datasets.size_limits import SizeLimits
+from vwjax.data.datasets.selection import Selection
 from vwjax.data.datasets.stored import StoredDataset
-from vwjax.data.tasks.queries import QUERY_TYPES, route_of, type_of
+from vwjax.data.tasks.queries import QUERY_TYPES, route_of
 from vwjax.rl.config.train import TrainConfig
 from vwjax.utils.errors import InputError
+from vwjax.utils.files import JsonObject
 
 _TRAINED = ("rl", "sft")
 # A dataset with neither validation split spares a share of a training split, and never of test.
@@ -30,10 +29,12 @@ class Splits:
         return self.dataset.case(self._stored_name(split), case_id)
 
     def pool(self, split: str) -> list[str]:
-        """The ids of the dataset's cases that this run can use."""
+        """Returns the ids of the cases in a split that this run can use."""
         stored = self._stored_name(split)
         if split not in self._pools:
-            queries = self.dataset.queries(stored).items()
+            data = self.config.data
+            selection = Selection(data.types or ["all"], data.max_objects, data.max_edits)
+            queries = selection.queries(self.dataset, stored).items()
             usable = [key for key, query in queries if self._is_usable(split, key, query)]
             if self.config.eval.every and stored == self._stored_name("val") and stored in _TRAINED:
                 spared = max(len(usable) // _SPARED_ONE_IN, 1)
@@ -69,15 +70,9 @@ class Splits:
             return next((each for each in _VALIDATION if each in self.dataset.splits), "val")
         return self.config.eval.split if split == "test" else split
 
-    def _is_usable(self, split: str, case_id: str, query: dict[str, Any]) -> bool:
-        data, is_sft = self.config.data, split == "sft"
-        if data.types and type_of(query) not in data.types:
-            return False
-        has_its_need = (
-            query.get("rubric") if is_sft else query.get("constraints") or self.config.judge.model
-        )
-        if route_of(query) != "verified" and not has_its_need:
-            return False
-        read_case = functools.cache(lambda: self.case(split, case_id))
-        fits = SizeLimits(data.max_objects, data.max_edits).allow(query, read_case)
-        return fits and (not is_sft or bool(read_case().solution))
+    def _is_usable(self, split: str, case_id: str, query: JsonObject) -> bool:
+        """SFT needs a solution, and the other splits a reward."""
+        is_verified = route_of(query) == "verified"
+        if split == "sft":
+            return bool((is_verified or query.get("rubric")) and self.case(split, case_id).solution)
+        return bool(is_verified or query.get("constraints") or self.config.judge.model)

@@ -1,0 +1,94 @@
+"""Writes a case's solution as a reply, in either dialect."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vwjax.agent.calls import format_call
+from vwjax.agent.released.calls import calls_between
+from vwjax.data import maps
+from vwjax.data.case import Case, Step
+from vwjax.data.value_types import (
+    unwrapped,
+)
+from vwjax.utils.files import JsonObject
+
+Elements = dict[int, maps.Element]  # by instance id; added ones count down from -1
+
+_NUMBERS = {"add": "x y z", "delete": "", "rotate": "degrees", "translate": "dx dy dz"}
+
+
+def solution_text(case: Case, steps: Sequence[Step] | None = None) -> str:
+    steps = case.solution if steps is None else steps
+    return _thoughts(case, steps) + "".join(map(_call, steps))
+
+
+def _thoughts(case: Case, steps: Sequence[Step]) -> str:
+    """Restates the request in its own words, with the name just before its id, as in the map.
+
+    A small model can learn each of these words by copying, and then the call from them.
+    """
+    if not steps:
+        raise ValueError(f"case {case.id} has no known solution")
+    return f"<think>{';'.join(f' {_thought(case, step)}' for step in steps)}</think>"
+
+
+def _thought(case: Case, step: Step) -> str:
+    manner = step.manner
+    if step.relation:
+        world = case.world
+        way, anchor = step.relation.rsplit(maxsplit=1)
+        name = case.catalog.name(int(world.name[world.instance_id == int(anchor)][0]))
+        manner = f"{way} {name} {anchor}"
+    words = (step.kind, step.name, step.instance_id, manner)
+    return step.thought or " ".join(str(word) for word in words if word is not None)
+
+
+def _call(step: Step) -> str:
+    if step.relation:
+        return format_call("asset_place", {"asset": step.name, "relation": step.relation})
+    subject: JsonObject = {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
+    numbers = dict(zip(_NUMBERS[step.kind].split(), step.vector, strict=False))
+    return format_call(f"asset_{step.kind}", subject | numbers)
+
+
+def released_solution_text(case: Case, steps: Sequence[Step]) -> str:
+    nameless = [replace(step, instance_id=None) for step in steps]
+    return _thoughts(case, nameless) + released_calls(*elements_around(case, steps))
+
+
+def released_calls(before: Elements, after: Elements) -> str:
+    calls = calls_between(before, after)
+    return "".join(format_call(each["name"], each["arguments"]) for each in calls)
+
+
+def elements_around(case: Case, steps: Sequence[Step]) -> tuple[Elements, Elements]:
+    """Returns the elements of the initial map, and the elements after the steps."""
+    world = case.world
+    ids = world.instance_id.tolist()
+    before = {
+        number: element
+        for number, (_, element) in zip(ids, maps.elements(case.source), strict=True)
+    }
+    after = copy.deepcopy(before)
+    for count, step in enumerate(steps):
+        vector, number = [*step.vector, 0, 0, 0][:3], step.instance_id or 0
+        if step.kind == "add" and (wanted := case.catalog.wanted(step.name)):
+            name, offer = wanted
+            extend = np.divide(offer.size, case.extend_scale).round(4).tolist()
+            after[-1 - count] = {
+                "name": name,
+                "type_id": offer.asset_id,
+                "pos": vector,
+                "Extend": extend,
+            }
+        elif step.kind == "delete":
+            del after[number]
+        elif step.kind == "translate":
+            after[number]["pos"] = np.add(unwrapped(after[number]["pos"]), vector).round(4).tolist()
+        elif step.kind == "rotate":
+            *tilt, yaw = world.rotation[ids.index(number)].tolist()
+            after[number]["rotate"] = [*tilt, round(yaw + vector[0], 4) % 360]
+    return before, after

@@ -1,0 +1,80 @@
+"""What every training step works with. It keeps the sampler and all processes in step."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import TypeVar
+
+from vwjax.agent.episode import Episode
+from vwjax.data.tasks.edits import Split
+from vwjax.rl.assembly import Assembly
+from vwjax.rl.held_out import evaluate
+from vwjax.rl.learning.cluster import from_leader, is_leader
+from vwjax.rl.learning.learner import Learner, LearnerState
+from vwjax.rl.learning.network import Weights
+from vwjax.rl.run.compile_time import compiling_s
+from vwjax.rl.sampling.engine import Engine
+from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.tasks import Tasks
+from vwjax.utils.files import JsonObject
+from vwjax.utils.stopwatch import Stopwatch
+
+Data = TypeVar("Data")
+StepResult = tuple[LearnerState, dict[str, float]]  # the new state, and the step's metrics
+
+
+class Trainer:
+    """Every process calls the same methods in the same order."""
+
+    def __init__(self, tasks: Tasks, assembly: Assembly, learner: Learner, engine: Engine) -> None:
+        self.tasks, self.learner, self.stopwatch = tasks, learner, Stopwatch(compiling_s)
+        self.rollouts = Rollouts(
+            tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters
+        )
+        self._early: dict[int, Future] = {}  # by step; it holds at most the next one's data
+
+    def on_leader(self, job: Callable[[Rollouts, int], Data], step: int, activity: str) -> Data:
+        """Runs a step's job on the leader and shares its result. If the job was started early, the
+        wait for it is timed as `activity`."""
+        if early := self._early.pop(step, None):
+            with self.stopwatch(activity):
+                return from_leader(early.result)
+        return from_leader(lambda: job(self.rollouts, step))
+
+    def start_early(self, job: Callable[[Rollouts, int], object], step: int) -> None:
+        untimed, thread = replace(self.rollouts, timed=Stopwatch()), ThreadPoolExecutor(1)
+        self._early = {step: thread.submit(lambda: is_leader() and job(untimed, step))}
+        thread.shutdown(wait=False)
+
+    def sample(
+        self, job: Callable[[Rollouts, int], Data], weights: Weights, step: int, starts_next: bool
+    ) -> tuple[Data, dict[str, float]]:
+        """Runs a job that samples from the model, and returns its result and the sync's metrics.
+        A job that was started early ends on the weights that it began with."""
+        is_stale = step in self._early
+        synced = {} if is_stale else self._sync(weights)
+        data = self.on_leader(job, step, "sample")
+        synced = self._sync(weights) if is_stale else synced
+        if starts_next:
+            self.start_early(job, step + 1)
+        return data, synced | {"staleness": int(is_stale)}
+
+    def evaluate(self, weights: Weights, split: Split) -> JsonObject:
+        wait(self._early.values())  # episodes must end on the weights that they began with
+        synced = self._sync(weights)
+        return from_leader(lambda: evaluate(self.rollouts, split)) | synced
+
+    def end_stage(self) -> None:
+        """Drops data that was prepared for a step that the stage did not take."""
+        self._early.clear()
+
+    def play_test(self, weights: Weights, count: int) -> list[Episode]:
+        """Returns episodes on the first test cases. Other processes than the leader get none."""
+        self._sync(weights)
+        episodes: list[Episode] = []
+        from_leader(lambda: episodes.extend(self.rollouts.play_held_out("test", 0, count)))
+        return episodes
+
+    def _sync(self, weights: Weights) -> dict[str, float]:
+        with self.stopwatch("sync"):
+            return self.rollouts.engine.load(weights)

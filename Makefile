@@ -7,7 +7,7 @@ SOURCES := pyproject.toml setup.py $(wildcard vwjax/native/*.h vwjax/*/native/*)
 # Test environments compile only the modules that they import, and must be able to keep them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-integration test-vllm lint gpu-check
+.PHONY: demo install test test-integration test-vllm lint docs gpu-check
 
 demo: install
 	$(BIN)/vwjax train
@@ -22,6 +22,9 @@ test-integration: $(VENV)/installed-integration $(VENV)/node
 
 test-vllm: $(VENV)/installed-integration $(VLLM)/installed
 	$(BIN)/pytest -m vllm
+
+docs: install
+	$(BIN)/python docs/make_api.py
 
 gpu-check:
 	@nvidia-smi -L 2>/dev/null || { echo "This machine has no NVIDIA GPU to check."; exit 1; }
@@ -43,7 +46,7 @@ $(VENV)/installed: $(SOURCES) | $(BIN)/pip
 
 $(VENV)/installed-%: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --no-compile --editable '.[$*]'
-	touch $@ $(VENV)/installed
+	touch $@ $(VENV)/installed $(if $(filter integration,$*),$(VENV)/installed-test)
 
 $(VENV)/node: | $(BIN)/pip
 	npm install --silent --no-save --prefix $@ gltf-validator@2.0.0-dev.3.10

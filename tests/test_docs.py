@@ -4,16 +4,12 @@ import runpy
 import pytest
 
 from tests.helpers import ROOT
+from tests.manual import PAGES, blocks, page_name
 
-PAGES = [
-    *ROOT.glob("README.md"),
-    *ROOT.glob("experiments/README.md"),
-    *sorted(ROOT.glob("docs/*.md")),
-]
 EXAMPLES = {
     f"{page.name}-{number}": code
     for page in PAGES
-    for number, code in enumerate(re.findall("```python\n(.*?)```", page.read_text("utf-8"), re.S))
+    for number, code in enumerate(blocks(page, "python"))
 }
 
 
@@ -24,10 +20,32 @@ def test_an_example_runs(name, tmp_path, monkeypatch):
     exec(EXAMPLES[name], {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_name)
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
+
+
+def test_the_api_reference_is_current_and_describes_every_export():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    page = script["page"]()
+    assert page == script["PAGE"].read_text("utf-8"), "run `make docs`"
+    assert not re.search(r"^### \w+\n\n(```[^`]*```\n\n)?[#|]", page, re.M)
+    exporting = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for file in ROOT.glob("vwjax/**/*.py")
+        if "\n__all__ = [" in file.read_text("utf-8")
+    }
+    assert exporting == set(script["MODULES"])
 
 
 @pytest.mark.parametrize(

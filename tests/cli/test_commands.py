@@ -143,3 +143,10 @@ def test_importing_starts_no_backend_and_sets_no_flag():
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
     assert printed.stdout.split() == ["False", "True"]
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys\nfrom vwjax.cli.main import main\n"
+    code += "try: main(['--help'])\nfinally: print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "doctor" in loaded and not {"jax", "numpy", "pydantic", "tyro"} & set(loaded)

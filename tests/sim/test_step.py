@@ -104,3 +104,9 @@ def test_buckets_hold_their_objects_and_grow_by_at_most_half():
     assert all(capacity_for(count) >= count for count in range(5000))
     buckets = sorted({capacity_for(count) for count in range(5000)})
     assert max(larger / smaller for smaller, larger in pairwise(buckets)) <= 1.5
+
+
+def test_a_batch_given_for_one_world_is_refused_with_a_hint():
+    worlds = stack_worlds([generate_case(index).world for index in range(2)])
+    with pytest.raises(AssertionError, match="Pass one world"):
+        step(worlds, Edit.delete(1))

@@ -81,7 +81,7 @@ def _back_ends() -> list[Finding]:
         ("xla", True, "verifies and draws on any device", ""),
         ("native verifier", verifier.available(), "C++, for a CPU", _COMPILER),
         ("native rasteriser", rasteriser.available(), "C++, for a CPU", _COMPILER),
-        ("nvdiffrast", has_nvdiffrast, "draws on a GPU", "it needs a GPU; see docs/rendering.md"),
+        ("nvdiffrast", has_nvdiffrast, "draws on a GPU", "it needs a GPU; see docs/episodes.md"),
         ("vllm", has_vllm, "in .venv-vllm", f"for the large presets, run: {_VLLM}"),
     )
     return [Finding("back end", name, has, use if has else how) for name, has, use, how in rows]

@@ -37,7 +37,7 @@ def resolve_backend(backend: str) -> str:
         return "nvdiffrast"
     if backend == "nvdiffrast":
         raise InputError(
-            "the nvdiffrast back end needs JAX on CUDA, and nvdiffrast; see docs/rendering.md"
+            "the nvdiffrast back end needs JAX on CUDA, and nvdiffrast; see docs/episodes.md"
         )
     if native_call.available():
         return "native"

@@ -52,7 +52,6 @@ def test_the_api_reference_is_current_and_describes_every_export():
     ("name", "said"),
     [
         ("batched_api", "0.00 untouched, 1.00 edited\nViews: (1024, 5, 64, 64, 3)"),
-        ("custom_reward", "verifier 1.00, paid 0.99\nSwapper: done; verifier 0.00"),
         ("profile_kernel", "mean reward 1.00"),
     ],
 )

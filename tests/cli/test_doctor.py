@@ -20,7 +20,7 @@ def test_doctor_says_what_is_here_and_how_to_get_the_rest(capsys, monkeypatch, k
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert set(extras) - set(EXTRAS) == {"test", "lint", "gpu-check"}
+    assert set(extras) - set(EXTRAS) == {"gpu-check", "integration", "lint", "test"}
 
 
 @pytest.mark.parametrize(

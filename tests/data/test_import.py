@@ -295,6 +295,7 @@ def test_a_damaged_library_names_the_file(tmp_path):
         read_library(tmp_path)
 
 
+@pytest.mark.integration
 def test_the_real_models_import_and_keep_their_outline_at_any_level(tmp_path):
     assert main(["assets", "import", str(shared("meshes")), "--out", str(tmp_path)]) == 0
     assets = read_library(tmp_path).assets

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from tests.helpers import ROOT
-from tests.rl.rig import Rig, largest_gap, records, saved_weights, smoke
+from tests.rl.rig import Rig, assert_same_step, largest_gap, records, saved_weights, smoke
 from vwjax.rl import train
 
 pytestmark = pytest.mark.integration
@@ -53,13 +53,15 @@ def test_a_step_gives_the_loss_and_weights_of_one_device(
     command, address = ["tests.rl.one_step", tmp_path, overrides], free_address()
     ranks = [[address, processes, rank] for rank in range(processes)] if processes > 1 else [[]]
     run_together([command + rank for rank in ranks], devices)
-    found, share_held = pickle.loads((tmp_path / "step.pickle").read_bytes())
+    found, share_held, by_episode = pickle.loads((tmp_path / "step.pickle").read_bytes())
 
     gaps = largest_gap(found[1], gradients), largest_gap(found[2], weights)
     print("loss, gradient and weight gaps:", abs(found[0]["loss"] - metrics["loss"]), *gaps)
     assert found[0] == pytest.approx(metrics, rel=1e-4, abs=1e-6)
     assert gaps[0] < 1e-6
     assert gaps[1] < largest_gap(weights, rig.weights) / 10
+    if processes > 1:
+        assert_same_step(by_episode, rig.gspo_step())
     assert share_held < 1.5 / (processes * devices)
 
 

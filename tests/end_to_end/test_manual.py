@@ -30,11 +30,12 @@ PARSED_ONLY = re.compile(
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
     "--model.mlp-width 32 --warmup.steps 1 --warmup.batch 4 --sft.steps 1 --sft.batch 4 "
-    "--grpo.steps 1 --grpo.prompts 2 --grpo.group-size 2 --eval.cases 4 --eval.every 0 "
+    "--grpo.steps 1 --grpo.prompts 2 --grpo.group-size 2 --eval.cases 4 "
     "--sampler-batch 4 --max-reply-tokens 16"
 )
 SMALL_EPISODES = "--limit 2 --episode.width 64 --episode.height 64"
 SMALL = {
+    "train smoke": "",
     "train": SMALL_TRAINING,
     "eval --policy runs/": "--limit 2",
     "eval": SMALL_EPISODES,

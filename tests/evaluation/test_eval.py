@@ -7,7 +7,7 @@ import pytest
 
 from tests.data.benchmark_checks import files_of
 from tests.evaluation.evaluating import evaluate
-from tests.helpers import FIXTURES
+from tests.helpers import FIXTURES, ROOT
 from tests.wire import KEY, chat_model, judgement, serving, signature
 from vwjax.cli.main import main
 from vwjax.data.datasets.parquet import Trajectories
@@ -191,3 +191,15 @@ def test_cases_can_be_narrowed_by_their_objects_and_steps(dataset, tmp_path, cap
     assert list(summary["by_steps"]) == ["1"] and 0 < summary["pass_at_1"] < 1
     evaluate("noop", tmp_path / "none", status=2, **chosen, **{"max-objects": 1})
     assert "within --max-objects and --max-edits" in capsys.readouterr().err
+
+
+def test_a_users_class_is_a_policy_with_options(tmp_path, capsys):
+    own = {"data": "generated", "split": "test", "limit": 4}
+    policy = f"{ROOT}/examples/custom_policy.py:Deleter"
+    summary = evaluate(policy, tmp_path / "a", "--policy-options.closing", "Bye.", **own)
+    assert summary["pass_at_1"] == 0.25
+    assert "Bye." in (tmp_path / "a/episodes/test-0-1/episode.json").read_text()
+    evaluate(policy, tmp_path / "b", "--policy-options.opening=1", status=2, **own)
+    assert "has no option opening" in capsys.readouterr().err
+    evaluate(f"{ROOT}/tests/fixtures/own_parts.py:Silent", tmp_path / "c", status=2, **own)
+    assert "must return a Reply for each episode" in capsys.readouterr().err

@@ -52,6 +52,7 @@ def conversation(grids):
     return np.concatenate([*pieces, random.integers(0, START, 7)]), images
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "options",
     [{}, {"tied": True}, {"expert_width": 40}],
@@ -62,6 +63,7 @@ def test_qwen_equals_transformers_with_several_non_square_images(tmp_path, optio
     assert largest_error(folder, *conversation([(2, 3), (4, 1), (1, 5)])) < 1e-4
 
 
+@pytest.mark.integration
 def test_smolvlm_equals_transformers(tmp_path):
     import transformers
 
@@ -84,6 +86,7 @@ def test_experts_whose_orientation_cannot_be_told_are_refused(tmp_path, expert_w
         read_config(tmp_path)
 
 
+@pytest.mark.integration
 def test_a_model_that_we_would_misread_is_refused_by_file_and_field(tmp_path):
     folder = save_random(tmp_path, qwen())
     config, written = read_config(folder), json.loads((folder / "config.json").read_text())

@@ -40,6 +40,7 @@ def test_a_turn_is_timed_part_by_part(capsys):
     assert set(row["spent_ms"]) == {"parse", "step", "render", "observe", "verify", "read"}
 
 
+@pytest.mark.integration
 def test_training_is_timed_stage_by_stage(capsys):
     assert main(["bench", "train", "smoke", "--steps", "2", "--cases", "--json"]) == 0
     (row,) = json_lines(capsys.readouterr().out)
@@ -62,6 +63,7 @@ def test_training_is_set_beside_its_three_baselines(capsys):
 
 
 @needs_native
+@pytest.mark.integration
 def test_llvmpipe_draws_the_same_textured_picture(capsys):
     try:
         llvmpipe.open_context()
@@ -77,6 +79,7 @@ def test_the_benchmark_s_assets_have_about_420_triangles():
     assert np.mean([a.faces for a in workloads.fine_library().assets]) == pytest.approx(420, abs=5)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("kernel", "scope"), [("collision", "collision"), ("step", "step"), ("render", "rasterise")]
 )

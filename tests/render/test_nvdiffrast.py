@@ -17,7 +17,12 @@ from vwjax.render.cameras import fit_cameras
 SIZE = (72, 44)
 
 
-@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+@pytest.fixture(
+    params=[
+        pytest.param("stand-in", marks=pytest.mark.integration),
+        pytest.param("real", marks=pytest.mark.gpu),
+    ]
+)
 def nvdiffrast(request, monkeypatch):
     if request.param == "real":
         return pytest.importorskip("nvdiffrast.torch")

@@ -17,6 +17,7 @@ if sys.argv[3:]:
 rig = Rig(folder, config, Placement.on_all_devices(config.learner.sequence_shards))
 held = sum(each.addressable_shards[0].data.size for each in jax.tree.leaves(rig.weights))
 result = rig.step(rig.rows() + rig.groups())
+by_episode = rig.gspo_step() if sys.argv[3:] else None
 if is_leader():
     share = held / sum(each.size for each in jax.tree.leaves(rig.weights))
-    (folder / "step.pickle").write_bytes(pickle.dumps((result, share)))
+    (folder / "step.pickle").write_bytes(pickle.dumps((result, share, by_episode)))

@@ -13,12 +13,13 @@ from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.calls import format_call
 from vwjax.rl import load_config, train
 from vwjax.rl.assembly import Assembly, write_description
-from vwjax.rl.grpo import grpo_loss, grpo_step
+from vwjax.rl.grpo import grpo_step
 from vwjax.rl.learning.learner import LearnerState
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.placement import Placement, to_host
 from vwjax.rl.learning.rows import episode_rows
-from vwjax.rl.run.checkpoints import latest_weights
+from vwjax.rl.learning.updates import objective_of, update_weights
+from vwjax.rl.run import checkpoints
 from vwjax.rl.run.folder import stored_config
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
@@ -38,8 +39,9 @@ def records(folder):
     return [{key: value for key, value in line.items() if key[-2:] != "_s"} for line in lines]
 
 
-def saved_weights(run):
-    return latest_weights(run, Assembly(run / "model", stored_config(run), Placement()).network)
+def saved_weights(run, step=None):
+    network = Assembly(run / "model", stored_config(run), Placement()).network
+    return checkpoints.saved_weights(run, network, step)
 
 
 def largest_gap(first, second):
@@ -131,10 +133,18 @@ class Rig:
         state, settings = self.begin(), self.config.grpo
         state = state.replace(reference=jax.tree.map(lambda x: x * 0.9, state.reference))
         batches = self.learner.batches(rows, settings.aggregation)
-        objective = objective or grpo_loss(settings)
+        objective = objective or objective_of(settings)
         state, metrics = self.learner.update(objective, state, batches, settings, 0)
         moments, weights = jax.tree.map(to_host, (state.optimiser[1].mu, state.weights))
         return metrics, jax.tree.map(lambda x: x / (1 - settings.betas[0]), moments), weights
+
+    def gspo_step(self):
+        """Metrics and moments after two updates under a loss that needs whole episodes."""
+        settings = self.config.grpo.model_copy(update={"loss": "gspo", "kl_weight": 0})
+        state, metrics = update_weights(
+            self.learner, self.begin(), [self.groups()] * 2, settings, 0
+        )
+        return metrics, jax.tree.map(to_host, state.optimiser[1].mu)
 
     def logprobs(self, rows, temperature=1.0, weights=None):
         """Each row's, at its actions."""

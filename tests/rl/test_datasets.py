@@ -14,10 +14,9 @@ from vwjax import InputError
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.reports.curves import panels_of
 from vwjax.rl import load_config, train
+from vwjax.rl.advantages import advantages_of
 from vwjax.rl.imitation import demonstrations
-from vwjax.rl.learning.losses import group_advantages
 from vwjax.rl.learning.rows import episode_rows
-from vwjax.rl.sampling import rollouts
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.sampling.rollouts import Rollouts
@@ -50,7 +49,7 @@ def test_each_split_offers_the_cases_that_its_stage_can_use(dataset):
     assert kinds["sft"] - kinds["rl"] == {"theme_only"}
     narrow = Tasks(smoke(data={"source": dataset.name, "types": ["theme_only"]}))
     with pytest.raises(InputError, match="no test case has a reward"):
-        narrow.check()
+        narrow.open()
 
 
 def test_fresh_requests_stay_on_their_splits_worlds_and_within_the_limits(dataset):
@@ -118,8 +117,8 @@ def test_the_mixed_preset_trains_while_a_fifth_of_the_judges_calls_fail(
             for ours, right, e in turns
         ]
 
-    def advantages(rewards, normalise):
-        groups.append((rewards, group_advantages(rewards, normalise)))
+    def advantages(rewards, settings):
+        groups.append((rewards, advantages_of(rewards, settings)))
         return groups[-1][1]
 
     def judge(sent):
@@ -127,7 +126,7 @@ def test_the_mixed_preset_trains_while_a_fifth_of_the_judges_calls_fail(
 
     sample, helped, groups, calls = TokenPolicy.respond, {}, [], itertools.count()
     monkeypatch.setattr(TokenPolicy, "respond", respond)
-    monkeypatch.setattr(rollouts, "group_advantages", advantages)
+    monkeypatch.setattr("vwjax.rl.grpo.advantages_of", advantages)
     shorter = smoke().model_dump(include={"model"}) | {
         "data": {"source": dataset.name, "max_objects": 10},
         "warmup": {"steps": 0},

@@ -9,7 +9,7 @@ from tests.rl.rig import Rig, saved_weights, smoke
 from vwjax.cli.main import main
 from vwjax.models import hf_weights
 from vwjax.rl import train
-from vwjax.rl.learning.losses import Imitation
+from vwjax.rl.learning.objectives import Imitation
 from vwjax.rl.run.checkpoints import Progress, open_checkpoints
 from vwjax.rl.run.folder import claim
 from vwjax.rl.tasks import Tasks
@@ -29,6 +29,7 @@ def trained_a_step(run, model):
     return rig, row
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "model",
     [{"freeze_vision": True}, {"experts": 4, "mlp_width": 24}, LORA],

@@ -8,10 +8,10 @@ import pytest
 
 from tests.rl.rig import assert_same_step, largest_gap
 from vwjax.models import attention
-from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.learning import losses as objectives
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.learning.updates import objective_of
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def test_copies_of_an_episode_are_one_weighted_row(rig):
     episodes = rig.demonstrations(4)
     merged = episode_rows([episodes[0]] * 3 + episodes[1:], rig.prompter, [1.0] * 6)
     assert [row.copies for row in merged] == [3, 1, 1, 1]
-    spelt_out = [replace(row, copies=1) for row in merged for _ in range(row.copies)]
+    spelt_out = [replace(row, episodes=(0,)) for row in merged for _ in range(row.copies)]
     assert_same_step(rig.step(merged), rig.step(spelt_out))
 
 
@@ -65,7 +65,7 @@ def test_bfloat16_computes_near_float32_over_float32_weights(rig_with, rows, pla
 def test_an_update_favours_the_better_episodes_and_leaves_the_reference(rig, rows):
     before, settings = rig.logprobs(rows[2:4]), rig.config.grpo
     fresh = [replace(r, sampled_logprobs=p) for r, p in zip(rows[2:4], before, strict=True)]
-    objective, batches = grpo_loss(settings), rig.learner.batches(fresh)
+    objective, batches = objective_of(settings), rig.learner.batches(fresh)
     state, _ = rig.learner.update(objective, rig.begin(), batches, settings, 1)
     after = rig.logprobs(fresh, weights=state.weights)
     assert [np.sign((a - b).sum()) for a, b in zip(after, before, strict=True)] == [1, -1]

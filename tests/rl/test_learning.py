@@ -6,8 +6,8 @@ import pytest
 
 from tests.rl.rig import assert_same_run, interrupt, records, smoke
 from vwjax.data import generate_case
+from vwjax.data.tasks.generators import CaseGenerator
 from vwjax.rl import train
-from vwjax.rl.tasks import Tasks
 
 CONFIG = smoke(
     checkpoint_every=5,
@@ -26,7 +26,9 @@ def four_cases():
     """Every split repeats the same four, which a model can learn within seconds."""
     cases = [generate_case(index, objects=1) for index in range(4)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Tasks, "generated", lambda self, split, seed, index: cases[index % 4])
+        patch.setattr(
+            CaseGenerator, "case", lambda self, split, seed, index, step: cases[index % 4]
+        )
         yield
 
 

@@ -10,7 +10,6 @@ from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.rl import load_config
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.imitation import demonstrations
-from vwjax.rl.learning.losses import group_advantages
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.rewards import shaped_rewards, turn_advantages
 from vwjax.rl.sampling.engine import sampler_of
@@ -33,7 +32,7 @@ def played(*scripts):
 
 def rewards_of(episodes, **settings):
     plain = np.array([episode.reward for episode in episodes])
-    return shaped_rewards(episodes, plain, GrpoSettings(**settings))
+    return shaped_rewards(episodes, plain, GrpoSettings(**settings))[0]
 
 
 def test_each_stray_takes_its_share_and_a_moved_one_counts_once():
@@ -51,7 +50,7 @@ def test_a_users_reward_is_asked_only_about_known_episodes(tmp_path):
     )
     episodes, settings = played([A + B], [A]), GrpoSettings(reward=f"{path}:brief")
     np.testing.assert_equal(
-        shaped_rewards(episodes, np.array([1, np.nan]), settings), [0.5, np.nan]
+        shaped_rewards(episodes, np.array([1, np.nan]), settings)[0], [0.5, np.nan]
     )
     for name, cause in (("silent", "gave None for case"), ("absent", "defines no absent")):
         with pytest.raises(InputError, match=cause):
@@ -71,7 +70,7 @@ def test_a_turn_is_credited_with_its_own_rise_in_potential():
     assert credit(0)[:, 0].tolist() == [0.25, 0.25, -0.25, -0.25]
     assert credit(0)[:, 1] == pytest.approx([3 / 8, -5 / 8, 3 / 8, 0])
     # Undecayed, the rises add up to the reward.
-    assert credit(1)[:, 0].tolist() == group_advantages(rewards[None], False)[0].tolist()
+    assert credit(1)[:, 0].tolist() == (rewards - rewards.mean()).tolist()
     assert credit(0, np.array([1, np.nan, 0.5, 0]))[1].tolist() == [0, 0]
 
 

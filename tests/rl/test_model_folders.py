@@ -53,6 +53,7 @@ def leave_stale_shards(folder):
         save_file({k: -v for k, v in load_file(shard).items()}, folder / f"{name}.safetensors")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("change", [tie, store_only_the_head, leave_stale_shards])
 def test_a_folder_gives_the_logits_of_transformers(folder, change):
     change(folder)

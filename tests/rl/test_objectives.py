@@ -1,18 +1,22 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
+from vwjax.rl.advantages import advantages_of
 from vwjax.rl.config.stages import GrpoSettings
-from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.learning.batches import Batcher
 from vwjax.rl.learning.learner import learning_rate
-from vwjax.rl.learning.losses import group_advantages
+from vwjax.rl.learning.objectives import monitored
 from vwjax.rl.learning.rows import TokenRow
+from vwjax.rl.losses import LossInputs, open_loss
 
 NAN = np.nan
+
+
+def group_advantages(rewards, normalise=True):
+    return advantages_of(rewards, GrpoSettings(normalise_advantages=normalise))
 
 
 def test_advantages_are_relative_to_the_group():
@@ -31,10 +35,14 @@ def test_a_group_with_nothing_to_choose_between_gives_zero(rewards):
 
 def one_token(advantage, *, now=0.1, old=0.1, sampled=0.1, reference=None, **settings):
     """The loss's slope in the token's log-probability, and the metrics."""
-    logs = {"old_logprobs": np.log([old]), "sampled_logprobs": np.log([sampled])}
-    batch = SimpleNamespace(weights=np.ones(1), advantages=np.array([advantage]), **logs)
-    loss = grpo_loss(GrpoSettings(**settings)).from_logprobs
-    slope, metrics = jax.grad(loss, has_aux=True)(np.log([now]), np.log([reference or now]), batch)
+    given = {"logprobs": now, "old_logprobs": old, "sampled_logprobs": sampled}
+    logs = {k: np.log([v]) for k, v in (given | {"reference_logprobs": reference or now}).items()}
+    inputs = LossInputs(weights=np.ones(1), advantages=np.array([advantage]), **logs)
+    loss = open_loss(GrpoSettings(**settings))
+    slope, metrics = jax.grad(lambda x: loss(inputs.replace(logprobs=x)), has_aux=True)(
+        inputs.logprobs
+    )
+    metrics |= monitored(loss, inputs)
     return pytest.approx(slope.item(), abs=1e-5), metrics
 
 
@@ -78,7 +86,7 @@ def test_aggregation_sets_each_tokens_weight(mean, short, long):
     blank = (np.ones(5, np.int32), np.zeros((5, 3), np.int32), np.zeros((0, 1, 1, 3), np.uint8))
     rows = [TokenRow(*blank, np.arange(1, 1 + count), np.zeros(count)) for count in (1, 3)]
     batcher = Batcher(packs=2, image_token=0, tokens_an_image=1)
-    (batch,) = batcher([replace(rows[0], copies=2), rows[1]], mean)
+    (batch,) = batcher([replace(rows[0], episodes=(0, 1)), rows[1]], mean)
     np.testing.assert_allclose(batch.weights[batch.weights > 0], [short, long, long, long])
 
 

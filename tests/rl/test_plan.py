@@ -16,6 +16,7 @@ def planned(capsys, *arguments):
     return json.loads(capsys.readouterr().out)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("preset", "devices", "parameters"),
     [
@@ -32,6 +33,7 @@ def test_a_preset_fits_its_hardware(capsys, preset, devices, parameters):
     assert sizes["optimiser"] == pytest.approx(2 * sizes["gradients"])
 
 
+@pytest.mark.integration
 def test_the_30b_model_fits_one_node_with_adapters(capsys):
     found = planned(capsys, "30b-a3b-lora", "--devices", "8")
     assert found["fits"]
@@ -46,6 +48,7 @@ def test_the_flags_that_it_advises_make_a_run_fit(capsys):
     assert planned(capsys, *asked, *flags.split())["fits"]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("model", "remat", "least", "most"),
     [
@@ -67,6 +70,7 @@ def test_activations_are_near_the_compiled_programs(model, remat, least, most):
     assert least < ratio < most
 
 
+@pytest.mark.integration
 def test_a_long_episodes_memory_grows_with_its_length_and_not_its_square(monkeypatch):
     monkeypatch.setattr(attention, "SCORES_AT_ONCE", 2**20)
 

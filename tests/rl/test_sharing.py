@@ -9,10 +9,10 @@ from cachetools import LRUCache
 
 from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
 from vwjax.agent import run_episodes
-from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.trees import grow_trees
+from vwjax.rl.learning.updates import objective_of
 from vwjax.rl.learning.vision_cache import image_key
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
@@ -65,7 +65,7 @@ def test_equal_text_with_other_pixels_is_not_shared(rig):
 
 def test_rows_without_an_advantage_are_not_read_and_the_gradient_is_the_same(rig_with):
     rig = rig_with(grpo={"kl_weight": 0}, learner=PACKED, micro_batch=1)
-    rows, objective = rig.groups(), grpo_loss(rig.config.grpo)
+    rows, objective = rig.groups(), objective_of(rig.config.grpo)
     read, gradients = [], []
     for by_advantage in (False, True):
         (batch,) = rig.learner.batches(rows[:5], by_advantage=by_advantage)

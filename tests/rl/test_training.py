@@ -64,6 +64,7 @@ def test_each_step_says_where_its_time_went(finished):
     assert 0 < sum(step["time_s"].values()) <= step["wall_s"] - before["wall_s"] + 0.02
 
 
+@pytest.mark.integration
 def test_worlds_can_be_built_from_an_imported_library(tmp_path):
     library, shorter = str(FIXTURES / "library-v1"), ["--grpo.steps", "0", "--warmup.steps", "0"]
     assert main(["train", "smoke", "--assets", library, *shorter, "--out", str(tmp_path)]) == 0
@@ -88,6 +89,7 @@ def test_a_run_resumes_at_the_end_of_an_epoch(tmp_path):
     assert_same_run(tmp_path / "broken", tmp_path / "unbroken")
 
 
+@pytest.mark.integration
 def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_path):
     assert run_with_fault("kill", tmp_path).returncode == -signal.SIGKILL
     assert any(not path.name.isdigit() for path in (tmp_path / "checkpoints").iterdir())
@@ -95,6 +97,7 @@ def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_pa
     assert_same_run(tmp_path, finished)
 
 
+@pytest.mark.integration
 def test_a_full_disk_stops_a_run_and_leaves_its_last_checkpoint(finished, tmp_path):
     stopped = run_with_fault("full-disk", tmp_path)
     assert stopped.returncode == 2

@@ -43,7 +43,12 @@ def finish(job, **summary):
     write_json(job.out / RESULT, result.model_dump())
 
 
-@pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    # Checking a sweep of the retriever needs PyTorch.
+    [pytest.param(p, marks=[pytest.mark.integration] * (p.stem == "retriever")) for p in SWEEPS],
+    ids=lambda path: path.stem,
+)
 def test_each_experiment_is_valid_at_both_scales_and_has_its_result(path, tmp_path, capsys):
     assert main(["sweep", str(path), "--dry-run"]) == 0
     sweep, lines = read_sweep(path), capsys.readouterr().out.splitlines()
@@ -77,7 +82,7 @@ def test_variants_are_crossed_with_the_grid_however_keys_are_written(tmp_path):
         ("", "is empty"),
         ("seed = [1]", "seed: Extra inputs"),
         ("seeds = [1, 1]", "listed twice"),
-        ("settings.seed = 1", "list it in `seeds`"),
+        ("settings.seed = 1", "in the list `seeds`"),
         ("grid.grpo.steps = 5", "grid.grpo.steps: expected a list"),
         ("grid.grpo.stesp = [5]", "grpo.stesp=5: grpo.stesp: Extra inputs"),
         ("grid.grpo.group_size = [8, 1]", "grpo.group_size=1: grpo.group_size: Input should be"),
@@ -86,11 +91,11 @@ def test_variants_are_crossed_with_the_grid_however_keys_are_written(tmp_path):
         ('variants.a.episode.tools = ["asset_plaec"]', "a: episode.tools: asset_plaec is not"),
         ('variants.a.grpo.reward = "none.py:f"', "a: grpo.reward: none.py: FileNotFoundError"),
         ("variants.a.needs.gpus = 1", "a: needs: gpus: Extra inputs"),
-        ("needs.sampler_gpus = 2", "needs.sampler_gpus: the servers that this run starts take 0"),
+        ("needs.sampler_gpus = 2", "needs.sampler_gpus: the servers that this run starts need 0"),
         ("needs.learner_gpus = 64", "needs 1 cores and 64 GPUs, and the sweep has"),
         ('base = "absent.toml"', "absent.toml: no such file"),
         ('against = "b"\nvariants.a = {}', "against: b is not a"),
-        ('command = "eval"', "policy: give one"),
+        ('command = "eval"', "policy: this setting is required"),
         ('command = "eval"\ngrid.policy = ["noop", "orcale"]', "orcale is not oracle"),
         ("paper_scale.bass = 1", "paper_scale: bass: Extra inputs"),
         ("version = 2", "version: Input should be 1"),

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import map_of
+from tests.helpers import STRICT, map_of
 from vwjax import InputError
 from vwjax.data import Asset, Card, Library, maps
 from vwjax.data.case_files import build_case
@@ -85,7 +85,9 @@ def test_rewards():
         maps.read_world(after, case.catalog, 1) for after, case in zip(afters, cases, strict=True)
     ]
     worlds = stack_pairs([case.world for case in cases], finals)
-    outcomes = check_constraints(*worlds, [case.constraints for case in cases], traits_of(LIBRARY))
+    outcomes = check_constraints(
+        *worlds, [case.constraints for case in cases], traits_of(LIBRARY), STRICT
+    )
     rewards = dict(zip(EXAMPLES, (each.reward for each in unstack(outcomes)), strict=True))
     assert rewards == {name: example[-1] for name, example in EXAMPLES.items()}
 

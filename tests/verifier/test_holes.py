@@ -96,7 +96,7 @@ def test_rewards(hole):
 @pytest.mark.parametrize("rules", [VWE, STRICT])
 @pytest.mark.parametrize("position", [[5], [5, 80, 9, 1]])
 def test_4_a_position_needs_three_entries(rules, position):
-    with pytest.raises(InputError, match=r"a/b\[0\]: pos: expected three numbers"):
+    with pytest.raises(InputError, match=r"a/b\[0\]: pos: List should have at \w+ 3 items"):
         score(rules, [], [TREE | {"pos": position}], [add("tree", 5, 80)])
 
 

@@ -27,7 +27,7 @@ class Dialect:
     # their name and position, and the map is JSON.
     has_instance_ids: bool
     # The tools edit the map's JSON, from which the world is read. Otherwise they compile to an
-    # array of edits, which more tools can add to and which protected objects can refuse.
+    # array of edits, which protected objects can refuse.
     edits_json: bool
     searches_whole_library: bool  # and not only the assets that the case offers
 
@@ -48,7 +48,7 @@ DIALECTS: dict[DialectName, Dialect] = {
         tools=released.TOOLS,
         tools_for_named_assets=released.TOOLS,
         example_call=format_call("retrieve_assets", {"entity_name": "bench"}),
-        parse=lambda reply, max_calls, _: parse_released_calls(reply, max_calls),
+        parse=parse_released_calls,
         search_call=lambda query: format_call(released.RetrieveAssets.name, {"entity_name": query}),
         solution_text=released_solution_text,
         has_instance_ids=False,

@@ -26,6 +26,7 @@ class Observation:
     text: str
     _read_views: Callable[[], np.ndarray] = field(repr=False)
     images_at: int | None = None  # where in the text the views stand, if not at its end
+    pictures: tuple[np.ndarray, ...] = field(default=(), repr=False)  # from tools, [H, W, 3] each
 
     @property
     def views(self) -> np.ndarray:
@@ -33,9 +34,10 @@ class Observation:
         and top.
 
         With `mosaic` they are joined into one image. The `released` observation of an empty world
-        has none.
+        has none. Any `pictures` come after them.
         """
-        return self._read_views()
+        views = self._read_views()
+        return np.concatenate([views, self.pictures]) if self.pictures else views
 
     def round_images(self) -> tuple[str, str]:
         """Returns the text that comes before the views, and the text that comes after them."""
@@ -80,10 +82,10 @@ class Episode:
     observations: list[Observation] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     verdict: Verdict | None = None
-    constraints: ConstraintVerdict | None = (
-        None  # which are `met`, and the `reward`, if the case has any
-    )
+    constraints: ConstraintVerdict | None = None  # if the case has any
+    results: list[list[str]] = field(default_factory=list)  # what each turn's calls were told
     retrievals: list[Retrieval] = field(default_factory=list)
+    ratings: JsonObject | None = field(default=None, repr=False)  # the judge's, if it was asked
     critiques: list[Reply] = field(default_factory=list, repr=False)  # from a scaffold's critic
     settings: EpisodeSettings = field(default_factory=EpisodeSettings, repr=False)
     edited_maps: list[maps.Map] = field(default_factory=list, repr=False)  # in the `vwe` dialect

@@ -73,7 +73,8 @@ class Place(WorldTool):
         if not len(anchor) or anchor[0] == subject[0]:
             return "the relation names no other object"
         way, distance = np.array(_WAYS[said[2]], float), float(said[1] or "nan")
-        spot, found = nearest_spot(tried, subject[0], anchor[0], way, distance, said[2] == "on")
+        asked = (way, distance, said[2] == "on")
+        spot, found = nearest_spot(tried, subject[0], anchor[0], *asked, self._rules)
         if not found:
             return "there is no free spot there"
         position = np.asarray(spot, float).round(4)
@@ -102,7 +103,7 @@ class _Pattern(WorldTool):
         )
         padded = np.full((most * _TRIES_EACH, 3), np.nan)
         padded[: len(spots)] = spots
-        taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most))
+        taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most, self._rules))
         # It is added upright, as that is the box that was fitted.
         edits = [
             model.replace(position=np.array([x, y, 0]), rotation=np.array([0, 0, yaw]))

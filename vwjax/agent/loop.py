@@ -3,24 +3,28 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 
+import jax
 import numpy as np
 
+from vwjax.agent.answers import ToolAnswer
 from vwjax.agent.calls import Call, says_done
 from vwjax.agent.episode import Episode, Policy, Reply, Retrieval
 from vwjax.agent.observers import FilmObserver, MapObserver
 from vwjax.agent.progress import faults_text, verdicts_at, worlds_at
+from vwjax.agent.released.stepping import run_calls
 from vwjax.agent.released.texts import retrievals_text
-from vwjax.agent.released.tools import MapTool, run_calls
 from vwjax.agent.retrieval import hits_text, retrieve
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.agent.stepping import run_edits
+from vwjax.agent.stepping import Result, run_edits
 from vwjax.agent.templates import Prompts
 from vwjax.agent.toolboxes import calls_in
 from vwjax.agent.tools import Search
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
+from vwjax.data.own_criteria import load_criteria, with_own_criteria
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.sim.world import stack_worlds, take, unstack
 from vwjax.utils.errors import located
@@ -36,6 +40,7 @@ _FEW_CRITERIA = 4
 
 Calls = dict[int, list[Call]]  # by episode
 Results = dict[int, list[str]]
+Answered = dict[int, list[Result]]
 
 
 def run_episodes(
@@ -73,9 +78,12 @@ class EpisodeBatch:
         self.settings, self._timed, self._cases = settings, stopwatch, cases
         self.waiting = list(range(len(cases)))  # the episodes that have a new observation
 
+        self.pictures: dict[int, tuple[np.ndarray, ...]] = {}  # from the last turn's tools
+
         # The rollouts of a group share their first observation, which is made once.
         numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
         distinct, copies = list(numbers), np.array([numbers[case] for case in cases])
+        load_criteria(settings.criteria, "episode.criteria")
         for case in distinct:
             with located(f"case {case.id}"):
                 check_criteria_types(case.query, case.criteria, settings.rule_set)
@@ -131,7 +139,7 @@ class EpisodeBatch:
         found = self._retrieve(calls)
         with self._timed("step"):
             run = self._edit_maps if self.settings.tool_dialect.edits_json else self._step
-            results = run(calls, found) if calls else {}
+            results = self._record(run(calls, found) if calls else {})
         self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
         if self.settings.done_tag:
             self.waiting = [i for i in self.waiting if not says_done(replies[i].text)]
@@ -141,22 +149,39 @@ class EpisodeBatch:
             with self._timed("verify"):
                 verdicts = verdicts_at(self.episodes, self.settings.max_turns)
                 for index in self.waiting:
-                    results[index].append(faults_text(self.episodes[index], verdicts[index]))
+                    faults = faults_text(self.episodes[index], verdicts[index])
+                    results[index] = [*results[index], faults]
         self._observer.advance(self.worlds)
         with self._timed("observe"):
             for index in self.waiting:
                 episode = self.episodes[index]
-                episode.observations.append(self._observer.observe(index, episode, results[index]))
+                seen = self._observer.observe(index, episode, results[index])
+                if index in self.pictures:
+                    seen = replace(seen, pictures=self.pictures[index])
+                episode.observations.append(seen)
+        return results
+
+    def _record(self, answered: Answered) -> Results:
+        """Keeps each call's result in its episode, and sets the tools' pictures apart."""
+        results, self.pictures = {}, {}
+        for index, own in answered.items():
+            results[index] = [each if isinstance(each, str) else each.text for each in own]
+            self.episodes[index].results.append(results[index])
+            for each in own:
+                if isinstance(each, ToolAnswer) and each.picture is not None:
+                    self.pictures[index] = (*self.pictures.get(index, ()), each.picture)
         return results
 
     def verify(self) -> list[Episode]:
         """Gives each episode the verdict on its latest world."""
         with self._timed("verify"):
             if any(episode.edited_maps for episode in self.episodes):  # the arrays are behind
-                ends = worlds_at(self.episodes, self.settings.max_turns)
-                self.initial, self.worlds = stack_pairs(*ends)
-            batch = verify_batch(self.initial, self.worlds, self._criteria, self.settings.rule_set)
+                latest = worlds_at(self.episodes, self.settings.max_turns)
+                self.initial, self.worlds = stack_pairs(*latest)
+            ends, rules = (self.initial, self.worlds), self.settings.rule_set
+            batch = verify_batch(*ends, self._criteria, rules)
             verdicts = unpadded(batch, [case.criteria for case in self._cases])
+            verdicts = with_own_criteria(self._cases, *ends, verdicts, rules)
             for episode, verdict in zip(self.episodes, verdicts, strict=True):
                 episode.verdict = verdict
             if any(case.constraints is not None for case in self._cases):
@@ -168,10 +193,14 @@ class EpisodeBatch:
         constraints."""
         listed = [case.constraints or constraints_from_rows([]) for case in self._cases]
         traits = traits_of(self._cases[0].library)
-        outcomes = unstack(check_constraints(self.initial, self.worlds, listed, traits))
+        outcomes = unstack(
+            check_constraints(self.initial, self.worlds, listed, traits, self.settings.strict)
+        )
         for episode, constraints, outcome in zip(self.episodes, listed, outcomes, strict=True):
             if asked := len(constraints.rule):
-                episode.constraints = outcome.replace(met=outcome.met[:asked])
+                episode.constraints = jax.tree.map(
+                    lambda x, k=asked: x[:k] if x.ndim else x, outcome
+                )
 
     def _retrieve(self, calls: Calls) -> dict[int, list[Retrieval]]:
         asked = [
@@ -185,9 +214,9 @@ class EpisodeBatch:
                 found.setdefault(index, []).append(retrieval)
         return found
 
-    def _step(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Results:
+    def _step(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Answered:
         self.worlds, edited = run_edits(self._cases, self.worlds, calls, self.settings)
-        worlds, results = unstack(self.worlds), {}
+        worlds, results = unstack(self.worlds), Answered()
         for index, made in calls.items():
             episode, edits = self.episodes[index], iter(edited[index])
             episode.worlds.append(worlds[index])
@@ -198,19 +227,18 @@ class EpisodeBatch:
             ]
         return results
 
-    def _edit_maps(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Results:
-        results = {}
+    def _edit_maps(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Answered:
+        results: Answered = {}
         for index, made in calls.items():
             episode, case = self.episodes[index], self._cases[index]
-            edits = [call for call in made if isinstance(call, MapTool)]
-            source, errors = run_calls(edits, episode.map(-1), case)
+            source, said = run_calls(made, episode.map(-1), case, self.settings)
             episode.edited_maps.append(source)
             episode.worlds.append(maps.read_world(source, case.catalog, case.extend_scale))
             malformed = [call for call in made if isinstance(call, str)]
             results[index] = [
                 *retrievals_text(found.get(index, ()), case.library),
                 *malformed,
-                *errors,
+                *said,
             ]
         return results
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.observations import number_text
+from vwjax.data.own_criteria import verify_cases
 from vwjax.sim.world import World
-from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.verdict import Verdict, faults_of
 
 _FAULTS_SHOWN = 32
@@ -20,8 +20,8 @@ def worlds_at(episodes: Sequence[Episode], turn: int) -> tuple[list[World], list
 
 
 def verdicts_at(episodes: Sequence[Episode], turn: int) -> list[Verdict]:
-    criteria, rules = [each.case.criteria for each in episodes], episodes[0].settings.rule_set
-    return verify_pairs(*worlds_at(episodes, turn), criteria, rules).verdicts
+    cases, rules = [each.case for each in episodes], episodes[0].settings.rule_set
+    return verify_cases(cases, *worlds_at(episodes, turn), rules).verdicts
 
 
 def faults_text(episode: Episode, verdict: Verdict) -> str:

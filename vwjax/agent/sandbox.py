@@ -91,8 +91,8 @@ class Sandbox:
     def look(self) -> Observation:
         return EpisodeBatch([self.case], self.settings, Stopwatch()).episodes[0].observations[0]
 
-    def call(self, tool: str, arguments: JsonObject) -> str:
-        """Runs one tool as a policy's call would, and gives its result."""
+    def call(self, tool: str, arguments: JsonObject) -> tuple[str, tuple[np.ndarray, ...]]:
+        """Runs one tool as a policy's call would, and returns its result and any picture."""
         unseen = self.settings.model_copy(update={"views": (), "max_turns": 1})
         batch, text = EpisodeBatch([self.case], unseen, Stopwatch()), format_call(tool, arguments)
         (result,) = batch.advance({0: Reply(text)})[0]
@@ -101,7 +101,7 @@ class Sandbox:
             f"{tool} {json.dumps(arguments, ensure_ascii=False)}",
             self.states[-1].request + 1,
         )
-        return result
+        return result, batch.pictures.get(0, ())
 
     def keep(self, episode: Episode, note: str, request: int) -> bool:
         """Takes the episode's latest world if it has changed, and returns whether it had."""

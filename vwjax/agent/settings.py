@@ -9,8 +9,9 @@ from vwjax.agent.dialects import DIALECTS, Dialect, DialectName
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
 from vwjax.render.look import Look
+from vwjax.utils.plugins import Addresses
 from vwjax.utils.settings import Settings
-from vwjax.verifier.rules import RULE_SETS, Rules, RulesName
+from vwjax.verifier.rules import Rules, RulesName, StrictRules, VweRules
 
 MAX_SLOTS = 65_536  # for a turn's calls, and for added objects
 
@@ -26,6 +27,10 @@ class EpisodeSettings(Settings):
 
     rules: RulesName = "strict"
     """Rule set that gives the reward: strict, or vwe for the released scorer's rules."""
+    strict: StrictRules = StrictRules()
+    """Thresholds of the strict rules. Results name any that is changed."""
+    criteria: tuple[str, ...] = ()
+    """Your own criteria that the cases use, each as FILE.py:CLASS."""
     max_turns: int = Field(default=8, ge=1)
     """Maximum number of replies in an episode. The edits in the last reply are still applied."""
     max_calls: int = Field(default=16, ge=1, le=MAX_SLOTS)
@@ -87,8 +92,10 @@ class EpisodeSettings(Settings):
 
     @model_validator(mode="after")
     def _check_dialect(self) -> Self:
-        if self.tool_dialect.edits_json and (self.tools or self.protected or self.protect_unnamed):
-            raise ValueError("tools, protected and protect_unnamed need the paper dialect")
+        if self.tool_dialect.edits_json and (
+            "asset_place" in self.tools or self.protected or self.protect_unnamed
+        ):
+            raise ValueError("asset_place, protected and protect_unnamed need the paper dialect")
         if self.changes_only and not self.is_plain:
             raise ValueError("changes_only needs the paper dialect and the default observation")
         return self
@@ -128,4 +135,14 @@ class EpisodeSettings(Settings):
     @property
     def rule_set(self) -> Rules:
         """The rule set that `rules` names."""
-        return RULE_SETS[self.rules]()
+        return self.rules_named(self.rules)
+
+    def rules_named(self, name: str) -> Rules:
+        """Returns the rule set `vwe`, or `strict` with these settings' thresholds."""
+        return self.strict if name == "strict" else VweRules()
+
+    @property
+    def addresses(self) -> Addresses:
+        """The settings that may name a user's code, each with its value."""
+        tools = [("episode.tools", each) for each in self.tools]
+        return tools + [("episode.criteria", each) for each in self.criteria]

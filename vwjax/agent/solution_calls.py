@@ -10,9 +10,7 @@ from vwjax.agent.calls import format_call
 from vwjax.agent.released.calls import calls_between
 from vwjax.data import maps
 from vwjax.data.case import Case, Step
-from vwjax.data.value_types import (
-    unwrapped,
-)
+from vwjax.data.value_types import unwrapped
 from vwjax.utils.files import JsonObject
 
 Elements = dict[int, maps.Element]  # by instance id; added ones count down from -1

@@ -11,23 +11,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import jax
 import numpy as np
 
+from vwjax.agent.answers import ToolAnswer, answer_of
 from vwjax.agent.calls import Call
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.tools import FAILURES, EditTool, WorldTool
 from vwjax.data.case import Case
 from vwjax.sim.edits import Edit, Op, Status, step_batch
 from vwjax.sim.world import World, take
+from vwjax.utils.plugins import users_code
 from vwjax.verifier.rules import precision
 
 Editing = EditTool | WorldTool
-Size = int | str  # how many edits a call makes, or why it is refused
+Size = int | str | ToolAnswer  # how many edits a call makes, why it is refused, or its answer
+Result = str | ToolAnswer
 
 
 def run_edits(
     cases: Sequence[Case], worlds: World, calls: Mapping[int, list[Call]], settings: EpisodeSettings
-) -> tuple[World, dict[int, list[str]]]:
+) -> tuple[World, dict[int, list[Result]]]:
     """Returns the new worlds, and for each episode the result of each call that edits."""
-    results: dict[int, list[str]] = {index: [] for index in calls}
+    results: dict[int, list[Result]] = {index: [] for index in calls}
     # The batch's capacity follows its largest world, and must not lend the others more room.
     limits = np.array([case.world.capacity + settings.room for case in cases], np.int32)
     while calls:
@@ -38,8 +41,8 @@ def run_edits(
         for index, made in calls.items():
             for call in _editing(made[: ends[index]]):
                 plan = _plan(call, cases[index], worlds, index, settings)
-                sizes.append(plan if isinstance(plan, str) else len(plan))
-                turns[index] += () if isinstance(plan, str) else plan
+                sizes.append(len(plan) if isinstance(plan, list) else plan)
+                turns[index] += plan if isinstance(plan, list) else ()
         longest = max(map(len, turns))
         length = settings.max_calls if longest <= settings.max_calls else 1 << longest.bit_length()
         next_ids = np.asarray(worlds.next_id).tolist()
@@ -70,17 +73,25 @@ def _round_end(calls: list[Call]) -> int:
 
 def _plan(
     call: Editing, case: Case, worlds: World, index: int, settings: EpisodeSettings
-) -> list[Edit] | str:
-    plan = (
-        [call.edit(case)] if isinstance(call, EditTool) else call.edits(case, take(worlds, index))
-    )
+) -> list[Edit] | str | ToolAnswer:
+    if isinstance(call, EditTool):
+        plan: list[Edit] | str = [call.edit(case)]
+    else:
+        call._rules, world = settings.strict, take(worlds, index)
+        with users_code(f"the tool {call.name}"):
+            if call._answers():
+                return answer_of(call, case, world, settings.image_size)
+            given = call.edits(case, world)
+            plan = given if isinstance(given, str) else list(given)
+            if isinstance(plan, list) and not all(isinstance(each, Edit) for each in plan):
+                raise TypeError("edits must return a list of Edit, or a reason to refuse")
     if isinstance(plan, str):
         return plan
     if settings.protected or settings.protect_unnamed:
         kept = _protected_ids(case, settings.protected, settings.protect_unnamed)
         if any(edit.op != Op.ADD and int(edit.target) in kept for edit in plan):
             return "that object is protected"
-    return list(plan)
+    return plan
 
 
 @functools.lru_cache(maxsize=256)
@@ -101,10 +112,12 @@ def _protected_ids(case: Case, listed: tuple[str, ...], unnamed: bool) -> frozen
 
 def _results(
     calls: Iterable[tuple[Editing, Size]], ran: Iterator[tuple[Edit, Status]], next_id: int
-) -> list[str]:
-    results = []
+) -> list[Result]:
+    results: list[Result] = []
     for call, size in calls:
-        if isinstance(size, str):
+        if isinstance(size, ToolAnswer):
+            results.append(size)
+        elif isinstance(size, str):
             results.append(f"error: {size}")
         elif isinstance(call, EditTool):
             edit, status = next(ran)

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from vwjax.agent import tools
 from vwjax.agent.calls import Call
+from vwjax.agent.dialects import DIALECTS
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
+from vwjax.data.own_criteria import load_criteria
 from vwjax.utils.digests import Inputs, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
-from vwjax.utils.plugins import is_trusted, load_plugin, plugin_inputs
+from vwjax.utils.plugins import load_plugin, plugin_inputs
 
 _NOISE = (
     "title",
@@ -40,6 +42,7 @@ def check_episode_settings(settings: EpisodeSettings) -> None:
     """Opens the template and tool files that the settings name, so that a fault shows early."""
     Prompts(settings)
     toolbox(settings)
+    load_criteria(settings.criteria, "episode.criteria")
 
 
 def episode_inputs(settings: EpisodeSettings) -> Inputs:
@@ -50,13 +53,13 @@ def episode_inputs(settings: EpisodeSettings) -> Inputs:
         for key, path in files.items()
         if path and path.exists()
     }
-    for name in settings.tools:
-        inputs |= plugin_inputs("episode.tools", name)
-    return inputs
+    return inputs | plugin_inputs(settings.addresses)
 
 
-def untrusted_tools(settings: EpisodeSettings) -> list[str]:
-    return [name for name in settings.tools if name not in LAYOUT_TOOLS and not is_trusted(name)]
+def most_pictures(settings: EpisodeSettings) -> int:
+    """Returns the largest number of pictures that tools can add to one observation."""
+    extra = _extra_tools(settings.tools).values()
+    return settings.max_calls * any(issubclass(t, tools.WorldTool) and t._answers() for t in extra)
 
 
 @functools.cache
@@ -65,7 +68,8 @@ def _extra_tools(names: tuple[str, ...]) -> dict[str, type[tools.Tool]]:
     with located("episode.tools"):
         for name in names:
             tool = LAYOUT_TOOLS.get(name) or _users_tool(name)
-            if tool.name in tools.TOOLS or found.setdefault(tool.name, tool) is not tool:
+            is_taken = any(tool.name in dialect.tools for dialect in DIALECTS.values())
+            if is_taken or found.setdefault(tool.name, tool) is not tool:
                 raise InputError(f"{name}: another tool is named {tool.name}")
     return found
 
@@ -76,12 +80,19 @@ def _users_tool(address: str) -> type[tools.Tool]:
     tool = load_plugin(address)
     if not (isinstance(tool, type) and issubclass(tool, tools.WorldTool) and hasattr(tool, "name")):
         raise InputError(f"{address}: expected a subclass of vwjax.agent.WorldTool with a `name`")
+    if tool._answers() == (tool.edits is not tools.WorldTool.edits):
+        raise InputError(f"{address}: it must implement either `edits` or `answer`")
     return tool
 
 
 def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[JsonObject]:
     """Returns the tools' schemas, in the form that chat templates take."""
-    return Prompts(settings).tools or list(map(schema_of, toolbox(settings, retrieves).values()))
+    if not (given := Prompts(settings).tools):
+        return list(map(schema_of, toolbox(settings, retrieves).values()))
+    named = {each["function"].get("name") for each in given}
+    return given + [
+        schema_of(t) for name, t in _extra_tools(settings.tools).items() if name not in named
+    ]
 
 
 def schema_of(tool: type[tools.Tool]) -> JsonObject:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from vwjax.data.cards import SizeClass
@@ -10,6 +11,7 @@ from vwjax.data.case import Case
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.sim.edits import Edit, Status
 from vwjax.sim.world import World
+from vwjax.verifier.rules import StrictRules
 
 MAX_HITS = 100
 NOT_OFFERED = "that asset is not on offer"
@@ -51,12 +53,27 @@ class EditTool(Tool):
 
 
 class WorldTool(Tool):
-    """The base class of a tool that reads the world and edits it.
+    """The base class of a tool that reads the world, and edits it or answers a question.
 
-    A subclass sets `name`, declares its arguments as pydantic fields, and implements `edits`. Its
-    docstring is the description that the model is shown. Name it in `episode.tools` as
-    `FILE.py:CLASS`.
+    A subclass sets `name`, declares its arguments as pydantic fields, and implements either `edits`
+    or `answer`. Its docstring is the description that the model is shown. Name it in
+    `episode.tools` as `FILE.py:CLASS`.
     """
+
+    _rules: StrictRules = StrictRules()  # the episode's, for tools that look for a free spot
+
+    def answer(self, case: Case, world: World) -> str | np.ndarray | tuple[str, np.ndarray]:
+        """Answers one call without changing anything. The arguments are those of `edits`.
+
+        Returns:
+            Text, a picture as uint8 [H, W, 3], or both. A picture is fitted to the size of the
+                policy's images, and follows the views in its next observation.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def _answers(cls) -> bool:
+        return cls.answer is not WorldTool.answer
 
     def edits(self, case: Case, world: World) -> Sequence[Edit] | str:
         """Decides what one call does.

@@ -14,9 +14,9 @@ import tyro
 from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
-from vwjax.cli.flags import FolderAssets, parse
+from vwjax.cli.flags import FolderAssets, Trust, parse, words_of
 from vwjax.data.opening import library_named
-from vwjax.evaluation.defaults import defaults_for
+from vwjax.evaluation.defaults import check_trusted, defaults_for
 from vwjax.evaluation.opening import RECORD, origin_of
 from vwjax.evaluation.settings import EvalConfig, Sampling
 from vwjax.integrations.saved_worlds import open_world
@@ -54,6 +54,7 @@ class ChatOptions:
     """Folder in which the world is saved after every turn. It must be new, or the saved world that
     --from names. By default, a new one is made in runs/."""
     data: FolderAssets = None
+    trust: Trust = ()
     episode: EpisodeSettings
     sampling: Sampling
 
@@ -61,12 +62,10 @@ class ChatOptions:
 def main(arguments: list[str]) -> int:
     early = argparse.ArgumentParser("vwjax build", add_help=False, allow_abbrev=False)
     early.add_argument("--policy", required=not {"-h", "--help"} & set(arguments), default="noop")
-    early.add_argument("--episode.tools", nargs="*", dest="tools")
     named, _ = early.parse_known_args(arguments)
-    first = defaults_for(_DEFAULTS, named.policy, None, None, named.tools)
+    first = defaults_for(_DEFAULTS, named.policy, None, None)
     default = ChatOptions(policy=first.policy, episode=first.episode, sampling=first.sampling)
     options = parse(ChatOptions, arguments, "build", default)
-    check_episode_settings(options.episode)
     # Another model has its own defaults, under the same flags.
     given = first.model_copy(update={"episode": options.episode, "sampling": options.sampling})
     before = dict(flattened(first.model_dump()))
@@ -75,8 +74,13 @@ def main(arguments: list[str]) -> int:
     )
 
     def configure(policy: str) -> EvalConfig:
-        return with_overrides(defaults_for(_DEFAULTS, policy, None, None, named.tools), flags)
+        config = with_overrides(defaults_for(_DEFAULTS, policy, None, None), flags)
+        # A chat generates no cases, so it runs none of a task's code.
+        check_trusted(with_overrides(config, {"data": "builtin"}), words_of(arguments))
+        check_episode_settings(config.episode)
+        return config
 
+    configure(options.policy)
     out = options.out or Path("runs", time.strftime("build-%Y%m%d-%H%M%S"))
     start, screen = options.start, Screen()
     if not (start and (out / RECORD).is_file() and start.resolve() == out.resolve()):

@@ -10,7 +10,7 @@ import tyro
 
 from vwjax.cli import flags
 from vwjax.cli.terminal import progress
-from vwjax.evaluation.defaults import defaults_for
+from vwjax.evaluation.defaults import check_trusted, defaults_for
 from vwjax.evaluation.running import open_evaluation
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.evaluation.tables import summary_lines
@@ -33,6 +33,7 @@ class EvalOptions:
     out: Path = Path()
     """Folder for the evaluation's episodes and summary."""
     json: flags.Json = False
+    trust: flags.Trust = ()
 
 
 Parsed = TypeVar("Parsed", bound=EvalOptions)
@@ -48,11 +49,14 @@ def parse(
     early.add_argument("--out", required=not wants_help, default="", type=Path)
     for flag in ("--scaffold", "--preset", "--judge"):
         early.add_argument(flag)
-    early.add_argument("--episode.tools", nargs="*", dest="tools")
     first, rest = early.parse_known_args(arguments)
-    config = defaults_for(defaults, first.policy, first.scaffold, first.preset, first.tools)
+    config = defaults_for(defaults, first.policy, first.scaffold, first.preset)
+    config, rest = flags.with_part_options(config, rest)
     default = options(config, JudgeSettings(model=first.judge), first.out)
-    return flags.parse(options, rest, command, default)
+    parsed = flags.parse(options, rest, command, default)
+    if not first.preset:  # which the user has named, and so all that it names
+        check_trusted(parsed.config, flags.words_of(arguments))
+    return parsed
 
 
 def print_summary(summary: JsonObject) -> None:

@@ -17,12 +17,12 @@ from vwjax.utils.files import write_bytes
 
 @dataclass(frozen=True)
 class ExportOptions:
-    """Export a run's latest checkpoint as a Hugging Face folder, for transformers and vLLM. With
+    """Export a run's checkpoint as a Hugging Face folder, for transformers and vLLM. With
     `--out FILE.glb`, export a world's latest map as glTF."""
 
     run: tyro.conf.Positional[Path]
-    """Folder of a training run. For glTF: a saved world, a case or episode folder, or a map's JSON
-    file."""
+    """Folder of a training run for its latest checkpoint, or RUN@STEP. For glTF: a saved world, a
+    case or episode folder, or a map's JSON file."""
     out: Path
     """New or empty folder for the model, or FILE.glb for a world."""
     adapter: tyro.conf.FlagCreatePairsOff[bool] = False

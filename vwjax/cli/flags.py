@@ -1,6 +1,7 @@
 """Flags that several commands take."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, TypeVar
 
 import tyro
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 
 from vwjax.render.draw import check_size
 from vwjax.utils.errors import InputError, describe
+from vwjax.utils.settings import Config, nested, parse_toml, with_overrides
 
 Size = Annotated[str, tyro.conf.arg(metavar="WxH")]
 Json = Annotated[
@@ -27,6 +29,14 @@ FolderAssets = Annotated[
     ),
 ]
 
+Trust = Annotated[
+    tuple[str, ...],
+    tyro.conf.arg(
+        metavar="FILE.py",
+        help="Python files that the policy's run names, and that you have read and agree to run.",
+    ),
+]
+
 Options = TypeVar("Options")
 
 
@@ -42,6 +52,31 @@ def parse(
         )
     except ValidationError as error:
         raise InputError(describe(error)) from None
+
+
+def with_part_options(config: Config, arguments: list[str]) -> tuple[Config, list[str]]:
+    """Applies flags such as `--grpo.loss-options.clip 0.1`, and returns the other arguments. A
+    value is read as in a TOML file, or else as text."""
+    options, rest, words = {}, [], iter(arguments)
+    for word in words:
+        if not (flag := re.fullmatch(r"--([\w.-]+[-_]options\.[\w.-]+)(?:=(.*))?", word, re.S)):
+            rest.append(word)
+            continue
+        text = next(words, None) if flag[2] is None else flag[2]
+        if text is None or text.startswith("--"):
+            raise InputError(f"{word}: expected a value")
+        value: object = {"True": True, "False": False}.get(text, text)
+        with suppress(InputError):
+            value = parse_toml(f"value = {text}")["value"]
+        options[flag[1].replace("-", "_")] = value
+    return with_overrides(config, nested(options)) if options else config, rest
+
+
+def words_of(arguments: list[str]) -> list[str]:
+    """Returns the arguments, with `--flag=value` as two."""
+    return [
+        part for word in arguments for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
 
 
 def parse_size(text: str) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 import tyro
 from pydantic import ValidationError
 
+from vwjax.cli.flags import with_part_options
 from vwjax.rl.config.train import TrainConfig
 from vwjax.utils.errors import InputError, describe
 from vwjax.utils.settings import Settings, load_preset, presets
@@ -27,7 +28,9 @@ def parse_with_preset(
     # The preset is the first argument, or the first after `--out DIR`.
     at = 2 if arguments[:1] == ["--out"] else 0
     named = at < len(arguments) and not arguments[at].startswith("-")
-    default = options(load_preset(defaults, arguments.pop(at) if named else preset, folder))
+    config = load_preset(defaults, arguments.pop(at) if named else preset, folder)
+    config, arguments = with_part_options(config, arguments)
+    default = options(config)
     description = (
         f"vwjax {command} [PRESET or FILE.toml] [--dotted.overrides] {usage}\n\n"
         f"Presets: {', '.join(presets(folder))}. The default is {preset}."

@@ -2,7 +2,7 @@
 
 import json as json_module
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mean
 
@@ -10,12 +10,15 @@ import tyro
 
 from vwjax.data.library import Library, read_item_infos
 from vwjax.data.library_files import with_builtin
+from vwjax.data.own_criteria import load_criteria
 from vwjax.evaluation.result_folders import read_results
 from vwjax.scoring.score_files import score_results
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.utils.text import printable
-from vwjax.verifier.rules import RULE_SETS, RulesName
+from vwjax.verifier.rules import Rules, RulesName, StrictRules, VweRules, changes_in_words
+
+_DEFAULT_THRESHOLDS = StrictRules()
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class ScoreOptions:
     """Result folder, folder of result folders, or JSON Lines file."""
     rules: RulesName = "strict"
     """Rule set. vwe reproduces the released scorer, and strict closes its loopholes."""
+    strict: StrictRules = _DEFAULT_THRESHOLDS
+    """Thresholds of the strict rules."""
+    criteria: tuple[str, ...] = ()
+    """Your own criteria that the cases use, each as FILE.py:CLASS."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one line of JSON for each case."""
     scope: bool = True
@@ -42,7 +49,11 @@ def main(arguments: list[str]) -> int:
     library = with_builtin(options.assets) if options.assets or options.item_infos else None
     if library and options.item_infos:
         library = Library([*library.assets, *read_item_infos(options.item_infos)])
-    rules = RULE_SETS[options.rules](check_scope=options.scope)
+    if options.rules == "vwe" and options.strict.changes():
+        raise InputError("--strict.* needs --rules strict")
+    rules: Rules = options.strict if options.rules == "strict" else VweRules()
+    rules = replace(rules, check_scope=options.scope and rules.check_scope)
+    load_criteria(options.criteria, "--criteria")
 
     records = []
     for record in score_results(read_results(options.path, library), rules):
@@ -56,7 +67,8 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print(*errors, sep="\n", end="\n" * bool(errors), file=sys.stderr)
     else:
-        print(f"\n{_totals(records, options.rules)}")
+        changes = changes_in_words(options.strict.changes())
+        print(f"\n{_totals(records, options.rules)}\n{changes}".rstrip())
     return 1 if errors else 0
 
 

@@ -11,17 +11,18 @@ from vwjax.native import core_numbers
 from vwjax.sweep.commands import KINDS
 from vwjax.sweep.executors import Executor, Local, RayCluster, visible_gpus
 from vwjax.sweep.jobs import Job
+from vwjax.sweep.markup import latex, markdown
 from vwjax.sweep.planning import plan_runs
 from vwjax.sweep.plots import draw_results, read_curves
 from vwjax.sweep.running import jobs_left, run_jobs
 from vwjax.sweep.sweep_file import SweepFile, read_sweep
-from vwjax.sweep.tables import columns_of, markdown, write_csv
+from vwjax.sweep.tables import columns_of, printed_tables, write_csv
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import exclusive, write_text
 from vwjax.utils.outputs import refuse_existing
 from vwjax.utils.text import printable
 
-_TABLES = ("results.csv", "runs.csv", "results.md", "results.png")
+_TABLES = ("results.csv", "runs.csv", "results.md", "results.tex", "results.png", "results.pdf")
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,13 @@ def _report(sweep: SweepFile, runs: list[Job], out: Path) -> None:
     keys = kind.curves if sweep.curves is None or sweep.command != "train" else sweep.curves
     curves = read_curves(runs, keys)
     write_csv(out, columns, sweep.against)
-    write_text(out / "results.md", text := markdown(sweep.question, runs, columns, sweep.against))
-    draw_results(out / "results.png", sweep.question, columns, curves)
+    tables = printed_tables(runs, columns, sweep.against)
+    write_text(out / "results.md", text := markdown(sweep.question, tables))
+    write_text(out / "results.tex", latex(sweep.question, tables))
+    draw_results(out / "results", sweep.question, columns, curves)
     print(*map(printable, text.splitlines()), sep="\n")
     absent = [sweep.table[c.heading] for c in columns if sweep.table and not any(c.values.values())]
     absent += [key for key in sweep.curves or () if key not in curves]
     if absent and any(job.result for job in runs):
         _say(f"No run has {', '.join(absent)}; see docs/sweeps.md for the keys.")
-    _say(f"The tables and results.png are in {out}")
+    _say(f"The tables and figures are in {out}")

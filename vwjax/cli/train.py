@@ -11,12 +11,13 @@ from vwjax.cli.allocator import keep_freed_memory
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import STARTED
 from vwjax.cli.presets import Overrides, parse_with_preset
-from vwjax.reports.training_run import write_report
+from vwjax.reports.training_run import LiveReport
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import is_leader, join
 from vwjax.rl.training import run_stages
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
+from vwjax.verifier.rules import changes_in_words
 
 _DEFAULT_OUT = Path("runs/demo")
 _LINE_EVERY_S = 10  # where no bar can be drawn
@@ -26,7 +27,8 @@ _LINE_EVERY_S = 10  # where no bar can be drawn
 class TrainOptions:
     config: Overrides
     out: Path = _DEFAULT_OUT
-    """Folder of the run. If you run the same command again, it resumes."""
+    """Folder of the run. If you run the same command again, it resumes. With a larger
+    --grpo.steps, a finished run goes on."""
     processes: int = 1
     """Number of training processes, one per machine. All of them must be able to read the run's
     folder."""
@@ -45,14 +47,21 @@ def main(arguments: list[str]) -> int:
     if not is_leader():
         run_stages(options.config, options.out, None, STARTED)
         return 0
-    with _Display(options.config) as display:
-        outcome = run_stages(options.config, options.out, display.show, STARTED)
-    write_report(outcome, options.config, options.out / "report.html")
+    report = LiveReport(options.out)
 
-    summary = outcome.summary
+    def follow(record: JsonObject) -> None:
+        display.show(record)
+        report.refresh()
+
+    with _Display(options.config) as display:
+        summary = run_stages(options.config, options.out, follow, STARTED)
+    report.write()
+
     what = f"{summary['eval_split']} queries" if options.config.data.source else "unseen worlds"
     scores = ", ".join(f"{name} {score:.1%}" for name, score in summary["pass_at_1"].items())
     print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
+    if summary["strict_changes"]:
+        print(changes_in_words(summary["strict_changes"]))
     if unscored := summary.get("unscored", {}).get("grpo"):
         with_zeros = summary["unscored_as_0"]["grpo"]
         print(

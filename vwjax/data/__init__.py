@@ -7,17 +7,26 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.library import Asset, Library, builtin_library
 from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset
+from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Name, Rotated
 from vwjax.data.tasks.edits import generate_case
+from vwjax.data.tasks.making import make_case
 
 __all__ = [
+    "Added",
     "Asset",
     "Card",
     "Case",
+    "Criterion",
     "Dataset",
+    "Deleted",
     "Library",
+    "Moved",
+    "Name",
+    "Rotated",
     "Step",
     "builtin_library",
     "generate_case",
+    "make_case",
     "open_dataset",
     "read_case",
     "read_library",

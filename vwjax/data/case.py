@@ -13,13 +13,15 @@ from vwjax.data.catalog import Catalog, Offer, keyword_marks
 from vwjax.data.constraints import read_constraints
 from vwjax.data.library import Library
 from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
+from vwjax.data.tasks.criteria import CRITERIA, Criterion, keyword
 from vwjax.data.tasks.queries import Route, request_of, route_of, type_of
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
 from vwjax.utils.files import JsonObject
+from vwjax.utils.records import validated
 from vwjax.verifier.constraints import Constraints
-from vwjax.verifier.criteria import Criteria
+from vwjax.verifier.criteria import Criteria, Kind
 
 EditKind = Literal["add", "delete", "rotate", "translate"]
 
@@ -84,6 +86,14 @@ class Case:
     def constraints(self) -> Constraints | None:
         """The parts of an open-ended request that kernels can check, if it has any."""
         return read_constraints(self.query, self.library)
+
+    @functools.cached_property
+    def own_criteria(self) -> dict[int, Criterion]:
+        """The criteria that users' classes check, by their place among all of its criteria."""
+        others = np.flatnonzero(self.criteria.kind == Kind.UNKNOWN).tolist()
+        written = {index: self.query["verification_criteria"][index] for index in others}
+        forms = {index: CRITERIA.get(keyword(each.get("type"))) for index, each in written.items()}
+        return {index: validated(form, written[index]) for index, form in forms.items() if form}
 
     @property
     def extend_scale(self) -> float:

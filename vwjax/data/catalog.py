@@ -8,12 +8,7 @@ import trimesh
 from pydantic import AliasChoices, Field
 
 from vwjax.data.library import Library
-from vwjax.data.value_types import (
-    AssetId,
-    Point,
-    Quaternion,
-    padded_id,
-)
+from vwjax.data.value_types import AssetId, Point, Quaternion, padded_id
 from vwjax.sim.world import NO_ASSET, Mark
 from vwjax.utils.records import Lenient, validated
 

@@ -8,10 +8,7 @@ from pydantic import Field
 
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import MAX_CRITERIA
-from vwjax.data.value_types import (
-    Count,
-    Number,
-)
+from vwjax.data.value_types import Count, Number
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated

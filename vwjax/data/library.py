@@ -12,10 +12,7 @@ from pydantic import AliasPath, Field
 
 from vwjax.data.cards import Card, plain_card
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
-from vwjax.data.value_types import (
-    AssetId,
-    Number,
-)
+from vwjax.data.value_types import AssetId, Number
 from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
 from vwjax.sim.world import Exempt, World
 from vwjax.utils.digests import digest_of

@@ -7,9 +7,7 @@ import numpy as np
 
 from vwjax.data.case import Case
 from vwjax.data.maps import Element, Map, element_lists
-from vwjax.data.value_types import (
-    unwrapped,
-)
+from vwjax.data.value_types import unwrapped
 from vwjax.sim.world import Mark, World
 
 ADDED_CATEGORY, ADDED_GROUP = "默认场景", "新增组件"

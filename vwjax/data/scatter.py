@@ -7,9 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from vwjax.data.maps import Element, ScatterRule
-from vwjax.data.value_types import (
-    Point,
-)
+from vwjax.data.value_types import Point
 from vwjax.utils.records import Lenient, validated
 
 Instances = tuple[np.ndarray, np.ndarray]  # positions [n, 3] and `Extend` [n, 3]

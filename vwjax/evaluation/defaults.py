@@ -1,33 +1,33 @@
 """The settings that an evaluation takes from its policy's run, its preset and its scaffold."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Collection
 
 from vwjax.agent.policies.cheats import CHEATS
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
-from vwjax.agent.toolboxes import untrusted_tools
 from vwjax.data.opening import GENERATED
-from vwjax.evaluation.settings import EvalConfig
+from vwjax.data.tasks.settings import TaskSettings
+from vwjax.evaluation.settings import SERVICES, EvalConfig, is_users_policy
 from vwjax.rl.config.train import TrainConfig, load_config
+from vwjax.rl.run.checkpoints import split_step
 from vwjax.rl.run.folder import stored_config
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
+from vwjax.utils.plugins import is_trusted
 from vwjax.utils.settings import with_overrides
 
 SCRIPTED = ("oracle", "flawed", "noop", "random", *CHEATS)
-_SERVICES = ("gemini:", "openai:", "vllm:")
 
 
 def run_of(policy: str) -> TrainConfig | None:
     """The settings of the training run that it names, if it names one."""
-    if policy in SCRIPTED or policy.startswith(_SERVICES):
+    if policy in SCRIPTED or policy.startswith(SERVICES) or is_users_policy(policy):
         return None
-    if not (Path(policy) / "checkpoints").is_dir():
+    if not ((run := split_step(policy)[0]) / "checkpoints").is_dir():
         raise InputError(
             f"--policy: {policy} is not {', '.join(SCRIPTED)}, a training run's folder, "
-            "gemini:MODEL, openai:MODEL[@URL] or vllm:MODEL@URL"
+            "gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL or FILE.py:CLASS"
         )
-    return stored_config(Path(policy))
+    return stored_config(run)
 
 
 def defaults_for(
@@ -35,24 +35,15 @@ def defaults_for(
     policy: str,
     scaffold: ScaffoldName | None,
     preset: str | None,
-    tools: Sequence[str] | None = None,
 ) -> EvalConfig:
     """A run is evaluated as it was trained, a preset gives other data and episodes, and a scaffold
-    gets its own number of turns. `tools` are those that the user has named, if any."""
+    gets its own number of turns."""
     config = with_overrides(config, {"policy": policy, "scaffold": scaffold})
     if run := run_of(policy):
         sampling = {"temperature": run.eval.temperature, "max_tokens": run.max_reply_tokens}
         config = with_overrides(config, _as_trained(run, config) | {"sampling": sampling})
     if preset:
         config = with_overrides(config, _as_trained(load_config(preset), config))
-    if tools is not None:
-        config = with_overrides(config, {"episode": {"tools": tools}})
-    elif run and not preset and (untrusted := untrusted_tools(run.episode)):
-        raise InputError(
-            f"{policy}: its settings name the Python code {untrusted[0]}, which you have not run "
-            "as it now is. Read it, and then name the run's tools yourself, with "
-            f"--episode.tools {' '.join(run.episode.tools)}"
-        )
     if policy in CHEATS:
         config = with_overrides(config, {"episode": {"dialect": "vwe"}})
     if config.scaffold:
@@ -61,9 +52,28 @@ def defaults_for(
     return config
 
 
+def check_trusted(config: EvalConfig, typed: Collection[str]) -> None:
+    """Refuses code that only the settings of the policy's run name, unless this user has run it as
+    it now is. `typed` has the words that the user gave, which may name the code or its file."""
+    run = run_of(config.policy)
+    stored = {address for _, address in run.addresses} if run else ()
+    for setting, address in config.addresses:
+        source = address.rpartition(":")[0]
+        if (
+            source
+            and address in stored
+            and not ({address, source} & set(typed) or is_trusted(address))
+        ):
+            raise InputError(
+                f"{config.policy}: its settings name the Python code {address}, which you have not "
+                f"run as it now is. Read it, and then name it yourself, with --{setting} or with "
+                f"--trust {source}"
+            )
+
+
 def _as_trained(trained: TrainConfig, config: EvalConfig) -> JsonObject:
     data = trained.data
-    shape = data.model_dump(include={"task", "objects", "edits"})
+    shape = data.model_dump(include=set(TaskSettings.model_fields))
     return {
         "episode": trained.episode.model_dump(),
         "data": data.source or GENERATED,

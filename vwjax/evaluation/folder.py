@@ -1,34 +1,30 @@
 """An evaluation's folder: its settings, its summary, and a result folder for each episode."""
 
 import functools
-import hashlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from vwjax.agent.episode import Episode
-from vwjax.agent.policies.hosted import tokens_used
 from vwjax.agent.released.results import write_episode
 from vwjax.agent.toolboxes import episode_inputs
-from vwjax.agent.transcript import turns_of
 from vwjax.data.case import Case
 from vwjax.evaluation.settings import EvalConfig
-from vwjax.evaluation.strips import write_strips
-from vwjax.scoring.faults import describe_faults
 from vwjax.scoring.result import Result
+from vwjax.scoring.stories.story import STORY, Story, write_story
 from vwjax.utils.digests import Inputs, changed_inputs, digest_of
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json
+from vwjax.utils.plugins import plugin_inputs
+from vwjax.utils.provenance import record_provenance
 from vwjax.utils.records import read_model, validated
 from vwjax.utils.settings import changed_settings, with_overrides
 
 CONFIG, SUMMARY, EPISODES = "eval.json", "summary.json", "episodes"
-RESULT, STORY, CASE_DIGEST = "result.json", "episode.json", "case-digest.txt"
+RESULT, CASE_DIGEST = "result.json", "case-digest.txt"
 # They choose cases, or say how work is done. A case that has changed is played again.
 _MAY_CHANGE = (
     *("name", "types", "max_objects", "max_edits", "limit", "samples", "both_rules", "generator."),
@@ -45,27 +41,6 @@ class Provenance(BaseModel):
     library: str | None = None
 
 
-class StoredTurn(BaseModel):
-    seen: str
-    thought: str
-    said: str
-    calls: list[str]
-
-
-class Story(BaseModel):
-    """An episode as a person reads it. Its pictures are `strips/N.jpg`, one a world."""
-
-    version: Literal[1] = 1
-    fingerprint: str  # by which ratings find it, without naming its policy
-    request: str
-    turns: list[StoredTurn]
-    worlds: int
-    ids: list[list[int]] = []  # for each world, of its map's elements in order
-    focus: list[list[float]] | None = None  # the box that its cameras frame, if not its objects'
-    faults: dict[str, list[JsonObject]]
-    tokens: dict[str, int]
-
-
 def episode_folder(out: Path, case_id: str, sample: int) -> Path:
     name = quote(case_id, safe="").replace(".", "%2E")
     return out / EPISODES / (f"{name}.{sample + 1}" if sample else name)
@@ -73,7 +48,8 @@ def episode_folder(out: Path, case_id: str, sample: int) -> Path:
 
 def record_config(out: Path, config: EvalConfig, weights: str | None) -> None:
     """Starts in an empty folder, or takes up one whose episodes would be the same."""
-    now = Provenance(weights=weights, inputs=episode_inputs(config.episode), library=config.library)
+    inputs = episode_inputs(config.episode) | plugin_inputs(config.addresses)
+    now = Provenance(weights=weights, inputs=inputs, library=config.library)
     if (out / CONFIG).exists():
         stored, was = stored_evaluation(out)
         # A server may move, as long as it serves the same model.
@@ -91,6 +67,7 @@ def record_config(out: Path, config: EvalConfig, weights: str | None) -> None:
     elif any(path.name != ".lock" for path in out.iterdir()):
         raise InputError(f"{out}: holds something other than an evaluation; choose another folder")
     write_json(out / CONFIG, config.model_dump(mode="json") | now.model_dump())
+    record_provenance(out, config.addresses)
 
 
 def stored_evaluation(out: Path) -> tuple[EvalConfig, Provenance]:
@@ -109,26 +86,7 @@ def case_digest(case: Case) -> str:
 
 def write_played(folder: Path, episode: Episode, policy: str) -> None:
     write_episode(episode, folder)
-    write_strips(folder, episode)
-    turns = [
-        StoredTurn(seen=seen.text, thought=turn.thought, said=turn.said, calls=turn.calls)
-        for seen, turn in zip(episode.observations, turns_of(episode), strict=True)
-    ]
-    identity = [policy, folder.name, episode.case.request, [each.text for each in episode.replies]]
-    assert episode.verdict is not None
-    story = Story(
-        fingerprint=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16],
-        request=episode.case.request,
-        turns=turns,
-        worlds=len(episode.worlds),
-        ids=[list(episode.elements(turn)) for turn in range(len(episode.worlds))],
-        focus=None if episode.case.focus is None else episode.case.focus.tolist(),
-        faults=describe_faults(
-            episode.case, episode.worlds[0], episode.worlds[-1], episode.verdict
-        ),
-        tokens=tokens_used([*episode.replies, *episode.critiques]),
-    )
-    write_json(folder / STORY, story.model_dump())
+    write_story(folder, episode, "to rate", policy)
 
 
 @dataclass(frozen=True, eq=False)

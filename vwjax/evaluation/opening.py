@@ -11,15 +11,15 @@ from pydantic import BaseModel
 
 from vwjax.agent.sandbox import State
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.transcript import note_of
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, build_case, read_case_from
 from vwjax.data.library import Library
 from vwjax.data.opening import GENERATED, check_data
-from vwjax.data.value_types import (
-    Count,
-)
+from vwjax.data.value_types import Count
 from vwjax.evaluation import folder as evaluation
+from vwjax.scoring.stories.story import STORY, Story
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json
 from vwjax.utils.records import read_model
@@ -66,9 +66,9 @@ def origin_of(path: Path) -> Origin:
         return Origin(folder)
     config, provenance = evaluation.stored_evaluation(folder.parent.parent)
     record = SavedWorld(data=_found(folder, provenance.library, config.data), changes=[])
-    if (folder / evaluation.STORY).is_file():
-        story = read_model(folder / evaluation.STORY, evaluation.Story)
-        notes = ["", *("\n".join(turn.calls) for turn in story.turns)]
+    if (folder / STORY).is_file():
+        story = read_model(folder / STORY, Story)
+        notes = ["", *(note_of(turn.calls, turn.results) for turn in story.turns)]
         turns = enumerate(zip(notes, story.ids or [[]] * story.worlds, strict=False))
         record.changes = [Change(note=note, ids=ids, request=min(n, 1)) for n, (note, ids) in turns]
         record.focus = story.focus

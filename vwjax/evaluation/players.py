@@ -1,8 +1,8 @@
 """Makes the policy that `--policy` names."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from vwjax.agent.episode import Policy
+from vwjax.agent.episode import Episode, Policy, Reply
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy, RandomPolicy
 from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
@@ -22,20 +22,22 @@ from vwjax.clients.connect import connect
 from vwjax.clients.vllm_chat import VllmClient
 from vwjax.data.case import Case
 from vwjax.evaluation.defaults import SCRIPTED, run_of
-from vwjax.evaluation.settings import EvalConfig
+from vwjax.evaluation.settings import EvalConfig, is_users_policy
 from vwjax.models.chat import ChatFormat
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.network import joined
 from vwjax.rl.learning.placement import Placement
-from vwjax.rl.run.checkpoints import latest_weights
+from vwjax.rl.run.checkpoints import saved_weights, split_step
 from vwjax.rl.run.inputs import check_base_model
 from vwjax.rl.sampling.engine import sampler_of
 from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.sampling.prompts import Prompter
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
+from vwjax.utils.parts import open_part
+from vwjax.utils.plugins import users_code
 from vwjax.utils.settings import with_overrides
 
 Seeds = Mapping[Case, str]  # one for each episode of a batch
@@ -65,6 +67,26 @@ class Player:
 
     def critic(self, seeds: Seeds) -> Policy:
         return NoopPolicy()
+
+
+class _Users(Player):
+    """One instance of a user's class plays every episode."""
+
+    def __init__(self, config: EvalConfig) -> None:
+        self._part = open_part("policy", config.policy, config.policy_options, {}, ())
+        self._policy = self._part()
+        if not callable(getattr(self._policy, "respond", None)):
+            raise InputError(f"{self._part.place}: expected a class with a method `respond`")
+
+    def actor(self, seeds: Seeds) -> Policy:
+        return self
+
+    def respond(self, episodes: Sequence[Episode]) -> list[Reply | Future[Reply]]:
+        with users_code(self._part.place):
+            replies = list(self._policy.respond(episodes))
+        if len(replies) != len(episodes) or not all(isinstance(r, Reply | Future) for r in replies):
+            raise InputError(f"{self._part.place}: respond must return a Reply for each episode")
+        return replies
 
 
 class _Hosted(Player):
@@ -110,12 +132,12 @@ class _Checkpoint(Player):
             "episode": config.episode.model_dump(),
             "max_reply_tokens": config.sampling.max_tokens,
         }
-        folder, self._config = Path(config.policy), config
+        (folder, step), self._config = split_step(config.policy), config
         check_base_model(folder, run)
         self._assembly = assembly = Assembly(
             folder / "model", with_overrides(run, own), Placement()
         )
-        trained = latest_weights(folder, assembly.network)
+        trained = saved_weights(folder, assembly.network, step)
         self._weights = jax.device_put(joined(trained, assembly.first_weights(trained=False)))
         self._vision = assembly.vision_cache(self._weights, Placement())
         digest = hashlib.sha256()
@@ -143,7 +165,11 @@ class _Checkpoint(Player):
 
 @contextmanager
 def open_player(config: EvalConfig, threads: Executor | None = None) -> Iterator[Player]:
-    if run := run_of(config.policy):
+    if is_users_policy(config.policy):
+        yield _Users(config)
+    elif config.policy_options:
+        raise InputError("policy_options needs a policy of your own, as FILE.py:CLASS")
+    elif run := run_of(config.policy):
         yield _Checkpoint(config, run)
     elif config.policy in SCRIPTED:
         yield Player(config)

@@ -24,6 +24,7 @@ from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
 from vwjax.scoring.judge.settings import JudgeSettings
 from vwjax.scoring.result import Result
+from vwjax.scoring.stories.story import STORY, Story
 from vwjax.scoring.summary import summarise
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, exclusive, read_text, write_json, write_text
@@ -84,7 +85,7 @@ class Evaluation:
         folders = {case: self.folder(key) for case, key in own.items()}
         for case, folder in folders.items():
             # In this process a reply continues a cache, so an episode cannot be taken up midway.
-            if self.player.client is None and not (folder / layout.STORY).exists():
+            if self.player.client is None and not (folder / STORY).exists():
                 shutil.rmtree(folder / REPLIES, ignore_errors=True)
             write_text(folder / layout.CASE_DIGEST, layout.case_digest(case))
         seeds = {case: f"{self.config.seed} {key}" for case, key in own.items()}
@@ -151,7 +152,7 @@ class Evaluation:
             return results
         episodes = self.play(cases)
         for key, episode in zip(cases, episodes, strict=True):
-            if not episode.failure and not (self.folder(key) / layout.STORY).exists():
+            if not episode.failure and not (self.folder(key) / STORY).exists():
                 layout.write_played(self.folder(key), episode, self.config.policy)
         assessed = assess(episodes, self.judge, both_rules=self.config.both_rules)
         for key, result in zip(cases, assessed, strict=True):
@@ -160,8 +161,8 @@ class Evaluation:
 
     def _summary(self, results: list[Result]) -> JsonObject:
         config, tokens = self.config, Counter[str]()
-        for path in (self.folder(key) / layout.STORY for key in self.keys):
-            tokens.update(read_model(path, layout.Story).tokens if path.exists() else {})
+        for path in (self.folder(key) / STORY for key in self.keys):
+            tokens.update(read_model(path, Story).tokens if path.exists() else {})
         judges = sorted({result.judge for result in results if result.judge})
         return {
             "version": 1,
@@ -170,6 +171,7 @@ class Evaluation:
             "data": config.data,
             "split": config.split,
             "samples": config.samples,
+            "strict_changes": config.episode.strict.changes(),
             **summarise(results, config.rule_sets),
             "unknown_causes": dict(
                 Counter(each.unknown for each in results if each.unknown).most_common()

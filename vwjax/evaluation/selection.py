@@ -6,12 +6,12 @@ from collections.abc import Callable
 from vwjax.data.case import Case
 from vwjax.data.datasets.selection import GROUPS, Selection
 from vwjax.data.opening import GENERATED, open_dataset
+from vwjax.data.tasks.edits import Split
+from vwjax.data.tasks.generators import CaseGenerator
 from vwjax.data.tasks.queries import QUERY_TYPES
 from vwjax.evaluation.settings import EvalConfig
-from vwjax.rl.config.train import TrainConfig
-from vwjax.rl.tasks import Tasks
-from vwjax.utils.errors import InputError
-from vwjax.utils.settings import with_overrides
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.records import validated
 
 
 def select_cases(config: EvalConfig) -> dict[str, Callable[[], Case]]:
@@ -43,10 +43,9 @@ def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case
 
 def _generated(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case]]:
     made = config.generator
-    shape = {"task": made.task, "objects": made.objects, "edits": made.edits}
-    # Its cases do not depend on how episodes are played, so the default limits are lifted.
-    own = {"data": shape, "assets": made.assets, "episode": {"room": made.edits}}
-    tasks = Tasks(with_overrides(TrainConfig(), own))
     count = (config.limit or made.cases) * bool(wanted & {"all", "verified", "precise_edit"})
-    cases = tasks.cases(config.split, 0, count)  # type: ignore[arg-type]
+    with located("--split"):
+        split: Split = validated(Split, config.split)  # type: ignore[arg-type]
+    generator = CaseGenerator(made, made.assets, "generator")
+    cases = [generator.case(split, 0, index) for index in range(count)]
     return {case.id: functools.partial(cases.__getitem__, n) for n, case in enumerate(cases)}

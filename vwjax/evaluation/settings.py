@@ -8,7 +8,19 @@ from pydantic import Field
 from vwjax.agent.policies.scaffolds import ScaffoldName
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.opening import GENERATED, GENERATED_SIGHT, lasting_name
+from vwjax.data.tasks.settings import TaskSettings
+from vwjax.utils.parts import Options
+from vwjax.utils.plugins import Addresses, file_of
 from vwjax.utils.settings import Settings
+
+SERVICES = ("gemini:", "openai:", "vllm:")
+
+
+def is_users_policy(policy: str) -> bool:
+    """Whether it has the form `FILE.py:CLASS`, or `MODULE:CLASS` for a module that exists."""
+    if policy.startswith((*SERVICES, "cheat:")):
+        return False
+    return policy.rpartition(":")[0].endswith(".py") or file_of(policy) is not None
 
 
 class Sampling(Settings):
@@ -26,16 +38,10 @@ class Sampling(Settings):
     """Number of times that a failed request is tried again."""
 
 
-class Generator(Settings):
+class Generator(TaskSettings):
     """The cases that `--data generated` makes. By default, they match the policy's run or the
     preset."""
 
-    task: Literal["edits", "sight", "crowded"] = "edits"
-    """Kind of generated case, as data.task in training."""
-    objects: int = Field(default=6, ge=1, le=512)
-    """Number of objects in each world."""
-    edits: int = Field(default=1, ge=1, le=4)
-    """Number of edits in each request."""
     assets: Path | None = None
     """Library from `vwjax assets import` to use in place of the built-in assets."""
     cases: int = Field(default=512, ge=1)
@@ -46,8 +52,10 @@ class EvalConfig(Settings):
     version: Literal[1] = 1
     """Version of the settings format."""
     policy: str = "oracle"
-    """Policy to evaluate: oracle, flawed, noop, random, cheat:NAME, a training run's folder,
-    gemini:MODEL, openai:MODEL[@URL] or vllm:MODEL@URL."""
+    """Policy to evaluate: oracle, flawed, noop, random, cheat:NAME, a training run as RUN or
+    RUN@STEP, gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL, or your own as FILE.py:CLASS. Give
+    an option of your own as --policy-options.NAME VALUE."""
+    policy_options: Options = {}
     scaffold: ScaffoldName | None = None
     """Agent scaffold from the paper, which adds advice and a critic to the policy."""
     name: str | None = None
@@ -87,7 +95,18 @@ class EvalConfig(Settings):
             return lasting_name(self.data)
         if self.generator.assets:
             return lasting_name(str(self.generator.assets))
-        return GENERATED_SIGHT if self.generator.task == "sight" else GENERATED
+        return GENERATED_SIGHT if "sight" in self.generator.names else GENERATED
+
+    @property
+    def addresses(self) -> Addresses:
+        """The settings that may name a user's code, each with its value."""
+        tasks = self.generator.tasks if self.data == GENERATED else ()
+        policy = [("policy", self.policy)] if is_users_policy(self.policy) else []
+        return [
+            *policy,
+            *(("generator.task", each.task) for each in tasks),
+            *self.episode.addresses,
+        ]
 
     @property
     def rule_sets(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from vwjax.utils.files import JsonObject
+from vwjax.verifier.rules import changes_in_words
 
 _CAUSES_SHOWN = 5
 _GAP = 4  # between columns
@@ -36,6 +37,7 @@ def groups_of(scores: JsonObject) -> dict[str, JsonObject]:
 
 def summary_lines(summary: JsonObject) -> Iterator[str]:
     yield "{policy}: {cases} cases of {data}, {split} split".format(**summary)
+    yield from filter(None, [changes_in_words(summary["strict_changes"])])
     yield from _scores(summary)
     rates = {name: group for name, group in summary["capabilities"].items() if group["scored"]}
     if (constraints := summary["constraints"])["scored"]:

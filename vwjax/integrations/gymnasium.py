@@ -100,7 +100,7 @@ class _Table:
 
     def observe(self, place: int) -> Observed:
         seen = self.seats[place].episode.observations[-1]
-        views = seen.views  # the released observation of an empty world has none
+        views = seen._read_views()  # the released observation of an empty world has none
         return {
             "text": seen.text,
             "views": views if len(views) else np.zeros(self._shape, np.uint8),

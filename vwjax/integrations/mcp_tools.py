@@ -143,7 +143,8 @@ class Workbench:
         """Text that starts with `error:` is a refusal."""
         try:
             if name in toolbox(self._shop.settings):
-                return [self._sandbox.call(name, arguments)]
+                text, pictures = self._sandbox.call(name, arguments)
+                return [text, *pictures]
             if name not in _OWN:
                 return ["error: there is no tool of that name"]
             return getattr(self, f"_{name}")(**_OWN[name].model_validate(arguments).model_dump())

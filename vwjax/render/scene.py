@@ -27,9 +27,9 @@ SKY, GROUND, SHADOW = (176, 206, 235), (158, 184, 120), (108, 134, 96)
 GROUND_Z = -0.01  # keeps flat objects at z = 0 visible
 
 # A face, turned toward the eye, is lit by ambient + normal·sky + max(normal·sun, 0).
-_SKY_LIGHT = np.array([0.0, 0.0, 0.12], np.float32)
-_SUN_LIGHT = np.array([-0.17, 0.22, 0.34], np.float32)
-_AMBIENT, _AMBIENT_WITHOUT_SUN = 0.6, 0.88
+SKY_LIGHT = np.array([0.0, 0.0, 0.12], np.float32)
+SUN_LIGHT = np.array([-0.17, 0.22, 0.34], np.float32)
+AMBIENT, _AMBIENT_WITHOUT_SUN = 0.6, 0.88
 _UNBOUNDED_GROUND = 1000.0
 _PIXELS_PER_TRIANGLE = 2.0  # a level of detail is fine enough at this density
 _LEAST_TRIANGLES = 64
@@ -93,7 +93,7 @@ def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: 
     hue = world.name[:, None] * _GOLDEN_ANGLE + jnp.arange(3) * (2 * jnp.pi / 3)
 
     view = view_matrices(cameras)
-    lights = jnp.stack([_SKY_LIGHT * look.sky_light, _SUN_LIGHT * look.sun])
+    lights = jnp.stack([SKY_LIGHT * look.sky_light, SUN_LIGHT * look.sun])
     return Scene(
         parts=jnp.stack([first, count * (world.active & (world.scatter == 0)), closed, casts], -1),
         model=jnp.concatenate([linear, world.position[..., None]], axis=-1),
@@ -103,7 +103,7 @@ def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: 
         lights=transform(view[:, None, :, :3], lights),
         ground=_ground_planes(view, cameras.eye, world.bounds, focal) * look.ground,
         focal=focal,
-        ambient=jnp.float32(_AMBIENT if look.sun else _AMBIENT_WITHOUT_SUN),
+        ambient=jnp.float32(AMBIENT if look.sun else _AMBIENT_WITHOUT_SUN),
     )
 
 
@@ -119,7 +119,7 @@ def _level_of_detail(
 
 
 def _onto_ground() -> jax.Array:
-    slide = _SUN_LIGHT / _SUN_LIGHT[2]
+    slide = SUN_LIGHT / SUN_LIGHT[2]
     linear = np.eye(3) - np.outer(slide, (0, 0, 1))
     return jnp.asarray(np.column_stack([linear, slide * GROUND_Z]), jnp.float32)
 

@@ -3,27 +3,22 @@
 import io
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from vwjax.reports.titles import title_of
 from vwjax.scoring.result import CAPABILITIES
 from vwjax.utils.files import JsonObject
 
 Lines = dict[str, tuple[list[int], list[float]]]  # steps and values, by label
 
 _TRAINING = (
-    ("warmup", ["loss"], "Copy warm-up: loss"),
-    ("sft", ["loss"], "SFT: loss"),
-    ("sft", ["accuracy"], "SFT: fresh episodes predicted exactly"),
-    ("grpo", ["reward"], "GRPO: mean reward of rollouts"),
-    ("grpo", ["kl"], "GRPO: KL from the cold start"),
-    ("grpo", ["entropy"], "GRPO: entropy a token"),
-    (
-        "grpo",
-        ["reward_verified", "reward_judged", "reward_constrained"],
-        "GRPO: reward by its source",
-    ),
+    *("warmup.loss", "sft.loss", "sft.accuracy", "grpo.reward", "grpo.kl", "grpo.entropy"),
+    *("grpo.reply_tokens", "grpo.turns", "grpo.cut_off_share", "grpo.malformed_share"),
 )
+_SOURCES = ("reward_verified", "reward_judged", "reward_constrained")
 _SCORES = ("verified", "unverified", "constraints")
 _HELD_OUT = {
     "Validation: scores": ("validation", _SCORES),
@@ -31,15 +26,24 @@ _HELD_OUT = {
     "Test: scores": ("eval", _SCORES),
     "Test: capabilities": ("eval", CAPABILITIES),
 }
-_SMOOTHING_STEPS = 10
+SMOOTHING_STEPS = 10
 _COLUMNS = 3
 
 
 def panels_of(records: list[JsonObject]) -> dict[str, Lines]:
-    panels = {
-        title: _lines([r for r in records if r["stage"] == stage], keys)
-        for stage, keys, title in _TRAINING
-    }
+    panels = {}
+    for stage, key in (each.split(".") for each in _TRAINING):
+        panels[title_of(f"{stage}.{key}")] = _lines(
+            [r for r in records if r["stage"] == stage], [key]
+        )
+    steps = [record for record in records if record["stage"] == "grpo"]
+    if any(each.get("verifier_reward", each.get("reward")) != each.get("reward") for each in steps):
+        panels[title_of("grpo.reward")] |= _lines(steps, ["verifier_reward"])
+    panels["GRPO: reward by its source"] = _lines(steps, _SOURCES)
+    for key, title in {"reward_components": "component", "reward_by_task": "task"}.items():
+        tables = [each.get(key, {}) | {"step": each["step"]} for each in steps]
+        names = dict.fromkeys(name for each in steps for name in each.get(key, ()))
+        panels[f"GRPO: reward by {title}"] = _lines(tables, names)
     tests, step = [], 0  # SFT's and GRPO's steps, counted on from one to the other
     for record in records:
         step += record["stage"] in ("sft", "grpo")
@@ -63,9 +67,10 @@ def _lines(records: list[JsonObject], keys: Any) -> Lines:
 
 def smoothed(values: list[float]) -> list[float]:
     ends = range(1, len(values) + 1)
-    return [float(np.mean(values[max(0, end - _SMOOTHING_STEPS) : end])) for end in ends]
+    return [float(np.mean(values[max(0, end - SMOOTHING_STEPS) : end])) for end in ends]
 
 
+@matplotlib.rc_context({"text.parse_math": False})
 def draw_curves(records: list[JsonObject]) -> io.BytesIO:
     panels = panels_of(records)
     rows = max(1, -(-len(panels) // _COLUMNS))
@@ -78,10 +83,18 @@ def draw_curves(records: list[JsonObject]) -> io.BytesIO:
                 continue
             axes.plot(steps, values, color=f"C{colour}", alpha=0.25, linewidth=0.8)
             axes.plot(steps, smoothed(values), color=f"C{colour}", label=label)
-        if is_held_out or "source" in title:
-            axes.legend(fontsize=7, frameon=False)
+        if is_held_out or len(lines) > 1 or "reward by" in title:
+            marks = axes.get_lines()[not is_held_out :: 1 if is_held_out else 2]
+            axes.legend(
+                marks, [each.replace("_", " ") for each in lines], fontsize=7, frameon=False
+            )
         axes.set_title(title, fontsize=10)
-        axes.set_xlabel("steps of SFT and then GRPO" if is_held_out else "step")
+        axes.set_xlabel(
+            "Step of SFT, then GRPO"
+            if is_held_out
+            else f"Step (dark: mean of the last {SMOOTHING_STEPS})"
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(png := io.BytesIO(), format="png", dpi=130)
     return png

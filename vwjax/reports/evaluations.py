@@ -1,6 +1,5 @@
 """The offline pages: a report on evaluations, and a blind review of their episodes."""
 
-import base64
 import itertools
 import random
 from collections.abc import Sequence
@@ -8,14 +7,16 @@ from pathlib import Path
 from statistics import fmean
 
 from vwjax.evaluation import tables
-from vwjax.evaluation.folder import Finished, Story
-from vwjax.evaluation.strips import strip_path
+from vwjax.evaluation.folder import Finished
+from vwjax.reports.episodes import EpisodeView
 from vwjax.reports.html import render_page
 from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.scoring.statistics import paired_difference
+from vwjax.scoring.stories.story import Story
 from vwjax.scoring.summary import by_case, summarise, worlds_of
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
+from vwjax.verifier.rules import changes_in_words
 
 
 def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
@@ -25,12 +26,6 @@ def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
         run: name if names.count(name) == 1 else f"{name} ({run.path})"
         for run, name in zip(runs, names, strict=True)
     }
-
-
-def _picture(folder: Path, world: int | str, marked: bool = False) -> str:
-    path = strip_path(folder, f"{world}-marked")
-    path = path if marked and path.exists() else strip_path(folder, world)
-    return "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
 def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> None:
@@ -46,7 +41,7 @@ def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> No
     runs = sorted(runs, key=lambda run: -(run.summary["by_rules"][rules]["pass_at_1"] or 0))
     systems = [_system(run, labels[run], shared, episodes_each) for run in runs]
     scopes = {
-        (r.summary["data"], r.summary["split"], tuple(r.summary["case_ids"]), _judges_of(r))
+        (r.summary["data"], r.summary["split"], tuple(r.summary["case_ids"]), _scoring_of(r))
         for r in runs
     }
     compared = (_compared(*pair, labels, rules) for pair in itertools.combinations(runs, 2))
@@ -79,6 +74,7 @@ def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> J
         "label": label,
         "summary": summary,
         "has_findings": is_own or any(each.other_rules for each in run.results),
+        "changes": changes_in_words(run.summary.get("strict_changes")),
         "played_under": run.summary["rules"],
         "groups": {each: tables.groups_of(summary["by_rules"][each]) for each in rule_sets},
         "episodes": [
@@ -88,8 +84,10 @@ def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> J
     }
 
 
-def _judges_of(run: Finished) -> frozenset[str | None]:
-    return frozenset(each.judge_digest or each.judge for each in run.results if each.judge)
+def _scoring_of(run: Finished) -> frozenset[str | None]:
+    """Returns what decides its scores, apart from the rule set's name."""
+    judges = (each.judge_digest or each.judge for each in run.results if each.judge)
+    return frozenset([*judges, changes_in_words(run.summary.get("strict_changes"))])
 
 
 def _compared(
@@ -120,15 +118,13 @@ def _shown(
         *result.failures,
         *(name for name, passed in result.capabilities.items() if not passed),
     ]
-    pictures = [_picture(folder, n, shows_faults) for n in range(story.worlds if story else 0)]
+    view = story and EpisodeView(story, folder, result.ratings, shows_faults)
     return {
         "result": result,
-        "story": story,
+        "view": view,
         "score": score,
         "outcome": outcome,
         "failures": failures,
-        "faults": story.faults if story and shows_faults else {},
-        "pictures": pictures,
     }
 
 
@@ -142,13 +138,7 @@ def write_review(runs: Sequence[Finished], path: Path, limit: int | None, seed: 
     chosen = set(draw.sample(common, min(limit or len(common), len(common))))
     for result, story, folder in itertools.chain(*played):
         if story and result.id in chosen:
-            items[story.fingerprint] = {
-                "id": story.fingerprint,
-                "request": story.request,
-                "reply": story.turns[-1].said,
-                "before": _picture(folder, "before"),
-                "after": _picture(folder, "after"),
-            }
+            items[story.fingerprint] = EpisodeView(story, folder, shows_verdict=False)
     order = sorted(items)
     draw.shuffle(order)
     render_page("review.html", path, items=[items[key] for key in order])

@@ -1,7 +1,9 @@
 """Pictures of a dataset: contact sheets of its assets and worlds, and a page of its cases."""
 
+import io
 import random
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
+from vwjax.agent.policies.baselines import NoopPolicy
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
 from vwjax.data.building.themes import Wardrobe, variants_of
@@ -19,7 +22,9 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.portraits import portraits
 from vwjax.data.tasks.queries import type_of
 from vwjax.render.look import Look
+from vwjax.reports.episodes import EpisodeView, data_url
 from vwjax.reports.html import render_page
+from vwjax.scoring.stories.story import write_story
 from vwjax.sim.world import World
 from vwjax.utils.digests import digest_of
 from vwjax.utils.errors import InputError
@@ -43,7 +48,9 @@ class Gallery:
         self._listed = read_text(out / _PAGE) if (out / _PAGE).exists() else ""
         self._dataset, self._out = dataset, out
         self._sheets: list[str] = []
+        self._tiles: dict[str, dict[str, list[JsonObject]]] = {}  # by section and heading
         self._cases: list[JsonObject] = []
+        self._stories = tempfile.TemporaryDirectory()  # their pictures go into the page
 
     def assets(self, kind: str | None, limit: int) -> None:
         """Draws one asset of each kind, or every asset of one `kind`."""
@@ -61,6 +68,8 @@ class Gallery:
             part = named[start : min(start + _PORTRAITS_A_SHEET, limit)]
             pictures = portraits(library, [asset for _, asset in part], _PORTRAIT)[:, 0]
             labels = [name if name.isascii() else asset.id for name, asset in part]
+            for (name, asset), picture in zip(part, pictures, strict=True):
+                self._tile("Assets", kind or asset.category or "other", name, picture)
             self._sheet(
                 f"assets-{1 + start // _PORTRAITS_A_SHEET}", pictures, labels, _PORTRAITS_A_ROW
             )
@@ -70,7 +79,10 @@ class Gallery:
             labels = [
                 f"{c.id}  {c.query.get('theme', '')}, {c.world.capacity} objects" for c in cases
             ]
-            self._sheet("worlds", [_views(c, c.world)[0] for c in cases], labels, _WORLDS_A_ROW)
+            pictures = [_views(case, case.world)[0] for case in cases]
+            for label, picture in zip(labels, pictures, strict=True):
+                self._tile("Seed worlds", "", label, picture)
+            self._sheet("worlds", pictures, labels, _WORLDS_A_ROW)
 
     def cases(self, split: str, ids: Sequence[str]) -> None:
         """Draws the cases with these ids, or by default the split's first case of each type."""
@@ -80,18 +92,29 @@ class Gallery:
             }
             ids = [firsts[kind] for kind in sorted(firsts)]
         for case in (self._dataset.case(split, case_id) for case_id in ids):
-            rows = [_views(case, case.world)]
-            if case.solution:
-                (episode,) = run_episodes([case], OraclePolicy(), _VIEWS)
-                rows.append(_views(case, episode.worlds[-1]))
-            name = f"case-{len(self._cases) + 1}.png"
-            self._save(name, np.vstack([np.hstack(list(row)) for row in rows]))
-            self._cases.append({"case": case, "picture": name})
+            policy = OraclePolicy() if case.solution else NoopPolicy()
+            (episode,) = run_episodes([case], policy, _VIEWS)
+            rows = [
+                _views(case, world) for world in episode.worlds[:: len(episode.worlds) - 1 or 1]
+            ]
+            name = f"case-{len(self._cases) + 1}"
+            self._save(f"{name}.png", np.vstack([np.hstack(list(row)) for row in rows]))
+            write_story(folder := Path(self._stories.name, name), episode, "turns")
+            self._cases.append(
+                {"case": case, "picture": f"{name}.png", "view": EpisodeView.read(folder)}
+            )
 
     def write_page(self) -> Path:
-        shown = {"name": self._dataset.name, "sheets": self._sheets, "cases": self._cases}
-        render_page("gallery.html", self._out / _PAGE, selection=self._selection, **shown)
+        shown = {"sheets": self._sheets, "tiles": self._tiles, "cases": self._cases}
+        with self._stories:
+            named = {"name": self._dataset.name, "selection": self._selection}
+            render_page("gallery.html", self._out / _PAGE, **named, **shown)
         return self._out / _PAGE
+
+    def _tile(self, section: str, heading: str, label: str, pixels: np.ndarray) -> None:
+        Image.fromarray(pixels).save(jpeg := io.BytesIO(), "jpeg", quality=85)
+        tile = {"label": label, "picture": data_url(jpeg.getvalue(), ".jpg")}
+        self._tiles.setdefault(section, {}).setdefault(heading, []).append(tile)
 
     def _save(self, name: str, pixels: np.ndarray) -> None:
         if f'"{name}"' not in self._listed:

@@ -1,92 +1,87 @@
-"""A training run's `report.html`: one file that needs no network."""
+"""A training run's `report.html`: one file that needs no network. It is made from the run's folder
+alone, so it can be made while the run goes on."""
 
-import base64
-import io
-from dataclasses import replace
+import time
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from vwjax.agent.episode import Episode
-from vwjax.agent.observers import views_at
-from vwjax.agent.settings import EpisodeSettings
-from vwjax.render.cameras import VIEWS
 from vwjax.reports.curves import draw_curves
+from vwjax.reports.episodes import EpisodeView, data_url
 from vwjax.reports.html import render_page
-from vwjax.rl.config.train import TrainConfig
-from vwjax.rl.training import FinishedRun
-from vwjax.scoring.faults import describe_faults
+from vwjax.rl.run.folder import EPISODES, ROLLOUTS, stored_config
 from vwjax.utils.files import JsonObject
+from vwjax.utils.records import read_lines, read_model
+from vwjax.verifier.rules import changes_in_words
 
-_SHOWN_WIDTH = 256
+TITLE = "vwjax training run"
+_REFRESH_S, _WORK_PER_REFRESH = 60, 50
+_STEPS_SHOWN = 8
 
 
-def write_report(outcome: FinishedRun, config: TrainConfig, path: Path) -> None:
-    pairs = zip(outcome.cold_start_episodes, outcome.final_episodes, strict=True)
+class LiveReport:
+    """Keeps a run's own report up to date, at a small share of the run's time."""
+
+    def __init__(self, run: Path) -> None:
+        self._run, self._due = run, 0.0
+
+    def refresh(self) -> None:
+        if not self._due:  # the first step may have spent minutes compiling
+            self._due = time.monotonic() + _REFRESH_S / 4
+        if (start := time.monotonic()) >= self._due:
+            self.write()
+            self._due = start + max(_REFRESH_S, _WORK_PER_REFRESH * (time.monotonic() - start))
+
+    def write(self) -> None:
+        write_report(self._run, self._run / "report.html")
+
+
+def write_report(run: Path, path: Path) -> None:
+    config, log = stored_config(run), run / "metrics.jsonl"
+    # The last line may be half written.
+    records = list(read_lines(log, dict, on_error=lambda _: None)) if log.exists() else []
+    last = records[-1] if records else {}
+    has_ended = (last.get("stage"), last.get("of")) == ("eval", "grpo") and (
+        run / "summary.json"
+    ).exists()
+    steps = sum(record["stage"] == "grpo" for record in records)
     render_page(
         "report.html",
         path,
-        summary=outcome.summary,
         config=config,
-        curves=_data_url(draw_curves(outcome.records)),
-        cases=[
-            {"sft": _shown(before, config), "grpo": _shown(after, config)}
-            for before, after in pairs
-        ],
+        summary=read_model(run / "summary.json", JsonObject) if has_ended else None,
+        tested=[record for record in records if record["stage"] == "eval"],
+        latest=next((each for each in reversed(records) if "step" in each), None),
+        changes=changes_in_words(config.episode.strict.changes()),
+        curves=data_url(draw_curves(records).getvalue(), ".png"),
+        rollouts=_rollouts(run, steps),
+        cases=_test_cases(run) if has_ended else [],
     )
 
 
-def _data_url(png: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+def _numbered(folder: Path, prefix: str) -> dict[int, Path]:
+    found = {path.name.removeprefix(f"{prefix}-"): path for path in folder.glob(f"{prefix}-*")}
+    return dict(sorted((int(key), path) for key, path in found.items() if key.isdecimal()))
 
 
-def _picture(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels).save(png := io.BytesIO(), "png")
-    return _data_url(png)
-
-
-def _apart(images: np.ndarray, episode: EpisodeSettings) -> list[np.ndarray]:
-    """Returns each view, cut out of its mosaic if it was shown in one."""
-    columns, rows = episode.grid
-    strips = (strip for image in images for strip in np.vsplit(image, rows))
-    return [view for strip in strips for view in np.hsplit(strip, columns)]
-
-
-def _shown(episode: Episode, config: TrainConfig) -> JsonObject:
-    width, height = config.episode.size
-    size = {"width": _SHOWN_WIDTH, "height": max(1, _SHOWN_WIDTH * height // width)}
-    enlarged = config.episode.model_copy(update=size | {"mosaic": False})
-    larger = [views_at(replace(episode, settings=enlarged), n) for n in range(len(episode.worlds))]
-    turns = [
-        {
-            "text": observation.text,
-            "reply": reply.text,
-            "views": [
-                (name, _picture(views[VIEWS.index(name)]), _picture(seen))
-                for name, seen in zip(
-                    enlarged.views, _apart(observation.views, config.episode), strict=False
-                )
-            ],
-        }
-        for observation, reply, views in zip(
-            episode.observations, episode.replies, larger, strict=False
-        )
-    ]
-    assert episode.verdict is not None
-    has_reward = episode.case.route == "verified" or episode.constraints is not None
-    unseen = larger[len(turns) :]
-    return {
-        "request": episode.case.request,
-        "system_prompt": episode.system_prompt,
-        "reward": episode.reward if has_reward else None,
-        "faults": describe_faults(
-            episode.case, episode.worlds[0], episode.worlds[-1], episode.verdict
-        ),
-        "turns": turns,
-        "after_last_turn": [
-            (name, _picture(view))
-            for views in unseen
-            for name, view in zip(VIEWS, views, strict=False)
-        ],
+def _rollouts(run: Path, steps_taken: int) -> JsonObject:
+    """Returns kept groups by step, from steps that are spread over the run. The latest is first."""
+    kept = {n: path for n, path in _numbered(run / ROLLOUTS, "step").items() if n <= steps_taken}
+    places = np.linspace(len(kept) - 1, 0, min(len(kept), _STEPS_SHOWN)).round().astype(int)
+    shown = {
+        step: [
+            [EpisodeView.read(each) for each in _numbered(group, "rollout").values()]
+            for group in _numbered(kept[step], "group").values()
+        ]
+        for step in np.array(list(kept), int)[places].tolist()
     }
+    return {"shown": shown, "kept": len(kept)}
+
+
+def _test_cases(run: Path) -> list[dict[str, EpisodeView]]:
+    before, after = (_numbered(run / EPISODES / stage, "case") for stage in ("sft", "grpo"))
+    return [
+        {"sft": EpisodeView.read(before[number]), "grpo": EpisodeView.read(folder)}
+        for number, folder in after.items()
+        if number in before
+    ]

@@ -8,7 +8,7 @@ from vwjax.rl.config.stages import ImitationSettings
 from vwjax.rl.config.train import episode_at
 from vwjax.rl.demo.copy_task import copy_rows
 from vwjax.rl.learning.learner import LearnerState
-from vwjax.rl.learning.losses import Imitation
+from vwjax.rl.learning.objectives import Imitation
 from vwjax.rl.learning.rows import TokenRow, episode_rows
 from vwjax.rl.sampling.prompts import Conversation
 from vwjax.rl.sampling.rollouts import NONE_FITS, Rollouts

@@ -1,7 +1,7 @@
 """The rewards that GRPO learns from, and each turn's share of them. NaN marks an unknown reward."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,27 +9,16 @@ from vwjax.agent.discounts import turn_discounts
 from vwjax.agent.episode import Episode
 from vwjax.agent.progress import verdicts_at, worlds_at
 from vwjax.data.constraints import traits_of
+from vwjax.rl.advantages import advantages_of
 from vwjax.rl.config.stages import GrpoSettings
-from vwjax.rl.learning.losses import group_advantages
+from vwjax.rl.own_rewards import Components, open_reward, own_rewards
 from vwjax.rl.sampling.policy import was_never_asked
 from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
-from vwjax.utils.errors import InputError, located
-from vwjax.utils.plugins import load_plugin
 from vwjax.utils.stopwatch import Stopwatch
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.verdict import Verdict
-
-RewardFunction = Callable[[Episode, float], object]
-
-
-def users_reward(settings: GrpoSettings) -> RewardFunction | None:
-    with located("grpo.reward"):
-        function = load_plugin(settings.reward) if settings.reward else None
-        if settings.reward and not callable(function):
-            raise InputError(f"{settings.reward}: expected a function")
-    return function
 
 
 def raw_rewards(episodes: Sequence[Episode], judge: Judge | None, timed: Stopwatch) -> np.ndarray:
@@ -49,17 +38,18 @@ def raw_rewards(episodes: Sequence[Episode], judge: Judge | None, timed: Stopwat
 
 def shaped_rewards(
     episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
-) -> np.ndarray:
-    """Applies the penalties, the user's reward function and the turn discounts. An unknown reward
-    stays unknown."""
-    rewards, known = rewards.copy(), np.flatnonzero(~np.isnan(rewards)).tolist()
-    for index in known:
+) -> tuple[np.ndarray, list[Components]]:
+    """Applies the penalties, the user's reward function and the turn discounts. It also returns the
+    components that the function gave. An unknown reward stays unknown."""
+    rewards, components = rewards.copy(), [Components() for _ in episodes]
+    for index in np.flatnonzero(~np.isnan(rewards)).tolist():
         episode = episodes[index]
         assert episode.verdict is not None
         rewards[index] = _penalised(episode, -1, episode.verdict, rewards[index], settings)
-    if function := users_reward(settings):
-        rewards[known] = [_asked(function, episodes[i], rewards[i], settings) for i in known]
-    return rewards * turn_discounts(episodes, settings.late_discount, settings.extra_turn_discount)
+    if part := open_reward(settings):
+        rewards, components = own_rewards(part, episodes, rewards, settings.group_size)
+    discounts = turn_discounts(episodes, settings.late_discount, settings.extra_turn_discount)
+    return rewards * discounts, components
 
 
 def turn_advantages(
@@ -80,7 +70,8 @@ def turn_advantages(
     earned[np.isnan(rewards)] = np.nan
     # Rounding, since equal sums of unlike terms must not look like a choice.
     by_turn = earned.round(6).reshape(-1, settings.group_size, len(turns) - 1).swapaxes(1, 2)
-    advantages = group_advantages(by_turn, settings.normalise_advantages)
+    advantages = advantages_of(by_turn.reshape(-1, settings.group_size), settings)
+    advantages = advantages.reshape(by_turn.shape)
     return advantages.swapaxes(1, 2).reshape(earned.shape) * (turns[:-1] < lengths[:, None])
 
 
@@ -92,7 +83,9 @@ def _potentials(episodes: Sequence[Episode], turn: int, settings: GrpoSettings) 
     if any(case.constraints is not None for case in cases):
         listed = [case.constraints or constraints_from_rows([]) for case in cases]
         worlds = stack_pairs(*worlds_at(episodes, turn))
-        met = check_constraints(*worlds, listed, traits_of(cases[0].library))
+        met = check_constraints(
+            *worlds, listed, traits_of(cases[0].library), episodes[0].settings.strict
+        )
         is_open = [case.route != "verified" and case.constraints is not None for case in cases]
         paid = np.where(is_open, met.reward, paid)
     rows = zip(episodes, verdicts, paid.tolist(), strict=True)
@@ -118,15 +111,3 @@ def _strays(episode: Episode, turn: int, verdict: Verdict) -> int:
     removed = episode.worlds[0].name[np.flatnonzero(verdict.illegally_removed)]
     added = episode.worlds[turn].name[np.flatnonzero(verdict.illegally_added)]
     return (Counter(removed.tolist()) | Counter(added.tolist())).total()
-
-
-def _asked(
-    function: RewardFunction, episode: Episode, reward: float, settings: GrpoSettings
-) -> float:
-    given = function(episode, float(reward))
-    if not isinstance(given, int | float | np.number | np.bool_) or np.isinf(given):
-        raise InputError(
-            f"grpo.reward: {settings.reward} gave {given!r} for case {episode.case.id}; "
-            "it must give a number, or NaN for an unknown"
-        )
-    return float(given)

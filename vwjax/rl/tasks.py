@@ -9,39 +9,24 @@ import numpy as np
 
 from vwjax.agent.retrieval import retriever_for
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.data.library import Library, builtin_library
-from vwjax.data.library_files import read_library
+from vwjax.data.library import Library
 from vwjax.data.opening import open_dataset
-from vwjax.data.tasks.crowded import crowded_case
-from vwjax.data.tasks.edits import Split, generate_case
-from vwjax.data.tasks.sight import sight_case, sight_library
+from vwjax.data.tasks.edits import Split
+from vwjax.data.tasks.generators import CaseGenerator
 from vwjax.rl.config.train import TrainConfig
-from vwjax.rl.rewards import users_reward
-from vwjax.rl.run.trackers import check_trackers
 from vwjax.rl.sampling.splits import Splits
 from vwjax.rl.sampling.trajectories import Trajectory, read_trajectory
 from vwjax.scoring.judge.judging import Judge
-from vwjax.utils.errors import InputError
 
 _TEST_SEED = 0
+_STEPS_BETWEEN_REFILLS = 10**7
 
 
 class Stream(enum.IntEnum):
     WARMUP, ROLLOUTS, REWARD_SHUFFLE, EVALUATION, EPOCHS = range(5)
-
-
-def check_settings(config: TrainConfig) -> None:
-    """Checks all that can be checked with no download, server or device."""
-    check_episode_settings(config.episode)
-    check_trackers(config.log)
-    users_reward(config.grpo)
-    for key, path in (("assets", config.assets), ("sft.trajectories", config.sft.trajectories)):
-        if path and not path.exists():
-            raise InputError(f"{key}: {path}: no such file or folder")
 
 
 @dataclass(frozen=True)
@@ -60,15 +45,18 @@ class Tasks:
 
     @functools.cached_property
     def library(self) -> Library:
-        if self.dataset:
-            return self.dataset.library
-        if self.config.data.task == "sight":
-            return sight_library()
-        return read_library(self.config.assets) if self.config.assets else builtin_library()
+        return (self.dataset or self.generator).library
+
+    @functools.cached_property
+    def generator(self) -> CaseGenerator:
+        return CaseGenerator(self.config.data, self.config.assets)
 
     @functools.cached_property
     def judge(self) -> Judge | None:
         return Judge(self.config.judge) if self.config.judge.model else None
+
+    def judge_usage(self) -> dict[str, int]:
+        return {f"judge_{key}": n for key, n in self.judge.usage.items()} if self.judge else {}
 
     @property
     def test_cases(self) -> int:
@@ -78,10 +66,9 @@ class Tasks:
         wanted = self.config.eval.cases
         return min(wanted, len(self.splits.pool(split))) if self.dataset else wanted
 
-    def check(self) -> None:
-        """Opens all that a run will need, so that a fault shows before any work."""
+    def open(self) -> None:
+        """Opens all the data that a run will need, so that a fault shows before any work."""
         config = self.config
-        check_settings(config)
         _ = self.judge, self.library, self._trajectories
         if self.dataset:
             trained = {"sft": config.sft.steps and not self._trajectories, "rl": config.grpo.steps}
@@ -94,13 +81,19 @@ class Tasks:
                 retriever_for(self.library, config.episode.retriever)
             self.library.read_small_meshes()
 
-    def random(self, stream: Stream, step: int) -> np.random.Generator:
-        return np.random.default_rng([self.config.seed, stream, step])
+    def random(self, stream: Stream, step: int, refill: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, stream, step, refill])
 
     def kind_of(self, case: Case) -> str:
-        return case.query_type if self.dataset else case.solution[0].kind
+        return case.query_type if self.dataset else case.query.get("task") or case.solution[0].kind
 
-    def cases(self, split: Split, start: int, count: int) -> list[Case]:
+    def rl_cases(self, step: int, refill: int = 0) -> list[Case]:
+        """Returns a GRPO step's cases. Its refills come from far ahead, so that they change no
+        later step's."""
+        count = self.config.grpo.prompts
+        return self.cases("rl", (refill * _STEPS_BETWEEN_REFILLS + step) * count, count, step)
+
+    def cases(self, split: Split, start: int, count: int, step: int = 0) -> list[Case]:
         """Returns `count` cases of a split from position `start`. `test` and `val` come in the same
         order for every seed."""
         config, is_held_out = self.config, split in ("test", "val")
@@ -116,16 +109,7 @@ class Tasks:
         if self.dataset:
             fresh = self.splits.fresh_requests(split)
             return [fresh.case(f"fresh-{split}-{seed}-{index}") for index in indices]
-        return [self.generated(split, seed, index) for index in indices]
-
-    def generated(self, split: Split, seed: int, index: int) -> Case:
-        data, case_id = self.config.data, f"{split}-{seed}-{index}"
-        if data.task == "sight":
-            return sight_case(case_id)
-        if data.task == "crowded":
-            return crowded_case(case_id, data.objects)
-        shape = {"objects": data.objects, "edits": data.edits}
-        return generate_case(index, split=split, seed=seed, library=self.library, **shape)
+        return [self.generator.case(split, seed, index, step) for index in indices]
 
     def trajectories(self, start: int, count: int, shown: EpisodeSettings) -> list[Trajectory]:
         """Returns stored SFT trajectories, or none if `sft.trajectories` is not set."""

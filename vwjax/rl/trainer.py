@@ -1,18 +1,23 @@
 """What every training step works with. It keeps the sampler and all processes in step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from vwjax.agent.episode import Episode
 from vwjax.data.tasks.edits import Split
 from vwjax.rl.assembly import Assembly
+from vwjax.rl.groups import Group
 from vwjax.rl.held_out import evaluate
 from vwjax.rl.learning.cluster import from_leader, is_leader
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.run.compile_time import compiling_s
+from vwjax.rl.run.kept_episodes import keep_groups
 from vwjax.rl.sampling.engine import Engine
 from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.tasks import Tasks
@@ -20,13 +25,22 @@ from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
 Data = TypeVar("Data")
-StepResult = tuple[LearnerState, dict[str, float]]  # the new state, and the step's metrics
+StepResult = tuple[LearnerState, JsonObject]  # the new state, and the step's metrics
 
 
 class Trainer:
     """Every process calls the same methods in the same order."""
 
-    def __init__(self, tasks: Tasks, assembly: Assembly, learner: Learner, engine: Engine) -> None:
+    def __init__(
+        self,
+        tasks: Tasks,
+        assembly: Assembly,
+        learner: Learner,
+        engine: Engine,
+        out: Path | None = None,
+    ) -> None:
+        """With a run's folder as `out`, it keeps some rollouts there."""
+        self._out = out
         self.tasks, self.learner, self.stopwatch = tasks, learner, Stopwatch(compiling_s)
         self.rollouts = Rollouts(
             tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters
@@ -58,6 +72,11 @@ class Trainer:
         if starts_next:
             self.start_early(job, step + 1)
         return data, synced | {"staleness": int(is_stale)}
+
+    def keep_rollouts(self, step: int, groups: Sequence[Group], advantages: np.ndarray) -> None:
+        log = self.tasks.config.log
+        if self._out and log.rollouts_every and (step + 1) % log.rollouts_every == 0:
+            keep_groups(self._out, step + 1, groups, advantages, log.rollout_groups)
 
     def evaluate(self, weights: Weights, split: Split) -> JsonObject:
         wait(self._early.values())  # episodes must end on the weights that they began with

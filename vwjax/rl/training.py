@@ -1,23 +1,36 @@
 """Runs the stages in order, evaluating after each, and resumes where a checkpoint left off."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from vwjax.agent.episode import Episode
+import jax
+
 from vwjax.rl.assembly import Assembly, write_description
-from vwjax.rl.config.stages import ImitationSettings, StageSettings
+from vwjax.rl.checks import check_settings, rehearse
+from vwjax.rl.config.stages import ImitationSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.grpo import grpo_step
 from vwjax.rl.held_out import evaluate
 from vwjax.rl.imitation import sft_step, warmup_step
 from vwjax.rl.learning.cluster import from_leader, is_leader
 from vwjax.rl.learning.learner import Learner
+from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.placement import Placement
-from vwjax.rl.run.checkpoints import FORMAT_VERSION, Checkpoints, Progress, open_checkpoints
-from vwjax.rl.run.folder import Log, claim
+from vwjax.rl.run.checkpoints import (
+    FORMAT_VERSION,
+    STAGES,
+    Checkpoints,
+    Progress,
+    open_checkpoints,
+    saved_weights,
+)
+from vwjax.rl.run.folder import Log, claim, starting_run
+from vwjax.rl.run.kept_episodes import keep_test_episodes
 from vwjax.rl.run.trackers import open_trackers
 from vwjax.rl.sampling.engine import Engine, InProcess
 from vwjax.rl.sampling.rollouts import Rollouts
@@ -27,18 +40,9 @@ from vwjax.rl.trainer import Trainer
 from vwjax.scoring.statistics import paired_difference
 from vwjax.utils.files import JsonObject, write_json
 
-STAGES = {"warmup": "base", "sft": "sft", "grpo": "grpo"}  # and the name of each one's result
 _STEPS = {"warmup": warmup_step, "sft": sft_step, "grpo": grpo_step}
 _RECENT_STEPS = 10
 _SHOWN_EPISODES = 8
-
-
-@dataclass(frozen=True)
-class FinishedRun:
-    summary: JsonObject
-    records: list[JsonObject]
-    cold_start_episodes: list[Episode]
-    final_episodes: list[Episode]  # on the same test cases
 
 
 def train(
@@ -49,7 +53,7 @@ def train(
     Args:
         config: The run's settings.
         out: The run's folder. If it holds an unfinished run with the same settings, that run
-            resumes.
+            resumes. A finished run goes on if `grpo.steps` is now larger.
         on_record: A function that is called with each new line of `metrics.jsonl`, as a dict.
 
     Returns:
@@ -59,7 +63,7 @@ def train(
         InputError: If a setting or file is wrong, or the folder holds another run.
         ServiceError: If a vLLM server or the judge fails past its retries.
     """
-    return run_stages(config, Path(out), on_record, time.monotonic()).summary
+    return run_stages(config, Path(out), on_record, time.monotonic())
 
 
 def run_stages(
@@ -68,44 +72,62 @@ def run_stages(
     on_record: Callable[[JsonObject], None] | None,
     started: float,
     stages_wanted: int = len(STAGES),
-) -> FinishedRun:
+) -> JsonObject:
     """Runs the first `stages_wanted` stages. `started` is the `time.monotonic` from which this
     call's share of `wall_s` counts. A run that stops early is a start for other runs, and shows no
     episodes."""
     with open_run(config, out, started) as run:
         run.listeners += [on_record] if on_record else []
+        run.reopen_if_longer()
         for stage in list(STAGES)[run.progress.stages_done : stages_wanted]:
             run.finish_stage(stage)
 
         parameters = sum(shape.size for shape in run.assembly.network.shapes().values())
         summary = _summary(run.tasks, run.progress, parameters)
+        summary["work_s"] = _work_s(run.log.records)
         summary["teacher"] = from_leader(lambda: _teachers_score(run.trainer.rollouts))
+        if stages_wanted == len(STAGES):
+            shown = min(_SHOWN_EPISODES, run.tasks.test_cases, config.sampler_batch)
+            for name, weights in (("grpo", run.state.weights), ("sft", run.state.reference)):
+                episodes = run.trainer.play_test(weights, shown)
+                from_leader(partial(keep_test_episodes, out, name, episodes))
         from_leader(lambda: write_json(out / "summary.json", summary))
-        if stages_wanted < len(STAGES):
-            return FinishedRun(summary, run.log.records, [], [])
-        shown = min(_SHOWN_EPISODES, run.tasks.test_cases, config.sampler_batch)
-        after = run.trainer.play_test(run.state.weights, shown)
-        before = run.trainer.play_test(run.state.reference, shown)
-        return FinishedRun(summary, run.log.records, before, after)
+        return summary
 
 
 @contextmanager
 def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
     """Opens a run at its latest checkpoint, or starts it if it has none."""
     tasks = Tasks(config)
-    from_leader(tasks.check)
+    check_settings(config)
+    from_leader(tasks.open)
+    from_leader(lambda: rehearse(tasks))
     placement = Placement.on_all_devices(config.learner.sequence_shards)
-    with claim(out, tasks), open_checkpoints(out) as checkpoints:
+    with claim(out, tasks), open_checkpoints(out, config.keep_checkpoints) as checkpoints:
         if not checkpoints.exist:
-            from_leader(lambda: write_description(out / "model", tasks))
+            from_leader(lambda: _describe_model(out / "model", tasks))
         assembly = Assembly(out / "model", config, placement)
         learner = assembly.learner()
         with _engine(assembly, learner, tasks, out) as engine, ExitStack() as stack:
-            trainer = Trainer(tasks, assembly, learner, engine)
+            trainer = Trainer(tasks, assembly, learner, engine, out)
             run = Run(assembly, trainer, checkpoints, out, started)
             if is_leader():
                 run.listeners += [stack.enter_context(open_trackers(config, out, run.log.records))]
             yield run
+
+
+def _describe_model(folder: Path, tasks: Tasks) -> None:
+    if tasks.config.start_from:
+        shutil.copytree(starting_run(tasks.config)[0] / "model", folder, dirs_exist_ok=True)
+    else:
+        write_description(folder, tasks)
+
+
+def _first_weights(assembly: Assembly) -> Weights:
+    if not assembly.config.start_from:
+        return assembly.first_weights(trained=True)
+    run, step = starting_run(assembly.config)
+    return jax.tree.map(assembly.placement.put, saved_weights(run, assembly.network, step))
 
 
 def _engine(
@@ -130,7 +152,7 @@ class Run:
         if checkpoints.exist:
             self.state, self.progress = checkpoints.restore(learner)
         else:
-            self.state = learner.begin_stage(assembly.first_weights(trained=True))
+            self.state = learner.begin_stage(_first_weights(assembly))
             self.progress = Progress()
         self.log = Log(out, self.progress.records)
         self.listeners: list[Callable[[JsonObject], None]] = []
@@ -142,20 +164,45 @@ class Run:
         del self.state  # two optimisers may not fit at once
         self.state = self.trainer.learner.begin_stage(weights)
 
+    def reopen_if_longer(self) -> None:
+        """Takes up an ended stage that now has more steps, if no later stage has taken any. The
+        checkpoint at a stage's end still has its optimiser and reference."""
+        if (progress := self.progress).step:
+            return
+        for number, stage in reversed(list(enumerate(STAGES))[1 : progress.stages_done]):
+            taken = progress.results[STAGES[stage]]["steps"]
+            if not self._is_finished(stage, taken):
+                progress.stages_done, progress.step = number, taken
+            if taken:
+                return
+
+    def _is_finished(self, stage: str, step: int) -> bool:
+        config = self.tasks.config
+        settings = {"warmup": config.warmup, "sft": config.sft, "grpo": config.grpo}[stage]
+        if isinstance(settings, ImitationSettings) and step >= _RECENT_STEPS:
+            own = (
+                each["accuracy"] for each in reversed(self.log.records) if each["stage"] == stage
+            )
+            recent = sum(reversed(list(islice(own, _RECENT_STEPS)))) / _RECENT_STEPS
+            if recent >= settings.stop_at_accuracy:
+                return True
+        return step >= settings.steps or (stage == "warmup" and bool(config.start_from))
+
     def finish_stage(self, stage: str) -> None:
         progress, config, result = self.progress, self.tasks.config, STAGES[stage]
         if progress.step == 0:
             self.begin_stage()
-        settings = {"warmup": config.warmup, "sft": config.sft, "grpo": config.grpo}[stage]
-        while not _finished(settings, stage, progress.step, self.log.records):
+        while not self._is_finished(stage, progress.step):
             self.state, metrics = _STEPS[stage](self.trainer, self.state, progress.step)
             progress.step += 1
             self._record({"stage": stage, "step": progress.step, **metrics})
-            if stage != "warmup" and config.eval.every and progress.step % config.eval.every == 0:
-                scores = self.trainer.evaluate(self.state.weights, "val")
-                del scores["cases"]
-                self._record({"stage": "validation", "of": stage, "step": progress.step, **scores})
-            if progress.step % config.checkpoint_every == 0:
+            is_due = (
+                stage != "warmup" and config.eval.every and progress.step % config.eval.every == 0
+            )
+            is_best = is_due and self._validate(stage)
+            if progress.step % config.checkpoint_every == 0 or (
+                is_best and config.keep_checkpoints in ("best", "all")
+            ):
                 self._checkpoints.save(self.state, progress)
         scores = self.trainer.evaluate(self.state.weights, "test")
         self.trainer.end_stage()
@@ -164,6 +211,15 @@ class Run:
         self._record({"stage": "eval", "of": result, **scores})
         progress.stages_done, progress.step = progress.stages_done + 1, 0
         self._checkpoints.save(self.state, progress)
+
+    def _validate(self, stage: str) -> bool:
+        """Scores the validation split, and returns whether that score is the best so far."""
+        progress, scores = self.progress, self.trainer.evaluate(self.state.weights, "val")
+        del scores["cases"]
+        self._record({"stage": "validation", "of": stage, "step": progress.step, **scores})
+        if is_best := progress.best is None or scores["pass_at_1"] > progress.best[0]:
+            progress.best = scores["pass_at_1"], progress.records
+        return is_best
 
     def _record(self, record: JsonObject) -> None:
         self.progress.wall_s = round(time.monotonic() - self._started, 2)
@@ -174,13 +230,10 @@ class Run:
             listener(self.log.records[-1])
 
 
-def _finished(settings: StageSettings, stage: str, step: int, records: list[JsonObject]) -> bool:
-    if isinstance(settings, ImitationSettings) and step >= _RECENT_STEPS:
-        own = [record for record in records[-2 * _RECENT_STEPS :] if record["stage"] == stage]
-        recent = sum(record["accuracy"] for record in own[-_RECENT_STEPS:]) / _RECENT_STEPS
-        if recent >= settings.stop_at_accuracy:
-            return True
-    return step >= settings.steps
+def _work_s(records: list[JsonObject]) -> float:
+    """Returns the seconds of all steps and evaluations, without compiling or starting up."""
+    times = (item for record in records for item in record["time_s"].items())
+    return round(sum(seconds for activity, seconds in times if activity != "compile"), 2)
 
 
 def _summary(tasks: Tasks, progress: Progress, parameters: int) -> JsonObject:
@@ -190,6 +243,7 @@ def _summary(tasks: Tasks, progress: Progress, parameters: int) -> JsonObject:
     return {
         "version": FORMAT_VERSION,
         "rules": tasks.config.episode.rules,
+        "strict_changes": tasks.config.episode.strict.changes(),
         **{key: {name: each.get(key) for name, each in results.items()} for key in measures},
         "grpo_gain": _gain(progress.results),
         "eval_split": tasks.config.eval.split,

@@ -10,6 +10,7 @@ from vwjax.agent.episode import Episode
 from vwjax.clients.asking import CapError
 from vwjax.data import maps
 from vwjax.data.case import Case
+from vwjax.data.own_criteria import verify_cases
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.scoring.failures import failure_modes
 from vwjax.scoring.gathering import evidence_of
@@ -18,7 +19,6 @@ from vwjax.scoring.judge.ratings import PASS_MARK, Ratings
 from vwjax.scoring.result import Result, RuleFindings
 from vwjax.sim.world import World, unstack
 from vwjax.utils.errors import InputError, ServiceError
-from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.rules import RULE_SETS
 from vwjax.verifier.verdict import Verdict
 
@@ -40,7 +40,9 @@ def assess(
     for other in RULE_SETS.keys() - {own} if both_rules else ():
         for each, found, pair in zip(episodes, checked, _from_maps(episodes, other), strict=True):
             with suppress(InputError):  # it then has no score under those rules
-                check_criteria_types(each.case.query, each.case.criteria, RULE_SETS[other]())
+                check_criteria_types(
+                    each.case.query, each.case.criteria, each.settings.rules_named(other)
+                )
                 found[other] = pair
     results = [_by_geometry(*each, judge) for each in zip(episodes, checked, strict=True)]
     if judge is None:
@@ -61,6 +63,7 @@ def assess(
             results[index].unknown = str(ratings)
         else:
             _add_ratings(results[index], ratings, checked[index])
+            episodes[index].ratings = results[index].ratings
     return results
 
 
@@ -71,10 +74,8 @@ def _from_maps(episodes: Sequence[Episode], rules: str) -> list[tuple[World, Ver
     finals = [
         maps.read_world(each.map(), each.case.catalog, each.case.extend_scale) for each in episodes
     ]
-    initials, criteria = [case.world for case in cases], [case.criteria for case in cases]
-    found = verify_pairs(
-        initials, finals, criteria, RULE_SETS[rules](), least_criteria=_LEAST_CRITERIA
-    )
+    initials, rule_set = [case.world for case in cases], episodes[0].settings.rules_named(rules)
+    found = verify_cases(cases, initials, finals, rule_set, least_criteria=_LEAST_CRITERIA)
     return list(zip(unstack(found.final), found.verdicts, strict=True))
 
 
@@ -112,7 +113,9 @@ def _findings(episode: Episode, final: World, verdict: Verdict, rules: str) -> R
     if case.route != "verified":
         height = {"height": bool(verdict.height_pass)} if rules == "strict" else {}
         return RuleFindings(capabilities={"collision": bool(verdict.collision_pass), **height})
-    failures = failure_modes(case.criteria, episode.worlds[0], final, verdict)
+    failures = failure_modes(
+        case.criteria, episode.worlds[0], final, verdict, episode.settings.strict
+    )
     return RuleFindings(failures=failures, steps=_steps_of(case, verdict))
 
 

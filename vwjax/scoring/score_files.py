@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from vwjax.data.constraints import traits_of
+from vwjax.data.own_criteria import verify_cases
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.scoring.faults import describe_faults
 from vwjax.scoring.result_files import FinishedCase, Unreadable
@@ -15,8 +16,7 @@ from vwjax.sim.world import Mark, World, take
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.constraints import check_constraints, constraints_from_rows
-from vwjax.verifier.pairs import verify_pairs
-from vwjax.verifier.rules import Rules, VweRules, precision
+from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
 from vwjax.verifier.verdict import Height, Verdict
 from vwjax.verifier.verify import count_collisions
 
@@ -81,15 +81,16 @@ def _score_batch(
         for each in padded
         for start in [each.case.world]
     ]
-    finals, criteria = [each.final for each in padded], [each.case.criteria for each in padded]
-    found = verify_pairs(
-        initials, finals, criteria, rules, least_capacity=capacity, least_criteria=_LEAST_CRITERIA
+    cases, finals = [each.case for each in padded], [each.final for each in padded]
+    found = verify_cases(
+        cases, initials, finals, rules, least_capacity=capacity, least_criteria=_LEAST_CRITERIA
     )
     initial, final = found.initial, found.final
     listed = [each.case.constraints if with_constraints else None for each in padded]
     if any(listed):
         asked = [each or constraints_from_rows([]) for each in listed]
-        met = check_constraints(initial, final, asked, traits_of(results[0].case.library))
+        strict = rules if isinstance(rules, StrictRules) else StrictRules()
+        met = check_constraints(initial, final, asked, traits_of(results[0].case.library), strict)
 
     for index, result in enumerate(results):
         (before, after), verdict = take((initial, final), index), found.verdicts[index]
@@ -100,6 +101,8 @@ def _score_batch(
             with precision(rules):
                 counts = jax.device_get(count_collisions(before, after, rules))
             record |= _physics_record(after, verdict, counts, rules)
+        if isinstance(rules, StrictRules) and rules.changes():
+            record["strict_changes"] = rules.changes()
         if listed[index]:
             record["constraints_reward"] = round(float(met.reward[index]), 4)
         yield record | {

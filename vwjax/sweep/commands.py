@@ -8,18 +8,20 @@ from typing import Any
 
 from vwjax.agent.toolboxes import check_episode_settings, episode_inputs
 from vwjax.data.opening import GENERATED, open_dataset, open_library
-from vwjax.evaluation.defaults import defaults_for, run_of
+from vwjax.evaluation.defaults import check_trusted, defaults_for, run_of
 from vwjax.evaluation.running import open_evaluation
-from vwjax.evaluation.settings import EvalConfig
-from vwjax.reports.training_run import write_report
+from vwjax.evaluation.settings import EvalConfig, is_users_policy
+from vwjax.reports.training_run import LiveReport
 from vwjax.retriever.index import Retriever
 from vwjax.retriever.metrics import evaluate
 from vwjax.retriever.settings import RECORD, TuningConfig
+from vwjax.rl.checks import check_settings
 from vwjax.rl.config.train import TrainConfig, load_config
-from vwjax.rl.run.checkpoints import saved_steps
+from vwjax.rl.run.checkpoints import STAGES, find_checkpoint, split_step
+from vwjax.rl.run.folder import starting_run
 from vwjax.rl.run.inputs import inputs_of
-from vwjax.rl.tasks import Tasks, check_settings
-from vwjax.rl.training import STAGES, run_stages
+from vwjax.rl.tasks import Tasks
+from vwjax.rl.training import run_stages
 from vwjax.scoring.judge.settings import JudgeSettings
 from vwjax.sweep.starts import copy_start
 from vwjax.sweep.sweep_file import Command, Table
@@ -27,7 +29,9 @@ from vwjax.utils.digests import Inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 from vwjax.utils.extras import check_installed
 from vwjax.utils.files import JsonObject
-from vwjax.utils.settings import Settings, load_preset, with_overrides
+from vwjax.utils.parts import open_part
+from vwjax.utils.plugins import plugin_inputs
+from vwjax.utils.settings import Settings, flattened, load_preset, with_overrides
 
 Summary = JsonObject
 
@@ -40,6 +44,9 @@ class JudgedEvalConfig(EvalConfig):
 
 def _training(base: str | None, settings: Table) -> TrainConfig:
     config = with_overrides(load_config(base or "demo"), settings)
+    if config.start_from:
+        own = config.start_from.replace("{seed}", str(config.seed))
+        starting_run(config := with_overrides(config, {"start_from": own}))
     check_settings(config)
     return config
 
@@ -50,11 +57,14 @@ def _evaluation(base: str | None, settings: Table) -> JudgedEvalConfig:
             "policy: this setting is required, in the form that `vwjax eval --policy` takes"
         )
     policy = policy.replace("{seed}", str(settings["seed"]))
-    episode = settings.get("episode")
-    tools = episode.get("tools") if isinstance(episode, dict) else None
-    defaults = defaults_for(JudgedEvalConfig(), policy, settings.get("scaffold"), base, tools)
+    defaults = defaults_for(JudgedEvalConfig(), policy, settings.get("scaffold"), base)
     config: Any = with_overrides(defaults, settings | {"policy": policy})
+    if not base:
+        listed = (value if isinstance(value, list) else [value] for _, value in flattened(settings))
+        check_trusted(config, [str(each) for values in listed for each in values])
     check_episode_settings(config.episode)
+    if is_users_policy(policy):
+        open_part("policy", policy, config.policy_options, {}, ())
     return config
 
 
@@ -64,22 +74,23 @@ def _tuning(base: str | None, settings: Table) -> TuningConfig:
 
 
 def _training_inputs(config: TrainConfig) -> Inputs:
-    return inputs_of(Tasks(config))
+    return inputs_of(Tasks(config)) | _checkpoint_input("start_from", config.start_from)
+
+
+def _checkpoint_input(setting: str, named: str | None) -> Inputs:
+    """A checkpoint's own record has the time at which it was saved."""
+    if not named:
+        return {}
+    return {f"{setting} {named}": digest_of([digest_of_path(find_checkpoint(*split_step(named)))])}
 
 
 def _evaluation_inputs(config: JudgedEvalConfig) -> Inputs:
-    inputs = episode_inputs(config.episode)
+    inputs = episode_inputs(config.episode) | plugin_inputs(config.addresses)
     if config.data != GENERATED:
         inputs[f"data {config.data}"] = open_dataset(config.data)._digest()
     elif assets := config.generator.assets:
         inputs[f"generator.assets {assets}"] = digest_of_path(assets)
-    if run_of(config.policy):
-        # A checkpoint's own record has the time at which it was saved.
-        latest = [
-            Path(config.policy, "checkpoints", str(n)) for n in saved_steps(Path(config.policy))
-        ]
-        inputs[f"policy {config.policy}"] = digest_of(list(map(digest_of_path, latest[:1])))
-    return inputs
+    return inputs | _checkpoint_input("policy", config.policy if run_of(config.policy) else None)
 
 
 def _tuning_inputs(config: TuningConfig) -> Inputs:
@@ -89,17 +100,20 @@ def _tuning_inputs(config: TuningConfig) -> Inputs:
 def train(
     config: TrainConfig, out: Path, start: Path | None = None, stages: int = len(STAGES)
 ) -> Summary:
+    report = LiveReport(out)
+
     def log(record: JsonObject) -> None:
+        report.refresh()
         if not record.get("step", 0) % _LINE_EVERY:
             keys = ("stage", "of", "step", "loss", "reward", "pass_at_1", "wall_s")
             print(*(f"{key}={record[key]}" for key in keys if key in record), flush=True)
 
     if start:
         copy_start(start, out, config)
-    outcome = run_stages(config, out, log, time.monotonic(), stages)
+    summary = run_stages(config, out, log, time.monotonic(), stages)
     if stages == len(STAGES):
-        write_report(outcome, config, out / "report.html")
-    return outcome.summary
+        report.write()
+    return summary
 
 
 def _evaluate(config: JudgedEvalConfig, out: Path) -> Summary:
@@ -133,7 +147,7 @@ KINDS: dict[Command, SweptCommand] = {
         _training,
         _training_inputs,
         train,
-        {"Pass@1 after SFT": "pass_at_1.sft", "Pass@1": "pass_at_1.grpo", "Seconds": "wall_s"},
+        {"Pass@1 after SFT": "pass_at_1.sft", "Pass@1": "pass_at_1.grpo", "Seconds": "work_s"},
         ("val.pass_at_1", "test.pass_at_1", "sft.loss", "grpo.reward"),
     ),
     "eval": SweptCommand(

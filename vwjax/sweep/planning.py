@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from vwjax.rl.checks import rehearse
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.run.folder import MAY_CHANGE
+from vwjax.rl.tasks import Tasks
 from vwjax.sweep.commands import KINDS
 from vwjax.sweep.jobs import Job
 from vwjax.sweep.running import jobs_left
@@ -31,6 +33,8 @@ def plan_runs(sweep: SweepFile, path: Path, out: Path, extra: Table) -> list[Job
                         )
                     config = KINDS[sweep.command].resolve(base, settings)
                     _check_needs(config, variant.needs)
+                    if isinstance(config, TrainConfig) and seed == sweep.seeds[0]:
+                        rehearse(Tasks(config))
                 job = Job(
                     variant=variant.name,
                     command=sweep.command,

@@ -9,9 +9,11 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from vwjax.reports.curves import smoothed
+from vwjax.reports.curves import SMOOTHING_STEPS, smoothed
+from vwjax.reports.titles import title_of
 from vwjax.rl.run.trackers import timeline
 from vwjax.sweep.jobs import Job
 from vwjax.sweep.tables import Column
@@ -36,12 +38,13 @@ def read_curves(runs: Sequence[Job], keys: Sequence[str]) -> Curves:
     return {key: lines for key, lines in curves.items() if lines}
 
 
-@matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
+@matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "pdf.fonttype": 42})
 def draw_results(path: Path, question: str, columns: Sequence[Column], curves: Curves) -> None:
+    """Writes `path` with the suffixes .png and .pdf."""
     colours = {variant: f"C{number}" for number, variant in enumerate(columns[0].values)}
     across = min(_ACROSS, max(len(columns), len(curves)))
     rows = [-(-len(each) // across) for each in (columns, curves)]
-    heights = [rows[0] * min(0.9 + 0.3 * len(colours), 40), rows[1] * 2.4]
+    heights = [rows[0] * min(1.1 + 0.3 * len(colours), 40), rows[1] * 2.5 + 0.6 * bool(curves)]
     figure = Figure(figsize=(1.5 + 2.8 * across, sum(heights) + 0.4), layout="constrained")
     figure.suptitle(textwrap.fill(question, 38 * across), fontsize=11)
     parts: Any = figure.subfigures(2, 1, height_ratios=heights) if curves else [figure]
@@ -52,7 +55,22 @@ def draw_results(path: Path, question: str, columns: Sequence[Column], curves: C
         _draw_curve(parts[1].add_subplot(rows[1], across, number + 1), key, lines, colours)
     for axes in figure.get_axes():
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=100)
+    if curves:
+        marks = [
+            Line2D([], [], color=c, linestyle=_style(n)) for n, c in enumerate(colours.values())
+        ]
+        names = [textwrap.fill(variant, _LABEL_WIDTH) for variant in colours]
+        note = "Lines are means over seeds, and bands are the seeds' range."
+        figure.legend(
+            marks, names, loc="outside lower center", ncols=across + 1, frameon=False, title=note
+        )
+    figure.savefig(path.with_suffix(".png"), dpi=130)
+    figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
+
+
+def _style(number: int) -> Any:
+    """There are only ten colours."""
+    return ("-", "--", ":", "-.")[number // 10 % 4]
 
 
 def _draw_column(axes: Axes, column: Column, colours: dict[str, str], is_labelled: bool) -> None:
@@ -65,7 +83,9 @@ def _draw_column(axes: Axes, column: Column, colours: dict[str, str], is_labelle
     axes.set_yticks(range(len(labels)), labels)
     for label, colour in zip(axes.get_yticklabels(), colours.values(), strict=True):
         label.set_color(colour)
-    axes.set(title=column.heading, ylim=(len(labels) - 0.5, -0.5))
+    axes.set(
+        title=column.heading, xlabel="Each seed, and their mean", ylim=(len(labels) - 0.5, -0.5)
+    )
     axes.xaxis.set_major_locator(MaxNLocator(4))
     if column.is_share:
         if axes.dataLim.width == 0:  # or the axis would run a few points either side of the value
@@ -82,8 +102,13 @@ def _draw_curve(
         steps = sorted({step for line in seeds for step in line})
         own = [list(line.values()) if is_score else smoothed(list(line.values())) for line in seeds]
         values = np.array([np.interp(steps, list(x), y) for x, y in zip(seeds, own, strict=True)])
-        axes.plot(steps, values.mean(0), "o-" if is_score else "-", color=colours[variant], ms=2.5)
+        style = "o" * is_score + _style(list(colours).index(variant))
+        axes.plot(steps, values.mean(0), style, color=colours[variant], ms=2.5)
         axes.fill_between(
             steps, values.min(0), values.max(0), color=colours[variant], alpha=0.15, lw=0
         )
-    axes.set(title=key, xlabel="steps of SFT, then GRPO" if is_score else "step")
+    label = "Step of SFT, then GRPO" if is_score else f"Step (mean of the last {SMOOTHING_STEPS})"
+    axes.set(title=textwrap.fill(title_of(key), _LABEL_WIDTH + 4), xlabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    if key.endswith(("pass_at_1", "perfect", "_share")) or ".by_kind." in key:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))

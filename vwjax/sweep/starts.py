@@ -53,9 +53,9 @@ def _until(job: Job, stages: int) -> dict[str, object] | None:
 
 
 def copy_start(start: Path, out: Path, config: TrainConfig) -> None:
-    latest = saved_steps(start)[0]
+    saved = saved_steps(start)[: 1 if isinstance(config.keep_checkpoints, int) else None]
     with new_folder(out) as folder:
-        for name in ("model", f"checkpoints/{latest}"):
+        for name in ("model", *(f"checkpoints/{number}" for number in saved)):
             shutil.copytree(start / name, folder / name)
         shutil.copy(start / "metrics.jsonl", folder)
         write_json(folder / "config.json", config.model_dump(mode="json"))

@@ -2,8 +2,7 @@
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -12,6 +11,7 @@ from vwjax.scoring.statistics import mean_interval
 from vwjax.sweep.jobs import Job
 from vwjax.utils.files import write_text
 from vwjax.utils.settings import flattened
+from vwjax.verifier.rules import changes_in_words
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ def columns_of(runs: Sequence[Job], measures: dict[str, str]) -> list[Column]:
     columns = [Column(*each, {job.variant: {} for job in runs}) for each in measures.items()]
     for job in runs:
         summary = dict(flattened(result.summary)) if (result := job.result) else {}
+        summary.setdefault("work_s", summary.get("wall_s"))  # all that the first release stored
         for column in columns:
             if isinstance(value := summary.get(column.path), int | float):
                 column.values[job.variant][job.settings["seed"]] = value
@@ -54,7 +55,7 @@ def _unscored_notes(runs: Sequence[Job]) -> list[str]:
         if isinstance(count, int) and isinstance(with_zeros, float):
             counts.setdefault(job.variant, []).append((count, with_zeros))
     return [
-        f"The Pass@1 of {_escaped(variant)} leaves out {total} episodes that have no score. "
+        f"The Pass@1 of {variant} leaves out {total} episodes that have no score. "
         f"With them as 0, it is {fmean(score for _, score in own):.1%}."
         for variant, own in counts.items()
         if (total := sum(count for count, _ in own))
@@ -87,43 +88,51 @@ def _cell(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
-def markdown(
-    question: str,
-    runs: Sequence[Job],
-    columns: Sequence[Column],
-    against: str | None,
-) -> str:
+@dataclass(frozen=True)
+class Printed:
+    """A table as text, in no markup."""
+
+    caption: str
+    rows: list[list[str]]  # the first has the headings
+    notes: list[str]
+
+
+def printed_tables(
+    runs: Sequence[Job], columns: Sequence[Column], against: str | None
+) -> list[Printed]:
     ended: dict[str, list[bool]] = {}
     for job in runs:
         ended.setdefault(job.variant, []).append(job.result is not None)
-    headings = [_escaped(column.heading) for column in columns]
-    rows = [
-        [
-            _escaped(variant),
-            str(len(own)) if all(own) else f"{sum(own)} of {len(own)}",
-            *(_figure(list(c.values[variant].values()), c.is_share, "") for c in columns),
-        ]
-        for variant, own in ended.items()
-    ]
-    parts = [f"**{_escaped(question)}**"] if question else []
-    parts += [
-        "Means over seeds, with 95% intervals.",
-        _table(["Variant", "Seeds", *headings], rows),
-    ]
-    if any(column.path in ("pass_at_1", "pass_at_1.grpo") for column in columns):
-        parts += _unscored_notes(runs)
-    if against and len(ended) > 1:
-        rows = [
+    headings = [column.heading for column in columns]
+    rows = [["Variant", "Seeds", *headings]]
+    for variant, own in ended.items():
+        seeds = str(len(own)) if all(own) else f"{sum(own)} of {len(own)}"
+        rows += [
             [
-                _escaped(name),
-                *(_figure(c.differences(name, against), c.is_share, "+") for c in columns),
+                variant,
+                seeds,
+                *(_figure(list(c.values[variant].values()), c.is_share, "") for c in columns),
             ]
-            for name in ended
-            if name != against
         ]
-        parts += [f"Differences from {_escaped(against)}, paired by seed."]
-        parts += [_table(["Variant", *headings], rows)]
-    return "\n\n".join(parts) + "\n"
+    has_score = any(column.path in ("pass_at_1", "pass_at_1.grpo") for column in columns)
+    notes = _unscored_notes(runs) * has_score + _threshold_notes(runs)
+    tables = [Printed("Means over seeds, with 95% intervals.", rows, notes)]
+    if against and len(ended) > 1:
+        rows = [["Variant", *headings]]
+        for name in (each for each in ended if each != against):
+            rows += [
+                [name, *(_figure(c.differences(name, against), c.is_share, "+") for c in columns)]
+            ]
+        tables.append(Printed(f"Differences from {against}, paired by seed.", rows, []))
+    return tables
+
+
+def _threshold_notes(runs: Sequence[Job]) -> list[str]:
+    results = {job.variant: job.result for job in runs}
+    said = {
+        name: changes_in_words(r.summary.get("strict_changes")) for name, r in results.items() if r
+    }
+    return [f"{name}: {words}" for name, words in said.items() if words]
 
 
 def _figure(values: list[float], is_share: bool, sign: str) -> str:
@@ -138,12 +147,3 @@ def _figure(values: list[float], is_share: bool, sign: str) -> str:
     digits = f"{sign}z.{int(is_share or abs(mean) < 100)}f"
     text = f"{mean:{digits}}" + "%" * (is_share and not sign)
     return text if low is None else f"{text} [{low:{digits}}, {high:{digits}}]"
-
-
-def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(headings) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *rows))
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\|<>*`\[\]&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

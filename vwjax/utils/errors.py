@@ -40,6 +40,7 @@ def describe(error: "ValidationError") -> str:
         field, cause = "".join(parts).removeprefix("."), each["msg"].removeprefix("Value error, ")
         if each["type"] in ("model_type", "dict_type"):  # pydantic would name a class of ours
             cause = "Input should be an object"
+        cause = cause.replace(" after validation", "")
         if each["type"].endswith(("_type", "_number")):
             cause += f", not {reprlib.repr(each['input'])}"
         is_missing = each["type"] == "missing"

@@ -8,28 +8,55 @@ import functools
 import importlib
 import importlib.util
 import runpy
-from contextlib import suppress
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 from vwjax.utils.digests import Inputs, digest_of, digest_of_path
-from vwjax.utils.errors import InputError
+from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import JsonObject, write_text
+
+Addresses = list[tuple[str, str]]  # settings, each with a built-in's name or a user's code
+
+_NOT_THEIRS = (f"{Path(__file__).parents[1]}/", "<frozen ")
+
+
+@contextmanager
+def users_code(place: str) -> Iterator[None]:
+    """Turns any error inside into an `InputError` that has the traceback, less vwjax's frames."""
+    try:
+        yield
+    except ServiceError:
+        raise
+    except Exception as error:
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [
+            each for each in report.stack if not each.filename.startswith(_NOT_THEIRS)
+        ]
+        said = "".join(report.format(chain=False)).rstrip()
+        raise InputError(f"{place}:\n{said}" if "\n" in said else f"{place}: {said}") from None
 
 
 def load_plugin(address: str) -> Any:
     source, _, name = address.rpartition(":")
     if not source:
         raise InputError(f"{address}: expected FILE.py:NAME or MODULE:NAME")
-    try:
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"{source}: no such file")
+    with users_code(source):
         names = _names_in(source, _file_of(source) if source.endswith(".py") else None)
-    except Exception as error:  # whatever is wrong with their code
-        raise InputError(f"{source}: {type(error).__name__}: {error}") from None
     if name not in names:
         raise InputError(f"{source}: defines no {name}")
     return names[name]
+
+
+def file_of(address: str) -> Path | None:
+    """Returns the file that an address names, or None for the name of a built-in."""
+    return _file_of(address.rpartition(":")[0])
 
 
 def is_trusted(address: str) -> bool:
@@ -38,9 +65,12 @@ def is_trusted(address: str) -> bool:
     return mark is not None and mark.exists()
 
 
-def plugin_inputs(setting: str, address: str) -> Inputs:
-    source = address.rpartition(":")[0]
-    return {f"{setting} {source}": digest_of_path(file)} if (file := _file_of(source)) else {}
+def plugin_inputs(addresses: Addresses) -> Inputs:
+    return {
+        f"{setting} {address.rpartition(':')[0]}": digest_of_path(file)
+        for setting, address in addresses
+        if (file := file_of(address))
+    }
 
 
 @functools.cache

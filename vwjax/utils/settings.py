@@ -73,11 +73,11 @@ def with_overrides(config: Config, overrides: JsonObject) -> Config:
 
 def changed_settings(stored: Settings, given: Settings, ignored: tuple[str, ...]) -> list[str]:
     """Describes each setting that differs, except those whose keys start with one of `ignored`."""
-    before = dict(flattened(stored.model_dump()))
+    before, now = (dict(flattened(each.model_dump())) for each in (stored, given))
     return [
-        f"{key} is {before[key]}, not {value}"
-        for key, value in flattened(given.model_dump())
-        if value != before[key] and not key.startswith(ignored)
+        f"{key} is {before.get(key, 'unset')}, not {now.get(key, 'unset')}"
+        for key in before | now
+        if before.get(key) != now.get(key) and not key.startswith(ignored)
     ]
 
 

@@ -25,7 +25,6 @@ MAX_ENTITIES = 16
 ANY, NONE = -1, -2  # as a colour; as an entity or a colour that no asset has
 _LEAST_CONSTRAINTS = 16
 _SCALES = (1 / 3, 3.0)  # of its own size, between which an object passes for its kind
-_STRICT = StrictRules()
 
 
 class Rule(enum.IntEnum):
@@ -62,6 +61,8 @@ class ConstraintVerdict(struct.PyTreeNode, kw_only=True):
     """Which of an open-ended request's constraints were met, and the reward for them."""
 
     met: jax.Array  # [K] bool
+    met_at_start: jax.Array  # [K] bool
+    found: jax.Array  # [K] int32 objects of the final world that each is about
     reward: jax.Array  # []
 
 
@@ -82,29 +83,33 @@ def constraints_from_rows(rows: Sequence[Mapping[str, object]]) -> Constraints:
 
 
 def check_constraints(
-    initial: World, final: World, constraints: Sequence[Constraints], traits: Traits
+    initial: World,
+    final: World,
+    constraints: Sequence[Constraints],
+    traits: Traits,
+    rules: StrictRules,
 ) -> ConstraintVerdict:
     """Checks a batch, and returns the result on the host. The reward is the share met of the
     constraints that the initial world did not meet. It is 0 if one that it did meet is now broken,
     or if `strict` finds a physical fault."""
     length = max(_LEAST_CONSTRAINTS, *(len(each.rule) for each in constraints))
     stacked = jax.tree.map(lambda *arrays: stack_padded(arrays, length), *constraints)
-    before, after = jax.device_get(_met_before_and_after(initial, final, stacked, traits, _STRICT))
+    before, after, found = jax.device_get(
+        _met_before_and_after(initial, final, stacked, traits, rules)
+    )
     none_asked = stack_criteria([criteria_from_rows([])] * len(constraints))
-    physics = verify_batch(initial, final, none_asked, _STRICT)
+    physics = verify_batch(initial, final, none_asked, rules)
     sound = physics.collision_pass & physics.height_pass & ~(before & ~after).any(-1)
     share = (after & ~before).sum(-1) / np.maximum((~before).sum(-1), 1)
-    return ConstraintVerdict(met=after, reward=share * sound)
+    return ConstraintVerdict(met=after, met_at_start=before, found=found, reward=share * sound)
 
 
 @partial(jax.jit, static_argnames="rules")
 @jax.named_scope("constraints")
 def _met_before_and_after(
     initial: World, final: World, constraints: Constraints, traits: Traits, rules: StrictRules
-) -> tuple[jax.Array, jax.Array]:
-    def check(
-        initial: World, final: World, constraints: Constraints
-    ) -> tuple[jax.Array, jax.Array]:
+) -> tuple[jax.Array, ...]:
+    def check(initial: World, final: World, constraints: Constraints) -> tuple[jax.Array, ...]:
         pairing = pair(initial, final, rules)
         sunk = is_buried(final, rules) & (pairing.standing < 0)
         had = _tally(initial, jnp.zeros_like(sunk), constraints, traits, rules)
@@ -117,7 +122,7 @@ def _met_before_and_after(
         wants_more = ~guards & (had.counted.sum(-1) < constraints.least)
         asked_for = (has.counted & wants_more[:, None]).any(0)
         in_scope = ~(removed & ~spared).any(-1) & ~(new & ~asked_for).any()
-        return had.holds | guards, jnp.where(guards, in_scope, has.holds)
+        return had.holds | guards, jnp.where(guards, in_scope, has.holds), has.found
 
     return jax.vmap(check)(initial, final, constraints)
 
@@ -135,6 +140,7 @@ def _named(entity: jax.Array, entities: jax.Array) -> jax.Array:
 class _Tally(NamedTuple):
     counted: jax.Array  # [K, N] the objects that count toward each constraint's `least`
     holds: jax.Array  # [K]
+    found: jax.Array  # [K] the number that decides it
 
 
 def _tally(
@@ -163,4 +169,6 @@ def _tally(
     placed = subjects & (near | (rule != Rule.NEAR)) & (inside | (rule != Rule.INSIDE))
     counted = placed & lifelike
     in_bounds = (counted.sum(-1) >= constraints.least) & (placed.sum(-1) <= constraints.most)
-    return _Tally(counted & (rule != Rule.PADDING), in_bounds | (constraints.rule == Rule.PADDING))
+    found = jnp.where(placed.sum(-1) > constraints.most, placed.sum(-1), counted.sum(-1))
+    holds = in_bounds | (constraints.rule == Rule.PADDING)
+    return _Tally(counted & (rule != Rule.PADDING), holds, found)

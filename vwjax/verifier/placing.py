@@ -14,7 +14,6 @@ from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.boxes import Box, boxes_of, footprints_meet, reach
 from vwjax.verifier.strict.physics import is_solid, support
 
-_RULES = StrictRules()
 _CLEARANCE = 0.02  # more than rounding a place to the centimetre takes away
 _RINGS = 20
 _CONE = 0.7  # the cosine of the angle within which a spot is still that way from its anchor
@@ -28,7 +27,7 @@ def _offsets() -> np.ndarray:
     return offsets[np.argsort(np.hypot(*offsets.T), kind="stable")]
 
 
-@jax.jit
+@jax.jit(static_argnames="rules")
 @jax.named_scope("place")
 def nearest_spot(
     world: World,
@@ -37,6 +36,7 @@ def nearest_spot(
     way: jax.Array,  # [2] the unit direction from the anchor, or 0 for any
     distance: jax.Array,  # [] between their middles, or NaN for just clear of it
     on_top: jax.Array,  # [] bool
+    rules: StrictRules,
 ) -> tuple[jax.Array, jax.Array]:
     """The free and supported position [3] that is nearest to the one asked for, and whether there
     is any. Beside its anchor, an object shares the anchor's surface, or else takes the ground."""
@@ -58,8 +58,8 @@ def nearest_spot(
     points = box.replace(x=spots[:, :1], y=spots[:, 1:], half_x=0.0, half_y=0.0)
     over = footprints_meet(points, boxes, 0)  # [K, N]
     level = jnp.where(on_top, beside.top, beside.bottom)
-    bears = support(others, _RULES)[1] & (world.scatter == 0) & (world.exempt & Exempt.SUPPORT == 0)
-    bears &= (boxes.bottom < level - _CLEARANCE) & (level <= boxes.top + _RULES.support_gap)
+    bears = support(others, rules)[1] & (world.scatter == 0) & (world.exempt & Exempt.SUPPORT == 0)
+    bears &= (boxes.bottom < level - _CLEARANCE) & (level <= boxes.top + rules.support_gap)
     raised = (over & bears).any(-1)
     bottoms = jnp.where(raised, level, 0)
     placed = box.replace(
@@ -68,11 +68,13 @@ def nearest_spot(
         bottom=bottoms,
         top=bottoms + box.top - box.bottom,
     )
-    touches = jax.vmap(_touches, (_SPOT_AXES, None))(placed, boxes) & is_solid(others)
+    touches = jax.vmap(lambda spot: _touches(spot, boxes, rules), (_SPOT_AXES,))(placed) & is_solid(
+        others
+    )
     gaps = jnp.hypot(*(spots - middle).T)
     on_its_side = ~has_way | (((spots - middle) * way).sum(-1) > _CONE * gaps)
     suits = jnp.where(on_top, over[:, anchor] & bears[anchor], on_its_side)
-    usable = suits & ~touches.any(-1) & _on_map(placed, world)
+    usable = suits & ~touches.any(-1) & _on_map(placed, world, rules)
 
     off_ring = jnp.abs(gaps - distance)
     cost = jnp.where(has_distance & ~has_way & ~on_top, off_ring, jnp.arange(len(spots)))
@@ -83,10 +85,15 @@ def nearest_spot(
 _SPOT_AXES = Box(x=0, y=0, half_x=None, half_y=None, cos=None, sin=None, bottom=0, top=0)  # type: ignore[arg-type]
 
 
-@jax.jit(static_argnames="most")
+@jax.jit(static_argnames=("most", "rules"))
 @jax.named_scope("fit")
 def fit_in_order(
-    world: World, size: jax.Array, spots: jax.Array, wanted: jax.Array, most: int
+    world: World,
+    size: jax.Array,
+    spots: jax.Array,
+    wanted: jax.Array,
+    most: int,
+    rules: StrictRules,
 ) -> jax.Array:
     """Stands a box of `size` [3] on the ground at each of `spots` [K, 3] (x, y and yaw) that is
     still free, until `wanted` of them stand. Returns which were taken, [K]. NaN is never taken."""
@@ -102,13 +109,13 @@ def fit_in_order(
         bottom=same * 0,
         top=same * size[2],
     )
-    boxes, solid, on_map = boxes_of(world), is_solid(world), _on_map(tried, world)
+    boxes, solid, on_map = boxes_of(world), is_solid(world), _on_map(tried, world, rules)
 
     def try_next(state: Any) -> Any:
         index, count, taken, stood = state
         box = take(tried, index)
-        free = on_map[index] & ~(_touches(box, boxes) & solid).any()
-        free &= ~(_touches(box, stood) & (jnp.arange(most) < count)).any()
+        free = on_map[index] & ~(_touches(box, boxes, rules) & solid).any()
+        free &= ~(_touches(box, stood, rules) & (jnp.arange(most) < count)).any()
         stood = jax.tree.map(lambda every, own: every.at[count].set(own), stood, box)
         return index + 1, count + free, taken.at[index].set(free), stood
 
@@ -116,15 +123,15 @@ def fit_in_order(
     return jax.lax.while_loop(lambda s: (s[0] < len(x)) & (s[1] < wanted), try_next, start)[2]
 
 
-def _touches(box: Box, others: Box) -> jax.Array:
+def _touches(box: Box, others: Box, rules: StrictRules) -> jax.Array:
     """Returns a mask [N] of the boxes that this one touches. Resting on one another does not
     count."""
-    level = (box.bottom < others.top - _RULES.allowance) & (others.bottom < box.top)
+    level = (box.bottom < others.top - rules.allowance) & (others.bottom < box.top)
     return level & footprints_meet(box, others, _CLEARANCE)
 
 
-def _on_map(boxes: Box, world: World) -> jax.Array:
-    low, high = jnp.nan_to_num(world.bounds, posinf=_RULES.reach, neginf=-_RULES.reach)
+def _on_map(boxes: Box, world: World, rules: StrictRules) -> jax.Array:
+    low, high = jnp.nan_to_num(world.bounds, posinf=rules.reach, neginf=-rules.reach)
     middles, reaches = jnp.stack([boxes.x, boxes.y], -1), jnp.stack(reach(boxes), -1)
     inside = (middles - reaches >= low[:2]) & (middles + reaches <= high[:2])
     return inside.all(-1) & (boxes.bottom <= high[2])

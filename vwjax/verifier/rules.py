@@ -1,10 +1,13 @@
 """The two rule sets. They are static arguments of the kernels, so each compiles once."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import jax
+
+from vwjax.utils.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,15 +25,34 @@ class StrictRules:
     angles in degrees."""
 
     check_scope: bool = True
+    """Give 0 to a precise edit that changes anything unasked."""
     collision_slack: float = 0.5
+    """Length taken off each side of the space that two boxes share, before its volume is found."""
     collision_volume: float = 10.0
-    collision_share: float = 0.5  # of the larger box
+    """Two boxes collide if they share this many cubic metres."""
+    collision_share: float = 0.5
+    """Two boxes also collide if they share more than this part of the larger one."""
     support_gap: float = 0.25
-    subject_radius: float = 0.1  # how far from its stated place a criterion finds its object
-    still_length: float = 0.001  # a smaller change of position or size is no change
+    """Largest gap between an object and the ground, or a supported object beneath it."""
+    subject_radius: float = 0.1
+    """How far from its stated place a criterion finds its object."""
+    still_length: float = 0.001
+    """A smaller change of position or size is no change."""
     still_angle: float = 0.01
-    reach: float = 1000.0  # the bounds, each way from the origin, of a map that states none
-    allowance: float = 1e-4  # added at thresholds, so that rounding never decides
+    """A smaller turn is no change."""
+    reach: float = 1000.0
+    """The bounds, each way from the origin, of a map that states no size."""
+    allowance: float = 1e-4
+    """Added at thresholds, so that rounding never decides."""
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not 0 <= value < math.inf:
+                raise InputError(f"{name} must be finite and 0 or more, not {value}")
+
+    def changes(self) -> dict[str, float]:
+        """Returns the fields that differ from the defaults."""
+        return {name: v for name, v in asdict(self).items() if v != getattr(StrictRules, name)}
 
 
 Rules = VweRules | StrictRules
@@ -41,3 +63,9 @@ RULE_SETS: dict[str, type[Rules]] = {"vwe": VweRules, "strict": StrictRules}
 def precision(rules: Rules) -> AbstractContextManager[object]:
     """Returns the context in which worlds that `rules` score are stepped and verified."""
     return jax.enable_x64(True) if isinstance(rules, VweRules) else nullcontext()
+
+
+def changes_in_words(changes: dict[str, float] | None) -> str:
+    """Returns a sentence that names the changed thresholds, or nothing if there are none."""
+    said = ", ".join(f"{name} = {value}" for name, value in (changes or {}).items())
+    return f"The strict rules were changed: {said}." * bool(said)

@@ -13,9 +13,7 @@ from vwjax.agent.policies.blind import BLIND_SCRIPTS, Glance
 from vwjax.agent.solution_calls import Elements, elements_around, released_calls
 from vwjax.data import maps
 from vwjax.data.case import Case
-from vwjax.data.value_types import (
-    unwrapped,
-)
+from vwjax.data.value_types import unwrapped
 
 Spoiler = Callable[[Case, Elements, Elements], Elements]  # from the initial and solved elements
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from vwjax.agent.calls import CLOSE, OPEN, Call, after_thought, complaint, too_many
 from vwjax.agent.released.tools import TOOLS, MapTool
+from vwjax.agent.tools import Tool
 from vwjax.data import maps
 from vwjax.utils.files import JsonObject
 
@@ -15,7 +17,9 @@ _DEEPEST = 16
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,\s*+(?=[}\]])')
 
 
-def parse_released_calls(reply: str, max_calls: int) -> list[Call]:
+def parse_released_calls(
+    reply: str, max_calls: int, tools: Mapping[str, type[Tool]] = TOOLS
+) -> list[Call]:
     """Returns the calls in a reply. A block that cannot be read is dropped, and a reply with no
     call ends the episode."""
     blocks = [block.partition(CLOSE)[0] for block in after_thought(reply).split(OPEN)[1:]]
@@ -25,7 +29,7 @@ def parse_released_calls(reply: str, max_calls: int) -> list[Call]:
         each for each in written if isinstance(each, dict) and isinstance(each.get("name"), str)
     ]
     written = [each for each in written if each["name"] != "terminate"]
-    calls = [_call(each["name"], each.get("arguments")) for each in written[:max_calls]]
+    calls = [_call(each["name"], each.get("arguments"), tools) for each in written[:max_calls]]
     return calls + [too_many(max_calls)] * (len(written) > max_calls)
 
 
@@ -46,13 +50,13 @@ def _is_shallow(value: object, depth: int) -> bool:
     return depth > 0 and all(_is_shallow(each, depth - 1) for each in inner)
 
 
-def _call(name: str, arguments: object) -> Call:
-    if name not in TOOLS:
+def _call(name: str, arguments: object, tools: Mapping[str, type[Tool]]) -> Call:
+    if name not in tools:
         return "error: there is no tool of that name"
     arguments = _decoded(arguments) if isinstance(arguments, str) else arguments
     if not isinstance(arguments, dict):
         return f"error: {name}: the arguments are not an object"
-    tool = TOOLS[name]
+    tool = tools[name]
     try:
         return (
             tool.from_arguments(arguments)

@@ -41,7 +41,10 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
 
     def pictures(world: int, inside: str) -> list[str]:
         observed = world < len(episode.observations) and episode.settings.images == len(VIEWS)
-        views = episode.observations[world].views if observed else views_at(episode, world)
+        if observed and not episode.observations[world].pictures:
+            views = episode.observations[world].views
+        else:
+            views = views_at(episode, world)
         paths = _write_views(views, folder, inside)
         return [paths[VIEWS.index(view)] for view in episode.settings.views] if paths else []
 

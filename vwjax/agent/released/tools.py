@@ -12,11 +12,8 @@ from vwjax.data.cards import VWE_SIZE_CLASSES
 from vwjax.data.case import Case
 from vwjax.data.map_writer import ADDED_CATEGORY, ADDED_GROUP
 from vwjax.data.maps import Element, Map
-from vwjax.data.value_types import (
-    unwrapped,
-)
+from vwjax.data.value_types import unwrapped
 from vwjax.retriever.index import MAX_QUERY_LENGTH
-from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
 
@@ -166,17 +163,3 @@ def _completed(element: Element, case: Case) -> Element:
         )  # as written, since the released scorer tells 1 from 1.0
         element["pos"] = [x, y, max(z, 0)]
     return element
-
-
-def run_calls(calls: list[MapTool], source: Map, case: Case) -> tuple[Map, list[str]]:
-    """Returns the map after the calls, and their errors. A call that would spoil the map changes
-    nothing."""
-    errors = []
-    for call in calls:
-        try:
-            edited = call.edited(source, case)
-            maps.read_world(edited, case.catalog, case.extend_scale)
-            source = edited
-        except InputError as error:
-            errors.append(f"error: {call.name}: {error}")
-    return source, errors

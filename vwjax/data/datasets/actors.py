@@ -9,11 +9,7 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.catalog import euler_angles
 from vwjax.data.library import Library
-from vwjax.data.value_types import (
-    AssetId,
-    Point,
-    Quaternion,
-)
+from vwjax.data.value_types import AssetId, Point, Quaternion
 from vwjax.sim.world import World
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject

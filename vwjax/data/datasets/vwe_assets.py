@@ -15,10 +15,7 @@ from vwjax.data.datasets.sources import Folder
 from vwjax.data.importing.conversion import IMPORTER, convert_model
 from vwjax.data.library import Asset, Library, read_item_infos
 from vwjax.data.library_files import Source, has_mesh, read_mesh
-from vwjax.data.value_types import (
-    AssetId,
-    padded_id,
-)
+from vwjax.data.value_types import AssetId, padded_id
 from vwjax.render.meshes import Mesh
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import read_text, write_text

@@ -9,9 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vwjax.data.value_types import (
-    padded_id,
-)
+from vwjax.data.value_types import padded_id
 from vwjax.sim.world import MAX_MAGNITUDE
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import read_text

@@ -11,9 +11,7 @@ import numpy as np
 from vwjax.data.importing.conversion import is_made_from, model_or_error, place_of
 from vwjax.data.importing.model_file import SUFFIXES, Up
 from vwjax.data.library_files import Entry, Source
-from vwjax.data.value_types import (
-    padded_id,
-)
+from vwjax.data.value_types import padded_id
 
 
 def known_ids(paths: list[Path], root: Path, entries: Collection[Entry]) -> dict[Path, str]:

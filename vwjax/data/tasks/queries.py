@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from vwjax.data.catalog import Catalog
-from vwjax.data.tasks.criteria import CRITERIA
+from vwjax.data.tasks.criteria import CRITERIA, keyword
 from vwjax.utils.errors import InputError, MissingFieldError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
@@ -33,14 +33,9 @@ class IncompleteCriterionError(InputError):
 
 
 def route_of(query: JsonObject) -> Route:
-    if _keyword(query.get("task_setting")) == "generate":
+    if keyword(query.get("task_setting")) == "generate":
         return "generate"
-    return "verified" if _keyword(query.get("verifier_type")) == "verified" else "refine"
-
-
-def _keyword(written: object) -> str:
-    """Normalises a keyword, so that case, spaces and hyphens do not matter."""
-    return "_".join(str(written or "").casefold().replace("-", " ").split())
+    return "verified" if keyword(query.get("verifier_type")) == "verified" else "refine"
 
 
 def type_of(query: JsonObject) -> str:
@@ -65,7 +60,7 @@ class _Query(Lenient):
 
 def read_criteria(query: JsonObject, catalog: Catalog) -> Criteria:
     listed = validated(_Query, query).verification_criteria
-    if listed and _keyword(kind := query.get("verifier_type")) not in (
+    if listed and keyword(kind := query.get("verifier_type")) not in (
         "",
         "verified",
         "unverified",
@@ -74,7 +69,7 @@ def read_criteria(query: JsonObject, catalog: Catalog) -> Criteria:
     rows = []
     for index, criterion in enumerate(listed if route_of(query) == "verified" else []):
         with located(f"verification_criteria[{index}]"):
-            form = CRITERIA.get(_keyword(criterion.get("type")))
+            form = CRITERIA.get(keyword(criterion.get("type")))
             try:
                 rows.append(
                     validated(form, criterion).row(catalog) if form else {"kind": Kind.UNKNOWN}
@@ -87,13 +82,14 @@ def read_criteria(query: JsonObject, catalog: Catalog) -> Criteria:
 def check_criteria_types(query: JsonObject, criteria: Criteria, rules: Rules) -> None:
     """`vwe` fails a criterion of an unknown type, as released. `strict` gives no score for what
     it cannot check."""
-    unknown = np.flatnonzero(criteria.kind == Kind.UNKNOWN)
-    if len(unknown) and isinstance(rules, StrictRules):
-        written = query["verification_criteria"][unknown[0]].get("type")
-        raise InputError(
-            f"verification_criteria[{unknown[0]}]: type: {written!r} is not one of "
-            f"{', '.join(CRITERIA)}"
-        )
+    for index in np.flatnonzero(criteria.kind == Kind.UNKNOWN):
+        written = query["verification_criteria"][index].get("type")
+        if isinstance(rules, StrictRules) and keyword(written) not in CRITERIA:
+            raise InputError(
+                f"verification_criteria[{index}]: type: {written!r} is not one of "
+                f"{', '.join(CRITERIA)}. If it is your own, name its FILE.py:CLASS with "
+                "--episode.criteria, or for `vwjax score` with --criteria"
+            )
 
 
 def edit_count(query: JsonObject) -> int:

@@ -10,7 +10,7 @@ from vwjax.data.case import Case, Step
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import StrictRules
 
-_RADIUS = StrictRules().subject_radius
+_RADIUS = StrictRules.subject_radius  # a solution belongs to its case, and not to a run's rules
 
 
 def with_solution(case: Case) -> Case:

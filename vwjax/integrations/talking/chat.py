@@ -11,7 +11,7 @@ from vwjax.agent.episode import Episode, Policy
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.policies.hosted import HostedPolicy
 from vwjax.agent.sandbox import Sandbox, shows_all
-from vwjax.agent.transcript import turns_of
+from vwjax.agent.transcript import note_of, turns_of
 from vwjax.clients.chat import FAULTS
 from vwjax.data.case import Case
 from vwjax.data.tasks.solutions import with_solution
@@ -93,7 +93,11 @@ class Chat:
                 raise ServiceError(reply.failure)
             results = batch.advance({0: reply}).get(0, [])
             turn, kept = turns_of(episode)[-1], len(self.sandbox.states)
-            self.sandbox.keep(episode, "\n".join([request, *turn.calls]), number)
+            self.sandbox.keep(
+                episode,
+                f"{request}\n{note_of(turn.calls, episode.results[-1] if results else [])}",
+                number,
+            )
             self.sandbox.said[number] = request, turn.said
             self.save(written=kept)
             self._screen.turn(turn, results)

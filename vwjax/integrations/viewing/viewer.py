@@ -14,10 +14,12 @@ import viser
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.sandbox import State
+from vwjax.agent.transcript import REFUSED
 from vwjax.data.case import Case
 from vwjax.integrations.viewing.glb import SWAP, mesh_glb, mesh_keys, mesh_of, quaternions
 from vwjax.integrations.viewing.local_server import local_server
-from vwjax.render.scene import GROUND, GROUND_Z, SKY
+from vwjax.render.scene import AMBIENT, GROUND, GROUND_Z, SKY, SKY_LIGHT, SUN_LIGHT
+from vwjax.scoring.changes import Changes
 from vwjax.sim.geometry import rotation_matrix
 from vwjax.sim.world import World
 from vwjax.verifier.criteria import criteria_from_rows
@@ -29,7 +31,8 @@ _MIRROR = np.array([1.0, -1.0, 1.0])
 _FROM_WORLD_TO_GLTF = np.eye(3)[SWAP]
 _Y_UP_TO_Z_UP = (np.sqrt(0.5), np.sqrt(0.5), 0.0, 0.0)
 _COLOURS = {"colliding": "#e0002a", "unsupported": "#e87800", "off the map": "#a020f0"}
-_CHOSEN = "#0050ff"
+_CHOSEN, _REFUSED, _GONE, _NEW = "#00807a", "#b3261e", "#666666", "#005aff"
+_GAMMA = 2.2  # the views are lit in sRGB, and the browser lights linear colours
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - (0.5, 0.5, 0)
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 _FAULTS_LISTED = 12
@@ -37,14 +40,15 @@ _FIELD_OF_VIEW = 0.9  # radians, from bottom to top
 
 
 class Viewer:
-    def __init__(self, states: list[State], title: str, port: int) -> None:
+    def __init__(self, states: list[State], title: str, port: int, rules: StrictRules) -> None:
+        self._rules = rules
         self.server = local_server(port, title)
         self._lock, self._glbs = threading.RLock(), dict[int, bytes]()
         self._states, self._shown = states, list[viser.SceneNodeHandle]()
         gui, scene = self.server.gui, self.server.scene
         gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False)
         scene.set_background_image(np.full((2, 2, 3), SKY, np.uint8), "png")
-        scene.configure_environment_map("city", environment_intensity=0.35)
+        _light(scene)
         scene.add_frame("/world", show_axes=False, wxyz=_Y_UP_TO_Z_UP)
         self._request = gui.add_html("")
         self._turn: Any = gui.add_slider("Turn", 0, 1, 1, 0)
@@ -73,20 +77,35 @@ class Viewer:
 
     def _show(self) -> None:
         with self._lock, self.server.atomic():
-            state = self._states[min(self._turn.value, len(self._states) - 1)]
-            case, faults = state.case, _faults(state.case)
+            state = self._states[turn := min(self._turn.value, len(self._states) - 1)]
+            case, faults = state.case, _faults(state.case, self._rules)
             for handle in self._shown:
                 handle.remove()
             self._shown = [*self._ground(case), *self._objects(case, faults)]
-            lines = [_paragraph(state.note), _paragraph(f"{case.world.capacity} objects")]
+            lines = [
+                _paragraph(each, _REFUSED if each.startswith(REFUSED) else "inherit")
+                for each in state.note.split("\n")
+            ]
+            lines += [*self._mark_changes(turn), _paragraph(f"{case.world.capacity} objects")]
             for fault, slots in faults.items():
                 self._shown.append(self._outline(fault, case.world, slots, _COLOURS[fault]))
-                names = [_label(case, case.world, slot) for slot in slots[:_FAULTS_LISTED]]
-                names += ["..."] * (len(slots) > _FAULTS_LISTED)
-                lines.append(_paragraph(f"{fault}: {', '.join(names)}", _COLOURS[fault]))
+                lines.append(_paragraph(f"{fault}: {_labels(case, slots)}", _COLOURS[fault]))
             lines += [_paragraph("Nothing collides or floats.")] * (not faults)
             self._about.content = "".join(lines)
             self._chosen.content = _paragraph("Click an object to see what it is.")
+
+    def _mark_changes(self, turn: int) -> list[str]:
+        """Outlines where changed objects were and where they now are, and returns lines on them."""
+        if not turn:
+            return []
+        before, after = self._states[turn - 1].case, self._states[turn].case
+        changes, lines = Changes(before.world, after.world, self._rules), []
+        marks = (("was here", before, changes.gone, _GONE), ("now here", after, changes.new, _NEW))
+        for name, case, mask, colour in marks:
+            if slots := np.flatnonzero(mask).tolist():
+                self._shown.append(self._outline(name, case.world, slots, colour))
+                lines.append(_paragraph(f"{name}: {_labels(case, slots)}", colour))
+        return lines or [_paragraph("This turn changed nothing.")]
 
     def _ground(self, case: Case) -> list[viser.SceneNodeHandle]:
         low, high = np.asarray(case.world.bounds)[:, :2]
@@ -155,17 +174,41 @@ class Viewer:
         )
 
 
-def _faults(case: Case) -> dict[str, list[int]]:
+def _light(scene: viser.SceneApi) -> None:
+    """Uses the views' own sky and sun, which give a face that looks up the same brightness."""
+
+    def intensity(share: float) -> float:
+        return float(np.pi * share**_GAMMA)
+
+    scene.configure_default_lights(enabled=False)
+    scene.configure_environment_map(None)
+    sky, sun = AMBIENT + SKY_LIGHT[2], float(np.linalg.norm(SUN_LIGHT))
+    scene.add_light_ambient("/lights/sky", intensity=intensity(AMBIENT))
+    scene.add_light_directional(
+        "/lights/above", intensity=intensity(sky) - intensity(AMBIENT), position=(0, 0, 1)
+    )
+    direct = (intensity(sky + SUN_LIGHT[2]) - intensity(sky)) * sun / float(SUN_LIGHT[2])
+    scene.add_light_directional(
+        "/lights/sun", intensity=direct, position=tuple(SUN_LIGHT * _MIRROR)
+    )
+
+
+def _faults(case: Case, rules: StrictRules) -> dict[str, list[int]]:
     """Finds the faults under `strict` as if the world had been built from nothing, so that
     inherited ones show too."""
     nothing = case.world.replace(active=np.zeros_like(case.world.active))
-    pair = verify_pairs([nothing], [case.world], [criteria_from_rows([])], StrictRules())
+    pair = verify_pairs([nothing], [case.world], [criteria_from_rows([])], rules)
     found = {k: np.flatnonzero(mask).tolist() for k, mask in faults_of(pair.verdicts[0]).items()}
     return {fault: slots for fault, slots in found.items() if slots}
 
 
 def _label(case: Case, world: World, slot: int) -> str:
     return f"{case.catalog.name(int(world.name[slot]))} {world.instance_id[slot]}"
+
+
+def _labels(case: Case, slots: list[int]) -> str:
+    names = [_label(case, case.world, slot) for slot in slots[:_FAULTS_LISTED]]
+    return ", ".join(names + ["..."] * (len(slots) > _FAULTS_LISTED))
 
 
 def _paragraph(text: str, colour: str = "inherit") -> str:

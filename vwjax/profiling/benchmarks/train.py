@@ -15,8 +15,9 @@ from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison,
 from vwjax.profiling.benchmarks.trl_grpo import micro_batches, trl_steps
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.config.train import TrainConfig
-from vwjax.rl.grpo import RowsByUpdate, grpo_step, update_weights
+from vwjax.rl.grpo import grpo_step
 from vwjax.rl.learning.learner import Learner, LearnerState
+from vwjax.rl.learning.updates import RowsByUpdate, update_weights
 from vwjax.rl.trainer import StepResult
 from vwjax.rl.training import Run, open_run
 from vwjax.utils.errors import InputError

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from vwjax.agent.settings import Views
 from vwjax.render.draw import MAX_SIDE
+from vwjax.utils.parts import Options
 from vwjax.utils.settings import Settings
 from vwjax.verifier.rules import RulesName
 
@@ -110,12 +111,24 @@ class GrpoSettings(StageSettings):
     """Number of optimiser updates in a step. Each learns from its own share of the groups."""
     temperature: float = Field(default=1.0, gt=0)
     """Sampling temperature of the rollouts."""
+    loss: str = "grpo"
+    """Loss: grpo, gspo, cispo, or your own as FILE.py:FUNCTION. Give an option of it as
+    --grpo.loss-options.NAME VALUE."""
+    loss_options: Options = {}
+    advantage: str = "group"
+    """Advantage: group, rloo, or your own as FILE.py:FUNCTION. Give an option of it as
+    --grpo.advantage-options.NAME VALUE."""
+    advantage_options: Options = {}
+    refill_rounds: int = Field(default=0, ge=0, le=1000)
+    """Play up to this many more batches in a step, to replace the groups whose rewards are all
+    equal. This is DAPO's dynamic sampling."""
     clip: float = Field(default=0.2, gt=0)
-    """Clipping range of the probability ratio, below 1 and also above 1 unless clip_high is set."""
+    """The grpo loss's clipping range of the probability ratio, below 1 and also above 1 unless
+    clip_high is set."""
     clip_high: float | None = Field(default=None, gt=0)
-    """Clipping range of the probability ratio above 1."""
+    """The grpo loss's clipping range of the probability ratio above 1."""
     dual_clip: float | None = Field(default=None, gt=1)
-    """Upper limit on the probability ratio where the advantage is negative."""
+    """The grpo loss's upper limit on the probability ratio where the advantage is negative."""
     importance_cap: float = Field(default=2.0, ge=1)
     """Upper limit on a token's importance weight, which is the learner's probability divided by the
     sampler's."""
@@ -123,7 +136,7 @@ class GrpoSettings(StageSettings):
     """How token losses are combined: the mean over all tokens, or the mean over episodes of each
     episode's mean or sum."""
     normalise_advantages: bool = True
-    """Divide advantages by the standard deviation of their group's rewards."""
+    """Divide the group advantage by the standard deviation of the group's rewards."""
     drop_equal_groups: bool = False
     """Leave groups whose rewards are all equal out of the loss, including its KL term and its
     mean."""
@@ -149,7 +162,8 @@ class GrpoSettings(StageSettings):
     """Share of the reward that is lost if anything collides, floats or is off the map."""
     reward: str | None = None
     """Your own reward, as FILE.py:FUNCTION. It takes an episode and its reward, and returns the
-    reward to use."""
+    reward to use. Give an option of it as --grpo.reward-options.NAME VALUE."""
+    reward_options: Options = {}
     credit: Literal["outcome", "turn"] = "outcome"
     """Credit assignment. outcome gives every turn the episode's advantage, and turn rewards each
     turn for how much it improved the world."""
@@ -176,8 +190,13 @@ class EvalSettings(Settings):
 
 
 class LogSettings(Settings):
-    """Where metrics go, beside metrics.jsonl."""
+    """What a run records, beside metrics.jsonl."""
 
+    rollouts_every: int = Field(default=25, ge=0)
+    """Keep some whole groups of rollouts from every so many GRPO steps, for the report. 0 keeps
+    none."""
+    rollout_groups: int = Field(default=2, ge=1)
+    """Number of groups to keep from such a step. Those whose rewards differ come first."""
     tensorboard: bool = False
     """Also write the metrics to the run's tensorboard folder."""
     wandb: str | None = Field(default=None, min_length=1)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.data.tasks.crowded import LEAST_OBJECTS
+from vwjax.agent.toolboxes import most_pictures
 from vwjax.data.tasks.queries import QueryType
+from vwjax.data.tasks.settings import TaskSettings
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.machines import LearnerSettings, VllmSettings
 from vwjax.rl.config.model import ModelSettings
@@ -19,12 +20,13 @@ from vwjax.rl.config.stages import (
     WarmupSettings,
 )
 from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.utils.plugins import Addresses
 from vwjax.utils.settings import Settings, load_preset
 
 _IMAGE_TOKEN_SIDE = 32
 
 
-class DataSettings(Settings):
+class DataSettings(TaskSettings):
     """The cases to train and evaluate on."""
 
     source: str | None = None
@@ -41,13 +43,6 @@ class DataSettings(Settings):
     """Train on endless new requests about the worlds in a built dataset's training splits."""
     share_worlds: bool = False
     """With fresh, let GRPO use the sft split's worlds as well as the rl split's."""
-    task: Literal["edits", "sight", "crowded"] = "edits"
-    """Kind of generated case. sight asks to delete one of three objects by its colour, and crowded
-    asks for an add whose spot is usually taken."""
-    objects: int = Field(default=6, ge=1, le=512)
-    """Number of objects in each generated world."""
-    edits: int = Field(default=1, ge=1, le=4)
-    """Number of edits in each generated request."""
 
 
 class TrainConfig(Settings):
@@ -77,6 +72,11 @@ class TrainConfig(Settings):
     """Number of distinct prompts that the in-process sampler reads at once."""
     checkpoint_every: int = Field(default=50, ge=1)
     """Number of steps between checkpoints. The end of each stage is saved too."""
+    keep_checkpoints: PositiveInt | Literal["best", "all"] = 2
+    """Checkpoints to keep: the last so many, all, or the best on validation and the last two."""
+    start_from: str | None = None
+    """Another run whose weights this one begins with, as RUN or RUN@STEP. The warm-up is left out,
+    and the settings under model must be that run's."""
     data: DataSettings = DataSettings()
     episode: EpisodeSettings = EpisodeSettings(
         max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y")
@@ -90,6 +90,13 @@ class TrainConfig(Settings):
     eval: EvalSettings = EvalSettings()
     judge: JudgeSettings = JudgeSettings()
     log: LogSettings = LogSettings()
+
+    @property
+    def addresses(self) -> Addresses:
+        """The settings that may name a user's code, each with its value."""
+        grpo = {f"grpo.{key}": getattr(self.grpo, key) for key in ("loss", "advantage", "reward")}
+        tasks = [("data.task", each.task) for each in self.data.tasks]
+        return [*(each for each in grpo.items() if each[1]), *tasks, *self.episode.addresses]
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -133,16 +140,18 @@ class TrainConfig(Settings):
             "grpo.prompts must be a multiple of grpo.updates": self.grpo.prompts
             % self.grpo.updates,
             "data.edits must not exceed data.objects, episode.room or an episode's calls": (
-                data.edits > min(data.objects, episode.max_calls * episode.max_turns, episode.room)
+                data.edits > data.objects
+                or data.most_edits > min(episode.max_calls * episode.max_turns, episode.room)
             ),
-            f"data.task {data.task} takes no data.source, assets, data.edits or vwe dialect": (
-                data.task != "edits"
-                and (
-                    data.source or self.assets or data.edits > 1 or episode.tool_dialect.edits_json
-                )
+            "data.source takes no data.task, task_options or mix": (
+                data.source and (data.task != "edits" or data.task_options or data.mix)
             ),
-            f"data.task crowded needs {LEAST_OBJECTS} objects or more": (
-                data.task == "crowded" and data.objects < LEAST_OBJECTS
+            "data.task sight or crowded takes no assets, data.edits or vwe dialect": (
+                data.names & {"sight", "crowded"}
+                and (self.assets or data.edits > 1 or episode.tool_dialect.edits_json)
+            ),
+            "keep_checkpoints best needs eval.every": (
+                self.keep_checkpoints == "best" and not self.eval.every
             ),
             "grpo.shuffle_rewards needs a grpo.credit of outcome": (
                 self.grpo.shuffle_rewards and self.grpo.credit == "turn"
@@ -180,7 +189,8 @@ def most_images(config: TrainConfig) -> int:
     """Returns the largest number of images that one prompt can hold."""
     turns = 1 if config.episode.latest_images_only else config.episode.max_turns
     views = [each.images for each in every_episode(config)]
-    return turns * max(*views, len(VIEWS) * bool(config.sft.trajectories))
+    stored = len(VIEWS) * bool(config.sft.trajectories)
+    return turns * (max(*views, stored) + most_pictures(config.episode))
 
 
 def load_config(preset: str | Path = "demo") -> TrainConfig:

@@ -8,7 +8,6 @@ import numpy as np
 from vwjax.agent.calls import CLOSE, DONE, OPEN, format_call, parse_calls
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
-from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.toolboxes import toolbox
@@ -20,6 +19,7 @@ from vwjax.data.tasks.queries import request_of
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.hf_weights import Place
 from vwjax.models.small_tokenizer import small_tokenizer
+from vwjax.rl.checks import Rehearsal
 from vwjax.rl.config.model import ModelSettings
 from vwjax.rl.config.train import every_episode
 from vwjax.rl.tasks import Tasks
@@ -46,9 +46,10 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
         words = {word for name in names for word in name.split()} | entities
         names = sorted(words, key=lambda word: (-len(word), word))
         samples += _texts_of_dataset(tasks)
-    elif config.data.task != "edits":
-        cases = [tasks.generated("sft", 0, index) for index in range(_SAMPLE_EPISODES)]
-        samples += _texts_of(cases, config.episode)
+    elif config.data.mix or config.data.task != "edits":
+        for task in range(len(config.data.tasks)):
+            cases = [tasks.generator.of_task(task, "sft", 0, n) for n in range(_SAMPLE_EPISODES)]
+            samples += _texts_of(cases, config.episode)
     else:
         cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
         maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
@@ -86,7 +87,7 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
 
 
 def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
-    episodes = run_episodes(cases, OraclePolicy(), settings.model_copy(update={"views": ()}))
+    episodes = run_episodes(cases, Rehearsal(), settings.model_copy(update={"views": ()}))
     texts = [seen.text for each in episodes for seen in each.observations]
     return texts + [reply.text for each in episodes for reply in each.replies]
 

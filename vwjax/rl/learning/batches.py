@@ -5,6 +5,7 @@ which are the distinct ones among those: rollouts that agree so far make the sam
 Axis 1 of every array is cut into equal spans, one for each device that shares a sequence.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ class Batch(struct.PyTreeNode, kw_only=True):
     taken: jax.Array  # [R, C] the token that was chosen
     choice: jax.Array  # [R, A] each action's, counted from its span's start
     episode: jax.Array  # [R, A] which of its pack's
+    action: jax.Array  # [R, A] its number among the actions of all the rows, in their order
     weights: jax.Array  # [R, A]; 0 on padding
     advantages: jax.Array  # [R, A]
     sampled_logprobs: jax.Array  # [R, A]
@@ -52,11 +54,15 @@ class Batcher:
     vision: VisionCache | None = None
 
     def __call__(
-        self, rows: Sequence[TokenRow], mean: Aggregation = "token-mean", by_advantage: bool = False
+        self,
+        rows: Sequence[TokenRow],
+        mean: Aggregation | None = "token-mean",
+        by_advantage: bool = False,
     ) -> Iterator[Batch]:
-        """Yields micro-batches whose losses add up to the `mean` over all rows. `by_advantage` says
-        that the loss has no gradient where the advantage is 0, so such tokens need not be read."""
-        rows = _weighted(rows, mean)
+        """Yields micro-batches whose losses add up to the `mean` over all rows. With no `mean`, the
+        rows keep their weights. `by_advantage` says that the loss has no gradient where the
+        advantage is 0, so such tokens need not be read."""
+        rows = weighted(rows, mean) if mean else rows
         if by_advantage:
             rows = list(filter(None, map(_while_advantaged, rows))) or rows[:1]
         trees = grow_trees(rows, self.image_token, self.tree_tokens)
@@ -147,7 +153,8 @@ class Batcher:
         return stacked
 
 
-def _weighted(rows: Sequence[TokenRow], mean: Aggregation) -> list[TokenRow]:
+def weighted(rows: Sequence[TokenRow], mean: Aggregation) -> list[TokenRow]:
+    """Gives each row its `weight` and its `offset`."""
     episodes = sum(row.copies * row.share for row in rows)
     tokens = sum(row.copies * len(row.actions) for row in rows)
 
@@ -155,7 +162,8 @@ def _weighted(rows: Sequence[TokenRow], mean: Aggregation) -> list[TokenRow]:
         per_row = episodes * len(row.actions) / row.share
         return {"token-mean": tokens, "sequence-mean": per_row, "sequence-sum": episodes}[mean]
 
-    return [replace(row, weight=row.copies / count(row)) for row in rows]
+    offsets = itertools.accumulate((len(row.actions) for row in rows), initial=0)
+    return [replace(row, weight=row.copies / count(row), offset=next(offsets)) for row in rows]
 
 
 def _while_advantaged(row: TokenRow) -> TokenRow | None:
@@ -198,6 +206,7 @@ def _choices_and_actions(pack: Pack, span: int) -> tuple[Fields, Fields]:
         "span": spans[chosen],
         "choice": _ranks(spans)[chosen],
         "episode": np.repeat(np.arange(len(rows), dtype=np.int32), counts),
+        "action": np.concatenate([r.offset + np.arange(len(r.actions)) for r in rows], dtype="i4"),
         "weights": np.repeat([row.weight for row in rows], counts).astype(np.float32),
         "advantages": np.concatenate(advantages, dtype=np.float32),
         "sampled_logprobs": np.concatenate([r.sampled_logprobs for r in rows], dtype=np.float32),

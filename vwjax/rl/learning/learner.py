@@ -14,12 +14,13 @@ from jax.sharding import PartitionSpec
 from vwjax.rl.config.stages import Aggregation, StageSettings
 from vwjax.rl.learning.batches import Batch, Batcher
 from vwjax.rl.learning.in_parallel import in_parallel
-from vwjax.rl.learning.losses import Grpo, Imitation, Metrics, action_logprobs
 from vwjax.rl.learning.network import Network, Weights, joined
+from vwjax.rl.learning.objectives import Imitation, Reinforce, TokenLoss, action_logprobs
 from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement
 from vwjax.rl.learning.rows import TokenRow
+from vwjax.rl.losses import Metrics
 
-Objective = Imitation | Grpo
+Objective = Imitation | TokenLoss | Reinforce
 
 # On a CPU, micro-batches already run side by side, and fresh memory costs page faults at each call.
 _LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
@@ -78,7 +79,7 @@ class Learner:
     def batches(
         self,
         rows: Sequence[TokenRow],
-        mean: Aggregation = "token-mean",
+        mean: Aggregation | None = "token-mean",
         at_once: int | None = None,
         by_advantage: bool = False,
     ) -> Iterator[Batch]:

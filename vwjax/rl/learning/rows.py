@@ -19,9 +19,15 @@ class TokenRow:
     actions: np.ndarray  # [A] indices into `tokens`; no other token gets a loss
     sampled_logprobs: np.ndarray  # [A]
     advantage: float | np.ndarray = 0.0  # or [A]
-    copies: int = 1
+    episodes: tuple[int, ...] = (0,)  # the numbers of the episodes that it is part of
+    first_turn: int = 0
     share: float = 1.0  # of its episode's actions
     weight: float = 1.0  # of one of its actions in the loss; the batcher sets it
+    offset: int = 0  # the actions in the rows before it; the batcher sets it
+
+    @property
+    def copies(self) -> int:
+        return len(self.episodes)
 
 
 def episode_rows(
@@ -34,7 +40,8 @@ def episode_rows(
     weight.
     """
     rows: dict[object, TokenRow] = {}
-    for episode, advantage in zip(episodes, advantages or [0.0] * len(episodes), strict=True):
+    for index, episode in enumerate(episodes):
+        advantage: Any = advantages[index] if advantages else 0.0
         turns, replies = [], []
         for turn, reply in zip(prompter.prompts(episode), episode.replies, strict=True):
             tokens = prompter.reply_tokens(reply)[: prompter.room_after(turn)]
@@ -50,11 +57,13 @@ def episode_rows(
             share = sum(lengths[start:stop]) / sum(lengths)
             key = (turns[stop - 1].key, replies[stop - 1].tokens.tobytes(), own, share)
             if key in rows:
-                rows[key] = replace(rows[key], copies=rows[key].copies + 1)
+                rows[key] = replace(rows[key], episodes=(*rows[key].episodes, index))
                 continue
             each: Any = own if np.isscalar(own) else np.repeat(own, lengths[start:stop])
             row = row_of(turns[stop - 1], replies[start:stop])
-            rows[key] = replace(row, advantage=each, share=share)
+            rows[key] = replace(
+                row, advantage=each, share=share, episodes=(index,), first_turn=start
+            )
     return list(rows.values())
 
 

@@ -12,12 +12,12 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.models.config import ModelConfig, SmolVisionConfig
 from vwjax.rl.assembly import batcher_of, network_of
 from vwjax.rl.config.train import TrainConfig, most_images
-from vwjax.rl.grpo import grpo_loss
 from vwjax.rl.learning.batches import Batch
 from vwjax.rl.learning.learner import Learner, gradients_of
 from vwjax.rl.learning.network import nested
 from vwjax.rl.learning.placement import AXES, Placement, mesh_shape
 from vwjax.rl.learning.rows import TokenRow
+from vwjax.rl.learning.updates import objective_of
 from vwjax.rl.plan.liveness import peak_bytes
 
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
@@ -45,7 +45,7 @@ class AbstractStep:
 
     def traced(self) -> jax.stages.Traced:
         weights = (self._state.weights, self._state.reference, self._frozen)
-        static = (self.network, self._placement, grpo_loss(self._config.grpo))
+        static = (self.network, self._placement, objective_of(self._config.grpo))
         return gradients_of.trace(*static, weights, self._longest_batch())
 
     def learner_bytes(self) -> dict[str, int]:

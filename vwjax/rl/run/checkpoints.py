@@ -1,10 +1,14 @@
-"""A run's last two Orbax checkpoints. One appears whole or not at all."""
+"""A run's Orbax checkpoints. One appears whole or not at all.
+
+A checkpoint's folder is named by the number of lines of `metrics.jsonl` behind it. Users name one
+by its step, as in `RUN@100`.
+"""
 
 import logging
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,8 +23,13 @@ from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.network import Network, Weights, nested
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
+from vwjax.utils.records import read_model
 
 FORMAT_VERSION = 1
+STAGES = {"warmup": "base", "sft": "sft", "grpo": "grpo"}  # and the name of each one's result
+
+_KEPT_WITH_BEST = 2
+_NAMES_SHOWN = 24
 
 
 @dataclass
@@ -33,11 +42,19 @@ class Progress:
     records: int = 0  # lines of metrics.jsonl that these weights have behind them
     wall_s: float = 0.0
     results: dict[str, JsonObject] = field(default_factory=dict)  # each finished stage's
+    best: tuple[float, int] | None = None  # the highest validation score so far, and its checkpoint
+
+    def names(self) -> list[str]:
+        """Returns what may follow `RUN@` to mean this checkpoint."""
+        stage = list(STAGES)[self.stages_done - (not self.step)]
+        step = self.step or self.results[STAGES[stage]]["steps"]
+        names = [str(step) if stage == "grpo" else f"{stage}:{step}"]
+        return names if self.step else [STAGES[stage], *names, *["0"] * (stage == "sft")]
 
 
 class Checkpoints:
-    def __init__(self, manager: ocp.CheckpointManager) -> None:
-        self._manager = manager
+    def __init__(self, manager: ocp.CheckpointManager, keep: int | str) -> None:
+        self._manager, self._keep = manager, keep
 
     @property
     def exist(self) -> bool:
@@ -52,7 +69,9 @@ class Checkpoints:
         )
         wanted = {"state": ocp.args.StandardRestore(shapes), "progress": ocp.args.JsonRestore()}
         folder, arguments = Path(self._manager.directory), ocp.args.Composite(**wanted)
-        saved, damaged = _latest_readable(folder, partial(self._manager.restore, args=arguments))
+        saved, damaged = _latest_readable(
+            folder, saved_steps(folder.parent), partial(self._manager.restore, args=arguments)
+        )
         if damaged:  # or they would be in the way of those that are saved next
             from_leader(
                 lambda: [
@@ -79,28 +98,64 @@ class Checkpoints:
             raise OSError(
                 f"{self._manager.directory}: not saved; earlier ones are intact: {cause}"
             ) from error
+        if self._keep != "all":
+            last = self._keep if isinstance(self._keep, int) else _KEPT_WITH_BEST
+            best = progress.best[1] if progress.best and self._keep == "best" else None
+            for number in set(sorted(self._manager.all_steps())[:-last]) - {best}:
+                self._manager.delete(number)
 
 
 @contextmanager
-def open_checkpoints(run: Path) -> Iterator[Checkpoints]:
+def open_checkpoints(run: Path, keep: int | str) -> Iterator[Checkpoints]:
     options = ocp.CheckpointManagerOptions(
-        max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        enable_async_checkpointing=False, cleanup_tmp_directories=True
     )
     with ocp.CheckpointManager(os.fspath(_folder(run)), options=options) as manager:
-        yield Checkpoints(manager)
+        yield Checkpoints(manager, keep)
 
 
-def latest_weights(run: Path, network: Network) -> Weights:
-    """The trained weights alone, on the host. It changes nothing, so the run may be going on."""
+def split_step(named: str | Path) -> tuple[Path, str | None]:
+    """Splits `RUN@STEP`. A folder whose own name has an @ in it stays whole."""
+    run, _, step = str(named).rpartition("@")
+    is_whole = not run or _folder(Path(named)).is_dir() or not _folder(Path(run)).is_dir()
+    return (Path(named), None) if is_whole else (Path(run), step)
+
+
+def find_checkpoint(run: Path, step: str | None) -> Path:
+    """Returns the folder of the newest checkpoint of this name, or with none of the latest."""
+    saved = {}
+    for number in saved_steps(run):
+        with suppress(OSError, InputError):  # it is damaged, or has just been deleted
+            saved[number] = read_model(_folder(run) / str(number) / "progress/metadata", Progress)
+    if not saved:
+        raise InputError(f"{run}: has no checkpoint yet")
+    names = {number: progress.names() for number, progress in saved.items()}
+    if (best := saved[max(saved)].best) and best[1] in names:
+        names[best[1]].append("best")
+    for number, own in names.items():
+        if step is None or step in own:
+            return _folder(run) / str(number)
+    known = list(dict.fromkeys(name for own in names.values() for name in own))
+    raise InputError(
+        f"{run}: has no checkpoint @{step}, only {', '.join(known[:_NAMES_SHOWN])}"
+        f"{' and earlier ones' * (len(known) > _NAMES_SHOWN)}. "
+        "keep_checkpoints sets which are kept."
+    )
+
+
+def saved_weights(run: Path, network: Network, step: str | None = None) -> Weights:
+    """Returns the trained weights on the host, from the checkpoint that `step` names or else the
+    latest. It changes nothing, so the run may be going on."""
     wanted = {"weights": _trained_shapes(network)}
     as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
     arguments = ocp.args.PyTreeRestore(wanted, restore_args=as_numpy, partial_restore=True)
 
-    def read(step: int) -> Weights:
-        path = _folder(run) / str(step) / "state"
+    def read(number: int) -> Weights:
+        path = _folder(run) / str(number) / "state"
         return ocp.PyTreeCheckpointer().restore(path, args=arguments)["weights"]
 
-    return _latest_readable(_folder(run), read)[0]
+    numbers = saved_steps(run) if step is None else [int(find_checkpoint(run, step).name)]
+    return _latest_readable(_folder(run), numbers, read)[0]
 
 
 def saved_steps(run: Path) -> list[int]:
@@ -108,11 +163,13 @@ def saved_steps(run: Path) -> list[int]:
     return sorted((int(p.name) for p in _folder(run).glob("*") if p.name.isdigit()), reverse=True)
 
 
-def _latest_readable(folder: Path, read: Callable[[int], Any]) -> tuple[Any, list[Path]]:
+def _latest_readable(
+    folder: Path, numbers: list[int], read: Callable[[int], Any]
+) -> tuple[Any, list[Path]]:
     """Returns what `read` gives for the newest checkpoint that is whole, and the paths of any newer
     damaged ones."""
     faults: dict[Path, str] = {}
-    for step in saved_steps(folder.parent):
+    for step in numbers:
         try:
             found = read(step)
         except Exception as error:  # Orbax and TensorStore meet damage with errors of any type

@@ -14,7 +14,7 @@ from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.placement import Placement
-from vwjax.rl.run.checkpoints import latest_weights
+from vwjax.rl.run.checkpoints import saved_weights, split_step
 from vwjax.rl.run.folder import stored_config
 from vwjax.rl.run.inputs import check_base_model
 from vwjax.utils.errors import InputError
@@ -30,8 +30,9 @@ def write_model(folder: Path, assembly: Assembly, weights: Tensors, dtype: Dtype
     write_weights(folder, assembly.network.config, cast)
 
 
-def export(run: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> None:
-    """The run's latest checkpoint. `out` appears only when it is whole."""
+def export(named: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> None:
+    """Exports `RUN` or `RUN@STEP`. `out` appears only when it is whole."""
+    run, step = split_step(named)
     if not (run / "checkpoints").is_dir():
         raise InputError(f"{run}: not the folder of a training run")
     check_unused(out)
@@ -43,7 +44,7 @@ def export(run: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> N
     # Weights need none of the code or prompts that the run's episodes name.
     bare = with_overrides(config, {"episode": {"tools": (), "templates": None}})
     assembly = Assembly(run / "model", bare, Placement())
-    model, trained = assembly.network.config, flat(latest_weights(run, assembly.network))
+    model, trained = assembly.network.config, flat(saved_weights(run, assembly.network, step))
     with new_folder(out) as partial:
         frozen = assembly.read(trained=False)
         if adapter:

@@ -7,22 +7,20 @@ from pathlib import Path
 
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import from_leader
-from vwjax.rl.run.inputs import INPUTS, inputs_of, stored_inputs
+from vwjax.rl.run.checkpoints import find_checkpoint, split_step
+from vwjax.rl.run.inputs import INPUTS, check_base_model, inputs_of, stored_inputs
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.digests import Inputs, changed_inputs
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, exclusive, read_json, read_text, write_json, write_text
+from vwjax.utils.provenance import CODE, PROVENANCE, record_provenance
 from vwjax.utils.settings import changed_settings, with_overrides
 
-_OURS: tuple[str, ...] = (
-    "checkpoints",
-    "metrics.jsonl",
-    "summary.json",
-    "report.html",
-    "model",
-    "sampler",
+ROLLOUTS, EPISODES = "rollouts", "episodes"
+_OURS = (
+    *("checkpoints", "metrics.jsonl", "summary.json", "report.html", "model", "sampler"),
+    *("tensorboard", INPUTS, PROVENANCE, CODE, ROLLOUTS, EPISODES),
 )
-_OURS += ("tensorboard", INPUTS)
 # They say where and in what pieces the work is done, so a run may resume with others.
 MAY_CHANGE = (
     *("vllm.", "log.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
@@ -76,7 +74,9 @@ def _record_config(folder: Path, config: TrainConfig, inputs: Inputs) -> None:
         if ours := [name for name in _OURS if (folder / name).exists()]:
             raise InputError(f"{folder}: holds {ours[0]} but no vwjax run; choose another folder")
     else:
-        changed = changed_settings(stored_config(folder), config, MAY_CHANGE)
+        changed = changed_settings(
+            stored := stored_config(folder), config, (*MAY_CHANGE, *_grown(stored, config))
+        )
         # A run that failed before its first step has nothing to lose.
         log = folder / "metrics.jsonl"
         has_begun = any(folder.glob("checkpoints/*")) or (log.exists() and log.stat().st_size)
@@ -92,3 +92,30 @@ def _record_config(folder: Path, config: TrainConfig, inputs: Inputs) -> None:
             )
     write_json(folder / INPUTS, inputs)
     write_json(folder / "config.json", config.model_dump(mode="json"))
+    record_provenance(folder, config.addresses)
+
+
+def _grown(stored: TrainConfig, config: TrainConfig) -> list[str]:
+    """Returns the settings that now ask for more. Less would undo steps, or delete checkpoints."""
+    kept, wanted = stored.keep_checkpoints, config.keep_checkpoints
+    has_grown = {
+        "grpo.steps": config.grpo.steps > stored.grpo.steps,
+        "sft.steps": config.sft.steps > stored.sft.steps and not stored.grpo.steps,
+        "keep_checkpoints": wanted == "all"
+        or (isinstance(kept, int) and isinstance(wanted, int) and wanted > kept),
+    }
+    return [key for key, is_more in has_grown.items() if is_more]
+
+
+def starting_run(config: TrainConfig) -> tuple[Path, str | None]:
+    """Checks `start_from`, and returns the run and the step that it names."""
+    run, step = split_step(config.start_from or "")
+    with located("start_from"):
+        if not (run / "checkpoints").is_dir():
+            raise InputError(f"{run}: not the folder of a training run")
+        theirs = stored_config(run)
+        if changed := changed_settings(theirs.model, config.model, ()):
+            raise InputError(f"{run}: its model.{'; model.'.join(changed)}")
+        find_checkpoint(run, step)
+        check_base_model(run, theirs)
+    return run, step

@@ -23,8 +23,7 @@ def inputs_of(tasks: Tasks) -> Inputs:
     inputs = {f"{key} {path}": digest_of_path(path) for key, path in files.items() if path}
     if tasks.dataset:
         inputs[f"data.source {config.data.source}"] = tasks.dataset._digest()
-    if config.grpo.reward:
-        inputs |= plugin_inputs("grpo.reward", config.grpo.reward)
+    inputs |= plugin_inputs(config.addresses)
     return inputs | episode_inputs(config.episode) | _base_model(config.model)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.learner import Learner
-from vwjax.rl.learning.losses import k3
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.placement import to_host
 from vwjax.rl.learning.rows import TokenRow
+from vwjax.rl.losses import k3
 from vwjax.rl.sampling.prompts import Prompt, Prompter
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import ServiceError

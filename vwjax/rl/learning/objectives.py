@@ -1,0 +1,118 @@
+"""What the learner differentiates. Each returns a micro-batch's share of the loss and metrics."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from vwjax.models.model import Model
+from vwjax.rl.learning.batches import Batch
+from vwjax.rl.learning.network import Network, Weights
+from vwjax.rl.losses import LossInputs, Metrics, k3, needs_only_advantages
+from vwjax.utils.parts import Part
+
+LOGITS_AT_ONCE = 2**27
+
+
+def action_logprobs(
+    network: Network, weights: Weights, batch: Batch, temperature: float
+) -> tuple[jax.Array, jax.Array]:
+    """Returns each action's log-probability [R, A], and whether it was the likeliest token [R,
+    A]."""
+    model = network.bind(weights)
+    return _logprobs(network, model, model.see(batch.images), batch, temperature)
+
+
+def _logprobs(
+    network: Network, model: Model, features: jax.Array | None, batch: Batch, temperature: float
+) -> tuple[jax.Array, jax.Array]:
+    def score(hidden: jax.Array, taken: jax.Array) -> tuple[jax.Array, jax.Array]:
+        logprobs = network.log_probabilities(model.logits(hidden), temperature)
+        chosen = jnp.take_along_axis(logprobs, taken[..., None], axis=-1)[..., 0]
+        return chosen, logprobs.argmax(-1) == taken
+
+    hidden = model.read(
+        batch.tokens, batch.positions, features, ends=batch.ends, wanted=batch.before
+    )
+    count, chunk = batch.taken.size, max(LOGITS_AT_ONCE // network.config.text.vocab_size, 1)
+    if count <= chunk:
+        chosen, likeliest = score(hidden, batch.taken)
+    else:
+        at = jnp.minimum(jnp.arange(-(-count // chunk) * chunk), count - 1).reshape(-1, chunk)
+        chunks = (hidden.reshape(count, -1)[at], batch.taken.ravel()[at])
+        scored = jax.lax.map(jax.checkpoint(lambda each: score(*each)), chunks)
+        chosen, likeliest = (each.ravel()[:count].reshape(batch.taken.shape) for each in scored)
+    chosen, likeliest = (jnp.take_along_axis(x, batch.choice, axis=1) for x in (chosen, likeliest))
+    return jnp.where(batch.weights > 0, chosen, 0), likeliest
+
+
+@dataclass(frozen=True)
+class Imitation:
+    def __call__(
+        self, network: Network, weights: Weights, reference: Weights, batch: Batch
+    ) -> tuple[jax.Array, Metrics]:
+        logprobs, likeliest = action_logprobs(network, weights, batch, 1.0)
+        is_action, axis = batch.weights > 0, network.execution.sequence_axis
+        most = batch.episode.shape[1] * (jax.lax.axis_size(axis) if axis else 1)
+        by_episode = jax.vmap(lambda at, x: jnp.bincount(at, x, length=most))
+        counts = [by_episode(batch.episode, 1.0 * x) for x in (is_action, is_action & ~likeliest)]
+        actions, misses = jax.lax.psum(counts, axis) if axis else counts
+        exact = ((actions > 0) & (misses == 0)).sum() / (jax.lax.axis_size(axis) if axis else 1)
+        return -(batch.weights * logprobs).sum(), {"exact_rows": exact}
+
+
+@dataclass(frozen=True)
+class TokenLoss:
+    """A `per_token` loss, in the same pass as its gradient. The metrics are sums, to be divided by
+    `weight`."""
+
+    loss: Part
+    temperature: float
+
+    def __call__(
+        self, network: Network, weights: Weights, reference: Weights, batch: Batch
+    ) -> tuple[jax.Array, Metrics]:
+        model, anchor = network.bind(weights), network.bind(reference)
+        features = model.see(batch.images)
+        logprobs, _ = _logprobs(network, model, features, batch, self.temperature)
+        anchored = constant = jax.lax.stop_gradient(logprobs)
+        if not needs_only_advantages(self.loss):
+            features = anchor.see(batch.images) if network.trains_vision else features
+            anchored, _ = _logprobs(network, anchor, features, batch, self.temperature)
+        inputs = LossInputs(
+            logprobs=logprobs,
+            old_logprobs=constant if batch.old_logprobs is None else batch.old_logprobs,
+            sampled_logprobs=batch.sampled_logprobs,
+            reference_logprobs=anchored,
+            advantages=batch.advantages,
+            weights=batch.weights,
+        )
+        inputs, weight = jax.tree.map(jnp.ravel, inputs), batch.weights.sum()
+        loss, means = self.loss(inputs)
+        # A device may hold only padding, whose means are 0 / 0.
+        sums = {name: jnp.where(weight > 0, weight * mean, 0) for name, mean in means.items()}
+        return loss, monitored(self.loss, inputs) | sums | {"weight": weight}
+
+
+def monitored(loss: Part, inputs: LossInputs) -> Metrics:
+    """Returns the metrics that are logged whatever the loss, as sums under `inputs.weights`."""
+    terms = {
+        "entropy": -inputs.logprobs,
+        "sampler_kl": k3(inputs.old_logprobs - inputs.sampled_logprobs),
+    }
+    if not needs_only_advantages(loss):
+        terms["kl"] = k3(inputs.reference_logprobs - inputs.logprobs)
+    return {name: (inputs.weights * term).sum() for name, term in terms.items()}
+
+
+@dataclass(frozen=True)
+class Reinforce:
+    """Raises each token's log-probability in proportion to its weight times its advantage."""
+
+    temperature: float
+
+    def __call__(
+        self, network: Network, weights: Weights, reference: Weights, batch: Batch
+    ) -> tuple[jax.Array, Metrics]:
+        logprobs, _ = action_logprobs(network, weights, batch, self.temperature)
+        return -(batch.weights * batch.advantages * logprobs).sum(), {}

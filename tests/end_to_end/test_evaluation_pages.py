@@ -55,6 +55,23 @@ def test_the_report_ranks_filters_marks_faults_and_keeps_text_as_text(folders, t
     assert not list(tmp_path.glob("oracle/episodes/*/strips/*marked*"))
 
 
+def test_filters_survive_back_and_pages_fit_a_phone(folders, tmp_path):
+    pages = {name: tmp_path / f"{name}.html" for name in ("report", "review")}
+    for name, path in pages.items():
+        assert main([name, *folders, "--out", str(path)]) == 0
+    with chromium() as browser:
+        tab = browser.new_page(viewport={"width": 360, "height": 700})
+        tab.goto(pages["report"].as_uri())
+        tab.select_option("[name=outcome]", "failed")
+        tab.locator(".episode >> visible=true").first.click()
+        widths = [tab.evaluate("document.documentElement.scrollWidth")]
+        tab.goto(pages["review"].as_uri())
+        assert [*widths, tab.evaluate("document.documentElement.scrollWidth")] == [360, 360]
+        tab.go_back()
+        expect(tab.locator("#filters output")).to_have_text("2 of 4")
+        expect(tab.locator("[name=outcome]")).to_have_value("failed")
+
+
 def test_the_review_is_blind_and_its_saved_ratings_are_read(folders, tmp_path, capsys):
     page = tmp_path / "review.html"
     assert main(["review", *folders, "--out", str(page)]) == 0

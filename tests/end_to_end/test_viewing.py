@@ -12,6 +12,7 @@ from tests.helpers import ROOT, map_of, scatter, server, thing, write_folder
 from vwjax.agent import EpisodeSettings
 from vwjax.cli.main import main
 from vwjax.integrations.mcp_tools import Workbench, Workshop
+from vwjax.integrations.viewing.dataset_states import case_states, world_states
 
 pytestmark = pytest.mark.integration
 
@@ -46,6 +47,17 @@ def test_exported_worlds_pass_the_khronos_validator(tmp_path):
     assert (info["hasTextures"], info["drawCallCount"]) == (True, 4)
 
 
+def test_a_datasets_case_or_seed_world_opens_by_its_id(dataset):
+    case_id = next(
+        key for key, q in dataset.queries("test").items() if "verification_criteria" in q
+    )
+    first, last = case_states(dataset, case_id)
+    assert first.case.source != last.case.source and last.note.startswith("asset_")
+    (world,) = world_states(dataset, first.case.seed_world)
+    assert world.case.world.capacity == first.case.world.capacity
+    assert main(["view", dataset.name, "--case", "absent", "--no-browser"]) == 2
+
+
 def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_path):
     bench = Workbench(Workshop("generated", tmp_path, EpisodeSettings(views=(), room=8)))
 
@@ -78,6 +90,7 @@ def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_pa
         edit("asset_add", asset="crate", x=25, y=20, z=5)
         shows("colliding: barn 1, cottage 2")
         shows("unsupported: crate 3")
+        shows("now here: crate 3")
         page.get_by_role("slider").press("Home")
         shows("0 objects")
         assert not elsewhere and page.title() != "ran"

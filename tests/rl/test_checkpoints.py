@@ -5,12 +5,14 @@ import shutil
 
 import pytest
 
+from tests.helpers import FIXTURES
 from tests.rl.rig import assert_same_run, largest_gap, records, saved_weights, smoke
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import train, with_overrides
 from vwjax.rl.run.checkpoints import find_checkpoint, saved_steps
 from vwjax.rl.trainer import Trainer
+from vwjax.utils.provenance import record_provenance
 
 # Its rewards are all 0, so weight decay is what moves the weights in GRPO.
 CONFIG = smoke(checkpoint_every=1, keep_checkpoints="all", grpo={"final_rate_share": 1})
@@ -86,3 +88,14 @@ def test_the_best_on_validation_is_kept_beside_the_last_two(run, tmp_path, monke
     train(with_overrides(CONFIG, best), tmp_path)
     assert largest_gap(saved_weights(tmp_path, "best"), saved_weights(run, "1")) == 0
     assert len(saved_steps(tmp_path)) <= 3 < len(saved_steps(run))
+
+
+def test_kept_episodes_and_provenance_of_version_1_open(tmp_path):
+    shutil.unpack_archive(FIXTURES / "kept-episodes-v1.zip", tmp_path)
+    assert main(["report", str(tmp_path), "--out", str(tmp_path / "page.html")]) == 0
+    assert (tmp_path / "page.html").read_text("utf-8").count("Verifier's reward 0 · task 0") == 2
+    (first,) = json.loads((tmp_path / "provenance.json").read_text())["entries"]
+    for _ in range(2):
+        record_provenance(tmp_path, [])
+    entries = json.loads((tmp_path / "provenance.json").read_text())["entries"]
+    assert entries[0] == first and len(entries) == 2

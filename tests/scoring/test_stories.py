@@ -50,7 +50,7 @@ def said(episode):
             [LEFT],
             call("asset_translate", id=18, dx=-2, dy=1),
             [
-                (False, "cart 17: asked 2 m left, left as it was"),
+                (False, "cart 17: asked 2 m left, not changed"),
                 (
                     False,
                     "Something was changed unasked, which makes the score 0: "
@@ -70,7 +70,7 @@ def said(episode):
             [FELL],
             "<tool_call>{delete the oak}</tool_call>",
             [
-                (False, "oak 18: asked to delete, left as it was"),
+                (False, "oak 18: asked to delete, not changed"),
                 (None, "The reply in turn 1 had no valid call"),
             ],
         ),

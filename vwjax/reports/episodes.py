@@ -46,9 +46,10 @@ class EpisodeView:
         names = sorted(path.stem for path in (self.folder / PICTURES).glob("close-*-before-*"))
         return [
             {
+                "subject": subject,
                 "side": "above" if name.endswith("top") else "the front",
                 "before": self.picture(name),
                 "after": self.picture(name.replace("before", "after")),
             }
-            for name in names
+            for name, subject in zip(names, self.story.close_ups, strict=False)
         ]

@@ -32,6 +32,7 @@ _FROM_WORLD_TO_GLTF = np.eye(3)[SWAP]
 _Y_UP_TO_Z_UP = (np.sqrt(0.5), np.sqrt(0.5), 0.0, 0.0)
 _COLOURS = {"colliding": "#e0002a", "unsupported": "#e87800", "off the map": "#a020f0"}
 _CHOSEN, _REFUSED, _GONE, _NEW = "#00807a", "#b3261e", "#666666", "#005aff"
+_EXPOSURE = 0.7  # the browser's tone mapping brightens middle tones
 _GAMMA = 2.2  # the views are lit in sRGB, and the browser lights linear colours
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - (0.5, 0.5, 0)
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
@@ -178,7 +179,7 @@ def _light(scene: viser.SceneApi) -> None:
     """Uses the views' own sky and sun, which give a face that looks up the same brightness."""
 
     def intensity(share: float) -> float:
-        return float(np.pi * share**_GAMMA)
+        return float(_EXPOSURE * np.pi * share**_GAMMA)
 
     scene.configure_default_lights(enabled=False)
     scene.configure_environment_map(None)
@@ -189,7 +190,7 @@ def _light(scene: viser.SceneApi) -> None:
     )
     direct = (intensity(sky + SUN_LIGHT[2]) - intensity(sky)) * sun / float(SUN_LIGHT[2])
     scene.add_light_directional(
-        "/lights/sun", intensity=direct, position=tuple(SUN_LIGHT * _MIRROR)
+        "/lights/sun", intensity=direct, cast_shadow=True, position=tuple(SUN_LIGHT * _MIRROR)
     )
 
 

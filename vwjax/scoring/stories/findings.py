@@ -131,7 +131,7 @@ def _label(episode: Episode, changes: Changes, change: Attempt) -> str:
 def _outcome(changes: Changes, change: Attempt) -> str:
     before, after, old, now = changes.before, changes.after, change.subject, change.now
     if now is None:
-        return "deleted" if change.is_changed else "left as it was"
+        return "deleted" if change.is_changed else "not changed"
     if old is None:
         return f"added at {_place(after.position[now])}"
     parts = {

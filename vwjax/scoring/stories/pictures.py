@@ -24,8 +24,8 @@ Marks = dict[tuple[int, int, int], np.ndarray]  # instance ids, by the colour of
 
 GONE, NEW, AT_FAULT = (255, 140, 0), (0, 90, 255), (255, 0, 200)
 _SMALL, _LARGE = (384, 216), (960, 540)
-_OUTLINE, _MARGIN_M = 2, 1.5
-_MOST_CLOSE_UPS = 4
+_WIDTHS_TO_AN_OUTLINE, _MARGIN_M = 192, 1.5
+_MOST_CLOSE_UPS = 8
 _FRONT_PREFERENCE = 3  # directions are named as seen from the front
 
 
@@ -55,7 +55,7 @@ def large_strips(episode: Episode) -> Named:
 def close_ups(episode: Episode) -> Named:
     """Yields a pair of pictures for each place that changed, from the side that shows most."""
     gone, new = _changed(episode, 0, last := len(episode.worlds) - 1)
-    for number, box in enumerate(_changed_places(episode), start=1):
+    for number, (_, box) in enumerate(changed_places(episode), start=1):
         before, after = (_drawn(episode, turn, _SMALL, box) for turn in (0, last))
         shown = np.isin(before.instance, gone).sum((1, 2)) + np.isin(after.instance, new).sum(
             (1, 2)
@@ -82,13 +82,17 @@ def _changed(episode: Episode, first: int, second: int) -> tuple[np.ndarray, np.
     return found.before.instance_id[found.gone], found.after.instance_id[found.new]
 
 
-def _changed_places(episode: Episode) -> list[np.ndarray]:
-    """Returns a box [2, 3] round each change, or one round all of them if there are many."""
-    changes, boxes = _changes(episode, 0, -1), []
+def changed_places(episode: Episode) -> list[tuple[str, np.ndarray]]:
+    """Returns each changed object's name and a box [2, 3] round it. Many changes share one box."""
+    changes, places = _changes(episode, 0, -1), []
     for change in iter(changes.take_any, None):
         ends = ((changes.before, change.subject), (changes.after, change.now))
-        boxes.append(_around([_box(world, slot) for world, slot in ends if slot is not None]))
-    return [_around(boxes)] if len(boxes) > _MOST_CLOSE_UPS else boxes
+        slots = [(world, slot) for world, slot in ends if slot is not None]
+        name = episode.case.catalog.name(int(slots[0][0].name[slots[0][1]]))
+        places.append((name, _around([_box(*each) for each in slots])))
+    if len(places) > _MOST_CLOSE_UPS:
+        return [(f"{len(places)} changes", _around([box for _, box in places]))]
+    return places
 
 
 def _box(world: Any, slot: int) -> np.ndarray:
@@ -119,8 +123,9 @@ def _drawn(
 
 def _outlined(layers: Any, marks: Marks) -> list[np.ndarray]:
     views = layers.colour.copy()
+    thickness = views.shape[2] // _WIDTHS_TO_AN_OUTLINE
     for colour, ids in marks.items():
         if len(ids):
             inside = np.isin(layers.instance, ids)
-            views[binary_dilation(inside, np.ones((1, 3, 3)), _OUTLINE) & ~inside] = colour
+            views[binary_dilation(inside, np.ones((1, 3, 3)), thickness) & ~inside] = colour
     return list(views)

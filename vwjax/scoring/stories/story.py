@@ -56,6 +56,7 @@ class Story(BaseModel):
     faults: dict[str, list[JsonObject]]
     tokens: dict[str, int]
     findings: list[Finding] = []
+    close_ups: list[str] = []  # what each is of
     system_prompt: str = ""
     reward: float | None = None  # from its criteria or constraints
     ratings: JsonObject | None = None  # the judge's, in training; an evaluation's are in its result
@@ -87,6 +88,7 @@ def write_story(
         faults=describe_faults(case, episode.worlds[0], episode.worlds[-1], episode.verdict),
         tokens=tokens_used([*episode.replies, *episode.critiques]),
         findings=findings_of(episode),
+        close_ups=[name for name, _ in pictures.changed_places(episode)],
         system_prompt=episode.system_prompt,
         reward=episode.reward if case.route == "verified" or episode.constraints else None,
         ratings=episode.ratings,

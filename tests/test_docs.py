@@ -48,6 +48,7 @@ def test_the_api_reference_is_current_and_describes_every_export():
     assert exporting == set(script["MODULES"])
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("name", "said"),
     [

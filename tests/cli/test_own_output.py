@@ -30,6 +30,7 @@ def test_a_file_of_the_user_s_is_left_alone(tmp_path, monkeypatch, capsys, comma
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
 
 
+@pytest.mark.integration
 def test_a_gallery_of_one_kind_goes_beside_the_full_one(tmp_path):
     for _ in range(2):
         assert main([*SHOW, "--kinds", "1", "--out", str(tmp_path)]) == 0

@@ -123,6 +123,7 @@ def test_check_reports_each_bad_line(tmp_path, capsys):
     )
 
 
+@pytest.mark.integration
 def test_show_draws_sheets_and_keeps_a_request_as_text(tmp_path):
     copy = Path(shutil.copytree(FIXTURES / "dataset-v1", tmp_path / "copy"))
     first, *_ = map(json.loads, (copy / "queries.jsonl").read_text("utf-8").splitlines())

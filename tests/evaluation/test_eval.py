@@ -178,6 +178,7 @@ def test_an_evaluation_of_version_1_opens_and_resumes(tmp_path, monkeypatch):
     assert dict(flattened(stored)).items() <= dict(flattened(resumed)).items()
 
 
+@pytest.mark.integration
 def test_cases_can_be_narrowed_by_their_objects_and_steps(dataset, tmp_path, capsys):
     chosen = {"data": dataset.name, "split": "test-large", "types": "verified"}
     summary = evaluate(

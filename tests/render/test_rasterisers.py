@@ -127,6 +127,7 @@ def test_far_flung_objects_leave_the_picture_alone(backend):
 
 
 @backends
+@pytest.mark.integration
 def test_a_batch_equals_its_worlds_drawn_alone(backend):
     cases = [generate_case(index) for index in range(3)]
     worlds = stack_worlds([case.world for case in cases])

@@ -14,6 +14,8 @@ from vwjax.rl.run.checkpoints import find_checkpoint, saved_steps
 from vwjax.rl.trainer import Trainer
 from vwjax.utils.provenance import record_provenance
 
+pytestmark = pytest.mark.integration
+
 # Its rewards are all 0, so weight decay is what moves the weights in GRPO.
 CONFIG = smoke(checkpoint_every=1, keep_checkpoints="all", grpo={"final_rate_share": 1})
 

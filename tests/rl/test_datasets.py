@@ -52,6 +52,7 @@ def test_each_split_offers_the_cases_that_its_stage_can_use(dataset):
         narrow.open()
 
 
+@pytest.mark.integration
 def test_fresh_requests_stay_on_their_splits_worlds_and_within_the_limits(dataset):
     data = {"source": dataset.name, "fresh": True, "types": ["precise_edit"], "max_objects": 32}
     tasks = Tasks(smoke(data=data | {"max_edits": 2}))
@@ -80,6 +81,7 @@ def test_validation_shares_no_case_with_training_or_the_test(dataset, source):
     assert ids("val") and not ids("val") & (ids("test") | ids("rl") | ids("sft"))
 
 
+@pytest.mark.integration
 def test_stored_trajectories_and_the_released_setting_reach_the_learner_and_sampler(vwe, tmp_path):
     stored = {"trajectories": vwe / "data/sft_packed/train.parquet", "batch": 1}
     rig = Rig(tmp_path / "model", smoke(data={"source": str(vwe)}, episode=RELEASED, sft=stored))

@@ -14,13 +14,15 @@ from vwjax.rl.run.checkpoints import Progress, open_checkpoints
 from vwjax.rl.run.folder import claim
 from vwjax.rl.tasks import Tasks
 
+pytestmark = pytest.mark.integration
+
 LORA = {"lora_rank": 4}
 
 
 def trained_a_step(run, model):
     """A run's folder after one large update, and an episode to compare on."""
     config = smoke(model=model, micro_batch=1, sft={"learning_rate": 0.02, "ramp_steps": 1})
-    with claim(run, Tasks(config)), open_checkpoints(run) as checkpoints:
+    with claim(run, Tasks(config)), open_checkpoints(run, 2) as checkpoints:
         rig = Rig(run / "model", config)
         row = rig.rows()[2]
         batches = rig.learner.batches([row])
@@ -29,7 +31,6 @@ def trained_a_step(run, model):
     return rig, row
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize(
     "model",
     [{"freeze_vision": True}, {"experts": 4, "mlp_width": 24}, LORA],
@@ -72,7 +73,7 @@ def test_an_export_trains_on_as_a_pretrained_model(tmp_path):
 
 def test_an_export_overwrites_nothing_and_names_what_is_wrong(tmp_path, capsys):
     run, out = tmp_path / "run", tmp_path / "out"
-    with claim(run, Tasks(smoke())), open_checkpoints(run):
+    with claim(run, Tasks(smoke())), open_checkpoints(run, 2):
         Rig(run / "model", smoke())
     for arguments, message in [
         ([tmp_path, "--out", out], "not the folder of a training run"),

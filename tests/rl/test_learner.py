@@ -8,10 +8,12 @@ import pytest
 
 from tests.rl.rig import assert_same_step, largest_gap
 from vwjax.models import attention
-from vwjax.rl.learning import losses as objectives
+from vwjax.rl.learning import objectives
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.updates import objective_of
+
+pytestmark = pytest.mark.integration
 
 
 @pytest.fixture(scope="module")

@@ -93,6 +93,7 @@ def test_each_turns_tokens_get_that_turns_advantage(rig):
     assert batch.advantages[batch.weights > 0].tolist() == [2] * first + [-1] * second
 
 
+@pytest.mark.integration
 def test_with_the_latest_images_only_sampler_and_learner_still_agree(rig_with):
     rig = rig_with(episode={"latest_images_only": True, "max_turns": 3})
     sampler = sampler_of(rig.assembly, rig.weights, 1.0, np.random.default_rng(0), 1)

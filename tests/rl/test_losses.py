@@ -112,6 +112,7 @@ def packed(request, rig_with):
     return rig_with(episode=episode, learner={"pack_tokens": 384}, micro_batch=1)
 
 
+@pytest.mark.integration
 def test_a_loss_of_whole_episodes_gives_the_step_of_the_same_loss_by_token(packed):
     rows, _ = rows_and_lengths(packed)
     ours, theirs = two_updates(packed, rows), two_updates(packed, rows, loss=f"{OWN}:whole_grpo")
@@ -121,6 +122,7 @@ def test_a_loss_of_whole_episodes_gives_the_step_of_the_same_loss_by_token(packe
     assert largest_gap(ours[1], theirs[1]) < 1e-5
 
 
+@pytest.mark.integration
 def test_a_loss_sees_each_episode_once_whole_in_order_and_unpadded(packed):
     rows, lengths = rows_and_lengths(packed)
     turns = [replace(r, advantage=r.first_turn * 1000.0 + np.arange(len(r.actions))) for r in rows]

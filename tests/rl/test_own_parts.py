@@ -46,6 +46,7 @@ def read(path):
     return json.loads(path.read_text("utf-8"))
 
 
+@pytest.mark.integration
 def test_each_step_logs_its_replies_its_components_and_the_losss_own_metrics(run):
     for step in (each for each in records(run) if each["stage"] == "grpo"):
         parts, tokens = step["reward_components"], step["reply_tokens"] * step["turns"]
@@ -64,12 +65,14 @@ def test_each_step_logs_its_replies_its_components_and_the_losss_own_metrics(run
     )
 
 
+@pytest.mark.integration
 def test_a_run_records_its_versions_and_a_copy_of_each_file(run):
     (entry,) = read(run / "provenance.json")["entries"]
     assert entry["vwjax"] and entry["libraries"]["jax"] and len(entry["code"]) == 6
     assert (run / entry["code"][BESIDE]).read_text() == (EXAMPLES / "custom_task.py").read_text()
 
 
+@pytest.mark.integration
 def test_whole_groups_are_kept_and_reported_even_before_the_run_ends(run, tmp_path):
     kept = [
         read(each)["payment"] for each in sorted(run.glob("rollouts/step-2/group-1/*/episode.json"))
@@ -91,6 +94,7 @@ def test_whole_groups_are_kept_and_reported_even_before_the_run_ends(run, tmp_pa
     )
 
 
+@pytest.mark.integration
 def test_a_run_is_evaluated_on_its_own_tasks_once_their_code_is_trusted(run, tmp_path, capsys):
     command = ["eval", "--policy", str(run), "--out", str(tmp_path / "eval"), "--limit", "2"]
     assert main(command) == 2 and "--trust" in capsys.readouterr().err

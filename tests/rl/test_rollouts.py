@@ -62,6 +62,7 @@ def likelihood_of_the_solution(rig, weights):
     return rig.logprobs([row], weights=weights)[0].sum()
 
 
+@pytest.mark.integration
 def test_a_second_update_is_clipped_against_the_weights_that_the_step_began_with(rig):
     class SolvesOneOfEach(SolvesOnce):
         def sample(self, prompts, limits):

@@ -19,6 +19,8 @@ from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.utils.stopwatch import Stopwatch
 
+pytestmark = pytest.mark.integration
+
 FROZEN = {"freeze_vision": True}
 PACKED = {"pack_tokens": 1024}
 

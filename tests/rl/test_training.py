@@ -19,6 +19,8 @@ from vwjax.rl.learning.network import flat
 from vwjax.rl.run.checkpoints import saved_steps
 from vwjax.utils.settings import presets, with_overrides
 
+pytestmark = pytest.mark.integration
+
 CONFIG = smoke(checkpoint_every=2)
 
 
@@ -42,7 +44,7 @@ def test_the_command_writes_its_files(finished):
     assert TrainConfig.model_validate_json((finished / "config.json").read_text()) == CONFIG
     assert [r["stage"] for r in records(finished)].count("eval") == 3
     page = (finished / "report.html").read_text("utf-8")
-    assert page.count('alt="top view"') >= 8
+    assert page.count("As the policy saw it") >= 8
     assert "<think>" not in page
 
 
@@ -64,7 +66,6 @@ def test_each_step_says_where_its_time_went(finished):
     assert 0 < sum(step["time_s"].values()) <= step["wall_s"] - before["wall_s"] + 0.02
 
 
-@pytest.mark.integration
 def test_worlds_can_be_built_from_an_imported_library(tmp_path):
     library, shorter = str(FIXTURES / "library-v1"), ["--grpo.steps", "0", "--warmup.steps", "0"]
     assert main(["train", "smoke", "--assets", library, *shorter, "--out", str(tmp_path)]) == 0
@@ -89,7 +90,6 @@ def test_a_run_resumes_at_the_end_of_an_epoch(tmp_path):
     assert_same_run(tmp_path / "broken", tmp_path / "unbroken")
 
 
-@pytest.mark.integration
 def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_path):
     assert run_with_fault("kill", tmp_path).returncode == -signal.SIGKILL
     assert any(not path.name.isdigit() for path in (tmp_path / "checkpoints").iterdir())
@@ -97,7 +97,6 @@ def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_pa
     assert_same_run(tmp_path, finished)
 
 
-@pytest.mark.integration
 def test_a_full_disk_stops_a_run_and_leaves_its_last_checkpoint(finished, tmp_path):
     stopped = run_with_fault("full-disk", tmp_path)
     assert stopped.returncode == 2
@@ -125,8 +124,8 @@ def test_a_finished_run_is_not_trained_again(finished):
 
 
 def test_other_settings_or_a_second_run_cannot_take_the_folder(finished):
-    with pytest.raises(InputError, match=r"grpo\.steps is 3, not 9"):
-        train(with_overrides(CONFIG, {"grpo": {"steps": 9}}), finished)
+    with pytest.raises(InputError, match=r"grpo\.steps is 3, not 2"):
+        train(with_overrides(CONFIG, {"grpo": {"steps": 2}}), finished)
     with filelock.FileLock(finished / ".lock"), pytest.raises(InputError, match="another run"):
         train(CONFIG, finished)
 

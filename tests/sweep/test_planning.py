@@ -89,7 +89,7 @@ def test_variants_are_crossed_with_the_grid_however_keys_are_written(tmp_path):
         ("grid.grpo.steps = [1, 1]", "would share a folder"),
         ("[variants]\nA = {}\na = {}", "A and a would share a folder"),
         ('variants.a.episode.tools = ["asset_plaec"]', "a: episode.tools: asset_plaec is not"),
-        ('variants.a.grpo.reward = "none.py:f"', "a: grpo.reward: none.py: FileNotFoundError"),
+        ('variants.a.grpo.reward = "none.py:f"', "a: grpo.reward: none.py: no such file"),
         ("variants.a.needs.gpus = 1", "a: needs: gpus: Extra inputs"),
         ("needs.sampler_gpus = 2", "needs.sampler_gpus: the servers that this run starts need 0"),
         ("needs.learner_gpus = 64", "needs 1 cores and 64 GPUs, and the sweep has"),

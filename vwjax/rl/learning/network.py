@@ -60,12 +60,8 @@ class Network:
         }
 
     def random_weights(self, seed: int, places: list[Place]) -> dict[Place, jax.Array]:
-        def build(key: jax.Array) -> list[jax.Array]:
-            model = Model(self.config, self.execution, nnx.Rngs(key))
-            weights = flat(nnx.to_pure_dict(nnx.state(model)))
-            return [weights[place] for place in places]
-
-        return dict(zip(places, jax.jit(build)(jax.random.key(seed, impl="rbg")), strict=True))
+        weights = _random_weights(self, tuple(places), jax.random.key(seed, impl="rbg"))
+        return dict(zip(places, weights, strict=True))
 
     def bind(self, weights: Weights) -> Model:
         """Returns the model with these weights. Under `remat`, a layer's shards are gathered only
@@ -94,3 +90,11 @@ class Network:
 @functools.cache
 def _skeleton(network: Network) -> tuple[Any, Any]:
     return nnx.split(nnx.eval_shape(lambda: Model(network.config, network.execution, nnx.Rngs(0))))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _random_weights(network: Network, places: tuple[Place, ...], key: jax.Array) -> list[jax.Array]:
+    weights = flat(
+        nnx.to_pure_dict(nnx.state(Model(network.config, network.execution, nnx.Rngs(key))))
+    )
+    return [weights[place] for place in places]

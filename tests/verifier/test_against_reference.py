@@ -2,16 +2,22 @@
 
 import random
 from collections import Counter
+from dataclasses import fields
+from functools import partial
 
+import jax
 import numpy as np
 import pytest
 
 from tests.helpers import STRICT, VWE, add, case_of, delete, map_of, move, rotate, scatter, thing
 from vwjax.data import maps
 from vwjax.sim import stack_worlds
-from vwjax.sim.world import take
+from vwjax.sim.world import take, take_slots, unstack
 from vwjax.verifier import Height, stack_criteria, verify_batch
+from vwjax.verifier.narrowing import FEW
 from vwjax.verifier.reference.run import prepared
+from vwjax.verifier.strict.narrowed import slots_that_matter
+from vwjax.verifier.vwe import intent as vwe_intent
 
 WORLDS = 600
 NAMES = ["tree"] * 4 + ["rock"] * 2 + ["火焰", "水草", "灰岩", "藤蔓", "cloud", "pond"]
@@ -106,3 +112,39 @@ def test_kernels_equal_the_reference(batch, rules, backend):
         Height.EXEMPT,
     ]
     assert min(seen[outcome] for outcome in outcomes) >= 10, seen
+
+
+def among_bystanders(world, initial):
+    """Follows each slot with two far-off copies of the initial world's, which nothing changes."""
+    slots = np.repeat(np.arange(world.capacity), 3)
+    copies, own = take_slots(initial, slots), take_slots(world, slots)
+    copies = copies.replace(position=copies.position + np.outer(np.arange(len(slots)), (20, 0, 0)))
+    for field in fields(own):
+        if np.shape(column := getattr(own, field.name))[:1] == slots.shape:
+            for start in (1, 2):
+                column[start::3] = getattr(copies, field.name)[start::3]
+    return own.replace(order=3 * own.order + np.arange(len(slots), dtype=np.int32) % 3)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("rules", [VWE, STRICT], ids=["vwe", "strict"])
+def test_a_large_world_gets_the_same_verdict_from_the_few_slots_that_matter(batch, rules):
+    """One world with too many changes sends its whole chunk the long way, so both are tried."""
+    cases = [(among_bystanders(i, i), among_bystanders(f, i), c) for i, f, c in unstack(batch)]
+    matter = (
+        vwe_intent.slots_that_matter if rules is VWE else partial(slots_that_matter, rules=rules)
+    )
+    fits = jax.jit(lambda *case: matter(*case).sum() <= FEW)
+    few = [case for case in cases if fits(*case)][:256]
+    assert len(few) == 256 and few[0][0].capacity > 2 * FEW
+    emptied = (few[0][0].replace(active=np.ones_like(few[0][0].active)), *few[0][1:])
+    assert not fits(*emptied)
+    for chunk in (few, [*few[1:], emptied]):
+        stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *chunk)
+        verdicts = unstack(verify_batch(*stacked, rules, backend="xla"))
+        for case, verdict in zip(chunk, verdicts, strict=True):
+            expected = prepared(*case, rules)()
+            assert verdict.passed[: len(expected.passed)].tolist() == expected.passed
+            for field in ("illegally_removed", "illegally_added", "colliding"):
+                assert set(np.flatnonzero(getattr(verdict, field))) == getattr(expected, field)
+            assert {slot: verdict.height[slot] for slot in expected.height} == expected.height

@@ -16,10 +16,16 @@ def distance(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sqrt(x + y + z)
 
 
+def same_place(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Returns whether points [..., 3] are exactly equal. It is quicker than `all` on a CPU."""
+    return (a[..., 0] == b[..., 0]) & (a[..., 1] == b[..., 1]) & (a[..., 2] == b[..., 2])
+
+
 def angle_between(a: jax.Array, b: jax.Array) -> jax.Array:
     """Returns the smaller turn from one angle to the other, in degrees."""
-    turn = jnp.abs(a - b) % 360
-    return jnp.minimum(turn, 360 - turn)
+    turn = jnp.abs(a - b)
+    # This equals what `%` would give, which XLA does not vectorise on a CPU.
+    return jnp.abs(turn - 360 * jnp.round(turn / 360))
 
 
 def rotation_matrix(degrees: jax.Array) -> jax.Array:

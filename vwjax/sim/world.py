@@ -155,7 +155,7 @@ def unstack(tree: Tree) -> list[Tree]:
     return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)]
 
 
-def take_slots(world: World, slots: np.ndarray) -> World:
+def take_slots(world: World, slots: np.ndarray | jax.Array) -> World:
     """Returns a single world that has only these slots."""
     return world.replace(**{field: getattr(world, field)[slots] for field in _SLOT_FIELDS})
 

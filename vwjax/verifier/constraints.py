@@ -99,32 +99,45 @@ def check_constraints(
     )
     none_asked = stack_criteria([criteria_from_rows([])] * len(constraints))
     physics = verify_batch(initial, final, none_asked, rules)
-    sound = physics.collision_pass & physics.height_pass & ~(before & ~after).any(-1)
-    share = (after & ~before).sum(-1) / np.maximum((~before).sum(-1), 1)
-    return ConstraintVerdict(met=after, met_at_start=before, found=found, reward=share * sound)
+    reward = share_met(before, after) * (physics.collision_pass & physics.height_pass)
+    return ConstraintVerdict(met=after, met_at_start=before, found=found, reward=reward)
+
+
+def share_met(before: jax.Array, after: jax.Array) -> jax.Array:
+    """Returns the share met of the constraints [..., K] that were not met before, or 0 if one that
+    was met is now broken."""
+    unmet = (~before).sum(-1).clip(1)
+    return (after & ~before).sum(-1) / unmet * ~(before & ~after).any(-1)
+
+
+@jax.named_scope("constraints")
+def constraints_met(
+    initial: World, final: World, constraints: Constraints, traits: Traits, rules: StrictRules
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns, for one world, which constraints [K] hold before and after the edits, and how many
+    objects each finds."""
+    pairing = pair(initial, final, rules)
+    sunk = is_buried(final, rules) & (pairing.standing < 0)
+    had = _tally(initial, jnp.zeros_like(sunk), constraints, traits, rules)
+    has = _tally(final, sunk, constraints, traits, rules)
+
+    # An object that was moved or turned is both removed and new.
+    removed, new = gone(initial, pairing.untouched), final.active & (pairing.untouched < 0)
+    spared = _named(_traits_of(initial, traits).entity, constraints.entities)
+    guards = constraints.rule == Rule.UNTOUCHED
+    wants_more = ~guards & (had.counted.sum(-1) < constraints.least)
+    asked_for = (has.counted & wants_more[:, None]).any(0)
+    in_scope = ~(removed & ~spared).any(-1) & ~(new & ~asked_for).any()
+    return had.holds | guards, jnp.where(guards, in_scope, has.holds), has.found
 
 
 @partial(jax.jit, static_argnames="rules")
-@jax.named_scope("constraints")
 def _met_before_and_after(
     initial: World, final: World, constraints: Constraints, traits: Traits, rules: StrictRules
 ) -> tuple[jax.Array, ...]:
-    def check(initial: World, final: World, constraints: Constraints) -> tuple[jax.Array, ...]:
-        pairing = pair(initial, final, rules)
-        sunk = is_buried(final, rules) & (pairing.standing < 0)
-        had = _tally(initial, jnp.zeros_like(sunk), constraints, traits, rules)
-        has = _tally(final, sunk, constraints, traits, rules)
-
-        # An object that was moved or turned is both removed and new.
-        removed, new = gone(initial, pairing.untouched), final.active & (pairing.untouched < 0)
-        spared = _named(_traits_of(initial, traits).entity, constraints.entities)
-        guards = constraints.rule == Rule.UNTOUCHED
-        wants_more = ~guards & (had.counted.sum(-1) < constraints.least)
-        asked_for = (has.counted & wants_more[:, None]).any(0)
-        in_scope = ~(removed & ~spared).any(-1) & ~(new & ~asked_for).any()
-        return had.holds | guards, jnp.where(guards, in_scope, has.holds), has.found
-
-    return jax.vmap(check)(initial, final, constraints)
+    return jax.vmap(partial(constraints_met, traits=traits, rules=rules))(
+        initial, final, constraints
+    )
 
 
 def _traits_of(world: World, traits: Traits) -> Traits:

@@ -4,6 +4,8 @@ XLA's CPU code makes a pass over every slot for each step of a search. These ker
 the few objects that a search concerns. Fields are passed in the order of `native/case.h`.
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +16,8 @@ from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria
 from vwjax.verifier.rules import Rules, StrictRules
 from vwjax.verifier.verdict import Findings
+
+PHASES = ("pairing", "criteria", "scope", "collision", "support")  # as `Phase` in case.h
 
 _HANDLER = "VwjaxVerify"
 _WORLD_INTEGERS = ("name", "asset", "scatter", "exempt", "marks", "order")
@@ -29,8 +33,11 @@ def available() -> bool:
 
 
 @jax.named_scope("native_checks")
-def check(initial: World, final: World, criteria: Criteria, rules: Rules) -> Findings:
-    """Runs all four checks on a batch."""
+def check(
+    initial: World, final: World, criteria: Criteria, rules: Rules, phases: Sequence[str] = PHASES
+) -> Findings:
+    """Runs all four checks on a batch. The findings of any phase that is left out are zero."""
+    phases = ("pairing", *phases) if phases else ()
     real = jnp.promote_types(final.position.dtype, jnp.float32)
     (cases, slots), length = final.active.shape, criteria.kind.shape[-1]
 
@@ -59,6 +66,7 @@ def check(initial: World, final: World, criteria: Criteria, rules: Rules) -> Fin
             *inputs,
             strict=isinstance(rules, StrictRules),
             thresholds=np.array([getattr(rules, name, 0.0) for name in _THRESHOLDS], np.float64),
+            phases=np.int32(sum(1 << bit for bit, name in enumerate(PHASES) if name in phases)),
             threads=np.int32(native.usable_cores()),
         )
     )

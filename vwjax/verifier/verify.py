@@ -1,5 +1,6 @@
 """Runs all four checks under either rule set."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, get_args
 
@@ -7,13 +8,13 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from vwjax.sim.world import World, check_world
+from vwjax.sim.world import Tree, World, check_world
 from vwjax.utils.errors import InputError
 from vwjax.verifier import native_call
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
-from vwjax.verifier.strict import intent as strict_intent
 from vwjax.verifier.strict import physics as strict_physics
+from vwjax.verifier.strict.narrowed import pair_and_check
 from vwjax.verifier.strict.pairing import pair
 from vwjax.verifier.verdict import Findings, Verdict
 from vwjax.verifier.vwe import intent as vwe_intent
@@ -23,8 +24,8 @@ from vwjax.verifier.vwe.constants import REPORTED_VOLUME
 Backend = Literal["auto", "native", "xla"]
 
 _STRICT = StrictRules()
-_PAIRS_PER_CPU_CHUNK = 2**20  # keeps the [N, N] temporaries of a chunk in cache
-_PAIRS_PER_GPU_CHUNK = 2**27
+_SLOTS_PER_CPU_CHUNK = 2**15  # keeps a chunk in the processor's cache
+_SLOTS_PER_GPU_CHUNK = 2**22
 
 
 def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STRICT) -> Verdict:
@@ -84,28 +85,39 @@ def resolve_backend(backend: Backend) -> str:
     return "native" if usable and backend != "xla" else "xla"
 
 
-@partial(jax.jit, static_argnames=("rules", "backend"))
+@partial(jax.jit, static_argnames=("rules", "backend", "phases"))
 def verify_on_device(
-    initial: World, final: World, criteria: Criteria, rules: Rules, backend: str
+    initial: World,
+    final: World,
+    criteria: Criteria,
+    rules: Rules,
+    backend: str,
+    phases: tuple[str, ...] = native_call.PHASES,
 ) -> Verdict:
+    """With fewer `phases`, only their own fields of the verdict are right. XLA needs no telling,
+    since it drops whatever a program's outputs do not depend on."""
     if backend == "native":
-        return _verdict(native_call.check(initial, final, criteria, rules), final, criteria, rules)
+        found = native_call.check(initial, final, criteria, rules, phases)
+        return _verdict(found, final, criteria, rules)
+    return in_chunks(partial(verify, rules=rules), initial, final, criteria)
+
+
+def in_chunks(check: Callable[..., Tree], initial: World, final: World, criteria: Criteria) -> Tree:
+    """Maps a function of one case over a batch, a chunk at a time."""
     worlds, chunk = len(final.active), chunk_size(final)
     # Padding the last chunk costs less than compiling the kernels again for a remainder.
     batch = jax.tree.map(
         lambda x: jnp.pad(x, [(0, -worlds % chunk)] + [(0, 0)] * (x.ndim - 1)),
         (initial, final, criteria),
     )
-    verdicts = jax.lax.map(
-        lambda case: partial(verify, rules=rules)(*case), batch, batch_size=chunk
-    )
-    return jax.tree.map(lambda x: x[:worlds], verdicts)
+    results = jax.lax.map(lambda case: check(*case), batch, batch_size=chunk)
+    return jax.tree.map(lambda x: x[:worlds], results)
 
 
 def chunk_size(worlds: World) -> int:
     """Returns how many worlds of a batch the xla back end checks at once."""
-    pairs = _PAIRS_PER_CPU_CHUNK if jax.default_backend() == "cpu" else _PAIRS_PER_GPU_CHUNK
-    return min(len(worlds.active), 1 << max((pairs // worlds.capacity**2).bit_length() - 1, 0))
+    slots = _SLOTS_PER_CPU_CHUNK if jax.default_backend() == "cpu" else _SLOTS_PER_GPU_CHUNK
+    return min(len(worlds.active), 1 << max((slots // worlds.capacity).bit_length() - 1, 0))
 
 
 def _check_shapes(initial: World, final: World, criteria: Criteria, batch_axes: int) -> None:
@@ -118,16 +130,14 @@ def _check_shapes(initial: World, final: World, criteria: Criteria, batch_axes: 
 
 
 def _check_vwe(initial: World, final: World, criteria: Criteria, rules: VweRules) -> Findings:
-    passed = vwe_intent.check_criteria(initial, final, criteria)
-    removed, added = vwe_intent.check_scope(initial, final, criteria)
+    passed, removed, added = vwe_intent.check_intent(initial, final, criteria)
     colliding = vwe_physics.find_collisions(final, rules)
     height = vwe_physics.classify_heights(initial, final)
     return Findings(passed, removed, added, colliding, jnp.zeros_like(colliding), height)
 
 
 def _check_strict(initial: World, final: World, criteria: Criteria, rules: StrictRules) -> Findings:
-    pairing = pair(initial, final, rules)
-    intent = strict_intent.check_intent(initial, final, pairing.untouched, criteria, rules)
+    pairing, intent = pair_and_check(initial, final, criteria, rules)
     colliding = strict_physics.find_collisions(initial, final, pairing, rules)
     height, outside = strict_physics.classify_heights(initial, final, pairing.standing, rules)
     return Findings(*intent, colliding, outside, height)

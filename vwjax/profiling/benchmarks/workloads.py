@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -72,6 +73,25 @@ def edited_worlds(worlds: int, objects: int) -> tuple[World, World, Criteria]:
     with jax.enable_x64(True):
         final, _ = jax.device_get(step_batch(initial, edits))
     return take((initial, final, criteria), copies)
+
+
+def disturbed_worlds(worlds: int, objects: int, seed: int) -> tuple[World, World, Criteria]:
+    """Returns `edited_worlds` with more done to some objects of each: they are put in or on
+    another, lifted, sunk, turned, enlarged or deleted."""
+    initial, final, criteria = edited_worlds(worlds, objects)
+    random, rows = np.random.default_rng(seed), np.arange(worlds)
+    fields: Any = jax.tree.map(np.array, final)
+    for _ in range(3):
+        slot, other = ((rows, each) for each in random.integers(objects, size=(2, worlds)))
+        harm = random.integers(8, size=worlds)
+        onto = fields.position[other] + np.outer((harm == 1) * fields.size[other][:, 2], (0, 0, 1))
+        fields.position[slot] = np.where(harm[:, None] < 3, onto, fields.position[slot])
+        fields.position[*slot, 2] += 6 * (harm == 3) - 6 * (harm == 4)
+        fields.rotation[*slot, 2] += 20 * (harm == 5)
+        fields.active[slot] &= harm != 6
+        for lengths in (fields.size, fields.extend):
+            lengths[slot] *= 1 + 2 * (harm[:, None] == 2)
+    return initial, fields, criteria
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """The kernels that can be profiled, each as one function of its inputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
@@ -14,8 +14,8 @@ from vwjax.render.cameras import VIEWS
 from vwjax.render.scene import scenes_of
 from vwjax.sim.edits import step_batch
 from vwjax.sim.world import take
-from vwjax.utils.errors import InputError
-from vwjax.verifier.rules import Rules
+from vwjax.verifier.native_call import PHASES
+from vwjax.verifier.rules import Rules, StrictRules
 from vwjax.verifier.verify import chunk_size, resolve_backend, verify_on_device
 
 KernelName = Literal["step", "verify", "collision", "support", "criteria", "scope", "render"]
@@ -49,28 +49,43 @@ class KernelJob:
     backend: str
     native_operations: int = 0
     chunks: int = 1  # passes of an outer loop, whose body XLA's analysis counts once
+    # For the C++ verifier, by phase: the function that runs it and the phases before it.
+    stages: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
 
 def job_for(setup: Setup, worlds: int, objects: int) -> KernelJob:
     if setup.kernel == "render":
         return _render(setup, worlds, objects)
-    if setup.backend == "native" and setup.kernel != "verify":
-        raise InputError(f"{setup.kernel} runs on its own only with --backend xla")
-    if setup.kernel == "step":
+    if setup.kernel == "step":  # it has one implementation, which both back ends use
         copies = repeats(worlds, objects)
         initial, edits, _ = take(requested_edits(int(copies.max()) + 1, objects), copies)
         return KernelJob(step_batch, (initial, edits), "xla", chunks=edits.op.shape[1])
 
-    batch = edited_worlds(worlds, objects)
-    backend = resolve_backend(setup.backend) if setup.kernel == "verify" else "xla"
+    batch, backend = edited_worlds(worlds, objects), resolve_backend(setup.backend)
 
-    def check(*batch: Any) -> Any:
-        verdict = verify_on_device(*batch, setup.rules, backend)
+    def check(phases: tuple[str, ...], *batch: Any) -> Any:
+        verdict = verify_on_device(*batch, setup.rules, backend, phases)
         return [getattr(verdict, field) for field in _CHECKS.get(setup.kernel, ())] or verdict
 
-    if backend == "native":
-        return KernelJob(check, batch, backend, native_operations=worlds * objects * _PER_OBJECT)
-    return KernelJob(check, batch, backend, chunks=-(-worlds // chunk_size(batch[1])))
+    whole = partial(check, PHASES if setup.kernel == "verify" else (setup.kernel,))
+    if backend == "xla":
+        return KernelJob(whole, batch, backend, chunks=-(-worlds // chunk_size(batch[1])))
+    stages: dict[str, Callable[..., Any]] = {"other": partial(check, ())}
+    phases: tuple[str, ...] = ()
+    for name, own in _phases_of(setup).items():
+        stages[name] = partial(check, phases := phases + own)
+    return KernelJob(whole, batch, backend, worlds * objects * _PER_OBJECT, stages=stages)
+
+
+def _phases_of(setup: Setup) -> dict[str, tuple[str, ...]]:
+    """Returns the C++ phases that a kernel runs, by the names that they have under XLA."""
+    named: dict[str, tuple[str, ...]] = {name: (name,) for name in PHASES[1:]}
+    if isinstance(setup.rules, StrictRules):
+        together = named.pop("criteria") + named.pop("scope")
+        named = {"pairing": ("pairing",), "criteria_and_scope": together, **named}
+    return {
+        n: own for n, own in named.items() if n == "pairing" or setup.kernel in ("verify", *own)
+    }
 
 
 def _render(setup: Setup, worlds: int, objects: int) -> KernelJob:

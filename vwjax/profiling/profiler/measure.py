@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from vwjax.profiling.benchmarks.timing import BenchmarkLine, seconds_of, time_calls
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, seconds_of
 from vwjax.profiling.profiler.kernels import KernelJob
 
 _CEILING_RUNS = 8
@@ -60,9 +60,8 @@ def compile_job(job: KernelJob, name: str) -> Program:
     return Program(compiled, inputs, time.perf_counter() - start)
 
 
-def measure(job: KernelJob, program: Program, ceilings: Ceilings) -> BenchmarkLine:
+def measure(job: KernelJob, program: Program, timing: Timing, ceilings: Ceilings) -> BenchmarkLine:
     """`operations` and `bytes` leave out what depends on the data, such as a search's length."""
-    (timing,) = time_calls(program.run)
     memory = program.compiled.memory_analysis()
     moved = memory.argument_size_in_bytes + memory.output_size_in_bytes
     counted = max(program.compiled.cost_analysis().get("flops", 0), 0)

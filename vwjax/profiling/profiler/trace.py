@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 import jax
 
 from vwjax.profiling.profiler.measure import Program
-from vwjax.utils.files import write_bytes
+from vwjax.utils.files import JsonObject, write_bytes
 
 _SCOPES = frozenset(
     [
         "step",
+        "narrowing",
         "pairing",
         "collision",
         "support",
@@ -29,7 +30,8 @@ _SCOPES = frozenset(
 _INSTRUCTION = re.compile(r'%?([\w.\-]+) = .*op_name="([^"]*)"')
 
 
-def write_trace(program: Program, title: str, path: Path) -> None:
+def trace_of(program: Program, title: str) -> JsonObject:
+    """Traces one run. An operation of a known phase gets its name, also as the argument `phase`."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     with TemporaryDirectory() as folder:
@@ -46,5 +48,9 @@ def write_trace(program: Program, title: str, path: Path) -> None:
     }
     for event in trace["traceEvents"]:
         if scopes := kernels.get(event.get("args", {}).get("hlo_op")):
-            event["name"] = scopes[-1]
+            event["name"] = event["args"]["phase"] = scopes[-1]
+    return trace
+
+
+def write_trace(trace: JsonObject, path: Path) -> None:
     write_bytes(path, gzip.compress(json.dumps(trace).encode()))

@@ -61,6 +61,9 @@ struct Case {
 };
 
 // StrictRules. The `vwe` rules use the first two.
+// The profiler runs only some of them. Every other `strict` phase needs the pairing.
+enum Phase : int32_t { kPairing = 1, kCriteria = 2, kScope = 4, kCollision = 8, kSupport = 16 };
+
 struct Rules {
   double collision_slack, collision_volume, collision_share, support_gap, subject_radius;
   double still_length, still_angle, reach, allowance;

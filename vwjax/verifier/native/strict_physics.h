@@ -10,11 +10,15 @@ namespace vwjax {
 template <typename Real>
 class StrictPhysics {
  public:
-  void Check(const Case<Real>& given, const Pairing<Real>& pairing, const Rules& rules) {
+  void Check(const Case<Real>& given, const Pairing<Real>& pairing, const Rules& rules,
+             int32_t phases) {
     rules_ = rules;
     const auto& [initial, final, criteria, verdict] = given;
     Survey(final);
-    for (int32_t slot : pairing.changed) FindCollisions(given, pairing, slot);
+    if (phases & kCollision) {
+      for (int32_t slot : pairing.changed) FindCollisions(given, pairing, slot);
+    }
+    if (!(phases & kSupport)) return;
     FindSupport(final, verdict.height);
 
     const auto maybe_inherited = [&, heights = verdict.height](int32_t s) {

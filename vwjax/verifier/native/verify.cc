@@ -20,10 +20,10 @@ struct StrictChecker {
   StrictIntent<Real> intent;
   StrictPhysics<Real> physics;
 
-  void Check(const Case<Real>& given, const Rules& rules) {
-    pairing.Pair(given, rules);
-    intent.Check(given, pairing, rules);
-    physics.Check(given, pairing, rules);
+  void Check(const Case<Real>& given, const Rules& rules, int32_t phases) {
+    if (phases & kPairing) pairing.Pair(given, rules);
+    if (phases & (kCriteria | kScope)) intent.Check(given, pairing, rules);
+    if (phases & (kCollision | kSupport)) physics.Check(given, pairing, rules, phases);
   }
 };
 
@@ -46,7 +46,7 @@ struct Cursor {
 
 template <typename Real, template <typename> class Checker>
 ffi::Error CheckAll(const std::vector<Array>& arrays, int64_t cases, int32_t slots,
-                    int32_t criteria, const Rules& rules, int32_t threads) {
+                    int32_t criteria, const Rules& rules, int32_t phases, int32_t threads) {
   return ForEachTask<Checker<Real>>(
       cases, kCasesPerTask, threads, [&](int64_t index, Checker<Real>& checker) {
         Cursor c{arrays.data(), index};
@@ -54,12 +54,12 @@ ffi::Error CheckAll(const std::vector<Array>& arrays, int64_t cases, int32_t slo
                              {slots, c, c, c, c, c, c, c, c, c, c, c, c},
                              {criteria, c, c, c, c, c, c, c, c},
                              {c, c, c, c, c, c}};
-        checker.Check(one, rules);
+        checker.Check(one, rules, phases);
       });
 }
 
 ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool strict,
-                  ffi::Span<const double> thresholds, int32_t threads) {
+                  ffi::Span<const double> thresholds, int32_t phases, int32_t threads) {
   const ffi::AnyBuffer position = *inputs.get<ffi::AnyBuffer>(kFirstPosition);
   const int64_t cases = position.dimensions()[0];
   const int32_t slots = position.dimensions()[1];
@@ -80,7 +80,7 @@ ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool st
   const auto check = position.element_type() == ffi::F64
                          ? (strict ? CheckAll<double, StrictChecker> : CheckAll<double, VweChecker>)
                          : (strict ? CheckAll<float, StrictChecker> : CheckAll<float, VweChecker>);
-  return check(arrays, cases, slots, criteria, rules, threads);
+  return check(arrays, cases, slots, criteria, rules, phases, threads);
 }
 
 }  // namespace
@@ -92,6 +92,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(VwjaxVerify, Verify,
                                   .RemainingRets()
                                   .Attr<bool>("strict")
                                   .Attr<ffi::Span<const double>>("thresholds")
+                                  .Attr<int32_t>("phases")
                                   .Attr<int32_t>("threads"));
 #pragma GCC visibility pop
 

@@ -8,13 +8,15 @@ namespace vwjax {
 template <typename Real>
 class VweChecker {
  public:
-  void Check(const Case<Real>& given, const Rules& rules) {
+  void Check(const Case<Real>& given, const Rules& rules, int32_t phases) {
     c_ = given;
     ListFixed(c_.initial, before_), ListFixed(c_.final, after_);
-    for (int32_t k = 0; k < c_.criteria.length; ++k) c_.verdict.passed[k] = Passes(k);
-    MatchUnmoved();
-    CancelRequested();
-    FindCollisions(rules);
+    if (phases & kCriteria) {
+      for (int32_t k = 0; k < c_.criteria.length; ++k) c_.verdict.passed[k] = Passes(k);
+    }
+    if (phases & kScope) MatchUnmoved(), CancelRequested();
+    if (phases & kCollision) FindCollisions(rules);
+    if (!(phases & kSupport)) return;
     for (int32_t slot = 0; slot < c_.final.slots; ++slot) {
       if (c_.final.active[slot]) c_.verdict.height[slot] = HeightOf(slot);
     }

@@ -7,6 +7,7 @@ only object that satisfies the second.
 import jax
 import jax.numpy as jnp
 
+from vwjax.sim.control import fori_loop, while_loop
 from vwjax.verifier.loops import for_each
 
 _Three = tuple[jax.Array, jax.Array, jax.Array]
@@ -25,7 +26,7 @@ def claim(owner: jax.Array, eligible: jax.Array, cost: jax.Array, demand: jax.Ar
 
     def serve(row: jax.Array, owner: jax.Array) -> jax.Array:
         attempts = jnp.minimum(demand[row], eligible[row].sum())
-        return jax.lax.fori_loop(0, attempts, lambda _, o: _augment(o, eligible, cost, row), owner)
+        return fori_loop(attempts, lambda _, o: _augment(o, eligible, cost, row), owner)
 
     return for_each(demand > 0, serve, owner)
 
@@ -44,7 +45,7 @@ def _augment(owner: jax.Array, eligible: jax.Array, cost: jax.Array, root: jax.A
         return frontier, reached | frontier, jnp.where(frontier, wants.argmax(0), parent)
 
     start = jnp.arange(rows) == root
-    frontier, _, parent = jax.lax.while_loop(
+    frontier, _, parent = while_loop(
         lambda search: search[0].any() & ~(search[0] & has_free).any(),
         widen,
         (start, start, jnp.full(rows, -1)),
@@ -58,4 +59,4 @@ def _augment(owner: jax.Array, eligible: jax.Array, cost: jax.Array, root: jax.A
         return parent[row], eligible[parent[row]] & holds[row], owner
 
     last = jnp.where(frontier.any(), jnp.argmax(frontier & has_free), -1)
-    return jax.lax.while_loop(lambda path: path[0] >= 0, hand_over, (last, free[last], owner))[2]
+    return while_loop(lambda path: path[0] >= 0, hand_over, (last, free[last], owner))[2]

@@ -6,6 +6,7 @@ Masks are [C, N]: a criterion by the slots of the initial or of the final world.
 import jax
 import jax.numpy as jnp
 
+from vwjax.sim.control import fori_loop, while_loop
 from vwjax.sim.geometry import angle_between, distance
 from vwjax.sim.world import NO_ASSET, World
 from vwjax.verifier.criteria import Criteria, Kind
@@ -15,11 +16,13 @@ from vwjax.verifier.strict.claims import claim, held
 from vwjax.verifier.strict.pairing import compare, gone, same_asset
 from vwjax.verifier.strict.physics import is_buried
 
+Intent = tuple[jax.Array, jax.Array, jax.Array]
+
 
 @jax.named_scope("criteria_and_scope")
 def check_intent(
     initial: World, final: World, source: jax.Array, criteria: Criteria, rules: StrictRules
-) -> tuple[jax.Array, jax.Array, jax.Array]:
+) -> Intent:
     """Returns the criteria passed [C], and the objects removed [N] and added [N] unasked."""
     adds, deletes = criteria.kind == Kind.ADD, criteria.kind == Kind.DELETE
     moves, rotates = criteria.kind == Kind.MOVE, criteria.kind == Kind.ROTATE
@@ -116,7 +119,7 @@ def _find_subjects(
             return subjects.at[index].set(subjects[index] | chosen)
 
         count = jnp.minimum(criteria.count[index], at_origin[index].sum())
-        return jax.lax.fori_loop(0, count, take_one, subjects)
+        return fori_loop(count, take_one, subjects)
 
     has_subject = jnp.isin(criteria.kind, jnp.array([Kind.DELETE, Kind.MOVE, Kind.ROTATE]))
     return for_each(has_subject & ~riding, find, jnp.zeros_like(at_origin))
@@ -160,7 +163,7 @@ def _unpair_successors(
         ]
         return jnp.where(by_move | by_add, -1, source), (by_move | by_add).any()
 
-    return jax.lax.while_loop(lambda state: state[1], unpair, (source, jnp.bool_(True)))[0]
+    return while_loop(lambda state: state[1], unpair, (source, jnp.bool_(True)))[0]
 
 
 def _assign(
@@ -178,5 +181,5 @@ def _assign(
         in_stage = jnp.arange(2 * count) // count == stage % 2
         return claim(owner, eligible, cost, jnp.where(in_stage, jnp.tile(unmet, 2), 0))
 
-    holds = held(jax.lax.fori_loop(0, 4, serve, jnp.full(slots, -1)), 2 * count)
+    holds = held(fori_loop(4, serve, jnp.full(slots, -1)), 2 * count)
     return holds[:count], holds[count:]

@@ -40,6 +40,12 @@ def compare(initial: World, slot: jax.Array | slice, final: World, rules: Strict
     )
 
 
+def kept_in_place(initial: World, final: World, rules: StrictRules) -> jax.Array:
+    """The slots [N] whose object is the same in both worlds."""
+    like = compare(initial, slice(None), final, rules)
+    return like.body & like.place & like.yaw
+
+
 class Pairing(struct.PyTreeNode):
     """The initial slot that each final slot came from, or -1. Each field has shape [N]."""
 
@@ -58,8 +64,7 @@ def pair(initial: World, final: World, rules: StrictRules) -> Pairing:
         return for_each(gone(initial, source), find_twin, source)
 
     # In a live world nearly everything keeps its slot, so only the rest needs a search.
-    like = compare(initial, slice(None), final, rules)
-    kept = like.body & like.place & like.yaw
+    kept = kept_in_place(initial, final, rules)
     untouched = search(jnp.where(kept, jnp.arange(final.capacity, dtype=jnp.int32), -1), False)
     return Pairing(untouched, search(untouched, True))
 

@@ -3,13 +3,44 @@
 import jax
 import jax.numpy as jnp
 
-from vwjax.sim.geometry import angle_between, distance
+from vwjax.sim.control import fori_loop, scan
+from vwjax.sim.geometry import angle_between, distance, same_place
 from vwjax.sim.world import Mark, World, take
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.loops import for_each, pick
+from vwjax.verifier.narrowing import may_be_near, on_few_slots, spread
 from vwjax.verifier.vwe.constants import ROTATION_RADIUS, SAME_PLACE, fixed, marked
 
 Leftovers = tuple[jax.Array, jax.Array]  # removed [N] and added [N]
+Intent = tuple[jax.Array, jax.Array, jax.Array]
+
+
+def check_intent(initial: World, final: World, criteria: Criteria) -> Intent:
+    """Returns the criteria passed [C], and the elements removed [N] and added [N] unasked."""
+
+    def check(initial: World, final: World) -> Intent:
+        return check_criteria(initial, final, criteria), *check_scope(initial, final, criteria)
+
+    def widen(found: Intent, slots: jax.Array) -> Intent:
+        removed, added = (spread(each, slots, final.capacity) for each in found[1:])
+        return found[0], removed, added
+
+    return on_few_slots(
+        check, initial, final, lambda: slots_that_matter(initial, final, criteria), widen
+    )
+
+
+def slots_that_matter(initial: World, final: World, criteria: Criteria) -> jax.Array:
+    """Returns a mask [N] of the slots that are unsettled, and of those with a criterion's name
+    that stand near its origin or its target."""
+
+    def add(matters: jax.Array, criterion: Criteria) -> tuple[jax.Array, None]:
+        has_target = (criterion.kind == Kind.ADD) | (criterion.kind == Kind.MOVE)
+        found = may_be_near(final, criterion.origin, ROTATION_RADIUS)
+        found |= has_target & may_be_near(final, criterion.target, criterion.tolerance)
+        return matters | found & fixed(final) & (final.name == criterion.name), None
+
+    return scan(add, jnp.logical_or(*_unsettled(initial, final)), criteria)[0]
 
 
 @jax.named_scope("criteria")
@@ -24,7 +55,7 @@ def check_criteria(initial: World, final: World, criteria: Criteria) -> jax.Arra
         on_target = after & (distance(final.position, criterion.target) <= criterion.tolerance)
 
         def stood_at(place: jax.Array) -> jax.Array:
-            return (before & (initial.position == place).all(-1)).any()
+            return (before & same_place(initial.position, place)).any()
 
         added = for_each(
             on_target & (criterion.kind == Kind.ADD),
@@ -45,7 +76,7 @@ def check_criteria(initial: World, final: World, criteria: Criteria) -> jax.Arra
             | (criterion.kind == Kind.ROTATE) & rotated
         )
 
-    return jax.vmap(passes)(criteria)
+    return jax.lax.map(passes, criteria)
 
 
 @jax.named_scope("scope")
@@ -82,7 +113,8 @@ def check_scope(initial: World, final: World, criteria: Criteria) -> Leftovers:
         named = added & (final.name == criteria.name[index])
         return added & ~_least(criteria.count[index], named, final.order)
 
-    leftovers = for_each(fixed(initial), match, (fixed(initial), fixed(final)), initial.order)
+    unsettled = _unsettled(initial, final)
+    leftovers = for_each(unsettled[0], match, unsettled, initial.order)
     removed, added = for_each(criteria.kind == Kind.MOVE, cancel_move, leftovers)
     return (
         for_each(criteria.kind == Kind.DELETE, cancel_delete, removed),
@@ -90,10 +122,29 @@ def check_scope(initial: World, final: World, criteria: Criteria) -> Leftovers:
     )
 
 
+def _unsettled(initial: World, final: World) -> Leftovers:
+    """The elements of each world that the greedy match has to look at.
+
+    One that kept its slot, name and place is matched with itself or its like, unless a changed
+    namesake stands near enough to take its match. Then all of them are looked at.
+    """
+    before, after = fixed(initial), fixed(final)
+    kept = before & after & (initial.name == final.name)
+    kept &= same_place(initial.position, final.position)
+
+    def disturbs(slot: jax.Array, found: jax.Array) -> jax.Array:
+        for world, listed in ((initial, before), (final, after)):
+            is_near = may_be_near(final, world.position[slot], SAME_PLACE)
+            found |= listed[slot] & (kept & is_near & (final.name == world.name[slot])).any()
+        return found
+
+    settled = kept & ~for_each((before | after) & ~kept, disturbs, jnp.bool_(False))
+    return before & ~settled, after & ~settled
+
+
 def _least(count: jax.Array, candidates: jax.Array, *keys: jax.Array) -> jax.Array:
     """Up to `count` candidates with the least keys, as a mask."""
-    return jax.lax.fori_loop(
-        0,
+    return fori_loop(
         jnp.minimum(count, candidates.sum(dtype=count.dtype)),
         lambda _, chosen: chosen | pick(candidates & ~chosen, *keys),
         jnp.zeros_like(candidates),

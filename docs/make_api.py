@@ -15,6 +15,7 @@ MODULES = (
     "vwjax.verifier",
     "vwjax.render",
     "vwjax.data",
+    "vwjax.envs",
     "vwjax.retriever",
     "vwjax.agent",
     "vwjax.rl",

@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from tests import conftest  # noqa: F401  (turns off XLA's preallocation before a backend starts)
-from vwjax.profiling.benchmarks import env, render, verifier
+from vwjax.profiling.benchmarks import env, jit_env, render, verifier
 from vwjax.profiling.benchmarks.table import table_of
 from vwjax.profiling.benchmarks.workloads import fine_library
 
@@ -26,6 +26,7 @@ def main(worlds=4096, sizes=(64, 258)):
         *verifier.run(worlds, sizes),
         *render.beside_xla(fine_library(), sizes[0]),
         *env.run(fine_library(), worlds, sizes[0]),
+        *jit_env.run(worlds),
     ]
     table = table_of(rows)
     table.title = jax.devices()[0].device_kind

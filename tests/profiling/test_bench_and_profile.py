@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import FIXTURES, json_lines
+from tests.helpers import FIXTURES, ROOT, json_lines
 from tests.render.scenes import needs_native
 from vwjax.cli.main import main
+from vwjax.data import builtin_library
 from vwjax.profiling.benchmarks import llvmpipe, render, timing, workloads
+from vwjax.profiling.profiler.kernels import Setup, job_for
+from vwjax.verifier import StrictRules, VweRules, verify_batch
+from vwjax.verifier.rules import precision
 
 
 @pytest.fixture(autouse=True)
@@ -29,15 +33,26 @@ def bench(capsys, *arguments):
     return {row["case"]: row for row in rows}
 
 
-def test_the_verifier_reports_its_slower_rule_set(capsys):
-    (row,) = bench(capsys, "verifier").values()
-    assert row["case"] == "verify-6"
-    assert row["ratio"] == min(row["by_rules"][name]["ratio"] for name in ("vwe", "strict"))
+@pytest.mark.integration
+def test_the_verifier_reports_its_slower_rule_set_on_both_back_ends(capsys):
+    rows = bench(capsys, "verifier")
+    assert list(rows) == ["verify-6", "verify-xla-6"] and rows["verify-xla-6"]["backend"] == "xla"
+    for row in rows.values():
+        assert row["ratio"] == min(row["by_rules"][name]["ratio"] for name in ("vwe", "strict"))
 
 
-def test_a_turn_is_timed_part_by_part(capsys):
-    row = bench(capsys, "env")["env-8"]
-    assert set(row["spent_ms"]) == {"parse", "step", "render", "observe", "verify", "read"}
+@pytest.mark.integration
+def test_a_turn_is_timed_part_by_part_and_the_jitted_environment_beside_it(capsys):
+    rows = bench(capsys, "env")
+    assert list(rows) == ["env-8", "jit-env-8", "jit-env-pixels-8"]
+    assert set(rows["env-8"]["spent_ms"]) == {
+        "parse",
+        "step",
+        "render",
+        "observe",
+        "verify",
+        "read",
+    }
 
 
 @pytest.mark.integration
@@ -84,7 +99,14 @@ def test_the_benchmark_s_assets_have_about_420_triangles():
     ("kernel", "scope"), [("collision", "collision"), ("step", "step"), ("render", "rasterise")]
 )
 def test_a_profile_has_figures_a_plot_and_a_named_trace(kernel, scope, tmp_path, capsys):
-    sizes = ["--worlds", "2", "8", "--objects", "6"]
+    sizes = [
+        "--worlds",
+        "2",
+        "8",
+        "--objects",
+        "6",
+        *["--backend", "xla"] * (kernel == "collision"),
+    ]
     assert main(["profile", kernel, *sizes, "--out", str(tmp_path), "--json"]) == 0
     small, large = json_lines(capsys.readouterr().out)
     assert large["operations"] == pytest.approx(4 * small["operations"], rel=0.35)
@@ -93,4 +115,46 @@ def test_a_profile_has_figures_a_plot_and_a_named_trace(kernel, scope, tmp_path,
     assert json.loads((tmp_path / "profile.json").read_text())["rows"] == [small, large]
     assert Image.open(tmp_path / "scaling.png").width > 1000
     events = json.loads(gzip.decompress((tmp_path / "trace.json.gz").read_bytes()))["traceEvents"]
+    assert large["phases"][scope] > 0
+    assert sum(large["phases"].values()) == pytest.approx(1, abs=0.01)
     assert scope in {event.get("name") for event in events}
+
+
+@needs_native
+@pytest.mark.parametrize("rules", [StrictRules(), VweRules()], ids=["strict", "vwe"])
+def test_each_native_check_alone_gives_its_part_of_the_whole(rules):
+    batch = workloads.disturbed_worlds(64, 6, 0)
+    parts = {
+        "collision": ["colliding"],
+        "support": ["height"],
+        "criteria": ["passed"],
+        "scope": ["illegally_removed", "illegally_added"],
+    }
+    with precision(rules):
+        whole = verify_batch(*batch, rules, backend="native")
+        for kernel, fields in parts.items():
+            job = job_for(Setup(kernel, "native", rules, (8, 8), builtin_library()), 64, 6)
+            for field, found in zip(fields, job.function(*batch), strict=True):
+                assert np.array_equal(found, getattr(whole, field)) and np.ptp(found * 1), field
+            assert kernel in list(job.stages)[-1]
+
+
+@pytest.mark.integration
+def test_a_variant_is_timed_only_if_its_answers_are_ours(tmp_path, capsys):
+    def profile(address):
+        flags = "--against collision --rules vwe --worlds 128 --objects 6 --json"
+        return main(
+            ["profile", "--kernel", address, *flags.split(), "--out", str(tmp_path / "out")]
+        )
+
+    assert profile(f"{ROOT}/examples/custom_kernel.py:collision") == 0
+    ours, theirs = json_lines(capsys.readouterr().out)
+    assert theirs["ratio"] == pytest.approx(ours["run_ms"] / theirs["run_ms"], abs=0.01, rel=0.01)
+
+    (tmp_path / "wrong.py").write_text(
+        "def never(initial, final, criteria, rules): return final.active & False\n"
+        "def count(initial, final, criteria, rules): return final.active.sum()\n"
+    )
+    for name, cause in (("never", "differ from those of collision"), ("count", "the shapes")):
+        assert profile(f"{tmp_path}/wrong.py:{name}") == 2
+        assert cause in capsys.readouterr().err

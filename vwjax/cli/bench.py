@@ -3,6 +3,7 @@
 import json as json_module
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +12,7 @@ from rich.console import Console
 
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.data.library_files import read_library
-from vwjax.profiling.benchmarks import blender, env, render, verifier
+from vwjax.profiling.benchmarks import blender, env, jit_env, render, verifier
 from vwjax.profiling.benchmarks.table import table_of
 from vwjax.profiling.benchmarks.timing import BenchmarkLine
 from vwjax.profiling.benchmarks.workloads import check_workload, fine_library
@@ -25,7 +26,7 @@ class BenchOptions:
     """
 
     suite: tyro.conf.Positional[Literal["verifier", "render", "env"]]
-    """What to time: the verifier, the rasteriser, or a whole turn of the environment."""
+    """What to time: the verifier, the rasteriser, or the text and jitted environments."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one line of JSON for each case."""
     worlds: int = 4096
@@ -64,7 +65,9 @@ def _rows(options: BenchOptions) -> Iterator[BenchmarkLine]:
         return verifier.run(options.worlds, options.objects)
     library = read_library(options.assets) if options.assets else fine_library()
     if options.suite == "env":
-        return env.run(library, options.worlds, options.objects[0])
+        return chain(
+            env.run(library, options.worlds, options.objects[0]), jit_env.run(options.worlds)
+        )
     if options.blender:
         return blender.run(library, options.objects[0], options.blender, options.pictures)
     return render.run(library, options.objects)

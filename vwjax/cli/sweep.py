@@ -14,7 +14,7 @@ from vwjax.sweep.jobs import Job
 from vwjax.sweep.markup import latex, markdown
 from vwjax.sweep.planning import plan_runs
 from vwjax.sweep.plots import draw_results, read_curves
-from vwjax.sweep.running import jobs_left, run_jobs
+from vwjax.sweep.running import batched_by_variant, jobs_left, run_jobs
 from vwjax.sweep.sweep_file import SweepFile, read_sweep
 from vwjax.sweep.tables import columns_of, printed_tables, write_csv
 from vwjax.utils.errors import InputError
@@ -75,6 +75,8 @@ def main(arguments: list[str]) -> int:
         _say(
             f"{len(jobs) - starts} of {len(runs)} runs to do, and {starts} shared starts, in {out}"
         )
+        if KINDS[sweep.command].batches_seeds:
+            jobs = batched_by_variant(jobs)
         if jobs:
             with closing(_executor(options)) as executor:
                 failures = run_jobs(jobs, executor, _say)
@@ -105,7 +107,7 @@ def _executor(options: SweepOptions) -> Executor:
 def _report(sweep: SweepFile, runs: list[Job], out: Path) -> None:
     kind = KINDS[sweep.command]
     columns = columns_of(runs, sweep.table or kind.table)
-    keys = kind.curves if sweep.curves is None or sweep.command != "train" else sweep.curves
+    keys = kind.curves if sweep.curves is None or not kind.curves else sweep.curves
     curves = read_curves(runs, keys)
     write_csv(out, columns, sweep.against)
     tables = printed_tables(runs, columns, sweep.against)

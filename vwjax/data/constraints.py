@@ -9,6 +9,7 @@ from pydantic import Field
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import MAX_CRITERIA
 from vwjax.data.value_types import Count, Number
+from vwjax.sim.world import unstack
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
@@ -22,6 +23,7 @@ from vwjax.verifier.constraints import (
     constraints_from_rows,
 )
 
+_NO_LIMIT = 2**31 - 1
 _RULES = {
     **dict.fromkeys(("present", "absent", "count"), Rule.COUNT),
     "near": Rule.NEAR,
@@ -57,7 +59,7 @@ class _Constraint(Lenient):
     spared: list[str] = Field(default=[], alias="except", max_length=MAX_ENTITIES)
     colour: str | None = None
     least: Count | None = None
-    most: Count = 2**31 - 1
+    most: Count = _NO_LIMIT
     to: str | None = None
     within: Number | None = None
     zone: tuple[tuple[Number, Number], tuple[Number, Number]] | None = None
@@ -104,3 +106,22 @@ def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
         "gap": read.within or 0,
         "zone": np.sort(read.zone or np.zeros((2, 2)), axis=0),
     }
+
+
+def written_constraints(constraints: Constraints, library: Library) -> list[JsonObject]:
+    """Returns one query's constraints, which are on the host, as `read_constraints` takes them."""
+    entities, colours = map(list, _numbers(library))
+    written: list[JsonObject] = []
+    for row in (each for each in unstack(constraints) if each.rule != Rule.PADDING):
+        names = [entities[number] for number in row.entities if number != NONE]
+        if row.rule == Rule.UNTOUCHED:
+            written.append({"type": "untouched", "except": names})
+            continue
+        entry: JsonObject = {"type": Rule(int(row.rule)).name.lower(), "entities": names}
+        entry |= {"least": int(row.least)}
+        entry |= {"most": int(row.most)} if row.most < _NO_LIMIT else {}
+        entry |= {"colour": colours[row.colour]} if row.colour != ANY else {}
+        if row.rule == Rule.NEAR:
+            entry |= {"to": entities[row.anchor], "within": float(row.gap)}
+        written.append(entry | ({"zone": row.zone.tolist()} if row.rule == Rule.INSIDE else {}))
+    return written

@@ -34,15 +34,17 @@ class Cameras(struct.PyTreeNode, kw_only=True):
 
 
 def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Cameras:
-    """Returns the five nearest cameras that show all of a box, on the host.
+    """Returns the five nearest cameras that show all of a box. They are on the host, except
+    under `jit`.
 
     Args:
         low: [..., 3] The box's lowest corner, in metres. Leading axes give a batch of cameras.
         high: [..., 3] Its highest corner.
         size: The width and height of the images, in pixels.
     """
-    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
-    corners = _CORNERS * np.maximum(high - low, 1.0)[..., None, :]  # [..., 8, 3]
+    xp: Any = jnp if isinstance(high, jax.core.Tracer) else np
+    low, high = xp.asarray(low, float), xp.asarray(high, float)
+    corners = _CORNERS * xp.maximum(high - low, 1.0)[..., None, :]  # [..., 8, 3]
     tan_x = SENSOR_MM / 2 / LENS_MM
     tan_y = tan_x * size[1] / size[0]
     nearness = corners @ _TOWARD_EYE.T  # [..., 8, V]
@@ -55,8 +57,8 @@ def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Camer
 
     (shift_x, back_x), (shift_y, back_y) = meet(_RIGHT, tan_x), meet(_UP, tan_y)
     target: Any = ((low + high) / 2)[..., None, :] + shift_x + shift_y
-    lens: Any = np.full(low.shape[:-1], LENS_MM)
-    return Cameras(eye=target + np.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
+    lens: Any = xp.full(low.shape[:-1], LENS_MM)
+    return Cameras(eye=target + xp.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
 
 
 def in_view(cameras: Cameras, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -51,6 +51,16 @@ def mean_interval(values: Sequence[float]) -> tuple[float | None, float | None, 
     return mean, float(low), float(high)
 
 
+def detectable_difference(differences: Sequence[float]) -> float | None:
+    """Returns about the least true difference that a paired t-test at 5% would find four times in
+    five, with this many pairs that vary as much. It is None for fewer than two."""
+    from scipy import stats  # slow to import
+
+    if len(differences) < 2:
+        return None
+    return float(stats.sem(differences) * stats.t.ppf([0.975, 0.8], len(differences) - 1).sum())
+
+
 def pass_at_k(samples: int, passes: int, k: int) -> float:
     """Returns the unbiased estimate of the chance that one of k samples passes."""
     return 1 - math.comb(samples - passes, k) / math.comb(samples, k)

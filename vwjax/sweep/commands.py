@@ -23,6 +23,7 @@ from vwjax.rl.run.inputs import inputs_of
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.training import run_stages
 from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.sweep import jit_trainers
 from vwjax.sweep.starts import copy_start
 from vwjax.sweep.sweep_file import Command, Table
 from vwjax.utils.digests import Inputs, digest_of, digest_of_path
@@ -136,9 +137,10 @@ class SweptCommand:
     defaults: Settings
     resolve: Callable[[str | None, Table], Settings]
     inputs: Callable[[Any], Inputs]
-    run: Callable[..., Summary]
+    run: Callable[..., Any]
     table: dict[str, str]
     curves: tuple[str, ...] = ()
+    batches_seeds: bool = False  # then `run` takes each seed with its folder, and sums up each
 
 
 KINDS: dict[Command, SweptCommand] = {
@@ -163,5 +165,14 @@ KINDS: dict[Command, SweptCommand] = {
         _tuning_inputs,
         _tune,
         {"hit@1": "multi_positive.hit_at_1", "G2 over G1": "g2_over_g1"},
+    ),
+    "jit": SweptCommand(
+        jit_trainers.JitTrainerConfig(),
+        jit_trainers.resolve,
+        jit_trainers.inputs_of,
+        jit_trainers.train_seeds,
+        {"Pass@1": "pass_at_1", "Seconds": "work_s"},
+        ("grpo.reward",),
+        batches_seeds=True,
     ),
 }

@@ -1,6 +1,6 @@
 """A sweep's unit of work, and what is kept of one that has ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -36,10 +36,12 @@ class Job:
     out: Path
     start: "Job | None" = None  # whose folder it begins as a copy of
     stages: int | None = None  # after which it stops, if it is such a start
+    companions: "list[Job]" = field(default_factory=list)  # other seeds that its process runs
 
     @property
     def name(self) -> str:
-        return f"{self.variant}, seed {self.settings['seed']}"
+        more = f" and {len(self.companions)} more" * bool(self.companions)
+        return f"{self.variant}, seed {self.settings['seed']}{more}"
 
     @property
     def log(self) -> Path:

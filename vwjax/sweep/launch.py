@@ -26,6 +26,7 @@ def launch(
         **{key: getattr(job, key) for key in ("command", "settings", "stages")},
         "out": str(job.out),
         "start": job.start and not job.has_begun and str(job.start.out),
+        "seeds": [(each.settings["seed"], str(each.out)) for each in (job, *job.companions)],
         "cores": list(cores),
         "handed": handed,
     }

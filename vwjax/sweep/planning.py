@@ -19,7 +19,9 @@ from vwjax.utils.settings import changed_settings, merged, with_overrides
 def plan_runs(sweep: SweepFile, path: Path, out: Path, extra: Table) -> list[Job]:
     """Seed by seed, so that an interrupted sweep has compared every variant. `extra` settings
     come from flags."""
-    is_file = sweep.base and (sweep.base.endswith(".toml") or "/" in sweep.base)
+    is_file = sweep.base and (
+        sweep.base.endswith(".toml") or ".py:" in sweep.base or "/" in sweep.base
+    )
     base, runs = str(path.parent / str(sweep.base)) if is_file else sweep.base, []
     with located(path):
         variants = variants_of(sweep)

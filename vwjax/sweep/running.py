@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 
 from vwjax.sweep.executors import Executor
 from vwjax.sweep.jobs import Job
@@ -14,6 +15,14 @@ def jobs_left(runs: list[Job]) -> list[Job]:
         return [*(needed(job.start) if job.start and not job.has_begun else ()), job]
 
     return list(dict.fromkeys(job for run in runs for job in needed(run)))
+
+
+def batched_by_variant(jobs: list[Job]) -> list[Job]:
+    """Returns one job for each variant, which also runs the variant's other seeds."""
+    seeds: dict[str, list[Job]] = {}
+    for job in jobs:
+        seeds.setdefault(job.variant, []).append(job)
+    return [replace(first, companions=others) for first, *others in seeds.values()]
 
 
 def run_jobs(jobs: list[Job], executor: Executor, say: Callable[[str], None]) -> dict[Job, str]:

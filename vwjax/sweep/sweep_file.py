@@ -15,7 +15,7 @@ from vwjax.utils.files import JsonObject, read_text
 from vwjax.utils.records import validated
 from vwjax.utils.settings import Settings, flattened, merged, nested, parse_toml
 
-Command = Literal["train", "eval", "retriever"]
+Command = Literal["train", "eval", "retriever", "jit"]
 Table = JsonObject
 
 MAX_RUNS = 10_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from vwjax.scoring.statistics import mean_interval
+from vwjax.scoring.statistics import detectable_difference, mean_interval
 from vwjax.sweep.jobs import Job
 from vwjax.utils.files import write_text
 from vwjax.utils.settings import flattened
@@ -123,8 +123,22 @@ def printed_tables(
             rows += [
                 [name, *(_figure(c.differences(name, against), c.is_share, "+") for c in columns)]
             ]
-        tables.append(Printed(f"Differences from {against}, paired by seed.", rows, []))
+        notes = [note for column in columns for note in _power_notes(column, against)]
+        tables.append(Printed(f"Differences from {against}, paired by seed.", rows, notes))
     return tables
+
+
+def _power_notes(column: Column, against: str) -> list[str]:
+    """Says how large a difference in a column these seeds could have found."""
+    others = (column.differences(name, against) for name in column.values if name != against)
+    least = [each for each in map(detectable_difference, others) if each]
+    if not least or not column.is_share:
+        return []
+    said = " to ".join(dict.fromkeys(f"{100 * each:.1f}" for each in (min(least), max(least))))
+    return [
+        f"In {column.heading}, these seeds would find a true difference of {said} points "
+        "four times in five (a paired t-test at 5%)."
+    ]
 
 
 def _threshold_notes(runs: Sequence[Job]) -> list[str]:

@@ -27,11 +27,14 @@ def _run(order: JsonObject) -> None:
     options = {"start": Path(order["start"])} if order["start"] else {}
     options |= {"stages": order["stages"]} if order["stages"] else {}
     inputs = kind.inputs(config)  # as they are before the run, since they may be edited during it
-    summary = kind.run(config, out, **options)
-    result = JobResult(
-        command=order["command"], settings=order["settings"], summary=summary, inputs=inputs
-    )
-    write_json(out / RESULT, result.model_dump())
+    runs = [(seed, Path(folder)) for seed, folder in order["seeds"]]
+    summaries = kind.run(config, runs) if kind.batches_seeds else [kind.run(config, out, **options)]
+    for (seed, folder), summary in zip(runs, summaries, strict=True):
+        settings = order["settings"] | {"seed": seed}
+        result = JobResult(
+            command=order["command"], settings=settings, summary=summary, inputs=inputs
+        )
+        write_json(folder / RESULT, result.model_dump())
 
 
 def main() -> int:

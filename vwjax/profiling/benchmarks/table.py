@@ -4,7 +4,12 @@ from rich.table import Table
 
 from vwjax.profiling.benchmarks.timing import BenchmarkLine
 
-_NOTES = {"worlds_per_s": "{:,} worlds/s", "views_per_s": "{:,} views/s", "peak_gb": "{} GB"}
+_NOTES = {
+    "worlds_per_s": "{:,} worlds/s",
+    "views_per_s": "{:,} views/s",
+    "steps_per_s": "{:,} steps/s",
+    "peak_gb": "{} GB",
+}
 
 
 def table_of(rows: list[BenchmarkLine]) -> Table:

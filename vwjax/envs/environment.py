@@ -1,0 +1,191 @@
+"""The environment: `init` and `step` for one world, which `vmap` batches."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from vwjax.data.case import Case
+from vwjax.data.constraints import traits_of
+from vwjax.data.library import Library
+from vwjax.envs.actions import Action, Bounds, edit_of
+from vwjax.envs.kernels import Painter, verifier
+from vwjax.envs.problems import Generator, Problem
+from vwjax.envs.state import Checks, EnvObservation, EnvState
+from vwjax.envs.to_case import case_of_problem
+from vwjax.render.cameras import fit_cameras, only_views
+from vwjax.sim.control import varying
+from vwjax.sim.edits import Op, Status, step
+from vwjax.sim.world import MAX_MAGNITUDE, take
+from vwjax.verifier.constraints import constraints_met, share_met
+from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
+from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.verify import Backend
+
+RewardFunction = Callable[[EnvState, Checks], jax.Array]
+
+_RANDOM_MOVE = 4  # metres each way, at most
+
+
+def final_reward(state: EnvState, checks: Checks) -> jax.Array:
+    """Pays the verifier's reward on the step that ends the episode, and 0 before it."""
+    return checks.reward * state.terminated
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Environment:
+    """An environment, as `vwjax.make` returns it.
+
+    Its methods take and return single states, and work under `jit`, `vmap`, `scan` and `shard_map`.
+    Only `to_case` runs on the host.
+    """
+
+    name: str
+    generator: Generator
+    reward_fn: RewardFunction
+    max_steps: int  # an episode ends after this many actions, and is paid as it stands
+    library: Library
+    rules: StrictRules
+    views: tuple[str, ...]
+    size: tuple[int, int]
+    backend: Backend
+    _painter: Painter | None
+    _cases: Sequence[Case]
+
+    def init(self, key: jax.Array) -> EnvState:
+        """Starts an episode on a new problem. The same key always gives the same one."""
+        return self._init(key)
+
+    def start(self, problem: Problem, key: jax.Array) -> EnvState:
+        """Starts an episode on a given problem. The key is kept for `AutoReset`."""
+        problem, views = jax.tree.map(jnp.asarray, problem), None
+        if self._painter:
+            if problem.cameras is None:
+                world = problem.world
+                tallest = jnp.append(
+                    world.size[:, 2] * world.active, problem.offers.size[:, 2]
+                ).max()
+                low, high = world.bounds.at[:, 2].set(jnp.array([0, tallest]))
+                problem = problem.replace(cameras=fit_cameras(low, high, self.size))
+            views = self._painter.first(problem.world, self._cameras(problem))
+        state = EnvState(
+            problem=problem,
+            world=problem.world,
+            views=views,
+            reward=jnp.float32(0),
+            terminated=jnp.bool_(False),
+            steps=jnp.int32(0),
+            status=jnp.int32(Status.DONE),
+            key=key,
+        )
+        return varying(state)
+
+    def step(self, state: EnvState, action: Action) -> EnvState:
+        """Takes one action. On a state that has terminated, it changes nothing and pays 0."""
+        return self._step(state, action)
+
+    def check(self, state: EnvState) -> Checks:
+        """Verifies the state's world as it stands."""
+        problem, world = state.problem, state.world
+        criteria = problem.criteria or take(stack_criteria([criteria_from_rows([])]), 0)
+        verdict = verifier(self.rules, self.backend)(problem.world, world, criteria)
+        if problem.constraints is None:
+            progress = verdict.passed.sum() / jnp.maximum(jnp.count_nonzero(criteria.kind), 1)
+            return Checks(reward=verdict.reward, progress=progress, verdict=verdict)
+        traits = jax.tree.map(jnp.asarray, traits_of(self.library))
+        met = constraints_met(problem.world, world, problem.constraints, traits, self.rules)
+        progress, is_sound = share_met(*met[:2]), verdict.collision_pass & verdict.height_pass
+        return Checks(reward=progress * is_sound, progress=progress, verdict=verdict)
+
+    def oracle(self, state: EnvState) -> Action:
+        """Returns the next action of the problem's solution, and then finishes. It does not mend
+        what other actions have done."""
+        solution = state.problem.solution
+        action = take(solution, state.steps)
+        return action.replace(op=jnp.where(state.steps < len(solution.op), action.op, Op.NONE))
+
+    def random_action(self, key: jax.Array, state: EnvState) -> Action:
+        """Returns a legal action. Each legal op is as likely as another, and an add is anywhere on
+        the map."""
+        mask, keys = state.action_mask, jax.random.split(key, 4)
+        op = jax.random.categorical(keys[0], jnp.log(mask.op))
+        x, y, turn = jax.random.uniform(keys[1], (3,))
+        low, high = jnp.clip(state.world.bounds[:, :2], -self.rules.reach, self.rules.reach)
+        low = jnp.where(op == Op.ADD, low, -_RANDOM_MOVE)
+        high = jnp.where(op == Op.ADD, high, _RANDOM_MOVE)
+        return Action.of(
+            op,
+            slot=jax.random.categorical(keys[2], jnp.log(mask.slot[op])),
+            offer=jax.random.categorical(keys[3], jnp.log(mask.offer)),
+            vector=jnp.append(low + jnp.array([x, y]) * (high - low), 0),
+            degrees=360 * turn - 180,
+        )
+
+    def to_case(self, state: EnvState) -> Case:
+        """Returns the case that a single state started from, with its request in words.
+
+        `write_case(case, folder, final=state.world)` saves both for `vwjax view` and `vwjax score`.
+        """
+        if jnp.ndim(state.steps):
+            raise ValueError(
+                "expected one state; take it with jax.tree.map(lambda x: x[i], states)"
+            )
+        problem = jax.device_get(state.problem)
+        if problem.case_number is not None:
+            return self._cases[int(problem.case_number)]
+        return case_of_problem(problem, self.library, self.name)
+
+    @functools.cached_property
+    def observation_spec(self) -> EnvObservation:
+        """An observation whose fields are `jax.ShapeDtypeStruct`s."""
+        return jax.eval_shape(lambda: self.init(jax.random.key(0)).observation)
+
+    @functools.cached_property
+    def action_spec(self) -> Action:
+        """An action whose fields are `Bounds`."""
+        seen = self.observation_spec
+        fields: dict[str, Any] = {
+            "op": Bounds((), jnp.int32, 0, len(Op) - 1),
+            "slot": Bounds((), jnp.int32, 0, seen.active.shape[0] - 1),
+            "offer": Bounds((), jnp.int32, 0, seen.offer_name.shape[0] - 1),
+            "vector": Bounds((3,), jnp.float32, -MAX_MAGNITUDE, MAX_MAGNITUDE),
+            "degrees": Bounds((), jnp.float32, -MAX_MAGNITUDE, MAX_MAGNITUDE),
+        }
+        return Action(**fields)
+
+    def _cameras(self, problem: Problem) -> Any:
+        assert problem.cameras is not None
+        return only_views(problem.cameras, self.views)
+
+    # Jitted here, so that a call outside `jit` is quick and rounds as one inside does.
+    @functools.cached_property
+    def _init(self) -> Callable[[jax.Array], EnvState]:
+        def init(key: jax.Array) -> EnvState:
+            drawn, kept = jax.random.split(key)
+            return self.start(self.generator(drawn), kept)
+
+        return jax.jit(init)
+
+    @functools.cached_property
+    def _step(self) -> Callable[[EnvState, Action], EnvState]:
+        return jax.jit(self._advance)
+
+    def _advance(self, state: EnvState, action: Action) -> EnvState:
+        was_over, views = state.terminated, state.views
+        action = action.replace(op=jnp.where(was_over, Op.NONE, action.op))
+        world, status = step(state.world, edit_of(action, state.world, state.problem.offers))
+        if self._painter and views is not None:
+            views = self._painter.next(views, state.world, world, self._cameras(state.problem))
+        steps = state.steps + ~was_over
+        state = state.replace(
+            world=world,
+            views=views,
+            steps=steps,
+            status=jnp.where(was_over, state.status, status),
+            terminated=(action.op == Op.NONE) | (steps >= self.max_steps),
+        )
+        reward = self.reward_fn(state, self.check(state))
+        return varying(state.replace(reward=jnp.where(was_over, 0, reward).astype(jnp.float32)))

@@ -1,0 +1,79 @@
+"""The verifier and the rasteriser as functions of one world.
+
+Their C++ kernels take whole batches, and `vmap` would call them once for each world. So each
+function here has a batching rule that folds every mapped axis into the kernel's own.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+
+from vwjax.render import draw, native_call
+from vwjax.render.cameras import Cameras
+from vwjax.render.look import Look
+from vwjax.render.meshes import MeshTable
+from vwjax.render.scene import scenes_of
+from vwjax.sim.world import World, take
+from vwjax.verifier.criteria import Criteria
+from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.verdict import Verdict
+from vwjax.verifier.verify import Backend, resolve_backend, verify_on_device
+
+
+def for_one(of_a_batch: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns a function of a batch into one of a single member, which `vmap` makes into one call."""
+    folded = custom_vmap(of_a_batch)
+
+    @folded.def_vmap
+    def fold(outer: int, are_mapped: Any, *batches: Any) -> tuple[Any, Any]:
+        def merged(x: jax.Array, is_mapped: bool) -> jax.Array:
+            return jax.lax.collapse(x if is_mapped else jax.lax.broadcast(x, (outer,)), 0, 2)
+
+        results = folded(*jax.tree.map(merged, list(batches), list(are_mapped)))
+        split = jax.tree.map(lambda x: x.reshape(outer, len(x) // outer, *x.shape[1:]), results)
+        return split, jax.tree.map(lambda _: True, results)
+
+    return lambda *member: take(folded(*jax.tree.map(lambda x: jnp.asarray(x)[None], member)), 0)
+
+
+def verifier(rules: StrictRules, backend: Backend) -> Callable[[World, World, Criteria], Verdict]:
+    chosen = resolve_backend(backend)
+    return for_one(
+        lambda initial, final, asked: verify_on_device(initial, final, asked, rules, chosen)
+    )
+
+
+class Painter:
+    """Draws one world's views, under `jit`."""
+
+    def __init__(
+        self, meshes: MeshTable, size: tuple[int, int], look: Look, backend: Backend
+    ) -> None:
+        self._meshes, self._size, self._look = meshes, draw.check_size(size), look
+        # nvdiffrast cannot be jitted, and a program on a GPU cannot call the C++ rasteriser.
+        self._backend: Backend = backend if jax.default_backend() == "cpu" else "xla"
+
+    def first(self, world: World, cameras: Cameras) -> jax.Array:
+        return for_one(self._draw)(world, cameras)
+
+    def next(self, views: jax.Array, before: World, after: World, cameras: Cameras) -> jax.Array:
+        if draw.can_repaint(self._backend, self._look):
+            return for_one(self._repaint)(views, before, after, cameras)
+        return self.first(after, cameras)
+
+    def _draw(self, worlds: World, cameras: Cameras) -> jax.Array:
+        how: dict[str, Any] = {"size": self._size, "look": self._look, "backend": self._backend}
+        return draw.render(worlds, cameras, self._meshes, **how)
+
+    def _repaint(
+        self, views: jax.Array, before: World, after: World, cameras: Cameras
+    ) -> jax.Array:
+        meshes, look = self._meshes, self._look
+        old, new = (
+            scenes_of(each, cameras, meshes, self._size[0], look) for each in (before, after)
+        )
+        rectangles = native_call.changed_rectangles(old, new, meshes, *self._size)
+        return native_call.repaint(views, new, meshes.styled(look), rectangles, native_call.WIDEST)

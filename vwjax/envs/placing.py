@@ -1,0 +1,158 @@
+"""`Place-v1`: building on a crowded plot, under constraints.
+
+The solution's cells are drawn first and the plot is filled round them, so there is always room.
+Its assets are bulky, so that two in one cell always collide under the `strict` rules.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from vwjax.data.building.words import counted, sentence
+from vwjax.data.constraints import traits_of
+from vwjax.data.library import Library
+from vwjax.envs.actions import Action
+from vwjax.envs.problems import CELL, AssetTable, Problem, cell_centres, choose, shuffled, uniforms
+from vwjax.sim.control import scan
+from vwjax.sim.edits import Op
+from vwjax.sim.world import NO_ASSET, unstack
+from vwjax.utils.errors import InputError
+from vwjax.verifier.constraints import ANY, NONE, Constraints, Rule
+
+MOST_OF_ONE = 2
+_NEAR = 3.0  # metres
+_LEAST_VOLUME, _LEAST_WIDTH = 25.0, 2.5
+
+
+class PlaceRequest(struct.PyTreeNode, kw_only=True):
+    """S wishes. Each is for a number of new objects, near a landmark or inside a zone."""
+
+    name: jax.Array  # [S] int32 name of what to add
+    count: jax.Array  # [S] int32
+    anchor: jax.Array  # [S] int32 name of the landmark, or -1 if the wish gives a zone
+    gap: jax.Array  # [S] most metres between the circles round its footprint and the landmark's
+    zone: jax.Array  # [S, 2, 2] lowest and highest x and y; the whole plot if there is a landmark
+
+    def text(self, library: Library) -> str:
+        """Returns one request in words."""
+        wishes = [sentence(_words(each, library)) for each in unstack(jax.device_get(self))]
+        return " ".join([*wishes, "Leave the rest as it is."])
+
+
+class PlaceGenerator:
+    """The generator of `Place-v1`. Call it with a random key to get a `Problem`."""
+
+    def __init__(
+        self, objects: int = 16, wishes: int = 2, room: int = 8, library: Library | None = None
+    ) -> None:
+        """`objects` already stand on the plot, and `room` is the number of free slots."""
+        self._table = table = AssetTable(library)
+        sides = table.sizes[:, :2]
+        fits = (sides.min(-1) >= _LEAST_WIDTH) & (sides.max(-1) <= CELL)
+        self._palette = table.solid(fits & (table.sizes.prod(-1) >= _LEAST_VOLUME))
+        self._entities = np.asarray(traits_of(table.library).entity)
+        self._palette = self._palette[
+            np.unique(self._entities[self._palette], return_index=True)[1]
+        ]
+        if objects < 1 or not 1 <= wishes < len(self._palette) - 1:
+            raise InputError(
+                f"wishes: {wishes} must be 1 or more, and need one object and {wishes + 2} assets "
+                f"of {_LEAST_WIDTH} to {CELL} m across. "
+                f"There are {objects} and {len(self._palette)}"
+            )
+        self._objects, self._wishes, self._room = objects, wishes, room
+        # Any quarter of the plot must be able to hold every wish and the landmark.
+        quarter = max(1 + MOST_OF_ONE * wishes, 3 * objects / 8 + wishes)
+        self._across = 2 * math.ceil(math.sqrt(quarter))
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The centres [cells, 2] of the grid on which its objects and its solution stand."""
+        return cell_centres(self._across)
+
+    def __call__(self, key: jax.Array) -> Problem:
+        wishes, side, cells = self._wishes, self._across * CELL, jnp.asarray(self.cells)
+        shapes = [(len(self._palette),), (5 + MOST_OF_ONE, wishes), (3, self._objects)]
+        for_kinds, draws, choices, for_cells = uniforms(key, *shapes, (len(cells),))
+        kinds = shuffled(for_kinds, self._palette)
+        wanted, landmark, others = kinds[:wishes], kinds[wishes], kinds[wishes + 1 :]
+        # Only the first wish may be near the landmark, since a corner has few neighbours.
+        is_near = (jnp.arange(wishes) == 0) & (draws[0] < 0.5)
+        corner = jnp.floor(draws[1:3].T * 2) * side / 2
+        quarter = jnp.stack([corner, corner + side / 2], 1)
+        request = PlaceRequest(
+            name=wanted,
+            count=1 + (draws[3] * MOST_OF_ONE).astype(jnp.int32),
+            anchor=jnp.where(is_near, landmark, NO_ASSET),
+            gap=is_near * jnp.float32(_NEAR),
+            zone=jnp.where(is_near[:, None, None], jnp.array([[0], [side]], "f4"), quarter),
+        )
+        home = (draws[4, 0] * len(cells)).astype(jnp.int32)
+        free, solution = self._solve(draws[5:].T.ravel(), request, home)
+
+        rest = jnp.argsort(for_cells + ~free)[: self._objects - 1]
+        assets = others[(choices[0] * len(others)).astype(jnp.int32)].at[-1].set(landmark)
+        order = jnp.argsort(choices[2])
+        places, yaws = cells[jnp.append(rest, home)[order]], jnp.floor(choices[1] * 4) * 90
+        return Problem(
+            world=self._table.world(assets[order], places, yaws, side=side, room=self._room),
+            request=request,
+            offers=self._table.offers(wanted),
+            solution=solution,
+            constraints=self._constraints(request),
+        )
+
+    def _solve(
+        self, draws: jax.Array, request: PlaceRequest, home: jax.Array
+    ) -> tuple[jax.Array, Action]:
+        """Returns the cells that stay free, and the adds that meet the request."""
+        cells, radii = jnp.asarray(self.cells), jnp.asarray(self._table.radii)
+        reach = request.gap + radii[request.name] + radii[request.anchor]
+        is_near = jnp.linalg.norm(cells - cells[home], axis=-1) <= reach[:, None]
+        is_inside = ((cells >= request.zone[:, :1]) & (cells <= request.zone[:, 1:])).all(-1)
+        suits = jnp.where(request.anchor[:, None] == NO_ASSET, is_inside, is_near)  # [S, cells]
+        numbers = jnp.arange(len(draws))
+        wish = (numbers[:, None] >= jnp.cumsum(request.count)).sum(-1, dtype=jnp.int32)
+        adds = wish < self._wishes
+
+        def add(free: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+            cell = choose(draws[number], free & suits[wish[number]])
+            return free.at[cell].min(~adds[number]), jnp.append(cells[cell], 0)
+
+        free, vector = scan(add, jnp.arange(len(cells)) != home, numbers)
+        op, unused = jnp.where(adds, Op.ADD, Op.NONE).astype(jnp.int32), jnp.zeros_like(wish)
+        degrees = jnp.zeros_like(draws)
+        return free, Action(op=op, slot=unused, offer=wish * adds, vector=vector, degrees=degrees)
+
+    def _constraints(self, request: PlaceRequest) -> Constraints:
+        """Each wish has one for its number and one for its place. The last guards all else."""
+        entities, is_near = jnp.asarray(self._entities), request.anchor != NO_ASSET
+
+        def rows(number: Any, place: Any, guard: Any, dtype: type = jnp.int32) -> jax.Array:
+            shape = (self._wishes, *np.shape(guard))
+            parts = [jnp.broadcast_to(number, shape), jnp.broadcast_to(place, shape)]
+            return jnp.concatenate([*parts, jnp.asarray(guard)[None]], dtype=dtype)
+
+        entity = entities[request.name][:, None]
+        return Constraints(
+            rule=rows(Rule.COUNT, jnp.where(is_near, Rule.NEAR, Rule.INSIDE), Rule.UNTOUCHED),
+            entities=rows(entity, entity, np.array([NONE])),
+            colour=rows(ANY, ANY, ANY),
+            least=rows(request.count, request.count, 1),
+            most=rows(request.count, 2**31 - 1, 2**31 - 1),
+            anchor=rows(NONE, entities[request.anchor], NONE),
+            gap=rows(0, request.gap, 0, jnp.float32),
+            zone=rows(0, request.zone, np.zeros((2, 2)), jnp.float32),
+        )
+
+
+def _words(wish: PlaceRequest, library: Library) -> str:
+    things = counted(int(wish.count), library.assets[wish.name].name)
+    if wish.anchor != NO_ASSET:
+        return f"add {things} within {wish.gap:g} m of the {library.assets[wish.anchor].name}"
+    (left, back), (right, front) = wish.zone
+    return f"add {things} with x from {left:g} to {right:g} and y from {back:g} to {front:g}"

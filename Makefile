@@ -46,7 +46,7 @@ $(VENV)/installed: $(SOURCES) | $(BIN)/pip
 
 $(VENV)/installed-%: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --no-compile --editable '.[$*]'
-	touch $@ $(VENV)/installed $(if $(filter integration,$*),$(VENV)/installed-test)
+	touch $@ $(VENV)/installed $(if $(filter integration,$*),$(VENV)/installed-test $(VENV)/installed-lint)
 
 $(VENV)/node: | $(BIN)/pip
 	npm install --silent --no-save --prefix $@ gltf-validator@2.0.0-dev.3.10

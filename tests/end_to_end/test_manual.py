@@ -22,10 +22,11 @@ from vwjax.evaluation.folder import Finished
 
 pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys")]
 
-# These need GPUs, other machines or a long time, or they serve until stopped. Their flags are
-# parsed here, and the other tests run what they do.
+# These need GPUs, other machines, a second judge or a long time, or they serve until stopped.
+# Their flags are parsed here, and the other tests run what they do.
 PARSED_ONLY = re.compile(
     r"vwjax (train (smolvlm|paper-)|plan paper|view|mcp|serve|bench render)|--vllm\.|--ray"
+    r"|agreement .*--against|retriever (train|eval)|--episode.retriever runs/"
 )
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
@@ -42,7 +43,7 @@ SMALL = {
     "data teach": SMALL_EPISODES,
     "data build": "--scale 0.01",
     "data synthesize my-data": "--rephrase 2 --write 2",
-    "retriever train": "--steps 1 --batch 2",
+    "retriever search": "--data generated",
     "bench": "--worlds 4 --objects 8",
     "profile": "--worlds 4 8 --objects 8",
     "sweep experiments/": "--dry-run",

@@ -55,6 +55,8 @@ def test_it_fits_a_phone_and_a_picture_enlarges_to_itself(page):
     with chromium() as browser:
         tab = browser.new_page(viewport={"width": 360, "height": 700})
         tab.goto(page.as_uri())
+        lazy = tab.locator("img[loading]")  # each has no size until it is loaded
+        lazy.evaluate_all("all => Promise.all(all.map(i => (i.loading = 'eager', i.decode())))")
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
         for selector in (".close-ups img", ".strip"):
             picture, large = (

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import secrets
 import signal
 import subprocess
@@ -11,9 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import jax
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tests.helpers import ROOT, json_lines
 from tests.rl.rig import largest_gap, records, saved_weights, smoke
 from vwjax.cli.main import main
 from vwjax.native import usable_cores
@@ -34,7 +37,9 @@ def test_a_failure_stops_no_other_run_and_a_shared_start_changes_nothing(
     for folder in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{folder}_DIR", str(tmp_path / "wandb"))
     Path("reward.py").write_text(
-        "import os\ndef pay(episode, reward):\n    assert os.path.exists('mended'), 'not yet'\n"
+        "import os\ndef pay(episode, reward):\n"
+        f"    is_rehearsal = os.getpid() == {os.getpid()}\n"
+        "    assert is_rehearsal or os.path.exists('mended'), 'not yet'\n"
         "    return len(episode.replies[0].text)\n"
     )
     # Rounding depends on the number of cores, so swept runs get as many as the lone one below.
@@ -104,7 +109,7 @@ def test_a_run_whose_ray_worker_is_killed_is_run_again(ray_cluster, tmp_path):
     # The first run's tool notes its process and its Ray worker, and then hangs.
     (tmp_path / "tool.py").write_text(
         "import os, time, pathlib\nfrom vwjax.agent import WorldTool\n"
-        "class Idle(WorldTool):\n    name = 'idle'\n"
+        "class Idle(WorldTool):\n    name = 'idle'\n    def answer(self, case, world): ...\n"
         "if 'JAX_PLATFORMS' in os.environ and not os.path.exists('pids'):\n"
         "    pathlib.Path('pids').write_text(f'{os.getpid()} {os.getppid()}')\n"
         "    time.sleep(600)\n"
@@ -142,3 +147,36 @@ def test_a_run_whose_ray_worker_is_killed_is_run_again(ray_cluster, tmp_path):
         json.loads((runs / name / "seed-0/summary.json").read_text()) for name in ("oracle", "noop")
     ]
     assert [each["pass_at_1"] for each in scores] == [1, 0]
+
+
+def test_a_jitted_trainers_seeds_run_together_and_more_can_be_added(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(
+        "import jax, jax.numpy as jnp\ndef train(key, scale: float = 1.0):\n"
+        "    return {'pass_at_1': scale * jax.random.uniform(key), \n"
+        "        'reward': jnp.arange(3) * scale}\n"
+    )
+    text = 'command = "jit"\nbase = "mine.py:train"\nagainst = "scale=1"\ngrid.scale = [1, 0.5]\n'
+    for seeds, said in (([0, 1, 2], "seed 0 and 2 more"), ([0, 1, 2, 7], "2 of 8 runs to do")):
+        Path("own.toml").write_text(f"{text}seeds = {seeds}")
+        assert main(["sweep", "own.toml"]) == 0
+        assert said in (printed := capsys.readouterr()).err
+    assert "these seeds would find a true difference" in printed.out
+    run = tmp_path / "runs/own/runs/scale=0.5/seed-7"
+    summary = json.loads((run / "sweep-result.json").read_text())["summary"]
+    assert summary["pass_at_1"] == pytest.approx(jax.random.uniform(jax.random.key(7)) / 2)
+    assert [each["reward"] for each in json_lines((run / "metrics.jsonl").read_text())] == [
+        0,
+        0.5,
+        1,
+    ]
+
+    Path("own.toml").write_text(f"{text}settings.scael = 2")
+    assert main(["sweep", "own.toml"]) == 2
+    assert "has no option scael" in capsys.readouterr().err
+
+
+def test_the_one_program_trainer_learns_from_random_weights():
+    train = runpy.run_path(str(ROOT / "examples/grpo_one_jit.py"))["train"]
+    results = jax.jit(lambda key: train(key, updates=200))(jax.random.key(0))
+    assert results["untrained"] < 0.1 and results["pass_at_1"] > 0.9

@@ -74,7 +74,8 @@ def test_it_reads_a_later_observation_in_the_role_of_training(model):
 
 
 def test_a_full_context_is_the_policy_s_fault(model):
-    answer = connect(f"vllm:{model}").complete(Request(system="", turns=[["crate " * 5000]]))
+    request = Request(system="", turns=[["crate " * 5000]], max_tokens=16)
+    answer = connect(f"vllm:{model}").complete(request)
     assert answer.fault == "context_full"
 
 

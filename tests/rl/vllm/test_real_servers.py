@@ -113,9 +113,11 @@ def served(tmp_path_factory):
     model = Rig(folder / "run/model", config).network.config
     flags = ["--model", str(folder / "export"), *server_flags(config, model)]
     process = LocalProcess(python_of(ENVIRONMENT), flags, [], folder / "log")
-    with closing(Server(config.vllm, process)) as server:
+    with closing(Server(config.vllm, process)) as server, pytest.MonkeyPatch.context() as patch:
         server.restart()
         server.wait_until_healthy(Event())
+        patch.setenv("SERVED_KEY", process.key)
+        patch.setenv("VWJAX_SERVER_KEYS", f"{server.url}=SERVED_KEY")
         rig = Rig(folder / "run/model", three_steps(vllm={"urls": [server.url]}))
         rig.weights = saved_weights(folder / "run")
         yield rig

@@ -28,13 +28,16 @@ class Changes:
 
     def __init__(self, before: Any, after: Any, rules: StrictRules) -> None:
         self.before, self.after, self._rules = before, after, rules
-        same = (before.name[:, None] == after.name) & before.active[:, None] & after.active
+        namesakes = (before.name[:, None] == after.name) & before.active[:, None] & after.active
+        old, new = np.nonzero(namesakes)
         for field in ("position", "size", "rotation"):
-            gap = getattr(before, field)[:, None] - getattr(after, field)
+            gap = getattr(before, field)[old] - getattr(after, field)[new]
             is_angle = field == "rotation"
             limit = (rules.still_angle if is_angle else rules.still_length) + rules.allowance
-            same &= (np.abs(turn_between(0, gap) if is_angle else gap) <= limit).all(-1)
-        self.gone, self.new = before.active & ~same.any(1), after.active & ~same.any(0)
+            same = (np.abs(turn_between(0, gap) if is_angle else gap) <= limit).all(-1)
+            old, new = old[same], new[same]
+        self.gone, self.new = np.array(before.active), np.array(after.active)
+        self.gone[old] = self.new[new] = False
 
     def attempts(self, criteria: Any, passed: Any) -> list[Attempt]:
         """Takes the changes that belong to each criterion. Those that passed choose first."""

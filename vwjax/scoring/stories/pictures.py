@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import maximum_filter
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.observers import staged
@@ -122,10 +122,12 @@ def _drawn(
 
 
 def _outlined(layers: Any, marks: Marks) -> list[np.ndarray]:
-    views = layers.colour.copy()
-    thickness = views.shape[2] // _WIDTHS_TO_AN_OUTLINE
+    views = list(layers.colour.copy())
+    side = 2 * (layers.colour.shape[2] // _WIDTHS_TO_AN_OUTLINE) + 1
     for colour, ids in marks.items():
-        if len(ids):
-            inside = np.isin(layers.instance, ids)
-            views[binary_dilation(inside, np.ones((1, 3, 3)), thickness) & ~inside] = colour
-    return list(views)
+        for view, inside in zip(views, np.isin(layers.instance, ids), strict=True):
+            # Only the rows near a marked object are searched, since a view may be large.
+            if len(rows := np.flatnonzero(inside.any(1))):
+                band = np.s_[max(rows[0] - side, 0) : rows[-1] + side]
+                view[band][maximum_filter(inside[band], side) & ~inside[band]] = colour
+    return views

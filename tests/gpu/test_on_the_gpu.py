@@ -1,4 +1,4 @@
-"""A GPU's kernels against the CPU's. nvdiffrast's tests are in render/test_nvdiffrast.py."""
+"""A GPU's kernels against the CPU's. The rasterisers' own tests are in tests/render."""
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.data import generate_case
 from vwjax.profiling.benchmarks.workloads import edited_worlds
 from vwjax.render import render
+from vwjax.render.backends import resolve_backend
 from vwjax.rl import load_config, train
 from vwjax.sim.world import take
 from vwjax.verifier import verify_batch
@@ -35,6 +36,11 @@ def test_xla_draws_what_the_native_rasteriser_does():
     native, xla = (render(*painted_batch(2), size=SIZE, backend=b) for b in ("native", "xla"))
     assert xla.devices() == {jax.devices()[0]}
     assert agreement(native, xla) >= 0.995
+
+
+def test_the_cuda_rasteriser_passes_its_trial_and_draws_by_default():
+    assert resolve_backend("auto") == "cuda"
+    assert render(*painted_batch(2), size=SIZE).devices() == {jax.devices()[0]}
 
 
 def test_the_oracle_scores_1():

@@ -1,7 +1,8 @@
-"""`nvdiffrast.torch` in range mode, on the CPU, as its documentation describes it.
+"""`nvdiffrast.torch` in range mode, on the CPU, as its documentation and source describe it.
 
 Positions are in OpenGL clip space. Row 0 is at y = -1, both sides of a face are drawn, the
 smaller float32 z / w wins, and a pixel is (u, v, z / w, triangle id + 1), or zeros if empty.
+Corners are snapped to 1/16 pixel.
 """
 
 import numpy as np
@@ -24,28 +25,40 @@ def rasterize(glctx, pos, tri, resolution, ranges=None, grad_db=True):
     assert (ranges.dtype, ranges.shape[1:], ranges.device.type) == (torch.int32, (2,), "cpu")
     assert all(tensor.is_contiguous() for tensor in (pos, tri, ranges))
     assert ranges.min() >= 0
-    assert ranges.sum(1).max() <= len(tri) <= 2**24
+    assert ranges.sum(1).max() <= len(tri)
+    assert ranges[:, 1].max() <= 2**24
 
     height, width = resolution
-    rows, columns = np.indices(resolution).reshape(2, -1)
-    centres = np.stack([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1, 1 + 0 * rows])
     corners = pos.numpy().astype(float)[tri.numpy()]
-    images = [_image(corners, first, count, centres) for first, count in ranges.tolist()]
-    raster = torch.from_numpy(np.array(images, np.float32).reshape(-1, height, width, 4))
+    steps = 8 * np.array([width, height]) / corners[..., 3:]
+    is_unclipped = (corners[..., 2] >= -corners[..., 3]).all(1)
+    corners[is_unclipped, :, :2] = (np.round(corners[..., :2] * steps) / steps)[is_unclipped]
+    images = [_image(corners, first, count, width, height) for first, count in ranges.tolist()]
+    raster = torch.from_numpy(np.array(images))
     return raster, torch.zeros(*raster.shape[:3], 4 * grad_db)
 
 
-def _image(corners, first, count, centres):
-    ids = np.arange(first, first + count)
-    ids = ids[np.abs(np.linalg.det(corners[ids][..., [0, 1, 3]])) > 1e-12]
-    if not len(ids):
-        return np.zeros((centres.shape[1], 4))
-    weights = np.linalg.inv(corners[ids][..., [0, 1, 3]].swapaxes(1, 2)) @ centres  # [T, 3, pixels]
-    depth = (corners[ids][:, None, :, 2] @ weights)[:, 0].astype(np.float32)
-    depth[(weights < 0).any(1) | (np.abs(depth) > 1)] = np.inf
-    winner, pixel = depth.argmin(0), np.arange(centres.shape[1])
-    chosen, nearest = weights[winner, :, pixel], depth[winner, pixel]
-    image = np.column_stack(
-        [chosen[:, :2] / chosen.sum(1, keepdims=True), nearest, ids[winner] + 1]
+def _image(corners, first, count, width, height):
+    ids, size = np.arange(first, first + count), np.array([width, height])
+    matrices = corners[ids][..., [0, 1, 3]]
+    has_area = np.abs(np.linalg.det(matrices)) > 1e-14 * np.abs(matrices).max((1, 2)) ** 3
+    rows, columns = np.indices((height, width))
+    centres = np.stack(
+        [(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1, 1 + 0 * rows], -1
     )
-    return np.where(np.isfinite(nearest)[:, None], image, 0)
+    image, nearest = np.zeros((height, width, 4), np.float32), np.full((height, width), np.inf)
+    for number, inverse in zip(ids[has_area], np.linalg.inv(matrices[has_area]), strict=True):
+        own, box = corners[number], np.s_[:, :]
+        if (own[:, 3] > 0).all():
+            pixels = ((own[:, :2] / own[:, 3:] + 1) / 2 * size).clip(0, size).astype(int)
+            (left, top), (right, bottom) = pixels.min(0), pixels.max(0) + 1
+            box = np.s_[top:bottom, left:right]
+        weights = centres[box] @ inverse
+        depth = (weights @ own[:, 2]).astype(np.float32)
+        wins = (weights >= 0).all(-1) & (np.abs(depth) <= 1) & (depth < nearest[box])
+        won = weights[wins]
+        nearest[box][wins] = depth[wins]
+        image[box][wins] = np.c_[
+            won[:, :2] / won.sum(1)[:, None], depth[wins], 0 * won[:, 0] + number + 1
+        ]
+    return image

@@ -17,7 +17,9 @@ from vwjax.sim.world import take
 SIZE = (160, 90)
 RED = (255, 0, 0)
 needs_native = pytest.mark.skipif(not native_call.available(), reason="built without a compiler")
-backends = pytest.mark.parametrize("backend", ["xla", pytest.param("native", marks=needs_native)])
+backends = pytest.mark.parametrize(
+    "backend", ["xla", *(pytest.param(name, marks=needs_native) for name in ("native", "cuda"))]
+)
 
 
 def agreement(a, b):

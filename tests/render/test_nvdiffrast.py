@@ -11,10 +11,11 @@ import pytest
 from tests.helpers import thing
 from tests.render.scenes import agreement, painted_batch, red_boxes
 from vwjax import InputError
-from vwjax.render import Cameras, Film, Look, draw, nvdiffrast_call, render, render_layers
+from vwjax.render import Cameras, Film, Look, backends, nvdiffrast_call, render, render_layers
 from vwjax.render.cameras import fit_cameras
 
 SIZE = (72, 44)
+LEAST_AGREEMENT = 0.99  # it snaps corners to a grid, and xla does not
 
 
 @pytest.fixture(
@@ -32,8 +33,8 @@ def nvdiffrast(request, monkeypatch):
     monkeypatch.setitem(sys.modules, "nvdiffrast", types.ModuleType("nvdiffrast"))
     monkeypatch.setitem(sys.modules, "nvdiffrast.torch", stand_in)
     monkeypatch.setattr(nvdiffrast_call, "usable", lambda: True)
-    draw.resolve_backend.cache_clear()
-    request.addfinalizer(draw.resolve_backend.cache_clear)
+    backends.resolve_backend("nvdiffrast")  # its trial, once
+    request.addfinalizer(backends._resolved.cache_clear)
     return stand_in
 
 
@@ -42,14 +43,20 @@ def assert_agree(inputs, size=SIZE, **options):
         jax.device_get(render_layers(*inputs, size=size, backend=backend, **options))
         for backend in ("nvdiffrast", "xla")
     )
-    assert agreement(ours.colour, xla.colour) >= 0.995
-    assert (ours.instance == xla.instance).mean() >= 0.995
-    assert np.isclose(ours.depth, xla.depth, rtol=1e-3).mean() >= 0.995
+    assert agreement(ours.colour, xla.colour) >= LEAST_AGREEMENT
+    assert (ours.instance == xla.instance).mean() >= LEAST_AGREEMENT
+    assert np.isclose(ours.depth, xla.depth, rtol=1e-3).mean() >= LEAST_AGREEMENT
     return ours
 
 
-def test_it_is_the_default_where_it_is_usable(nvdiffrast):
-    assert draw.resolve_backend("auto") == "nvdiffrast"
+def test_it_passes_its_trial(nvdiffrast):
+    assert backends.resolve_backend("nvdiffrast") == "nvdiffrast"
+
+
+def test_ids_past_a_floats_exact_range_are_read_from_its_bits():
+    large = np.array([2**24 + 1, 2**27 + 3], np.int32)
+    stored = np.concatenate([np.float32([0, 7, 2**24]), (large + 0x4A800000).view(np.float32)])
+    assert jax.jit(nvdiffrast_call.triangle_ids)(stored).tolist() == [0, 7, 2**24, *large]
 
 
 @pytest.mark.parametrize("look", [Look(), Look(antialias=True, grid=True, ids=True, shadows=False)])
@@ -87,18 +94,22 @@ def test_a_budget_splits_the_batch_and_changes_no_pixel(nvdiffrast, monkeypatch)
 
     monkeypatch.setattr(nvdiffrast, "rasterize", counted)
     inputs = painted_batch(3, 6, SIZE)
-    whole, split = (render(*inputs, size=SIZE, memory_budget=n) for n in (2**30, 18_000_000))
+    whole, split = (
+        render(*inputs, size=SIZE, backend="nvdiffrast", memory_budget=n)
+        for n in (2**30, 18_000_000)
+    )
     assert sizes == [30, 20, 20]  # two images a view
     np.testing.assert_array_equal(whole, split)
 
 
 def test_a_film_redraws_the_changed_world(nvdiffrast):
     worlds, cameras, meshes = painted_batch(2, 6, SIZE)
-    film = Film(worlds, cameras, meshes, size=SIZE)
+    film = Film(worlds, cameras, meshes, size=SIZE, backend="nvdiffrast")
     moved = worlds.replace(position=worlds.position + np.array([0, 1])[:, None, None])
     film.advance(moved)
     np.testing.assert_array_equal(
-        [film.frames(index) for index in range(2)], render(moved, cameras, meshes, size=SIZE)
+        [film.frames(index) for index in range(2)],
+        render(moved, cameras, meshes, size=SIZE, backend="nvdiffrast"),
     )
 
 

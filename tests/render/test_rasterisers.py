@@ -20,6 +20,7 @@ from tests.render.scenes import (
 from vwjax import InputError
 from vwjax.data import generate_case
 from vwjax.render import VIEWS, Cameras, Look, draw, fit_cameras, native_call, render
+from vwjax.render.backends import resolve_backend
 from vwjax.render.scene import SKY, scenes_of
 from vwjax.sim import stack_worlds
 from vwjax.sim.world import take
@@ -175,12 +176,10 @@ def test_fitted_cameras_show_the_whole_box_tightly():
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has its own default")
-def test_without_the_native_build_it_says_so_once(monkeypatch, caplog):
+def test_without_the_native_build_it_says_so_once(monkeypatch, caplog, untried_backends):
     monkeypatch.setattr(native_call, "available", lambda: False)
-    draw.resolve_backend.cache_clear()
     with caplog.at_level(logging.WARNING):
-        assert [draw.resolve_backend("auto") for _ in range(3)] == ["xla"] * 3
-    draw.resolve_backend.cache_clear()
+        assert [resolve_backend("auto") for _ in range(3)] == ["xla"] * 3
     assert caplog.text.count("uses the slower xla") == 1
     with pytest.raises(InputError, match="compiler"):
-        draw.resolve_backend("native")
+        resolve_backend("native")

@@ -6,8 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from vwjax.agent.dialects import DIALECTS, Dialect, DialectName
+from vwjax.render.backends import Backend
 from vwjax.render.cameras import VIEWS
-from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE, Backend
+from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE
 from vwjax.render.look import Look
 from vwjax.utils.plugins import Addresses
 from vwjax.utils.settings import Settings
@@ -54,7 +55,7 @@ class EpisodeSettings(Settings):
     backend: Backend = "auto"
     """Rasteriser that draws the views. auto picks the fastest one available."""
     render_budget_mb: int = Field(default=DEFAULT_BUDGET // 2**20, ge=1)
-    """Working memory that nvdiffrast may use, in MiB."""
+    """Working memory that a GPU's rasteriser may use, in MiB."""
     look: Look = Look()
     """Lighting, shadows and overlays of the views."""
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")

@@ -16,8 +16,9 @@ from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
 from vwjax.data.library_files import with_builtin
 from vwjax.data.opening import library_named
 from vwjax.evaluation.opening import origin_of, read_states
+from vwjax.render.backends import Backend
 from vwjax.render.cameras import VIEWS
-from vwjax.render.draw import DEFAULT_LOOK, Backend
+from vwjax.render.draw import DEFAULT_LOOK
 from vwjax.render.look import Look
 from vwjax.utils.outputs import check_own_picture, save_picture
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.custom_batching import custom_vmap
 
+from vwjax.native.batching import folding
 from vwjax.render import draw, native_call
+from vwjax.render.backends import jittable_backend
 from vwjax.render.cameras import Cameras
 from vwjax.render.look import Look
 from vwjax.render.meshes import MeshTable
@@ -25,18 +26,8 @@ from vwjax.verifier.verify import Backend, resolve_backend, verify_on_device
 
 def for_one(of_a_batch: Callable[..., Any]) -> Callable[..., Any]:
     """Turns a function of a batch into one of a single member, which `vmap` makes into one call."""
-    folded = custom_vmap(of_a_batch)
-
-    @folded.def_vmap
-    def fold(outer: int, are_mapped: Any, *batches: Any) -> tuple[Any, Any]:
-        def merged(x: jax.Array, is_mapped: bool) -> jax.Array:
-            return jax.lax.collapse(x if is_mapped else jax.lax.broadcast(x, (outer,)), 0, 2)
-
-        results = folded(*jax.tree.map(merged, list(batches), list(are_mapped)))
-        split = jax.tree.map(lambda x: x.reshape(outer, len(x) // outer, *x.shape[1:]), results)
-        return split, jax.tree.map(lambda _: True, results)
-
-    return lambda *member: take(folded(*jax.tree.map(lambda x: jnp.asarray(x)[None], member)), 0)
+    folded = folding(lambda _, batches: of_a_batch(*batches))
+    return lambda *one: take(folded(None, jax.tree.map(lambda x: jnp.asarray(x)[None], one)), 0)
 
 
 def verifier(rules: StrictRules, backend: Backend) -> Callable[[World, World, Criteria], Verdict]:
@@ -53,8 +44,7 @@ class Painter:
         self, meshes: MeshTable, size: tuple[int, int], look: Look, backend: Backend
     ) -> None:
         self._meshes, self._size, self._look = meshes, draw.check_size(size), look
-        # nvdiffrast cannot be jitted, and a program on a GPU cannot call the C++ rasteriser.
-        self._backend: Backend = backend if jax.default_backend() == "cpu" else "xla"
+        self._backend = jittable_backend(backend)
 
     def first(self, world: World, cameras: Cameras) -> jax.Array:
         return for_one(self._draw)(world, cameras)

@@ -1,14 +1,13 @@
-"""Chooses a rasteriser and draws worlds with it."""
+"""Draws worlds with any of the rasterisers."""
 
 import functools
-import logging
-from typing import Literal, get_args
 
 import chex
 import jax
 import jax.numpy as jnp
 
-from vwjax.render import native_call, nvdiffrast_call, xla
+from vwjax.render import cuda_call, native_call, nvdiffrast_call, xla
+from vwjax.render.backends import Backend, resolve_backend
 from vwjax.render.cameras import VIEWS, Cameras
 from vwjax.render.look import Layers, Look
 from vwjax.render.meshes import MeshTable
@@ -17,36 +16,10 @@ from vwjax.render.scene import Scene, scenes_of
 from vwjax.sim.world import Tree, World, check_world
 from vwjax.utils.errors import InputError
 
-Backend = Literal["auto", "native", "nvdiffrast", "xla"]
 MAX_SIDE = 4096
 DEFAULT_LOOK = Look()
 DEFAULT_BUDGET = 2**31
-
-_HOW_TO_BUILD = "Install a C++17 compiler and reinstall vwjax to build it."
-
-
-@functools.cache
-def resolve_backend(backend: str) -> str:
-    """Returns the rasteriser to use. It is cached, so that the notice of a fallback appears
-    once."""
-    if backend not in get_args(Backend):
-        raise InputError(f"unknown back end {backend!r}; choose {', '.join(get_args(Backend))}")
-    if backend == "xla":
-        return "xla"
-    if backend != "native" and nvdiffrast_call.usable():
-        return "nvdiffrast"
-    if backend == "nvdiffrast":
-        raise InputError(
-            "the nvdiffrast back end needs JAX on CUDA, and nvdiffrast; see docs/episodes.md"
-        )
-    if native_call.available():
-        return "native"
-    if backend == "native":
-        raise InputError(f"the native rasteriser is not built. {_HOW_TO_BUILD}")
-    logging.getLogger(__name__).warning(
-        "The native rasteriser is not built, so vwjax uses the slower xla one. %s", _HOW_TO_BUILD
-    )
-    return "xla"
+_FINISHING_BYTES_PER_PIXEL = 64
 
 
 def check_size(size: tuple[int, int]) -> tuple[int, int]:
@@ -83,8 +56,8 @@ def render(
         size: The width and height of each view, in pixels.
         look: The lighting and overlays.
         backend: The rasteriser. `auto` picks the fastest one available.
-        memory_budget: The bytes that nvdiffrast may use. The other rasterisers work on one view at
-            a time.
+        memory_budget: The working memory of `cuda` and `nvdiffrast`, in bytes. The other
+            rasterisers work on one view at a time.
         reuse: An earlier result of the same shape to draw over, which saves allocating one. It must
             not be read afterwards.
 
@@ -158,14 +131,14 @@ def _render(
         worlds, cameras, meshes = on_host((worlds, cameras, meshes))
     scenes = scenes_of(worlds, cameras, meshes, width, look)
     if chosen != "nvdiffrast":
-        return _draw(scenes, meshes, width, height, look, chosen, layers, batch)
+        return _draw(scenes, meshes, width, height, look, chosen, layers, batch, memory_budget)
     chunks = nvdiffrast_call.rasterise(scenes, meshes.styled(look), width, height, memory_budget)
     parts = [_finish(*chunk, look, layers) for chunk in chunks]
     joined = jax.tree.map(lambda *each: jnp.concatenate(each)[: len(scenes.focal)], *parts)
     return _unflattened(joined, batch)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5, 6, 7))
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5, 6, 7, 8))
 def _draw(
     scenes: Scene,
     meshes: MeshTable,
@@ -175,24 +148,27 @@ def _draw(
     backend: str,
     layers: bool,
     batch: tuple[int, ...],
+    memory_budget: int,
 ) -> Layers:
     meshes = meshes.styled(look)
 
     def draw(scenes: Scene) -> Layers:
-        if backend == "native":
-            drawn = native_call.rasterise(
-                scenes, meshes, width, height, layers or look.has_overlays
-            )
-        else:
+        if backend == "xla":
             drawn = xla.rasterise(scenes, meshes, width, height)
+        else:
+            rasterise = cuda_call.rasterise if backend == "cuda" else native_call.rasterise
+            drawn = rasterise(scenes, meshes, width, height, layers or look.has_overlays)
         return _finish(scenes, drawn, look, layers)
 
     def draw_one(scene: Scene) -> Layers:
         return jax.tree.map(lambda x: x[0], draw(jax.tree.map(lambda x: x[None], scene)))
 
-    # Finishing needs temporaries the size of its input, so then worlds go one at a time.
-    one_by_one = look.antialias or look.has_overlays
-    return _unflattened(jax.lax.map(draw_one, scenes) if one_by_one else draw(scenes), batch)
+    if not (look.antialias or look.has_overlays):
+        return _unflattened(draw(scenes), batch)
+    # Finishing needs temporaries the size of its input, so worlds go one or a few at a time.
+    world_bytes = scenes.view.shape[1] * width * height * _FINISHING_BYTES_PER_PIXEL
+    at_once = max(memory_budget // world_bytes, 1) if backend == "cuda" else None
+    return _unflattened(jax.lax.map(draw_one, scenes, batch_size=at_once), batch)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

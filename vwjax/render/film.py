@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vwjax.render import native_call
+from vwjax.render.backends import Backend
 from vwjax.render.cameras import Cameras
 from vwjax.render.draw import (
     DEFAULT_BUDGET,
     DEFAULT_LOOK,
-    Backend,
     can_repaint,
     on_host,
     render,

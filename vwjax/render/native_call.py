@@ -13,11 +13,11 @@ from vwjax.render.meshes import MeshTable, pack
 from vwjax.render.scene import GROUND, NEAR, SHADOW, SKY, Scene
 
 WIDEST = 16  # lanes: 16 allows AVX-512, 8 AVX2, and 4 only the portable kernel
-_DRAW, _FIND_CHANGES = "VwjaxDraw", "VwjaxFindChanges"
+_DRAW, _FIND_CHANGES, DRAW_TILES = "VwjaxDraw", "VwjaxFindChanges", "VwjaxDrawTiles"
 
 
 def _library() -> Any:
-    return native.load("vwjax.render._kernels", _DRAW, _FIND_CHANGES)
+    return native.load("vwjax.render._kernels", _DRAW, _FIND_CHANGES, DRAW_TILES)
 
 
 def available() -> bool:
@@ -79,33 +79,34 @@ def _draw(
     lanes: int,
     *frames: jax.Array,
 ) -> Layers:
-    pixels = (*scenes.view.shape[:2], *shape)
     if rectangles is None:
-        rectangles = jnp.tile(jnp.array([0, shape[1], 0, shape[0]], jnp.int32), (*pixels[:2], 1, 1))
+        whole = jnp.array([0, shape[1], 0, shape[0]], jnp.int32)
+        rectangles = jnp.tile(whole, (*scenes.view.shape[:2], 1, 1))
+    settings = {"threads": np.int32(native.usable_cores()), "lanes": np.int32(lanes)}
+    return call_rasteriser(_DRAW, scenes, meshes, shape, layers, rectangles, *frames, **settings)
+
+
+def call_rasteriser(
+    handler: str,
+    scenes: Scene,
+    meshes: MeshTable,
+    shape: tuple[int, ...],
+    layers: bool,
+    own: jax.Array,
+    *frames: jax.Array,
+    **settings: np.int32,
+) -> Layers:
+    """Calls a handler with what `native/call.h` binds, and then its `own` array and `settings`."""
+    pixels = (*scenes.view.shape[:2], *shape)
     outputs = [
         jax.ShapeDtypeStruct((*pixels, 3), jnp.uint8),
         *(jax.ShapeDtypeStruct(pixels if layers else (0,), t) for t in (jnp.float32, jnp.int32)),
     ]
-    table = (
-        meshes.corners,
-        meshes.colours,
-        meshes.uv,
-        meshes.texture,
-        meshes.textures,
-        meshes.texels,
-    )
-    inputs: list[Any] = [*table, *jax.tree.leaves(scenes), rectangles, *frames]
+    surfaces = (meshes.corners, meshes.colours, meshes.uv, meshes.texture)
+    inputs = [*surfaces, meshes.textures, meshes.texels, *jax.tree.leaves(scenes), own, *frames]
     aliases = {len(inputs) - 1: 0} if frames else {}
-    call = jax.ffi.ffi_call(_DRAW, outputs, vmap_method="sequential", input_output_aliases=aliases)
-    sky, ground, shadow = pack(np.array([SKY, GROUND, SHADOW]))
-    return Layers(
-        *call(
-            *inputs,
-            near=np.float32(NEAR),
-            sky=sky,
-            ground=ground,
-            shadow=shadow,
-            threads=np.int32(native.usable_cores()),
-            lanes=np.int32(lanes),
-        )
+    call = jax.ffi.ffi_call(
+        handler, outputs, vmap_method="sequential", input_output_aliases=aliases
     )
+    colours = zip(("sky", "ground", "shadow"), pack(np.array([SKY, GROUND, SHADOW])), strict=True)
+    return Layers(*call(*inputs, near=np.float32(NEAR), **dict(colours), **settings))

@@ -21,8 +21,10 @@ from vwjax.render.triangles import triangle_counts, triangles_of
 from vwjax.sim.world import capacity_for, take
 from vwjax.utils.errors import InputError
 
-_MAX_TRIANGLES = 2**24  # in one call; a float32 holds no larger id exactly
+_MAX_TRIANGLES = 2**24 - 4096  # in one image, less the room that it keeps for clipping
+_EXACT_IDS, _ID_BIAS = 2**24, 0x4A800000  # a larger id is stored in a float's bits, plus this
 _MAX_WORLDS = 32  # in one call, since each triangle searches the list of images
+_MAX_IN_A_CALL = 2**28  # triangles, whose corners are numbered in int32
 _BYTES_PER_PIXEL = 160  # its two float outputs and own buffers, and our shading, an image
 _BYTES_PER_TRIANGLE = 200
 
@@ -42,18 +44,13 @@ def rasterise(
     worlds, views = scenes.view.shape[:2]
     counts = np.stack([triangle_counts(scenes, shadows).sum(-1) for shadows in (0, 1)], -1)
     room = capacity_for(int(counts.max()))  # triangles set aside for each image
-    if 2 * views * room > _MAX_TRIANGLES:
+    if counts.max() > _MAX_TRIANGLES:
         raise InputError(
             f"a world has {counts.max()} triangles, too many for nvdiffrast; use native"
         )
     world_bytes = 2 * views * (width * height * _BYTES_PER_PIXEL + room * _BYTES_PER_TRIANGLE)
-    limits = (
-        worlds,
-        _MAX_WORLDS,
-        _MAX_TRIANGLES // (2 * views * room),
-        memory_budget // world_bytes,
-    )
-    size = max(1, min(limits))
+    fitting = min(memory_budget // world_bytes, _MAX_IN_A_CALL // (2 * views * room))
+    size = max(1, min(worlds, _MAX_WORLDS, fitting))
 
     starts = np.arange(size * views * 2, dtype=np.int32).reshape(size, views, 2) * room
     for first in range(0, worlds, size):
@@ -116,9 +113,14 @@ def _clip_space(
     return positions.astype(jnp.float32), jnp.arange(len(positions), dtype=jnp.int32).reshape(-1, 3)
 
 
+def triangle_ids(stored: jax.Array) -> jax.Array:
+    bits = jax.lax.bitcast_convert_type(stored, jnp.int32)
+    return jnp.where(stored <= _EXACT_IDS, stored.astype(jnp.int32), bits - _ID_BIAS)
+
+
 @jax.jit
 def _shade(scenes: Scene, meshes: MeshTable, raster: jax.Array, starts: jax.Array) -> Layers:
-    ids = raster[..., 3].astype(jnp.int32).reshape(*starts.shape, *raster.shape[1:3])
+    ids = triangle_ids(raster[..., 3]).reshape(*starts.shape, *raster.shape[1:3])
     numbers = jnp.where(ids > 0, ids - 1 - starts[..., None, None], -1)
 
     def view(scene: Scene, index: jax.Array, numbers: jax.Array) -> Layers:

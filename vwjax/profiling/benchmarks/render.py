@@ -13,9 +13,10 @@ from vwjax.data.library import Library
 from vwjax.profiling.benchmarks import llvmpipe
 from vwjax.profiling.benchmarks.timing import BenchmarkLine, comparison, time_calls
 from vwjax.profiling.benchmarks.workloads import Stage, staged
-from vwjax.render import native_call
+from vwjax.render import native_call, nvdiffrast_call
+from vwjax.render.backends import Backend, resolve_backend
 from vwjax.render.cameras import VIEWS
-from vwjax.render.draw import Backend, on_host, render, repaint, resolve_backend
+from vwjax.render.draw import on_host, render, repaint
 from vwjax.render.film import Film
 from vwjax.render.look import Look
 from vwjax.render.scene import scenes_of
@@ -77,13 +78,17 @@ def moved(stage: Stage) -> World:
 
 
 def beside_xla(library: Library, objects: int) -> Iterator[BenchmarkLine]:
-    for label, size in SIZES.items():
+    """On a GPU, ours draws a large batch. xla draws a view at a time, so it gets one world."""
+    cases: dict[str, Backend] = {"render-xla": resolve_backend("auto")}
+    if nvdiffrast_call.usable():
+        cases["render-nvdiffrast"] = resolve_backend("nvdiffrast")
+    for (label, size), (case, backend) in itertools.product(SIZES.items(), cases.items()):
         worlds = _GPU_PIXELS // (size[0] * size[1]) if jax.default_backend() == "gpu" else 1
-        stage = staged(library, worlds, objects, size)
-        timings = time_calls(full_draws(stage, size), full_draws(stage, size, "xla"))
-        ours, xla = (timing.scaled(1 / worlds) for timing in timings)
-        yield comparison(f"render-xla-{label}-{objects}", ours, xla, UNIT, "xla") | {
-            "backend": resolve_backend("auto"),
+        many, one = (staged(library, count, objects, size) for count in (worlds, 1))
+        ours, xla = time_calls(full_draws(many, size, backend), full_draws(one, size, "xla"))
+        ours = ours.scaled(1 / worlds)
+        yield comparison(f"{case}-{label}-{objects}", ours, xla, UNIT, "xla") | {
+            "backend": backend,
             "views_per_s": round(len(VIEWS) / ours.ms * 1e3),
             "baseline_compile_s": round(xla.compile_s, 2),
         }

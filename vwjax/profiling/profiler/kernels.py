@@ -10,6 +10,7 @@ import jax
 from vwjax.data.library import Library
 from vwjax.profiling.benchmarks.workloads import edited_worlds, repeats, requested_edits, staged
 from vwjax.render import draw
+from vwjax.render.backends import jittable_backend
 from vwjax.render.cameras import VIEWS
 from vwjax.render.scene import scenes_of
 from vwjax.sim.edits import step_batch
@@ -89,8 +90,7 @@ def _phases_of(setup: Setup) -> dict[str, tuple[str, ...]]:
 
 
 def _render(setup: Setup, worlds: int, objects: int) -> KernelJob:
-    backend: Any = setup.backend if jax.default_backend() == "cpu" else "xla"
-    backend, (width, height) = draw.resolve_backend(backend), setup.size
+    backend, (width, height) = jittable_backend(setup.backend), setup.size
     stage = staged(setup.library, worlds, objects, setup.size)
     inputs = (stage.worlds, stage.cameras, stage.meshes)
     function = partial(draw.render, size=setup.size, backend=backend)

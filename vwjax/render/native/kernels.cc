@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "view.h"
+#include "instance.h"
 
 #define KERNEL_HEADER "kernel.h"
 #include "targets.h"

@@ -2,13 +2,6 @@
 
 constexpr float kCloseCall = 0.01f;  // pixels
 
-struct Instance {
-  Affine to_camera;
-  int32_t slot;
-  bool shadow;
-  float front;  // the sign of `offset` on the faces to keep, or 0 to keep both sides
-};
-
 // The first and last pixel centre from `low` to `high` - 1 between three coordinates' extremes.
 inline void PixelRange(const Floats (&at)[3], int low, int high, Ints everywhere, Ints& first,
                        Ints& last) {
@@ -102,43 +95,11 @@ inline void SetUp(const MeshTable& table, const View& view, const Instance& inst
   }
 }
 
-// Whether the mesh's unit box lies wholly outside the plane through the eye at pixel offset
-// `limit` along image axis `axis`. `direction` is 1 if outside is beyond it, and -1 if before.
-inline bool Outside(const Affine& box, int axis, float limit, float direction, float focal) {
-  float along[4];
-  for (int k = 0; k < 4; ++k) {
-    along[k] = direction * (box.rows[axis][k] * focal - box.rows[2][k] * limit);
-  }
-  return along[3] - (std::abs(along[0]) + std::abs(along[1])) / 2 + std::min(along[2], 0.0f) > 0;
-}
-
-inline float Determinant(const float (&m)[3][4]) {
-  return m[0][0] * (m[1][1] * m[2][2] - m[1][2] * m[2][1]) -
-         m[0][1] * (m[1][0] * m[2][2] - m[1][2] * m[2][0]) +
-         m[0][2] * (m[1][0] * m[2][1] - m[1][1] * m[2][0]);
-}
-
 inline void SetUpInstance(const MeshTable& table, const View& view, int32_t slot, bool shadow,
                           Scratch& scratch) {
+  Instance instance;
+  if (!Place(view, slot, shadow, instance)) return;
   const Part part = view.parts[slot];
-  if (part.count == 0 || (shadow && !part.casts)) return;
-  Instance instance{view.camera[shadow].After(view.model[slot]), slot, shadow, 0};
-  const float middle_x = view.width * 0.5f, middle_y = view.height * 0.5f;
-  if (Outside(instance.to_camera, 0, view.area.left - middle_x, -1, view.focal) ||
-      Outside(instance.to_camera, 0, view.area.right - middle_x, 1, view.focal) ||
-      Outside(instance.to_camera, 1, view.area.top - middle_y, -1, view.focal) ||
-      Outside(instance.to_camera, 1, view.area.bottom - middle_y, 1, view.focal)) {
-    return;
-  }
-  // Either side of a solid casts all of its shadow. Its back is hidden unless the near plane cuts
-  // it.
-  const float* z = instance.to_camera.rows[2];
-  const float nearest = z[3] - (std::abs(z[0]) + std::abs(z[1])) / 2 + std::min(z[2], 0.0f);
-  if (part.closed && shadow) {
-    instance.front = 1;
-  } else if (part.closed && nearest > view.near) {
-    instance.front = Determinant(instance.to_camera.rows) > 0 ? -1 : 1;
-  }
   for (int32_t done = 0; done < part.count; done += kLanes) {
     SetUp(table, view, instance, part.first + done, std::min(part.count - done, kLanes), scratch);
   }

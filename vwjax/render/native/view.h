@@ -5,6 +5,12 @@
 #include <cstdint>
 #include <vector>
 
+#ifdef __CUDACC__
+#define ANYWHERE __host__ __device__
+#else
+#define ANYWHERE
+#endif
+
 namespace vwjax {
 
 // A band's buffers stay in the L2 cache while its triangles are filled.
@@ -29,7 +35,7 @@ struct Affine {
   float rows[3][4];
 
   // This map, applied after `inner`.
-  Affine After(const Affine& inner) const {
+  ANYWHERE Affine After(const Affine& inner) const {
     Affine result;
     for (int row = 0; row < 3; ++row) {
       const float* r = rows[row];
@@ -68,6 +74,26 @@ struct View {
   uint8_t* image;     // [height, width, 3]
   float* depth;       // [height, width], or null together with
   int32_t* instance;  // [height, width]
+};
+
+// Every view of a batch. `first` is the first world's first view, and the others follow it.
+struct Views {
+  MeshTable table;
+  View first;
+  const float *focal, *ambient;  // [worlds]
+  int64_t worlds, per_world;
+
+  ANYWHERE View At(int64_t index) const {
+    const int64_t world = index / per_world, slot = world * first.instances;
+    const int64_t pixel = index * first.height * first.width;
+    View view = first;
+    view.parts += slot, view.model += slot, view.tint += slot * 3, view.instance_id += slot;
+    view.camera += index * 2, view.lights += index * 6, view.ground += index * 5;
+    view.focal = focal[world], view.ambient = ambient[world];
+    view.image += pixel * 3;
+    if (view.depth) view.depth += pixel, view.instance += pixel;
+    return view;
+  }
 };
 
 enum class Paint : int32_t { kShadow, kFlat, kBlended };

@@ -73,6 +73,25 @@ def test_a_groups_prompt_is_read_once(rig, monkeypatch):
     assert len({episode.replies[0].text for episode in episodes}) == 16
 
 
+def test_the_cache_never_visits_the_host(rig, episodes, monkeypatch):
+    def fetched(tree, device_get=jax.device_get):
+        ranks.extend(np.ndim(leaf) for leaf in jax.tree.leaves(tree))
+        return device_get(tree)
+
+    def prefill(network, weights, past, chunk, real=sampler_module._prefill):
+        pasts.append(past)
+        return real(network, weights, past, chunk)
+
+    ranks, pasts = [], []
+    monkeypatch.setattr(jax, "device_get", fetched)
+    monkeypatch.setattr(sampler_module, "_prefill", prefill)
+    cases = [episode.case for episode in episodes]
+    run_episodes(cases, KeepsEditing(policy_of(rig)), episodes[0].settings)
+    assert max(ranks) == 3  # replies; keys and values have four axes
+    assert sum(past.valid.shape[1] > 0 for past in pasts) >= 2
+    assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(pasts))
+
+
 def test_the_policy_gets_no_help_from_the_answer(rig):
     case, other = generate_case(0), generate_case(1)
     misled = replace(case, solution=other.solution, criteria=other.criteria)

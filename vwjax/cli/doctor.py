@@ -16,8 +16,8 @@ from vwjax.clients import gemini, openai_chat
 from vwjax.native import usable_cores
 from vwjax.render import native_call as rasteriser
 from vwjax.render import nvdiffrast_call
-from vwjax.sweep.executors import visible_gpus
 from vwjax.utils.extras import EXTRAS, install_command
+from vwjax.utils.gpus import visible_gpus
 from vwjax.verifier import native_call as verifier
 
 _COMPILER = "install a C++17 compiler, and then in a clone of vwjax, run: pip install ."

@@ -42,9 +42,13 @@ def _set_defaults(command: str) -> None:
     """Sets defaults in the environment before JAX is imported, so that a user's own values win."""
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # nvdiffrast shares the GPU
-    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both names at once
-        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.9")  # as `plan` assumes
-    if command not in ("bench", "profile"):  # they report how long compiling takes
+    # A training run sets its own limit, beside vLLM's. JAX refuses both names at once.
+    if command not in ("train", "sweep") and "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.9")
+    if command == "plan":  # it neither needs a GPU nor takes one
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    # Two report how long compiling takes, and a plan's programs are for devices that are not here.
+    if command not in ("bench", "profile", "plan"):
         cache = platformdirs.user_cache_path("vwjax") / "compiled"
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

@@ -9,7 +9,7 @@ import tyro
 
 from vwjax.native import core_numbers
 from vwjax.sweep.commands import KINDS
-from vwjax.sweep.executors import Executor, Local, RayCluster, visible_gpus
+from vwjax.sweep.executors import Executor, Local, RayCluster
 from vwjax.sweep.jobs import Job
 from vwjax.sweep.markup import latex, markdown
 from vwjax.sweep.planning import plan_runs
@@ -19,6 +19,7 @@ from vwjax.sweep.sweep_file import SweepFile, read_sweep
 from vwjax.sweep.tables import columns_of, printed_tables, write_csv
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import exclusive, write_text
+from vwjax.utils.gpus import visible_gpus
 from vwjax.utils.outputs import refuse_existing
 from vwjax.utils.text import printable
 

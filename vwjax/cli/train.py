@@ -14,6 +14,7 @@ from vwjax.cli.presets import Overrides, parse_with_preset
 from vwjax.reports.training_run import LiveReport
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import is_leader, join
+from vwjax.rl.learning.gpu_share import leave_room_for
 from vwjax.rl.training import run_stages
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
@@ -42,6 +43,7 @@ def main(arguments: list[str]) -> int:
     options = parse_with_preset(TrainOptions, arguments, "train", "--out DIR")
     if options.config.model.pretrained:
         keep_freed_memory()
+    leave_room_for(options.config.vllm)
     _join(options)
     warn_if_gpu_unused()
     if not is_leader():

@@ -4,7 +4,7 @@ Our modules have their names, so only prefixes and layouts differ. A weight's pl
 attribute names.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json
 
 Place = tuple[str | int, ...]
+Save = Callable[[dict[str, np.ndarray], Path], None]  # writes one file of tensors
 
 FILE_BYTES = 2**32
 _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -112,8 +113,19 @@ def _our_layout(name: str, place: Place, array: np.ndarray, shape: tuple[int, ..
     return array
 
 
+def save_to_disk(tensors: dict[str, np.ndarray], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        save_file(tensors, path, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise OSError(f"{path}: {error}") from None
+
+
 def write_weights(
-    folder: Path, config: ModelConfig, weights: Iterable[tuple[Place, np.ndarray]]
+    folder: Path,
+    config: ModelConfig,
+    weights: Iterable[tuple[Place, np.ndarray]],
+    save: Save = save_to_disk,
 ) -> None:
     """Holds no more than one file's tensors at once."""
     files: dict[str, str] = {}
@@ -121,7 +133,7 @@ def write_weights(
 
     def flush() -> None:
         name = f"model-{len(set(files.values())) + 1:05d}.safetensors"
-        _save(held, folder / name)
+        save(held, folder / name)
         files.update(dict.fromkeys(held, name))
         held.clear()
 
@@ -139,7 +151,11 @@ def write_weights(
 
 
 def write_adapter(
-    folder: Path, config: ModelConfig, weights: Iterable[tuple[Place, np.ndarray]], base: str | None
+    folder: Path,
+    config: ModelConfig,
+    weights: Iterable[tuple[Place, np.ndarray]],
+    base: str | None,
+    save: Save = save_to_disk,
 ) -> None:
     """LoRA matrices, in PEFT's format."""
     assert config.lora
@@ -149,7 +165,7 @@ def write_adapter(
         name = hf_name(config, place)
         tensors[f"base_model.model.{name}.weight"] = np.ascontiguousarray(array.T)
         modules.add(name.rpartition(".")[0])
-    _save(tensors, folder / "adapter_model.safetensors")
+    save(tensors, folder / "adapter_model.safetensors")
     settings: JsonObject = {
         "peft_type": "LORA",
         "r": config.lora.rank,
@@ -157,11 +173,3 @@ def write_adapter(
     }
     settings |= {"base_model_name_or_path": base, "target_modules": sorted(modules)}
     write_json(folder / "adapter_config.json", settings)
-
-
-def _save(tensors: dict[str, np.ndarray], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        save_file(tensors, path, metadata={"format": "pt"})
-    except SafetensorError as error:
-        raise OSError(f"{path}: {error}") from None

@@ -18,6 +18,7 @@ from vwjax.rl.grpo import grpo_step
 from vwjax.rl.held_out import evaluate
 from vwjax.rl.imitation import sft_step, warmup_step
 from vwjax.rl.learning.cluster import from_leader, is_leader
+from vwjax.rl.learning.gpu_share import leave_room_for
 from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.placement import Placement
@@ -98,6 +99,7 @@ def run_stages(
 @contextmanager
 def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
     """Opens a run at its latest checkpoint, or starts it if it has none."""
+    leave_room_for(config.vllm)
     tasks = Tasks(config)
     check_settings(config)
     from_leader(tasks.open)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import subprocess
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +11,7 @@ from vwjax.sweep.jobs import Job
 from vwjax.sweep.launch import launch, status_of
 from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.extras import require
+from vwjax.utils.gpus import visible_gpus
 
 _RETRIES = 3  # of a job whose Ray worker or node is lost
 # A job's process needs these as the sweep has them. Keys and tokens are each node's own.
@@ -31,16 +31,6 @@ class Executor(Protocol):
     def close(self) -> None:
         """Ends whatever is still running."""
         ...
-
-
-def visible_gpus() -> list[str]:
-    if (named := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return list(filter(None, map(str.strip, named.split(","))))
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    listed = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
-    return [each for each in listed if each.startswith("GPU-")]
 
 
 class Local:

@@ -99,7 +99,15 @@ def test_two_servers_sample_a_run_and_killing_one_costs_only_retries(tmp_path):
     "model", [{"experts": 4, "mlp_width": 64}, {"lora_rank": 4}], ids=["experts", "LoRA"]
 )
 def test_vllm_samples_a_run(tmp_path, model):
-    train(three_steps(model=model), tmp_path)
+    def look(_):
+        for file in tmp_path.glob("sampler/weights/*/*.safetensors"):
+            on_disk.append(file.lstat().st_blocks)
+
+    on_disk = []
+    train(three_steps(model=model), tmp_path, on_record=look)
+    assert set(on_disk) == {0}
+    held = [each.resolve().name for each in Path("/proc/self/fd").iterdir()]
+    assert not [name for name in held if "safetensors" in name]
     assert_agreed_after_every_sync(tmp_path)
 
 

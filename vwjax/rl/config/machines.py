@@ -1,7 +1,7 @@
 """How the learner and vLLM use the hardware."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -51,12 +51,15 @@ class VllmSettings(Settings):
     gpu_share: float = Field(default=0.3, gt=0, lt=1)
     """Share of each GPU's memory that a server takes. The learner has the rest."""
     gpus: tuple[str, ...] = ()
-    """GPUs for the servers, as CUDA_VISIBLE_DEVICES names them. By default they share the
-    learner's."""
+    """GPUs for the servers, as CUDA_VISIBLE_DEVICES names them. The learner gets the others. By
+    default they share the learner's."""
     ports: tuple[Annotated[int, Field(ge=1, le=65535)], ...] = ()
     """Port for each server. By default, any free ports."""
     arguments: tuple[str, ...] = ()
     """Extra command-line flags for the servers."""
+    weights_through: Literal["memory", "disk"] = "memory"
+    """How new weights reach the servers that vwjax starts: in shared memory, or in the run's
+    folder. Those at urls always read the folder."""
     in_flight: int = Field(default=256, ge=1)
     """Maximum number of open requests to each server."""
     timeout_s: float = Field(default=900, gt=0)
@@ -73,3 +76,7 @@ class VllmSettings(Settings):
     @property
     def is_used(self) -> bool:
         return bool(self.urls or self.environment)
+
+    @property
+    def starts_servers(self) -> bool:
+        return self.is_used and not self.urls

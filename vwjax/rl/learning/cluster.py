@@ -21,7 +21,16 @@ _LEAST_PIECE, _LARGEST_PIECE = 2**12, 2**26  # bytes; each size is compiled once
 def join(coordinator: str, processes: int, rank: int) -> None:
     """Joins the other processes. Call it before any array is made. The leader listens only on
     `coordinator`."""
-    jax.distributed.initialize(coordinator, processes, rank, coordinator_bind_address=coordinator)
+    # Only the leader writes to the cache. On a GPU, processes share the autotuning of a program, so
+    # one that found it in its own cache would leave the others waiting.
+    jax.config.update("jax_enable_compilation_cache", False)
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        rank,
+        coordinator_bind_address=coordinator,
+        cluster_detection_method="deactivate",  # under Slurm or MPI it keeps one GPU a process
+    )
 
 
 def is_leader() -> bool:

@@ -1,4 +1,5 @@
-"""Runs small programs side by side on a CPU, where XLA cannot keep every core busy with one."""
+"""Keeps the device busy. The host prepares a program's input while the one before it runs, and
+small programs run side by side on a CPU, where XLA cannot use every core for one."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +26,7 @@ def in_parallel(
         return jax.block_until_ready(function(item))
 
     if not allowed or jax.default_backend() != "cpu":
-        yield from map(finished, items)
+        yield from _one_ahead(function, items)
         return
     threads, running = min(usable_cores(), _MOST_THREADS), deque[Future[Output]]()
     with ThreadPoolExecutor(threads) as pool:
@@ -35,3 +36,14 @@ def in_parallel(
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def _one_ahead(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+    """A program starts only once the result before it has been used, since both may not fit."""
+    running: list[Output] = []
+    for item in items:
+        if running:
+            yield jax.block_until_ready(running.pop())
+        running.append(function(item))  # JAX returns before the device has finished
+    if running:
+        yield jax.block_until_ready(running.pop())

@@ -9,7 +9,7 @@ import numpy as np
 
 from vwjax.models.execution import DtypeName
 from vwjax.models.hf_folder import copy_description
-from vwjax.models.hf_weights import Place, write_adapter, write_weights
+from vwjax.models.hf_weights import Place, Save, save_to_disk, write_adapter, write_weights
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.network import flat
@@ -24,10 +24,12 @@ from vwjax.utils.settings import with_overrides
 Tensors = Iterable[tuple[Place, np.ndarray]]
 
 
-def write_model(folder: Path, assembly: Assembly, weights: Tensors, dtype: DtypeName) -> None:
+def write_model(
+    folder: Path, assembly: Assembly, weights: Tensors, dtype: DtypeName, save: Save = save_to_disk
+) -> None:
     copy_description(assembly.description, folder, dtype)
     cast = ((place, array.astype(jnp.dtype(dtype), copy=False)) for place, array in weights)
-    write_weights(folder, assembly.network.config, cast)
+    write_weights(folder, assembly.network.config, cast, save)
 
 
 def export(named: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> None:

@@ -1,8 +1,8 @@
 """Samples replies in this process, with a KV cache.
 
 A distinct prompt is read once, into one row of the cache, and all of its samples decode in that
-row under a mask that keeps them apart. A turn's cache is kept for the next, which reads only
-what is new. Shapes stay static through fixed chunks of rows and lengths rounded up.
+row under a mask that keeps them apart. A turn's cache stays on the device for the next, which reads
+only what is new. Shapes stay static through fixed chunks of rows and lengths rounded up.
 Axes: U distinct prompts, G samples of each, T new tokens, P cached ones, L reply tokens.
 """
 
@@ -22,7 +22,7 @@ from vwjax.rl.learning.network import Network, Weights
 from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.sampling.policy import Completion
 from vwjax.rl.sampling.prompts import Prompt, length_bucket
-from vwjax.sim.world import stack_padded, take
+from vwjax.sim.world import stack_padded
 from vwjax.utils.files import JsonObject
 
 _PREAMBLE_STEP = 32  # a shared opening is cut to a multiple of this, so that its length recurs
@@ -55,7 +55,7 @@ class JaxSampler:
     vision: VisionCache | None = None
 
     def __post_init__(self) -> None:
-        self._cached: dict[bytes, _Past] = {}  # a prompt's row, on the host
+        self._cached: dict[bytes, tuple[_Past, int]] = {}  # a prompt's chunk, and its row there
 
     def sample(self, prompts: Sequence[Prompt], limits: Sequence[int]) -> list[Completion]:
         """The prompts stand alone, or continue prompts of the previous call."""
@@ -78,9 +78,10 @@ class JaxSampler:
         completions: dict[int, Completion] = {}
         cached = {}
         results = in_parallel(self._generate, self._inputs(firsts, chunks, key))
-        for chunk, (tokens, logprobs, lengths, past) in zip(chunks, results, strict=True):
+        for chunk, (sampled, past) in zip(chunks, results, strict=True):
+            tokens, logprobs, lengths = jax.device_get(sampled)
             for row, group in enumerate(chunk):
-                cached[prompts[group[0]].key] = take(past, row)
+                cached[prompts[group[0]].key] = past, row
                 for sample, index in enumerate(group):
                     reply = np.s_[row, sample, : min(lengths[row, sample], limits[index])]
                     completions[index] = Completion(tokens[reply], logprobs[reply])
@@ -99,7 +100,7 @@ class JaxSampler:
         with self.network.precision():
             chunk = self._chunk([preamble], length, 0)
             _, past = _prefill(self.network, self.weights, _empty_past(self.network, 1), chunk)
-        self._cached = {preamble.key: take(jax.device_get(past), 0)}
+        self._cached = {preamble.key: (past, 0)}
         return [replace(each, previous=preamble, tokens=each.tokens[length:]) for each in prompts]
 
     def _inputs(
@@ -126,7 +127,7 @@ class JaxSampler:
         with self.network.precision():
             logits, past = _prefill(self.network, self.weights, past, chunk)
             sampled = _decode(*limits, self.weights, past, logits, *replies, self.temperature)
-        return jax.device_get((*sampled, past))
+        return sampled, past
 
     def _chunk(self, prompts: list[Prompt], length: int, views: int) -> _Chunk:
         images = [prompt.images for prompt in prompts]
@@ -146,27 +147,36 @@ class JaxSampler:
         lengths."""
         if prompts[0].previous is None:
             return _empty_past(self.network, self.rows)
-        rows: list[Any] = [self._cached[each.previous.key] for each in prompts if each.previous]
-        counts = np.array([row.valid.sum() for row in rows])
-        length = length_bucket(int(counts.max()))
-
-        def stacked(*parts: np.ndarray) -> np.ndarray:
-            heads, _, size = parts[0].shape
-            whole = np.zeros((len(parts), heads, length, size), parts[0].dtype)
-            for line, part, row, count in zip(whole, parts, rows, counts, strict=True):
-                line[:, :count] = part[:, row.valid]
-            return whole
-
-        valid: Any = np.arange(length) < counts[:, None]
-        return _Past(jax.tree.map(stacked, *(row.layers for row in rows)), valid)
+        earlier = [each.previous for each in prompts if each.previous]
+        chunks, rows = zip(*(self._cached[each.key] for each in earlier), strict=True)
+        length = length_bucket(max(each.length for each in earlier))
+        past = _empty_past(self.network, self.rows, length)
+        for source in {id(chunk): chunk for chunk in chunks}.values():
+            past = _copy_rows(past, source, np.where([c is source for c in chunks], rows, -1))
+        return past
 
 
-def _empty_past(network: Network, rows: int) -> Any:
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _empty_past(network: Network, rows: int, length: int = 0) -> _Past:
     text = network.config.text
-    shape = (rows, text.num_key_value_heads, 0, text.head_dim)
-    nothing: Any = np.zeros(shape, jnp.dtype(network.execution.dtype))
-    valid: Any = np.zeros((rows, 0), bool)
-    return _Past(((nothing, nothing),) * text.num_hidden_layers, valid)
+    nothing = jnp.zeros(
+        (rows, text.num_key_value_heads, length, text.head_dim), network.execution.dtype
+    )
+    return _Past(((nothing, nothing),) * text.num_hidden_layers, jnp.zeros((rows, length), bool))
+
+
+@partial(jax.jit, donate_argnums=0)
+def _copy_rows(target: _Past, source: _Past, rows: jax.Array) -> _Past:
+    """Gives row u the source's row `rows[u]` without its holes, unless that is -1."""
+
+    def copy(own: _Past, row: jax.Array) -> _Past:
+        valid, length = source.valid[row], len(own.valid)
+        (tokens,) = jnp.nonzero(valid, size=length)
+        layers = jax.tree.map(lambda x: x[row, :, tokens].swapaxes(0, 1), source.layers)
+        copied = _Past(layers, jnp.arange(length) < valid.sum())
+        return jax.tree.map(partial(jnp.where, row >= 0), copied, own)
+
+    return jax.vmap(copy)(target, rows)
 
 
 def _with_room(past: _Past, room: int) -> Cache:

@@ -1,4 +1,4 @@
-"""Keeps vLLM servers on the learner's weights, which reach them through the run's folder."""
+"""Keeps vLLM servers on the learner's weights, which reach them by memory or by disk."""
 
 import shutil
 import uuid
@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from vwjax.models.hf_weights import write_adapter
+from vwjax.models.hf_weights import save_to_disk, write_adapter
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.cluster import from_leader, is_leader
 from vwjax.rl.learning.learner import Learner
@@ -17,6 +17,7 @@ from vwjax.rl.learning.placement import to_host
 from vwjax.rl.learning.rows import TokenRow, row_of
 from vwjax.rl.run.export import write_model
 from vwjax.rl.sampling.vllm import probe
+from vwjax.rl.sampling.vllm.memory_files import MemoryFiles
 from vwjax.rl.sampling.vllm.pool import Pool
 from vwjax.rl.sampling.vllm.process import LocalProcess, gpus_of, python_of, server_flags
 from vwjax.rl.sampling.vllm.sampler import VllmSampler
@@ -32,6 +33,9 @@ class VllmEngine:
         self.test_batch = settings.in_flight * (len(settings.urls) or settings.servers)
         self._threads = ThreadPoolExecutor(self.test_batch)
         self._pool = Pool([], settings.retries)
+        self._memory = MemoryFiles()
+        is_in_memory = settings.starts_servers and settings.weights_through == "memory"
+        self._save = self._memory.save if is_in_memory else save_to_disk
         # A server may outlive a run, so a version must not repeat one of an earlier invocation.
         self._invocation, self._syncs = uuid.uuid4().hex[:8], 0
 
@@ -62,9 +66,11 @@ class VllmEngine:
         sent = weights if model.lora else joined(weights, self._learner.frozen)
         tensors = ((place, to_host(array.astype(dtype))) for place, array in flat(sent).items())
         if model.lora:
-            from_leader(lambda: write_adapter(folder, model, tensors, None), tensors)
+            from_leader(lambda: write_adapter(folder, model, tensors, None, self._save), tensors)
         else:
-            from_leader(lambda: write_model(folder, self._assembly, tensors, dtype), tensors)
+            from_leader(
+                lambda: write_model(folder, self._assembly, tensors, dtype, self._save), tensors
+            )
         release = Release(version, folder, bool(model.lora), bool(model.text.num_experts))
         rows = from_leader(lambda: self._publish(release))
         probed = probe.compare(rows, self._learner, weights, self._config)
@@ -96,6 +102,7 @@ class VllmEngine:
         homes = self._pool.publish(release)
         for earlier in set(release.folder.parent.iterdir()) - {release.folder}:
             shutil.rmtree(earlier)
+        self._memory.free_unlinked()
         sampler = VllmSampler(self._pool, self._threads, self._assembly.chat, probe.TEMPERATURE)
         limit = max(min(probe.TOKENS, self._config.max_episode_tokens - self._probe.length), 1)
         request = sampler.request(self._probe, limit, stops=False)
@@ -104,3 +111,4 @@ class VllmEngine:
 
     def _remove_weights(self) -> None:
         shutil.rmtree(self._folder / "weights", ignore_errors=True)
+        self._memory.free_unlinked()

@@ -12,6 +12,7 @@ from vwjax.rl.learning.placement import to_host
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.losses import k3
 from vwjax.rl.sampling.prompts import Prompt, Prompter
+from vwjax.rl.sampling.vllm.process import server_dtype
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import ServiceError
 from vwjax.utils.stopwatch import Stopwatch
@@ -40,7 +41,7 @@ def compare(
         "max_kl": float(np.max([k3(each).mean() for each in gaps])),
     }
     limits = config.vllm.model_dump(include=set(found), exclude_none=True)
-    for name, limit in (limits or _DEFAULT_LIMITS[config.learner.dtype]).items():
+    for name, limit in (limits or _DEFAULT_LIMITS[server_dtype(config)]).items():
         if not found[name] <= limit:
             raise ServiceError(
                 f"after a sync, vLLM and the learner differ by {found[name]:.3g}, past "

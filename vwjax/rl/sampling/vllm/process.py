@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -11,14 +12,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.models.execution import DtypeName
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig, most_images
 from vwjax.utils.errors import InputError
+from vwjax.utils.gpus import visible_gpus
 from vwjax.utils.ports import free_port
 
 SERVER_MODULES = Path(__file__).parent / "worker"
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values of --max-lora-rank
-_LOG_LINES = 12
+_LOG_LINES, _ERROR_LINES = 12, 4
+_ERROR = re.compile(r"\b\w*(Error|Exception): ")
 # The server's standard input is a pipe from us, which closes even if we are killed.
 _WATCHED = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@"'
 _ENVIRONMENT = {
@@ -27,6 +31,7 @@ _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "TRITON_F32_DEFAULT": "ieee",  # or float32 attention keeps 10 bits, and fails the probe
     # For a CPU build, which shares its cores and memory with the learner.
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
@@ -34,11 +39,18 @@ _ENVIRONMENT = {
 }
 
 
+def server_dtype(config: TrainConfig) -> DtypeName:
+    """Returns the learner's precision, unless the server cannot take it: on a GPU, vLLM's LoRA
+    kernels need 16 bits."""
+    has_gpus = config.vllm.gpus or visible_gpus()
+    return "bfloat16" if config.model.lora_rank and has_gpus else config.learner.dtype
+
+
 def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
     """Returns the flags that a server needs for this run, apart from its model and address."""
     limits = {"image": most_images(config), "video": 0}
     flags = [
-        *("--dtype", config.learner.dtype),
+        *("--dtype", server_dtype(config)),
         *("--max-model-len", str(config.max_episode_tokens)),
         *("--limit-mm-per-prompt", json.dumps(limits)),
         *("--logprobs-mode", "processed_logprobs"),
@@ -83,6 +95,7 @@ class LocalProcess:
     port: int | None = None
     key: str = field(default_factory=secrets.token_urlsafe, repr=False)
     _child: subprocess.Popen[bytes] | None = None
+    _log_start: int = 0  # the log also holds earlier starts
 
     def start(self) -> str:
         """Returns its URL at once."""
@@ -97,10 +110,13 @@ class LocalProcess:
         ]
         ours = {
             "PYTHONPATH": str(SERVER_MODULES),
+            # FlashInfer compiles its kernels with the environment's ninja.
+            "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),
             "VLLM_API_KEY": self.key,  # a flag would show in the list of processes
             "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
         }
         with self.log.open("ab") as log:
+            self._log_start = log.tell()
             self._child = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
@@ -120,5 +136,9 @@ class LocalProcess:
     def why_ended(self) -> str | None:
         if (child := self._child) and child.poll() is None:
             return None
-        tail = self.log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:]
-        return "\n".join([f"it has ended. The end of {self.log}:", *tail])
+        lines = self.log.read_bytes()[self._log_start :].decode(errors="replace").splitlines()
+        said = ["it has ended."]
+        # Its last lines only point back to the cause, which a worker has logged long before.
+        if errors := list(filter(_ERROR.search, lines[:-_LOG_LINES]))[:_ERROR_LINES]:
+            said += ["Its first errors:", *errors]
+        return "\n".join([*said, f"The end of {self.log}:", *lines[-_LOG_LINES:]])

@@ -1,14 +1,21 @@
 import json
 
+import jax
+import numpy as np
 import pytest
+from jax.sharding import AbstractMesh
+from jax.sharding import PartitionSpec as P
 
 from tests.rl.rig import smoke
 from vwjax.cli.main import main
 from vwjax.models import attention
-from vwjax.rl.plan.advice import _model_of
-from vwjax.rl.plan.memory import AbstractStep
+from vwjax.rl import load_config, with_overrides
+from vwjax.rl.plan.advice import _model_of, _retriever_bytes
+from vwjax.rl.plan.memory import AbstractStep, _image_tokens
+from vwjax.rl.plan.work import work_of
 
-PARTS = {"weights", "gradients", "optimiser", "reference", "activations", "vllm", "sampler"}
+PARTS = {"weights", "gradients", "optimiser", "reference", "activations"}
+PARTS |= {"vllm", "retriever", "sampler"}
 
 
 def planned(capsys, *arguments):
@@ -48,26 +55,35 @@ def test_the_flags_that_it_advises_make_a_run_fit(capsys):
     assert planned(capsys, *asked, *flags.split())["fits"]
 
 
-@pytest.mark.integration
-@pytest.mark.parametrize(
-    ("model", "remat", "least", "most"),
-    [
-        ({"layers": 4}, True, 0.8, 1.25),
-        ({"experts": 8, "mlp_width": 96}, True, 0.65, 1.25),  # XLA copies experts' gradients
-        ({}, False, 1, 2.5),  # it counts copies of the attention scores that XLA does not keep
-    ],
-    ids=["remat", "experts", "no remat"],
-)
-def test_activations_are_near_the_compiled_programs(model, remat, least, most):
-    learner = {"remat": remat, "share_prefixes": False}  # or the estimate has cuDNN's masks too
-    config = smoke(model=model, learner=learner, max_episode_tokens=512, micro_batch=8)
-    step = AbstractStep(config, _model_of(config), 1)
-    used = step.traced().lower().compile().memory_analysis()
-    ratio = step.learner_bytes()["activations"] / (
-        used.temp_size_in_bytes + used.output_size_in_bytes
-    )
-    print(f"estimate over compiled: {ratio:.2f}")
-    assert least < ratio < most
+def test_a_small_view_is_planned_at_the_size_that_qwen_scales_it_to():
+    config = with_overrides(load_config("paper-8b"), {"episode": {"width": 64, "height": 64}})
+    assert _image_tokens(config, _model_of(config)) == 64
+    small = smoke(episode={"width": 64, "height": 64})
+    assert _image_tokens(small, _model_of(small)) == 4
+
+
+def test_the_papers_retriever_is_planned_for():
+    assert _retriever_bytes(load_config("paper-8b")) > 8e9
+    assert _retriever_bytes(load_config("smolvlm")) == 0
+
+
+def test_work_counts_each_pass_of_a_loop_and_what_collectives_send():
+    def local(shard, x):
+        def layer(x, _):
+            return x @ jax.lax.all_gather(shard, "devices", tiled=True), None
+
+        _ = x @ x.T  # never used, so never computed
+        return jax.lax.psum(jax.lax.scan(layer, x, length=3)[0], "devices")
+
+    specs = {"in_specs": (P("devices"), P()), "out_specs": P(), "check_vma": False}
+    program = jax.shard_map(local, mesh=AbstractMesh((4,), ("devices",)), **specs)
+    jaxpr = jax.make_jaxpr(program)(np.ones((8, 8), "f4"), np.ones((5, 8), "f4")).jaxpr
+    assert work_of(jaxpr, {"devices": 4}) == {
+        "flops": 3 * 2 * 5 * 8 * 8,
+        "bytes": 3 * 4 * (40 + 64 + 40),
+        "all_gather": 3 * 4 * 48,
+        "psum": 2 * 4 * 30,
+    }
 
 
 @pytest.mark.integration

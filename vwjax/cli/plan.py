@@ -7,6 +7,7 @@ import tyro
 
 from vwjax.cli.presets import Overrides, parse_with_preset
 from vwjax.rl.plan.advice import plan
+from vwjax.rl.plan.cards import CARDS, CardName
 from vwjax.utils.files import JsonObject
 
 
@@ -14,31 +15,46 @@ from vwjax.utils.files import JsonObject
 class PlanOptions:
     config: Overrides
     devices: int = 1
-    """Total number of GPUs, over all machines."""
-    device_gb: int = 80
-    """Memory of each GPU, in GB."""
+    """Total number of the learner's GPUs, over all machines."""
+    device_gb: int | None = None
+    """Memory of each GPU, in GB. By default it is the card's, or 80."""
+    compile: CardName | None = None
+    """Compile the SFT and GRPO steps for this card, which need not be here. It needs the compile or
+    cuda extra, and a large model takes minutes."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print the plan as JSON."""
 
 
 def main(arguments: list[str]) -> int:
-    options = parse_with_preset(PlanOptions, arguments, "plan", "--devices N [--json]")
-    found = plan(options.config, options.devices, options.device_gb * 10**9)
+    options = parse_with_preset(
+        PlanOptions, arguments, "plan", "--devices N [--compile CARD] [--json]"
+    )
+    card = CARDS[options.compile] if options.compile else None
+    gb = (card or CARDS["h100"]).memory_gb if options.device_gb is None else options.device_gb
+    found = plan(options.config, options.devices, gb * 10**9, card)
     print(json_module.dumps(found) if options.json else _in_words(found, options))
     return 0
 
 
 def _in_words(found: JsonObject, options: PlanOptions) -> str:
-    sizes = found["bytes_per_device"] | {"total": found["total_bytes"]}
+    sizes = found["bytes_per_device"] | {"total": sum(found["bytes_per_device"].values())}
     lines = [
         f"{found['parameters']:,} parameters, {found['trained_parameters']:,} of them trained.",
         f"On each of {options.devices} device(s), "
         f"for episodes of {options.config.max_episode_tokens:,} tokens:",
         *(f"  {name:12}{size / 1e9:9.2f} GB" for name, size in sizes.items() if size),
     ]
+    for stage, each in found.get("stages", {}).items():
+        lines.append(
+            f"Compiled for the {found['card']}, {stage.upper()}'s learner takes "
+            f"{each['compiled_bytes'] / 1e9:.2f} GB. A micro-batch sends "
+            f"{sum(each['collective_bytes'].values()) / 1e9:.3g} GB from each device, and takes at "
+            f"least {each['least_seconds']:.3g} s."
+        )
     usable = f"the {found['usable_bytes'] / 1e9:.3g} GB that a device can use"
     if found["fits"]:
-        return "\n".join([*lines, f"It fits in {usable}. Activations are an estimate."])
+        basis = "by the compiled figure" if options.compile else "by an estimate of the activations"
+        return "\n".join([*lines, f"It fits in {usable}, {basis}."])
     flags = " ".join(_flag(key, value) for key, value in found["changes"].items())
     after = found["total_bytes_after_changes"]
     if after <= found["usable_bytes"]:

@@ -46,7 +46,6 @@ class ImageFormat:
 def read_image_format(folder: Path, config: ModelConfig, view: tuple[int, int]) -> ImageFormat:
     """Asks the model's own image processor how it would resize views of this width and height."""
     import transformers  # slow to import
-    from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
     vision, side = config.vision, config.vision.token_side
     if isinstance(vision, SmolVisionConfig):
@@ -57,7 +56,7 @@ def read_image_format(folder: Path, config: ModelConfig, view: tuple[int, int]) 
     else:
         processor = transformers.Qwen2VLImageProcessorPil.from_pretrained(folder)
         limits = (processor.size["shortest_edge"], processor.size["longest_edge"])
-        height, width = smart_resize(view[1], view[0], side, *limits)
+        width, height = qwen_size(view, side, *limits)
         family, reserved = {}, QWEN_VISION_TOKENS
     if {*processor.image_mean, *processor.image_std} != {0.5}:
         raise InputError(f"{folder}: only an image_mean and image_std of 0.5 are supported")
@@ -70,6 +69,14 @@ def read_image_format(folder: Path, config: ModelConfig, view: tuple[int, int]) 
         has_grid_positions=not family,
         **family,
     )
+
+
+def qwen_size(view: tuple[int, int], side: int, least: int, most: int) -> tuple[int, int]:
+    """Returns the width and height that Qwen's processor gives a view: whole tokens of `side`, and
+    from `least` to `most` pixels."""
+    from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
+
+    return smart_resize(view[1], view[0], side, least, most)[::-1]
 
 
 def mrope_positions(

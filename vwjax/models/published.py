@@ -67,6 +67,11 @@ _SMOL = ModelConfig(
     image_token_id=49_190,
 )
 
+QWEN_PIXELS = (65_536, 16_777_216)  # their processors scale an image to within these
+ENCODER_BYTES = {  # of retrievers, in bfloat16
+    "usail-hkust/VibeWorlder-Embedding-4B": 8_050_000_000,
+    "Qwen/Qwen3-Embedding-4B": 8_050_000_000,
+}
 PUBLISHED = {"HuggingFaceTB/SmolVLM-256M-Instruct": _SMOL} | {
     f"Qwen/Qwen3-VL-{size}-{edition}": config
     for size, config in (("8B", _8B), ("30B-A3B", _30B_A3B))

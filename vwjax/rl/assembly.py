@@ -53,7 +53,12 @@ def write_description(folder: Path, tasks: Tasks) -> None:
 
 
 def network_of(
-    config: TrainConfig, model: ModelConfig, banned: tuple[int, ...], placement: Placement
+    config: TrainConfig,
+    model: ModelConfig,
+    banned: tuple[int, ...],
+    placement: Placement,
+    *,
+    on_gpu: bool,
 ) -> Network:
     settings, heads = config.learner, model.text.num_attention_heads
     if heads % placement.sequence_shards:
@@ -61,12 +66,12 @@ def network_of(
             f"learner.sequence_shards: {placement.sequence_shards} does not divide "
             f"the model's {heads} attention heads"
         )
-    can_fuse = settings.dtype == "bfloat16" and jax.default_backend() == "gpu"
+    can_fuse = settings.dtype == "bfloat16" and on_gpu
     execution = Execution(
         dtype=settings.dtype,
         remat=settings.remat,
         fused_attention="cudnn" if settings.fused_attention and can_fuse else None,
-        native_attention=settings.fused_attention and native_attention.available(),
+        native_attention=settings.fused_attention and not on_gpu and native_attention.available(),
         sequence_axis=placement.sequence_axis,
     )
     lora = Lora(config.model.lora_rank, config.model.lora_alpha) if config.model.lora_rank else None
@@ -110,7 +115,8 @@ class Assembly:
         }
         self.prompter = self.prompters[config.episode.image_size]
         self.chat = self.prompter.chat
-        self.network = network_of(config, model, self.chat.banned_tokens, placement)
+        on_gpu = jax.default_backend() == "gpu"
+        self.network = network_of(config, model, self.chat.banned_tokens, placement, on_gpu=on_gpu)
 
     def learner(self) -> Learner:
         least = min(each.chat.images.tokens for each in self.prompters.values())

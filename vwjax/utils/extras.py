@@ -9,7 +9,8 @@ from vwjax.utils.errors import InputError
 # The modules that each brings, and what it is for.
 EXTRAS = {
     "bench": (("moderngl",), "the comparison with Mesa llvmpipe in vwjax bench render"),
-    "cuda": (("jax_cuda12_plugin",), "JAX on an NVIDIA GPU"),
+    "compile": (("jax_cuda13_plugin",), "vwjax plan --compile, with no GPU"),
+    "cuda": (("jax_cuda13_plugin", "nvidia.cudnn"), "JAX on an NVIDIA GPU"),
     "gymnasium": (("gymnasium",), "the Gymnasium environments"),
     "hosted": (("google.genai", "openai"), "Gemini and OpenAI-compatible models"),
     "mcp": (("mcp",), "vwjax mcp"),

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from vwjax.models.config import ModelConfig
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
-from vwjax.models.published import PUBLISHED
+from vwjax.models.published import ENCODER_BYTES, PUBLISHED
+from vwjax.retriever.index import LEXICAL, resolve_encoder
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.demo.small_model import model_config, task_tokenizer
+from vwjax.rl.learning.gpu_share import USABLE_SHARE
+from vwjax.rl.plan.cards import Card
+from vwjax.rl.plan.compiled import compile_steps
 from vwjax.rl.plan.memory import AbstractStep
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
@@ -19,15 +24,17 @@ from vwjax.utils.settings import with_overrides
 
 Changes = JsonObject  # by dotted key
 
-USABLE_SHARE = 0.9  # the rest is for CUDA, NCCL, the rasteriser and fragmentation
+_SMALL_ENCODER_BYTES = 10**9  # an allowance for one that is not published here or in a folder
 _MOST_DEVICES = 4096
 _LORA_RANK = 32
 _FEWEST_TOKENS = 2048
 
 
-def plan(config: TrainConfig, devices: int, device_bytes: int) -> JsonObject:
-    """Estimates a run's memory. If its settings do not divide the devices, the figures are for the
-    nearest settings that do."""
+def plan(
+    config: TrainConfig, devices: int, device_bytes: int, card: Card | None = None
+) -> JsonObject:
+    """Estimates a run's memory, and with a `card` also compiles its steps. If its settings do not
+    divide the devices, the figures are for the nearest settings that do."""
     if not (1 <= devices <= _MOST_DEVICES and device_bytes > 0):
         raise InputError(f"give --devices from 1 to {_MOST_DEVICES}, and --device-gb above 0")
     planner = _Planner(_model_of(config), devices, device_bytes)
@@ -35,7 +42,15 @@ def plan(config: TrainConfig, devices: int, device_bytes: int) -> JsonObject:
     config = _changed(config, changes)
     step = AbstractStep(config, planner.model, devices)
     parts = planner.bytes_per_device(config, step)
-    total = after = sum(parts.values())
+    total = sum(parts.values())
+    compiled: JsonObject = {}
+    if card:
+        stages = compile_steps(config, planner.model, devices, card)
+        compiled = {"card": card.name, "stages": stages}
+        compiled["compiled_bytes"] = max(each["compiled_bytes"] for each in stages.values())
+        compiled["estimated_bytes"] = sum(step.resident_bytes().values()) + parts["activations"]
+        total += compiled["compiled_bytes"] - compiled["estimated_bytes"]
+    after = total
     for remedy in planner.remedies(config):
         if after <= planner.usable:
             break
@@ -52,6 +67,7 @@ def plan(config: TrainConfig, devices: int, device_bytes: int) -> JsonObject:
         "fits": not changes and total <= planner.usable,
         "changes": changes,
         "total_bytes_after_changes": after,
+        **compiled,
     }
 
 
@@ -66,7 +82,8 @@ class _Planner:
         step = step or AbstractStep(config, self.model, self._devices)
         share = int(config.vllm.gpu_share * self._device_bytes)
         return step.learner_bytes() | {
-            "vllm": max(share, step.vllm_least_bytes()) if _starts_vllm(config.vllm) else 0,
+            "vllm": max(share, step.vllm_least_bytes()) if _shares_gpus(config.vllm) else 0,
+            "retriever": _retriever_bytes(config),
             "sampler": 0 if config.vllm.is_used else step.in_process_bytes(),
         }
 
@@ -74,7 +91,7 @@ class _Planner:
         """Returns the changes without which the run would not start."""
         shards = math.gcd(config.learner.sequence_shards, self._most_sequence_shards())
         wanted: Changes = {"learner.sequence_shards": shards}
-        if _starts_vllm(config.vllm):
+        if _shares_gpus(config.vllm):
             gpus = math.gcd(config.vllm.tensor_parallel, self._devices)
             wanted["vllm.tensor_parallel"] = gpus
             wanted["vllm.servers"] = min(config.vllm.servers, self._devices // gpus)
@@ -87,7 +104,7 @@ class _Planner:
         yield {"learner.remat": True}
         yield {"micro_batch": 1, "learner.pack_tokens": 0}
         yield {"learner.sequence_shards": self._most_sequence_shards()}
-        yield self._vllm_at_least(config) if _starts_vllm(config.vllm) else {"sampler_batch": 1}
+        yield self._vllm_at_least(config) if _shares_gpus(config.vllm) else {"sampler_batch": 1}
         yield {"learner.dtype": "bfloat16"}
         yield {"model.lora_rank": config.model.lora_rank or _LORA_RANK}
         tokens = config.max_episode_tokens
@@ -96,7 +113,7 @@ class _Planner:
             yield shorter | self._vllm_at_least(_changed(config, shorter))
 
     def _vllm_at_least(self, config: TrainConfig) -> Changes:
-        return {"vllm.gpu_share": self._least_share(config)} if _starts_vllm(config.vllm) else {}
+        return {"vllm.gpu_share": self._least_share(config)} if _shares_gpus(config.vllm) else {}
 
     def _least_share(self, config: TrainConfig) -> float:
         least = AbstractStep(config, self.model, self._devices).vllm_least_bytes()
@@ -106,8 +123,17 @@ class _Planner:
         return math.gcd(self._devices, self.model.text.num_attention_heads)
 
 
-def _starts_vllm(vllm: VllmSettings) -> bool:
-    return vllm.is_used and not vllm.urls
+def _shares_gpus(vllm: VllmSettings) -> bool:
+    return vllm.starts_servers and not vllm.gpus
+
+
+def _retriever_bytes(config: TrainConfig) -> int:
+    """PyTorch loads the encoder on the first GPU. Generated cases never search."""
+    name = resolve_encoder(config.episode.retriever)
+    if name == LEXICAL or not config.data.source:
+        return 0
+    stored = sum(file.stat().st_size for file in Path(name).glob("**/*.safetensors"))
+    return stored or ENCODER_BYTES.get(name, _SMALL_ENCODER_BYTES)
 
 
 def _model_of(config: TrainConfig) -> ModelConfig:

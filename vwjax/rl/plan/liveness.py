@@ -1,67 +1,100 @@
 """Estimates a traced program's working memory: the most bytes that are live at one time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 from jax.extend.core import Var
+from jax.interpreters.partial_eval import dce_jaxpr
 
-# XLA computes these inside the operation that reads them, so they are stored only if several do.
+# XLA never stores these: they are another view of their operand, or are cheap to make again.
+_FREE = {"reshape", "squeeze", "stop_gradient", "broadcast_in_dim", "iota", "copy"}
+# It computes these inside the operation that reads them, so they are stored only if several do.
 _FUSED = {
     *("add", "add_any", "sub", "mul", "div", "neg", "max", "exp", "logistic", "tanh", "square"),
-    *("integer_pow", "eq", "le", "and", "select_n", "convert_element_type", "iota", "slice", "pad"),
-    *("broadcast_in_dim", "reshape", "squeeze", "stop_gradient"),
+    *("integer_pow", "eq", "le", "and", "select_n", "convert_element_type", "slice", "pad"),
 }
-_LOOPS = ("scan", "while")
+_INLINED = ("jit", "custom_jvp_call", "custom_vjp_call", "closed_call", "shard_map")
+
+
+@dataclass(eq=False)
+class _Value:
+    size: int  # bytes
+
+
+@dataclass
+class _Operation:
+    name: str
+    reads: set[_Value]
+    writes: list[_Value]
+    bodies: list["_Program"]  # of a loop, or of a layer that is recomputed
+
+
+_Program = tuple[list[_Operation], set[_Value]]  # and its results
 
 
 def peak_bytes(jaxpr: Any) -> int:
     """Returns the most bytes that are live at once on one device. It counts results, and not
     arguments."""
-    equations = _needed(jaxpr)
-    readers: dict[Var, list[str]] = {}
-    for equation in equations:
-        for var in _variables(equation.invars):
-            readers.setdefault(var, []).append(equation.primitive.name)
-    results = _variables(jaxpr.outvars)
-    unread = Counter({var: len(names) for var, names in readers.items()}) + Counter(results)
-    stored: dict[Var, int] = {}
-    deferred: dict[Var, set[Var]] = {}  # a fused value keeps its operands alive in its place
+    return _peak(_program(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0]))
 
-    def release(operands: set[Var]) -> None:
-        for var in operands:
-            unread[var] -= 1
-            if not unread[var]:
-                stored.pop(var, None)
-                release(deferred.pop(var, set()))
+
+def _program(jaxpr: Any) -> _Program:
+    operations: list[_Operation] = []
+
+    def inline(jaxpr: Any, arguments: list[_Value]) -> list[_Value]:
+        values = dict(zip(jaxpr.invars, arguments, strict=True))
+
+        def read(atoms: list[Any]) -> list[_Value]:
+            return [values.get(a, _Value(0)) if isinstance(a, Var) else _Value(0) for a in atoms]
+
+        for equation in jaxpr.eqns:
+            name, inputs = equation.primitive.name, read(equation.invars)
+            bodies = [getattr(each, "jaxpr", each) for each in equation.params.values()]
+            bodies = [each for each in bodies if hasattr(each, "eqns")]
+            if name in _INLINED:
+                made = inline(bodies[0], inputs)
+            else:
+                made = [_Value(v.aval.size * v.aval.dtype.itemsize) for v in equation.outvars]
+                operations.append(_Operation(name, set(inputs), made, list(map(_program, bodies))))
+            values |= zip(equation.outvars, made, strict=True)
+        return read(jaxpr.outvars)
+
+    return operations, set(inline(jaxpr, [_Value(0) for _ in jaxpr.invars]))
+
+
+def _peak(program: _Program) -> int:
+    operations, results = program
+    readers = defaultdict[_Value, list[str]](list)
+    for operation in reversed(operations):
+        through = readers[operation.writes[0]] if operation.name in _FREE else [operation.name]
+        for value in operation.reads:
+            readers[value] += through
+    unread = Counter(value for each in operations for value in each.reads) + Counter(results)
+    stored: set[_Value] = set()
+    deferred: dict[_Value, set[_Value]] = {}  # a fused value keeps its operands alive in its place
+
+    def release(values: set[_Value]) -> None:
+        for value in values:
+            unread[value] -= 1
+            if not unread[value]:
+                stored.discard(value)
+                release(deferred.pop(value, set()))
 
     peak = 0
-    for equation in equations:
-        name, made = equation.primitive.name, [var for var in equation.outvars if unread[var]]
-        if name in _FUSED and made[0] not in results and _is_fused_into(readers[made[0]]):
-            deferred[made[0]] = _variables(equation.invars)
+    for operation in operations:
+        name, made = operation.name, operation.writes
+        is_unstored = name in _FREE or (name in _FUSED and _is_fused_into(readers[made[0]]))
+        if is_unstored and made[0] not in results:
+            deferred[made[0]] = operation.reads
             continue
-        sizes = {var: var.aval.size * var.aval.dtype.itemsize for var in made}
-        bodies = [getattr(value, "jaxpr", value) for value in equation.params.values()]
-        inner = [peak_bytes(body) for body in bodies if hasattr(body, "eqns")]
-        outputs = sum(sizes.values()) if name in _LOOPS or not inner else 0
-        peak = max(peak, sum(stored.values()) + outputs + max(inner, default=0))
-        stored |= sizes
-        release(_variables(equation.invars))
+        inner = max(map(_peak, operation.bodies), default=0)
+        outputs = sum(value.size for value in made) if name in ("scan", "while") or not inner else 0
+        peak = max(peak, sum(value.size for value in stored) + outputs + inner)
+        stored.update(value for value in made if unread[value])
+        release(operation.reads)
     return peak
 
 
 def _is_fused_into(readers: list[str]) -> bool:
     return len(readers) == 1 and (readers[0] in _FUSED or readers[0].startswith("reduce_"))
-
-
-def _needed(jaxpr: Any) -> list[Any]:
-    wanted, kept = _variables(jaxpr.outvars), []
-    for equation in reversed(jaxpr.eqns):
-        if wanted.intersection(equation.outvars):
-            wanted |= _variables(equation.invars)
-            kept.append(equation)
-    return kept[::-1]
-
-
-def _variables(atoms: list[Any]) -> set[Any]:
-    return {atom for atom in atoms if isinstance(atom, Var)}

@@ -6,32 +6,43 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-from vwjax.agent.settings import EpisodeSettings
 from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.models.hf_folder import locate
+from vwjax.models.images import qwen_size, read_image_format
+from vwjax.models.published import PUBLISHED, QWEN_PIXELS
 from vwjax.rl.assembly import batcher_of, network_of
 from vwjax.rl.config.train import TrainConfig, most_images
 from vwjax.rl.learning.batches import Batch
 from vwjax.rl.learning.learner import Learner, gradients_of
 from vwjax.rl.learning.network import nested
-from vwjax.rl.learning.placement import AXES, Placement, mesh_shape
+from vwjax.rl.learning.objectives import Imitation
+from vwjax.rl.learning.placement import AXES, ROWS_AND_TOKENS, Placement, mesh_shape
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.updates import objective_of
+from vwjax.rl.plan.cards import CARDS, Card
 from vwjax.rl.plan.liveness import peak_bytes
+from vwjax.sim.world import Tree
 
+# A trace does not show XLA's workspaces, the gaps in its heap, or its transposed copies of the
+# experts. These allowances were fitted to the presets' programs for an H100.
+_WORKSPACE_BYTES, _REMAT_MARGIN, _EXPERTS_MARGIN = 2**24, 1.1, 1.4
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
 
 
 class AbstractStep:
-    def __init__(self, config: TrainConfig, model: ModelConfig, devices: int) -> None:
+    def __init__(
+        self, config: TrainConfig, model: ModelConfig, devices: int, card: Card | None = None
+    ) -> None:
+        """With a `card`, its traces can be compiled for that card."""
         shape = mesh_shape(devices, config.learner.sequence_shards)
-        self._config = config
-        self._placement = placement = Placement(AbstractMesh(shape, AXES) if devices > 1 else None)
-        network = network_of(config, model, (model.image_token_id,), placement)
-        # cuDNN cannot be traced without a GPU. Attention in blocks holds as little as it does.
-        plain = replace(network.execution, fused_attention=None, native_attention=False)
-        network = replace(network, execution=plain)
+        self.axis_sizes = dict(zip(AXES, shape, strict=True))
+        self._config, self._card = config, card or CARDS["h100"]
+        self._mesh = Mesh(np.reshape(card.devices(devices), shape), AXES) if card else None
+        mesh = self._mesh or AbstractMesh(shape, AXES)
+        self._placement = placement = Placement(mesh if devices > 1 else None)
+        network = network_of(config, model, (model.image_token_id,), placement, on_gpu=True)
         self.network, shapes = network, network.shapes()
         trained, self._frozen = (
             nested({place: each for place, each in shapes.items() if network.trains(place) == kind})
@@ -43,23 +54,39 @@ class AbstractStep:
         self.parameters = sum(each.size for each in shapes.values())
         self.trained_parameters = sum(each.size for each in jax.tree.leaves(trained))
 
-    def traced(self) -> jax.stages.Traced:
-        weights = (self._state.weights, self._state.reference, self._frozen)
-        static = (self.network, self._placement, objective_of(self._config.grpo))
-        return gradients_of.trace(*static, weights, self._longest_batch())
+    def traced(self, stage: str = "grpo") -> jax.stages.Traced:
+        """Traces the gradient of one micro-batch of `grpo` or `sft`."""
+        weights = self._placed((self._state.weights, self._state.reference, self._frozen))
+        objective = objective_of(self._config.grpo) if stage == "grpo" else Imitation()
+        batch = self._placed(self._longest_batch(), ROWS_AND_TOKENS)
+        with self._card.answering_for_cudnn():
+            return gradients_of.trace(self.network, self._placement, objective, weights, batch)
+
+    def _placed(self, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
+        def placed(array: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+            sharding = self._mesh and NamedSharding(
+                self._mesh, spec or self._placement.spec(array.shape)
+            )
+            return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+
+        return jax.tree.map(placed, tree)
 
     def learner_bytes(self) -> dict[str, int]:
         """Returns the learner's bytes by use. `activations` is all that a micro-batch holds while
         it runs, including its own gradient."""
-        state, batcher = self._state, self._learner.batcher
-        masked = max(batcher.pack_tokens, batcher.tree_tokens)
-        pack_masks = 3 * self._config.micro_batch * masked**2  # as cuDNN takes them
+        traced = peak_bytes(self.traced().jaxpr.jaxpr)
+        margin = _EXPERTS_MARGIN if self.network.config.text.num_experts else _REMAT_MARGIN
+        activations = int(traced * margin) if self._config.learner.remat else traced
+        return self.resident_bytes() | {"activations": activations + _WORKSPACE_BYTES}
+
+    def resident_bytes(self) -> dict[str, int]:
+        """Returns the bytes that stay on a device from one micro-batch to the next."""
+        state = self._state
         return {
             "weights": self._bytes((state.weights, self._frozen)),
             "gradients": self._bytes(state.weights),
             "optimiser": self._bytes(state.optimiser),
             "reference": self._bytes(state.reference),
-            "activations": peak_bytes(self.traced().jaxpr.jaxpr) + pack_masks,
         }
 
     def vllm_least_bytes(self) -> int:
@@ -70,11 +97,19 @@ class AbstractStep:
         return self.parameters * itemsize // gpus + self._cache_bytes(heads) + _VLLM_WORKING_BYTES
 
     def in_process_bytes(self) -> int:
-        """Returns what the sampler needs on the first device: a cache, and the whole model if the
-        learner's is sharded."""
+        """Returns what the sampler needs on the first device: the cache of every episode in play,
+        and the whole model if the learner's is sharded."""
         heads = self.network.config.text.num_key_value_heads
         whole = sum(each.size * each.dtype.itemsize for each in self.network.shapes().values())
-        caches = 2 * self._config.sampler_batch * self._cache_bytes(heads)
+        config, grpo = self._config, self._config.grpo
+        # A group's rollouts share their first prompt. Later, two turns' caches are held at once.
+        is_one_turn, tested = config.episode.max_turns == 1, 2 * config.sampler_batch
+        rows = (
+            max(grpo.prompts, tested)
+            if is_one_turn
+            else 2 * max(grpo.prompts * grpo.group_size, tested)
+        )
+        caches = (rows + config.sampler_batch) * self._cache_bytes(heads)
         return caches + (whole if self._placement.mesh else 0)
 
     def _itemsize(self) -> int:
@@ -112,17 +147,19 @@ class AbstractStep:
             lambda array: jax.ShapeDtypeStruct((batcher.packs, *array.shape[1:]), array.dtype),
             batch,
         )
-        pixels = (*batch.images.shape[:2], *_image_sides(config.episode, self.network.config), 3)
+        pixels = (*batch.images.shape[:2], *_image_sides(config, self.network.config), 3)
         return batch.replace(images=jax.ShapeDtypeStruct(pixels, np.uint8))
 
 
-def _image_sides(episode: EpisodeSettings, model: ModelConfig) -> tuple[int, ...]:
-    """Height and width, as the model's processor rounds them."""
+def _image_sides(config: TrainConfig, model: ModelConfig) -> tuple[int, int]:
+    """Height and width, as the model's processor resizes them."""
+    name, view, side = config.model.pretrained, config.episode.image_size, model.vision.token_side
     if isinstance(model.vision, SmolVisionConfig):
         return model.vision.image_size, model.vision.image_size
-    side = model.vision.token_side
-    return tuple(max(round(length / side), 1) * side for length in episode.image_size[::-1])
+    if name and name not in PUBLISHED:
+        return read_image_format(locate(name, weights=False), model, view).size[::-1]
+    return qwen_size(view, side, QWEN_PIXELS[0] if name else side**2, QWEN_PIXELS[1])[::-1]
 
 
 def _image_tokens(config: TrainConfig, model: ModelConfig) -> int:
-    return math.prod(_image_sides(config.episode, model)) // model.vision.token_side**2
+    return math.prod(_image_sides(config, model)) // model.vision.token_side**2

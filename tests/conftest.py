@@ -12,7 +12,7 @@ from vwjax.data.building.build import build_dataset
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # processes share the GPU
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the cores
 
-_OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm"}
+_OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark"}
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +35,7 @@ def compilation_cache(common_folder):
 @pytest.fixture(scope="module", autouse=True)
 def quick_compiling(request):
     """Most tests spend their time compiling. Those of the kernels' rounding and pixels must see
-    the optimised code that users run."""
+    the optimised code that users run, and the full benchmark spends its time running it."""
     is_quick = not {request.path.parent.name, request.path.stem} & _OPTIMISED
     jax.config.update("jax_disable_most_optimizations", is_quick)
     if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):

@@ -25,8 +25,8 @@ pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys")]
 # These need GPUs, other machines, a second judge or a long time, or they serve until stopped.
 # Their flags are parsed here, and the other tests run what they do.
 PARSED_ONLY = re.compile(
-    r"vwjax (train (smolvlm|paper-)|plan paper|view|mcp|serve|bench render)|--vllm\.|--ray"
-    r"|agreement .*--against|retriever (train|eval)|--episode.retriever runs/"
+    r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench render)"
+    r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
 )
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
@@ -43,7 +43,7 @@ SMALL = {
     "data teach": SMALL_EPISODES,
     "data build": "--scale 0.01",
     "data synthesize my-data": "--rephrase 2 --write 2",
-    "retriever search": "--data generated",
+    "retriever search": "--data my-library",
     "bench": "--worlds 4 --objects 8",
     "profile": "--worlds 4 8 --objects 8",
     "sweep experiments/": "--dry-run",
@@ -62,6 +62,8 @@ def hosted_reply(sent):
     keys = (sent.schema or {}).get("properties", {})
     if "entity" in keys:
         return CAPTION
+    if "thoughts" in keys:
+        return {"thoughts": ["This comes next."] * len(re.findall(r'"turn": \d', sent.text))}
     if "request" in keys:
         written = {"request": "Please make it tidier.", "rubric": ["It is tidier."]}
         return {key: written[key] for key in keys}
@@ -98,7 +100,14 @@ def lay_out_what_a_reader_has(page):
     Path("sizes.csv").write_text("id,name,category,z\ncrate,crate,prop,1\n")
     for name in ("CASE_FOLDER", "results/one"):
         shutil.copytree(FIXTURES / "edit", name)
-    shutil.copytree(FIXTURES / "edit", "my-maps/one")
+    Path("my-maps").mkdir()
+    for number in range(6):
+        things = [
+            {"name": name, "typeId": name, "pos": [3 + number, 3 + 6 * row, 0], "Extend": [1, 1, 1]}
+            for row, name in enumerate(("crate", "barrel", "shed", "house"))
+        ]
+        drawn = {"地图信息": {"size": {"x": 24, "y": 24, "z": 100}}, "yard": {"objects": things}}
+        Path(f"my-maps/{number}.json").write_text(json.dumps(drawn))
     shutil.copy("results/one/init_map.json", "results/one/final_map.json")
     files = {
         each.stem: json.loads(each.read_bytes()) for each in Path("results/one").glob("*.json")

@@ -42,7 +42,7 @@ def test_an_episode_retrieves_places_looks_and_corrects():
 
 
 def test_a_turns_searches_are_encoded_together_and_once(dataset, monkeypatch):
-    retriever, batches = retriever_for(dataset.library, "lexical"), []
+    retriever, batches = retriever_for(dataset.library, "lexical", False), []
     scores = retriever._scores
     monkeypatch.setattr(retriever, "_scores", lambda texts: batches.append(texts) or scores(texts))
     both = call("asset_retrieve", query="a pine") + call("asset_retrieve", query="a cow")

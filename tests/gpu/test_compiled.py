@@ -14,6 +14,7 @@ from vwjax.profiling.benchmarks.workloads import edited_worlds
 from vwjax.render import cuda_call
 from vwjax.rl.plan.advice import _model_of, plan
 from vwjax.rl.plan.cards import CARDS
+from vwjax.rl.plan.compiled import _WITHOUT_A_DEVICE
 from vwjax.rl.plan.memory import AbstractStep
 from vwjax.verifier.verify import verify_on_device
 
@@ -65,6 +66,14 @@ def test_the_command_compiles_for_another_card(capsys):
     found = json.loads(capsys.readouterr().out)
     assert found["fits"] and "A100" in found["card"]
     assert found["compiled_bytes"] > 16 * found["parameters"]  # weights, gradient and Adam's two
+
+
+def test_a_sort_as_long_as_the_30b_models_routing_compiles():
+    pairs = jax.ShapeDtypeStruct(
+        (2**17,), "int32", sharding=SingleDeviceSharding(H100.devices(1)[0])
+    )
+    program = jax.jit(jax.lax.sort_key_val).lower(pairs, pairs).compile(_WITHOUT_A_DEVICE)
+    assert "cub_sort" not in program.as_text()
 
 
 def test_the_verifier_compiles():

@@ -15,14 +15,15 @@ _CAPTION_LENGTH = 120
 
 
 @functools.lru_cache(maxsize=2)
-def retriever_for(library: Library, encoder: str) -> Retriever:
-    return Retriever(library, encoder)
+def retriever_for(library: Library, encoder: str, on_cpu: bool) -> Retriever:
+    return Retriever(library, encoder, on_cpu=on_cpu)
 
 
 def retrieve(asked: Sequence[tuple[Episode, Search]]) -> list[Retrieval]:
     """Runs the searches, and adds each to its episode's record."""
     library, settings = asked[0][0].case.library, asked[0][0].settings
-    retriever = retriever_for(library, settings.retriever) if library.assets else None
+    encoder = (settings.retriever, settings.retriever_on_cpu)
+    retriever = retriever_for(library, *encoder) if library.assets else None
     rows = retriever.scores([call.text for _, call in asked]) if retriever else asked
     made = []
     for (episode, call), scores in zip(asked, rows, strict=True):

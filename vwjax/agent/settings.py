@@ -74,6 +74,8 @@ class EpisodeSettings(Settings):
     retriever: str = "auto"
     """Asset search: lexical, or the Hub name or folder of a text encoder. auto uses an encoder if
     one is installed."""
+    retriever_on_cpu: bool = False
+    """Keep the encoder off the GPU, to leave that memory for a large model."""
     hits: int = Field(default=5, ge=1, le=100)
     """Number of hits that a search returns, unless its call asks for another number."""
     hit_columns: tuple[Literal["size", "score", "caption"], ...] = ("size", "score", "caption")

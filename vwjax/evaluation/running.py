@@ -95,7 +95,8 @@ class Evaluation:
             policy = Scaffolded(SCAFFOLDS[self.config.scaffold], policy, critic)
         library = next(iter(own)).library
         if library.assets and any(case.route == "generate" for case in own):
-            retriever_for(library, self.config.episode.retriever)
+            episode = self.config.episode
+            retriever_for(library, episode.retriever, episode.retriever_on_cpu)
         return run_episodes(list(own), policy, self.config.episode)
 
     def _forget_changed_cases(self) -> None:

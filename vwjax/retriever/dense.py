@@ -27,12 +27,12 @@ _QWEN_PREFIX = (
 )
 
 
-def load_model(name: str) -> "SentenceTransformer":
-    """Loads an encoder by its Hub name or folder. It goes to a GPU if PyTorch has one."""
+def load_model(name: str, on_cpu: bool = False) -> "SentenceTransformer":
+    """Loads an encoder by its Hub name or folder. It goes to any GPU, unless `on_cpu`."""
     library = require("sentence_transformers", "retriever")
     require("transformers", "retriever").logging.disable_progress_bar()
     try:
-        model = library.SentenceTransformer(name)
+        model = library.SentenceTransformer(name, device="cpu" if on_cpu else None)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"{name}: not an encoder's folder or Hub name: {cause}") from None

@@ -46,7 +46,7 @@ def documents_of(library: Library) -> list[str]:
 class Retriever:
     """Searches a library's assets by their descriptions."""
 
-    def __init__(self, library: Library, encoder: str = "auto") -> None:
+    def __init__(self, library: Library, encoder: str = "auto", *, on_cpu: bool = False) -> None:
         """Indexes a library.
 
         Args:
@@ -54,6 +54,7 @@ class Retriever:
             encoder: `lexical`, or the Hub name or folder of a sentence-transformers model. `auto`
                 is a multilingual MiniLM if sentence-transformers is installed, and otherwise
                 `lexical`.
+            on_cpu: Whether to keep the encoder on the CPU even if PyTorch has a GPU.
         """
         if not library.assets:
             raise InputError("there are no assets to search")
@@ -62,7 +63,7 @@ class Retriever:
         self._scores = (
             LexicalEncoder(documents)
             if self.encoder == LEXICAL
-            else DenseEncoder(load_model(self.encoder), documents, library.query_prefix)
+            else DenseEncoder(load_model(self.encoder, on_cpu), documents, library.query_prefix)
         ).scores
         self._size_classes = np.array([card.size_class for card in library.cards])
         # Beside VWE-Bench's long cards, a bare name is nearer to every short query.

@@ -78,7 +78,9 @@ class Tasks:
                 elif is_used:
                     self.splits.pool(split)
             if self.library.assets:
-                retriever_for(self.library, config.episode.retriever)
+                retriever_for(
+                    self.library, config.episode.retriever, config.episode.retriever_on_cpu
+                )
             self.library.read_small_meshes()
 
     def random(self, stream: Stream, step: int, refill: int = 0) -> np.random.Generator:

@@ -105,6 +105,7 @@ class _Planner:
         yield {"micro_batch": 1, "learner.pack_tokens": 0}
         yield {"learner.sequence_shards": self._most_sequence_shards()}
         yield self._vllm_at_least(config) if _shares_gpus(config.vllm) else {"sampler_batch": 1}
+        yield {"episode.retriever_on_cpu": True} if _retriever_bytes(config) else {}
         yield {"learner.dtype": "bfloat16"}
         yield {"model.lora_rank": config.model.lora_rank or _LORA_RANK}
         tokens = config.max_episode_tokens
@@ -130,7 +131,7 @@ def _shares_gpus(vllm: VllmSettings) -> bool:
 def _retriever_bytes(config: TrainConfig) -> int:
     """PyTorch loads the encoder on the first GPU. Generated cases never search."""
     name = resolve_encoder(config.episode.retriever)
-    if name == LEXICAL or not config.data.source:
+    if name == LEXICAL or config.episode.retriever_on_cpu or not config.data.source:
         return 0
     stored = sum(file.stat().st_size for file in Path(name).glob("**/*.safetensors"))
     return stored or ENCODER_BYTES.get(name, _SMALL_ENCODER_BYTES)

@@ -27,7 +27,7 @@ from vwjax.sim.world import Tree
 
 # A trace does not show XLA's workspaces, the gaps in its heap, or its transposed copies of the
 # experts. These allowances were fitted to the presets' programs for an H100.
-_WORKSPACE_BYTES, _REMAT_MARGIN, _EXPERTS_MARGIN = 2**24, 1.1, 1.4
+_WORKSPACE_BYTES, _REMAT_MARGIN, _EXPERTS_MARGIN = 2**24, 1.1, 1.35
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
 
 

@@ -24,6 +24,7 @@ _OURS = (
 # They say where and in what pieces the work is done, so a run may resume with others.
 MAY_CHANGE = (
     *("vllm.", "log.", "micro_batch", "sampler_batch", "checkpoint_every", "grpo.overlap"),
+    "episode.retriever_on_cpu",
     *(f"judge.{key}" for key in ("concurrency", "max_calls", "timeout_s", "retries")),
     *(f"learner.{key}" for key in ("remat", "fused_attention", "pack_tokens", "sequence_shards")),
     *("learner.share_prefixes", "learner.vision_cache_mb"),

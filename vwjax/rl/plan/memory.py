@@ -26,7 +26,7 @@ from vwjax.rl.plan.liveness import peak_bytes
 from vwjax.sim.world import Tree
 
 # A trace does not show XLA's workspaces, the gaps in its heap, or its transposed copies of the
-# experts. These allowances were fitted to the presets' programs for an H100.
+# experts' gradients. These allowances were fitted to the presets' programs for an H100.
 _WORKSPACE_BYTES, _REMAT_MARGIN, _EXPERTS_MARGIN = 2**24, 1.1, 1.35
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
 
@@ -75,7 +75,8 @@ class AbstractStep:
         """Returns the learner's bytes by use. `activations` is all that a micro-batch holds while
         it runs, including its own gradient."""
         traced = peak_bytes(self.traced().jaxpr.jaxpr)
-        margin = _EXPERTS_MARGIN if self.network.config.text.num_experts else _REMAT_MARGIN
+        model = self.network.config
+        margin = _EXPERTS_MARGIN if model.text.num_experts and not model.lora else _REMAT_MARGIN
         activations = int(traced * margin) if self._config.learner.remat else traced
         return self.resident_bytes() | {"activations": activations + _WORKSPACE_BYTES}
 

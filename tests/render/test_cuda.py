@@ -8,7 +8,6 @@ import pytest
 
 from tests.helpers import thing
 from tests.render.scenes import SIZE, agreement, cameras_at, needs_native, painted_batch, with_mesh
-from vwjax import InputError
 from vwjax.render import Cameras, Look, backends, cuda_call, render, render_layers
 from vwjax.sim.world import take
 
@@ -76,7 +75,7 @@ def without_shadows(scenes, meshes, *shape, rasterise=cuda_call.rasterise):
 
 
 def broken(*_):
-    raise InputError("nvcc is not installed")
+    raise RuntimeError("nvcc is not installed")
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,6 @@ from pathlib import Path
 import jax
 import platformdirs
 
-from vwjax.utils.errors import InputError
-
 
 def find_nvcc() -> str | None:
     """Returns the nvcc that the `cuda` extra installs, or else the one on the PATH."""
@@ -29,10 +27,10 @@ def load(source: Path, handler: str, compute_capability: str) -> ctypes.CDLL:
     """Builds `source` for cards of a capability such as "9.0", unless the cache has it.
 
     Raises:
-        InputError: If nvcc is missing or fails.
+        RuntimeError: If nvcc is missing or fails.
     """
     if (nvcc := find_nvcc()) is None:
-        raise InputError("nvcc is not installed")
+        raise RuntimeError("nvcc is not installed")
     command = [
         *(nvcc, "-x", "cu", "-std=c++17", "-O3", "-shared", "-Xcompiler", "-fPIC"),
         f"-arch=sm_{compute_capability.replace('.', '')}",
@@ -48,7 +46,7 @@ def load(source: Path, handler: str, compute_capability: str) -> ctypes.CDLL:
             partial = Path(folder, built.name)
             ran = subprocess.run([*command, "-o", partial], capture_output=True, text=True)
             if ran.returncode:
-                raise InputError(f"nvcc could not compile {source}:\n{ran.stderr.strip()}")
+                raise RuntimeError(f"nvcc could not compile {source}:\n{ran.stderr.strip()}")
             partial.replace(built)
     library = ctypes.CDLL(str(built))
     jax.ffi.register_ffi_target(handler, jax.ffi.pycapsule(library[handler]), platform="CUDA")

@@ -101,7 +101,7 @@ def _fault_of(backend: str) -> str | None:
     with ThreadPoolExecutor(1) as thread:  # the caller may be in the middle of tracing
         try:
             share = thread.submit(share_that_agrees).result()
-        except (InputError, RuntimeError, OSError, ImportError) as error:
+        except (RuntimeError, OSError, ImportError) as error:
             return f"does not run: {error}"
     if share < _LEAST_AGREEMENT:
         return f"agrees with xla on only {share:.1%} of a test scene's pixels."

@@ -25,8 +25,9 @@ pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys")]
 # These need GPUs, other machines, a second judge or a long time, or they serve until stopped.
 # Their flags are parsed here, and the other tests run what they do.
 PARSED_ONLY = re.compile(
-    r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench render)"
+    r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench)"
     r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
+    r"|train (my.toml|--episode.views)"
 )
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
@@ -44,7 +45,6 @@ SMALL = {
     "data build": "--scale 0.01",
     "data synthesize my-data": "--rephrase 2 --write 2",
     "retriever search": "--data my-library",
-    "bench": "--worlds 4 --objects 8",
     "profile": "--worlds 4 8 --objects 8",
     "sweep experiments/": "--dry-run",
 }

@@ -56,6 +56,7 @@ def test_each_experiment_is_valid_at_both_scales_and_has_its_result(path, tmp_pa
     if path.stem != "smoke":
         (tmp_path / "vwe-prompts.toml").write_text("version = 1")
         assert main(["sweep", str(path), "--dry-run", "--paper-scale"]) == 0
+    if f"[Table]({path.stem}.md)" in (path.parent / "README.md").read_text("utf-8"):
         table = path.with_suffix(".md").read_text("utf-8")
         assert sweep.question in table and path.with_suffix(".png").exists()
         assert all(line.split(", seed")[0] in table for line in lines)

@@ -9,7 +9,6 @@ import struct
 import urllib.request
 from urllib.parse import unquote
 
-import DracoPy
 import meshopt
 import numpy as np
 from trimesh.exchange.gltf import load_gltf
@@ -80,6 +79,8 @@ class GltfFile:
         accessors = primitive["attributes"]
         attributes = {name: self.array(index) for name, index in accessors.items()}
         if draco := extension(primitive, _DRACO):
+            import DracoPy  # only here, so that the GPU kit can leave it out
+
             mesh = DracoPy.decode(self.view(draco["bufferView"]))
             for name, number in draco["attributes"].items():
                 values = mesh.get_attribute_by_unique_id(number)["data"]

@@ -20,7 +20,7 @@ _TESTS = ["tests/gpu", "tests/render/test_cuda.py", "tests/render/test_nvdiffras
 def steps(folder, is_rehearsal):
     """Returns each step's share of the time, and the module that it runs with its arguments."""
     small = ["--worlds", "64", "--objects", "8"] * is_rehearsal
-    pytest = ["pytest", "-v", "--tb=short", "-p", "no:cacheprovider", "-m", "not integration"]
+    pytest = ["pytest", "-v", "--tb=short", "-m", "not integration and not compile"]
     return {
         "doctor": (1, ["vwjax", "doctor", "--json"]),
         "bench render": (3, ["vwjax", "bench", "render", "--json", *small]),

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ from vwjax.rl.learning.gpu_share import leave_room_for
 from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.sampling.vllm.memory_files import MemoryFiles
 from vwjax.rl.sampling.vllm.process import LocalProcess, gpus_of, server_dtype
+from vwjax.utils.ports import free_port
 
 STARTED = {"environment": ".venv-vllm"}
 
@@ -111,8 +111,7 @@ def test_the_next_input_is_prepared_before_a_result_is_awaited():
 
 @pytest.mark.integration
 def test_under_slurm_a_process_keeps_all_its_gpus_and_shares_no_cache():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     program = (
         "import json, jax, vwjax.cli.train; from vwjax.rl.learning.cluster import join;"
         f"join('{address}', 1, 0); print(json.dumps([jax.config.values[name] for name in "

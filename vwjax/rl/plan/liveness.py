@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from jax.extend.core import Var
-from jax.interpreters.partial_eval import dce_jaxpr
+
+from vwjax.rl.plan.jaxprs import bodies_of, bytes_of, without_dead_code
 
 # XLA never stores these: they are another view of their operand, or are cheap to make again.
 _FREE = {"reshape", "squeeze", "stop_gradient", "broadcast_in_dim", "iota", "copy"}
@@ -36,7 +37,7 @@ _Program = tuple[list[_Operation], set[_Value]]  # and its results
 def peak_bytes(jaxpr: Any) -> int:
     """Returns the most bytes that are live at once on one device. It counts results, and not
     arguments."""
-    return _peak(_program(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0]))
+    return _peak(_program(without_dead_code(jaxpr)))
 
 
 def _program(jaxpr: Any) -> _Program:
@@ -50,12 +51,11 @@ def _program(jaxpr: Any) -> _Program:
 
         for equation in jaxpr.eqns:
             name, inputs = equation.primitive.name, read(equation.invars)
-            bodies = [getattr(each, "jaxpr", each) for each in equation.params.values()]
-            bodies = [each for each in bodies if hasattr(each, "eqns")]
+            bodies = bodies_of(equation)
             if name in _INLINED:
                 made = inline(bodies[0], inputs)
             else:
-                made = [_Value(v.aval.size * v.aval.dtype.itemsize) for v in equation.outvars]
+                made = [_Value(bytes_of(each)) for each in equation.outvars]
                 operations.append(_Operation(name, set(inputs), made, list(map(_program, bodies))))
             values |= zip(equation.outvars, made, strict=True)
         return read(jaxpr.outvars)

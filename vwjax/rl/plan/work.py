@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from jax.interpreters.partial_eval import dce_jaxpr
+from vwjax.rl.plan.jaxprs import bodies_of, bytes_of, without_dead_code
 
 COLLECTIVES = ("all_gather", "all_to_all", "psum", "reduce_scatter")
 # For each pair of a query and a key, and each channel. The backward pass computes scores again.
@@ -14,27 +14,23 @@ _ATTENTION_FLOPS = {"dot_product_attention_fwd_wrapper": 4, "dot_product_attenti
 def work_of(jaxpr: Any, axis_sizes: dict[str, int]) -> Counter[str]:
     """Returns the `flops` of its matrix products and attention, the `bytes` that those read and
     write, and the bytes that each of `COLLECTIVES` sends."""
-    return _work(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0], axis_sizes)
+    return _work(without_dead_code(jaxpr), axis_sizes)
 
 
 def _work(jaxpr: Any, axis_sizes: dict[str, int]) -> Counter[str]:
     work = Counter[str]()
     for equation in jaxpr.eqns:
         name, params = equation.primitive.name, equation.params
-        read, written = (
-            sum(var.aval.size * var.aval.dtype.itemsize for var in variables)
-            for variables in (equation.invars, equation.outvars)
-        )
+        read, written = sum(map(bytes_of, equation.invars)), sum(map(bytes_of, equation.outvars))
         if flops := _flops(equation):
             work.update(flops=flops, bytes=read + written)
         if name in COLLECTIVES:
             axes = params.get("axis_name") or params["axes"]
             devices = math.prod(axis_sizes[a] for a in ([axes] if isinstance(axes, str) else axes))
             work[name] += (1 + (name == "psum")) * max(read, written) * (devices - 1) // devices
-        for body in (getattr(value, "jaxpr", value) for value in params.values()):
-            if hasattr(body, "eqns"):
-                repeats = params["length"] if name == "scan" else 1
-                work.update({key: repeats * n for key, n in _work(body, axis_sizes).items()})
+        repeats = params["length"] if name == "scan" else 1
+        for body in bodies_of(equation):
+            work.update({key: repeats * n for key, n in _work(body, axis_sizes).items()})
     return work
 
 

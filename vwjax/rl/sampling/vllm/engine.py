@@ -33,6 +33,7 @@ class VllmEngine:
         self.test_batch = settings.in_flight * (len(settings.urls) or settings.servers)
         self._threads = ThreadPoolExecutor(self.test_batch)
         self._pool = Pool([], settings.retries)
+        self._limits = probe.limits_of(self._config)
         self._memory = MemoryFiles()
         is_in_memory = settings.starts_servers and settings.weights_through == "memory"
         self._save = self._memory.save if is_in_memory else save_to_disk
@@ -73,7 +74,7 @@ class VllmEngine:
             )
         release = Release(version, folder, bool(model.lora), bool(model.text.num_experts))
         rows = from_leader(lambda: self._publish(release))
-        probed = probe.compare(rows, self._learner, weights, self._config)
+        probed = probe.compare(rows, self._learner, weights, self._limits)
         return probed | {"retries": self._pool.retried}
 
     def _start(self) -> None:

@@ -27,8 +27,14 @@ def probe_prompt(tasks: Tasks, prompter: Prompter) -> Prompt:
     return prompter.latest(batch.episodes[0])
 
 
+def limits_of(config: TrainConfig) -> dict[str, float]:
+    """Returns the limits that the user has set, or else those for the servers' precision."""
+    chosen = config.vllm.model_dump(include={"max_error", "max_kl"}, exclude_none=True)
+    return chosen or _DEFAULT_LIMITS[server_dtype(config)]
+
+
 def compare(
-    rows: Sequence[TokenRow], learner: Learner, weights: Weights, config: TrainConfig
+    rows: Sequence[TokenRow], learner: Learner, weights: Weights, limits: dict[str, float]
 ) -> dict[str, float]:
     """Compares the learner with each server's reply in `rows`, and returns the worst result."""
     gaps = []
@@ -40,8 +46,7 @@ def compare(
         "max_error": float(np.max([np.abs(each).max() for each in gaps])),
         "max_kl": float(np.max([k3(each).mean() for each in gaps])),
     }
-    limits = config.vllm.model_dump(include=set(found), exclude_none=True)
-    for name, limit in (limits or _DEFAULT_LIMITS[server_dtype(config)]).items():
+    for name, limit in limits.items():
         if not found[name] <= limit:
             raise ServiceError(
                 f"after a sync, vLLM and the learner differ by {found[name]:.3g}, past "

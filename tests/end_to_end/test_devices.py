@@ -80,6 +80,11 @@ def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
     run_together([[*command, rank] for rank in range(2)], devices=1)
 
     for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):
+        if found["stage"] == "grpo":
+            shares, episodes = found.pop("processes"), config.grpo.prompts * config.grpo.group_size
+            assert [each["episodes"] for each in shares] == [episodes // 2] * 2
+            pixels = episodes // 2 * 5 * 3 * config.episode.width * config.episode.height
+            assert all(0 < each["sent_bytes"] < pixels / 4 for each in shares)
         for nested in [key for key, value in expected.items() if isinstance(value, dict | list)]:
             assert found.pop(nested) == expected.pop(nested)
         assert found == pytest.approx(expected, abs=1e-5)

@@ -11,7 +11,7 @@ from vwjax.rl import load_config
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.rows import episode_rows
-from vwjax.rl.rewards import shaped_rewards, turn_advantages
+from vwjax.rl.rewards import shaped_rewards, turn_advantages, turn_potentials
 from vwjax.rl.sampling.engine import sampler_of
 from vwjax.rl.sampling.policy import Completion, TokenPolicy
 from vwjax.rl.sampling.rollouts import Rollouts
@@ -64,7 +64,7 @@ def test_a_turn_is_credited_with_its_own_rise_in_potential():
 
     def credit(decay, rewards=rewards):
         settings = GrpoSettings(group_size=4, credit_decay=decay, normalise_advantages=False)
-        return turn_advantages(episodes, rewards, settings)
+        return turn_advantages(turn_potentials(episodes, settings), rewards, settings)
 
     # The second rollout's first turn was right, though a stray then zeroed its reward.
     assert credit(0)[:, 0].tolist() == [0.25, 0.25, -0.25, -0.25]
@@ -81,8 +81,9 @@ def test_a_turn_that_does_harm_is_blamed_when_every_other_rollout_has_ended():
     rewards = rewards_of(episodes)
     assert rewards.tolist() == [1, 1, 1, 0]
     plain = GrpoSettings(group_size=4, credit_decay=0, normalise_advantages=False)
-    assert turn_advantages(episodes, rewards, plain)[3].tolist() == [0, 0, -0.75]
-    assert turn_advantages(episodes, rewards, GrpoSettings(group_size=4))[3, 2] < -1
+    seen = turn_potentials(episodes, plain)
+    assert turn_advantages(seen, rewards, plain)[3].tolist() == [0, 0, -0.75]
+    assert turn_advantages(seen, rewards, GrpoSettings(group_size=4))[3, 2] < -1
 
 
 def test_each_turns_tokens_get_that_turns_advantage(rig):
@@ -126,7 +127,7 @@ def test_grpo_is_paid_by_its_own_rules(rig):
     class Copies(ScriptedEngine):
         """Answers a move with a copy at its target."""
 
-        def sample(self, prompts, limits):
+        def sample(self, prompts, limits, seeds):
             (x, y, _), name = case.criteria.target[0].tolist(), case.solution[0].name
             texts = [call("asset_add", asset=name, x=x, y=y) * (not p.turn) for p in prompts]
             replies = [rig.chat.reply(text or "Done.") for text in texts]

@@ -128,7 +128,10 @@ def test_a_mistake_inside_a_users_code_stops_a_run_before_it_begins(tmp_path, ov
 def test_a_mix_follows_its_schedule_and_sft_takes_only_tasks_with_a_solution():
     fading = {"task": BESIDE, "weight": [[0, 3], [10, 0]]}
     tasks = Tasks(smoke(data={"mix": [fading, {"task": f"{OWN}:unsolved"}]}, grpo={"prompts": 120}))
-    shares = [Counter(map(tasks.kind_of, tasks.rl_cases(n)))["beside"] / 120 for n in (0, 5, 10)]
+    shares = [
+        Counter(map(tasks.kind_of, tasks.rl_cases(n, 0, range(120))))["beside"] / 120
+        for n in (0, 5, 10)
+    ]
     assert shares == pytest.approx([0.75, 0.6, 0], abs=0.1)
     assert set(map(tasks.kind_of, tasks.cases("sft", 0, 20))) == {"beside"}
     again, other = (tasks.cases(split, 0, 6)[::2] for split in ("test", "val"))
@@ -140,7 +143,7 @@ class Stops(ScriptedEngine):
     def __init__(self, rig):
         self.tokens = rig.chat.reply("Done.")
 
-    def sample(self, prompts, limits):
+    def sample(self, prompts, limits, seeds):
         return [Completion(self.tokens, np.zeros(len(self.tokens))) for _ in prompts]
 
 

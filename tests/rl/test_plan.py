@@ -78,7 +78,7 @@ def test_work_counts_each_pass_of_a_loop_and_what_collectives_send():
     specs = {"in_specs": (P("devices"), P()), "out_specs": P(), "check_vma": False}
     program = jax.shard_map(local, mesh=AbstractMesh((4,), ("devices",)), **specs)
     jaxpr = jax.make_jaxpr(program)(np.ones((8, 8), "f4"), np.ones((5, 8), "f4")).jaxpr
-    assert work_of(jaxpr, {"devices": 4}) == {
+    assert work_of(jaxpr, {"devices": 4}, 0) == {
         "flops": 3 * 2 * 5 * 8 * 8,
         "bytes": 3 * 4 * (40 + 64 + 40),
         "all_gather": 3 * 4 * 48,
@@ -96,3 +96,17 @@ def test_a_long_episodes_memory_grows_with_its_length_and_not_its_square(monkeyp
         return program.memory_analysis().temp_size_in_bytes
 
     assert compiled_bytes(32_768) < 4.5 * compiled_bytes(8192)
+
+
+def test_tokens_travel_to_the_experts_whose_weights_stay_where_they_are():
+    def gathered(experts):
+        learner = {"sequence_shards": 2, "remat": True}
+        config = smoke(
+            model={"experts": experts, "mlp_width": 24}, learner=learner, max_episode_tokens=256
+        )
+        step = AbstractStep(config, _model_of(config), 2)
+        sent = work_of(step.traced("sft").jaxpr.jaxpr, step.axis_sizes, experts)["all_gather"]
+        return np.array([sent, 4 * step.parameters])
+
+    more_sent, more_stored = gathered(64) - gathered(4)
+    assert more_sent < more_stored / 20  # the router's

@@ -18,7 +18,7 @@ class SolvesOnce(ScriptedEngine):
     def __init__(self, rig):
         self.chat, self.right = rig.chat, [solution_text(rig.tasks.cases("rl", 0, 1)[0])]
 
-    def sample(self, prompts, limits):
+    def sample(self, prompts, limits, seeds):
         replies = [self.chat.reply(self.right.pop() if self.right else "Done.") for _ in prompts]
         return [Completion(tokens, np.zeros(len(tokens))) for tokens in replies]
 
@@ -65,7 +65,7 @@ def likelihood_of_the_solution(rig, weights):
 @pytest.mark.integration
 def test_a_second_update_is_clipped_against_the_weights_that_the_step_began_with(rig):
     class SolvesOneOfEach(SolvesOnce):
-        def sample(self, prompts, limits):
+        def sample(self, prompts, limits, seeds):
             right = map(solution_text, rig.tasks.cases("rl", 0, 2))
             texts = [
                 next(right) if not (n % 8 or p.turn) else "Done." for n, p in enumerate(prompts)

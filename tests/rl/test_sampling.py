@@ -12,8 +12,11 @@ from vwjax.agent.solution_calls import solution_text
 from vwjax.data import generate_case
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import jax_sampler as sampler_module
+from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import NO_REPLY
 from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.utils.stopwatch import Stopwatch
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +118,9 @@ def test_draws_follow_the_distribution():
     logprobs = np.tile(
         np.where(probabilities > 0, np.log(probabilities + 1e-30), -1e30), (20_000, 1)
     )
-    counts = np.bincount(sampler_module._draw(jax.random.key(0), logprobs), minlength=6)
+    counts = np.bincount(
+        sampler_module._draw(np.random.default_rng(0).random(20_000), logprobs), minlength=6
+    )
     np.testing.assert_allclose(counts / 20_000, probabilities, rtol=0.05)
 
 
@@ -165,3 +170,18 @@ def test_any_text_round_trips_and_spells_no_control_token(rig):
     tokens = rig.chat.text(text)
     assert rig.chat.decode(tokens) == text
     assert not np.isin(tokens, [rig.chat.end_token, *rig.chat.banned_tokens]).any()
+
+
+def test_a_groups_draws_owe_nothing_to_the_cases_that_are_played_beside_it(rig):
+    engine = InProcess(rig.assembly, rig.learner)
+    engine.load(rig.weights)
+    rollouts = Rollouts(rig.tasks, rig.prompter, engine, Stopwatch())
+    cases = dict(enumerate(rig.tasks.cases("rl", 0, 3))) | {3: rig.tasks.cases("rl", 0, 1)[0]}
+
+    def replies(*places):
+        own, random = {place: cases[place] for place in places}, np.random.default_rng(0)
+        played = rollouts.play(own, rig.config.episode, 1.0, random, 4)
+        return [episode.replies[0].text for episode in played]
+
+    whole = replies(0, 1, 2, 3)
+    assert replies(1, 3) == whole[4:8] + whole[12:] and len(set(whole)) == 16

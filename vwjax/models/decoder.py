@@ -69,12 +69,14 @@ class _Mlp(nnx.Module):
 
 
 class _Layer(nnx.Module):
-    def __init__(self, config: TextConfig, lora: Lora | None, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: TextConfig, lora: Lora | None, axis: str | None, rngs: nnx.Rngs
+    ) -> None:
         self.input_layernorm = _norm(config.hidden_size, config, rngs)
         self.self_attn = _Attention(config, lora, rngs)
         self.post_attention_layernorm = _norm(config.hidden_size, config, rngs)
         self.mlp = (
-            MixtureOfExperts(config, rngs) if config.num_experts else _Mlp(config, lora, rngs)
+            MixtureOfExperts(config, axis, rngs) if config.num_experts else _Mlp(config, lora, rngs)
         )
 
     def finish(self, x: jax.Array, attended: jax.Array) -> jax.Array:
@@ -94,7 +96,10 @@ class Decoder(nnx.Module):
             rngs=rngs,
         )
         self.layers = nnx.List(
-            [_Layer(config, lora, rngs) for _ in range(config.num_hidden_layers)]
+            [
+                _Layer(config, lora, execution.sequence_axis, rngs)
+                for _ in range(config.num_hidden_layers)
+            ]
         )
         self.norm = _norm(config.hidden_size, config, rngs)
 

@@ -34,6 +34,15 @@ def is_shard(node: Any) -> bool:
     return isinstance(node, Shard)
 
 
+def kept_apart(weight: Any, axis: str | None) -> Any:
+    """Returns a weight that `gathered` leaves split along `axis`, if that axis is the outermost one
+    to split its first dimension."""
+    first = jax.tree.leaves(weight.spec[0]) if is_shard(weight) else []
+    if first[:1] != [axis]:
+        return weight
+    return weight.replace(spec=PartitionSpec(tuple(first[1:]) or None, *weight.spec[1:]))
+
+
 def gathered(tree: Any) -> Any:
     """Makes every `Shard` whole. Its gradient is summed over the devices and scattered back."""
 

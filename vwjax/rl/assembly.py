@@ -89,6 +89,7 @@ def batcher_of(
         tokens_an_image=tokens_an_image,
         tree_tokens=longest_tree if settings.share_prefixes else 0,
         pack_tokens=settings.pack_tokens,
+        longest_row=config.max_episode_tokens,
         spans=placement.sequence_shards,
     )
 

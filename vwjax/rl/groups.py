@@ -1,17 +1,18 @@
 """A GRPO step's groups of rollouts, and the metrics that are logged of them."""
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.transcript import call_counts
-from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.own_rewards import Components
+from vwjax.rl.rewards import raw_rewards, shaped_rewards, turn_potentials
 from vwjax.rl.sampling.policy import NO_REPLY, was_never_asked
+from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.files import JsonObject
 
@@ -20,46 +21,72 @@ from vwjax.utils.files import JsonObject
 class Group:
     """The G rollouts of one case. An unknown reward is NaN."""
 
-    episodes: Sequence[Episode]
+    episodes: Sequence[Episode]  # none, on a process that did not play them
     verifier_rewards: np.ndarray  # [G] or the judge's, before any shaping
     rewards: np.ndarray  # [G]
     components: Sequence[Components]
+    kind: str = ""
+    is_verified: bool = True
+    counts: Counter[str] = field(default_factory=Counter)
+    potentials: Sequence[np.ndarray] = ()  # [turns] for each rollout, under turn credit
 
 
-def groups_of(
-    episodes: Sequence[Episode],
-    verifier_rewards: np.ndarray,
-    rewards: np.ndarray,
-    components: Sequence[Components],
-    settings: GrpoSettings,
+def pooled_groups(
+    episodes: Sequence[Episode], places: Sequence[int], rollouts: Rollouts
 ) -> list[Group]:
-    size = settings.group_size
-    spans = (np.s_[start : start + size] for start in range(0, len(episodes), size))
-    return [Group(episodes[s], verifier_rewards[s], rewards[s], components[s]) for s in spans]
+    """Rewards the groups that this process played, and returns them among those of the others."""
+    tasks, settings = rollouts.tasks, rollouts.tasks.config.grpo
+    own: dict[int, Group] = {}
+    if episodes:
+        raw = raw_rewards(episodes, tasks.judge, rollouts.timed)
+        with rollouts.timed("verify"):
+            rewards, components = shaped_rewards(episodes, raw, settings)
+            potentials = turn_potentials(episodes, settings) if settings.credit == "turn" else []
+    counted = functools.cache(lambda text: call_counts(text, episodes[0].settings))
+    for number, place in enumerate(places):
+        span = np.s_[number * settings.group_size : (number + 1) * settings.group_size]
+        case = episodes[span][0].case
+        own[place] = Group(
+            episodes[span],
+            raw[span],
+            rewards[span],
+            components[span],
+            tasks.kind_of(case) if tasks.config.data.mix else "",
+            case.route == "verified",
+            _counts(episodes[span], counted),
+            potentials[span],
+        )
+    everyones = rollouts.team.pooled({n: replace(each, episodes=()) for n, each in own.items()})
+    return [own.get(place, group) for place, group in enumerate(everyones)]
 
 
 def step_metrics(tasks: Tasks, groups: Sequence[Group]) -> JsonObject:
-    episodes = [episode for group in groups for episode in group.episodes]
-    raw = np.concatenate([group.verifier_rewards for group in groups])
-    rewards = np.concatenate([group.rewards for group in groups])
+    raw = np.stack([group.verifier_rewards for group in groups])
+    rewards = np.stack([group.rewards for group in groups])
     parts = {"reward": rewards, "verifier_reward": raw}
     if tasks.dataset:
-        is_verified = np.array([each.case.route == "verified" for each in episodes])
+        is_verified = np.array([group.is_verified for group in groups])
         parts["reward_verified"] = raw[is_verified]
         parts["reward_judged" if tasks.judge else "reward_constrained"] = raw[~is_verified]
-    metrics = _means(parts) | _of_replies(episodes)
+    metrics, counts = _means(parts), sum((group.counts for group in groups), Counter[str]())
+    if replies := counts["replies"]:
+        metrics |= {
+            "reply_tokens": counts["tokens"] / replies,
+            "turns": replies / (raw.size - counts["skipped"]),
+            "cut_off_share": counts["cut_off"] / replies,
+            "malformed_share": counts["malformed"] / max(counts["calls"], 1),
+        }
 
     components, by_task = defaultdict[str, list](list), defaultdict[str, list](list)
     for group in groups:
         for name, value in (item for each in group.components for item in each.items()):
             components[name].append(value)
         if tasks.config.data.mix:
-            by_task[tasks.kind_of(group.episodes[0].case)] += group.verifier_rewards.tolist()
+            by_task[group.kind] += group.verifier_rewards.tolist()
     tables = {"reward_components": components, "reward_by_task": by_task}
     metrics |= {key: _means(table) for key, table in tables.items() if table}
 
-    metrics["skipped"] = sum(map(was_never_asked, episodes))
-    metrics["out_of_room"] = sum(each.replies[-1] is NO_REPLY for each in episodes)
+    metrics |= {key: counts[key] for key in ("skipped", "out_of_room")}
     if tasks.judge or tasks.config.grpo.reward:
         metrics["unknown"] = int(np.isnan(rewards).sum()) - metrics["skipped"]
     return metrics
@@ -71,16 +98,16 @@ def _means(table: JsonObject) -> JsonObject:
     return {name: float(values.mean()) for name, values in known.items() if len(values)}
 
 
-def _of_replies(episodes: Sequence[Episode]) -> JsonObject:
+def _counts(
+    episodes: Sequence[Episode], calls_in: Callable[[str], tuple[int, int]]
+) -> Counter[str]:
     replies = [reply for each in episodes for reply in each.replies if reply is not NO_REPLY]
-    if not replies:
-        return {}
-    texts = Counter(reply.text for reply in replies)
-    counts = np.array([call_counts(text, episodes[0].settings) for text in texts])
-    calls, malformed = np.array(list(texts.values())) @ counts
-    return {
-        "reply_tokens": fmean(0 if each.tokens is None else len(each.tokens) for each in replies),
-        "turns": len(replies) / sum(not was_never_asked(each) for each in episodes),
-        "cut_off_share": fmean(each.fault == "cut_off" for each in replies),
-        "malformed_share": float(malformed / max(calls, 1)),
-    }
+    return Counter(
+        skipped=sum(map(was_never_asked, episodes)),
+        out_of_room=sum(each.replies[-1] is NO_REPLY for each in episodes),
+        replies=len(replies),
+        tokens=sum(len(each.tokens) for each in replies if each.tokens is not None),
+        cut_off=sum(each.fault == "cut_off" for each in replies),
+        calls=sum(calls_in(each.text)[0] for each in replies),
+        malformed=sum(calls_in(each.text)[1] for each in replies),
+    )

@@ -21,21 +21,21 @@ def evaluate(rollouts: Rollouts, split: Split, policy: Policy | None = None) -> 
     another `policy` is given. The key `cases` has each case's world and score, by its id."""
     tasks, size = rollouts.tasks, rollouts.engine.test_batch
     rules, both = tasks.config.episode.rules, tasks.config.eval.both_rules
-    total, skipped = tasks.held_out_cases(split), 0
-    free: list[bool] = []
-    results: list[Result] = []
-    by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
-    for start in range(0, total, size):
-        episodes = rollouts.play_held_out(split, start, min(size, total - start), policy)
-        skipped += sum(map(was_never_asked, episodes))
+    total, own = tasks.held_out_cases(split), dict[int, tuple[Result, str, bool, bool]]()
+    share = rollouts.team.share(total)
+    for places in (share[start : start + size] for start in range(0, len(share), size)):
+        episodes = rollouts.play_held_out(split, places, policy)
         with rollouts.timed("judge" if tasks.judge else "verify"):
-            results += assess(episodes, tasks.judge, both_rules=both, stop_at_cap=True)
-        free += [bool(e.verdict.collision_pass) for e in episodes if e.verdict]
-        for episode, result in zip(episodes, results[start:], strict=True):
-            score = result.score(rules) if result.rewards or result.judge else result.constraints
-            by_kind.setdefault(tasks.kind_of(episode.case), []).extend(
-                [score] if score is not None else []
-            )
+            assessed = assess(episodes, tasks.judge, both_rules=both, stop_at_cap=True)
+        for place, episode, result in zip(places, episodes, assessed, strict=True):
+            is_free = bool(episode.verdict and episode.verdict.collision_pass)
+            own[place] = result, tasks.kind_of(episode.case), is_free, was_never_asked(episode)
+    results, kinds, free, never_asked = zip(*rollouts.team.pooled(own), strict=True)
+    skipped = sum(never_asked)
+    by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
+    for kind, result in zip(kinds, results, strict=True):
+        score = result.score(rules) if result.rewards or result.judge else result.constraints
+        by_kind.setdefault(kind, []).extend([score] if score is not None else [])
     if skipped == total:
         raise InputError(NONE_FITS)
     summary = summarise(results, list(dict.fromkeys([rules, *(RULE_SETS if both else ())])))

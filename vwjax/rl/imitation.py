@@ -9,7 +9,7 @@ from vwjax.rl.config.train import episode_at
 from vwjax.rl.demo.copy_task import copy_rows
 from vwjax.rl.learning.learner import LearnerState
 from vwjax.rl.learning.objectives import Imitation
-from vwjax.rl.learning.rows import TokenRow, episode_rows
+from vwjax.rl.learning.rows import TokenRow, episode_rows, in_order
 from vwjax.rl.sampling.prompts import Conversation
 from vwjax.rl.sampling.rollouts import NONE_FITS, Rollouts
 from vwjax.rl.tasks import Stream
@@ -28,7 +28,7 @@ def warmup_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:
 
 def sft_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:
     settings = trainer.tasks.config.sft
-    rows = trainer.on_leader(demonstrations, step, "data")
+    rows = trainer.run(demonstrations, step, "data")
     if step + 1 < settings.steps:
         trainer.start_early(demonstrations, step + 1)
     return _imitate(trainer, state, rows, settings, step)
@@ -37,14 +37,16 @@ def sft_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:
 def demonstrations(rollouts: Rollouts, step: int) -> list[TokenRow]:
     """Returns an SFT step's rows, from stored trajectories or else from the teacher's episodes."""
     tasks, config = rollouts.tasks, rollouts.tasks.config
-    span, shown = (step * config.sft.batch, config.sft.batch), episode_at(config, "sft", step)
+    share, shown = rollouts.team.share(config.sft.batch), episode_at(config, "sft", step)
+    places = [step * config.sft.batch + number for number in share]
     with rollouts.timed("data"):
-        episodes: Sequence[Conversation] = tasks.trajectories(*span, shown)
-        cases = [] if episodes else tasks.cases("sft", *span)
+        episodes: Sequence[Conversation] = tasks.trajectories(places, shown)
+        cases = [] if episodes else tasks.cases_at("sft", places)
     if cases:
         episodes = rollouts.batch(cases, shown).play(rollouts.teacher)
     with rollouts.timed("data"):
-        if rows := episode_rows(episodes, rollouts.prompter_for(shown)):
+        own = episode_rows(episodes, rollouts.prompter_for(shown), numbers=share)
+        if rows := in_order(rollouts.team.gathered(own)):
             return rows
     raise InputError(NONE_FITS)
 

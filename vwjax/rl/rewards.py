@@ -52,18 +52,23 @@ def shaped_rewards(
     return rewards * discounts, components
 
 
+def turn_potentials(episodes: Sequence[Episode], settings: GrpoSettings) -> list[np.ndarray]:
+    """Returns each episode's potential before each of its turns."""
+    lengths = [len(episode.replies) for episode in episodes]
+    seen = np.stack([_potentials(episodes, turn, settings) for turn in range(max(lengths))], -1)
+    return [row[:length] for row, length in zip(seen, lengths, strict=True)]
+
+
 def turn_advantages(
-    episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
+    seen: Sequence[np.ndarray], rewards: np.ndarray, settings: GrpoSettings
 ) -> np.ndarray:
     """Returns advantages [episodes, turns]. A turn earns the rise in potential over it, plus
     `credit_decay` of what the next turn earns. It is compared with the same turn of the group's
     other rollouts. One that has already ended earns 0, since stopping was the other choice."""
-    lengths = np.array([len(episode.replies) for episode in episodes])
+    lengths = np.array(list(map(len, seen)))
     turns = np.arange(lengths.max() + 1)
-    seen = np.stack([_potentials(episodes, turn, settings) for turn in turns[:-1]], axis=-1)
-    potentials = np.where(
-        turns < lengths[:, None], np.pad(seen, [(0, 0), (0, 1)]), rewards[:, None]
-    )
+    potentials = np.repeat(rewards[:, None], len(turns), axis=1)
+    potentials[turns < lengths[:, None]] = np.concatenate(seen)
     earned = np.diff(potentials)
     for turn in turns[-3::-1]:
         earned[:, turn] += settings.credit_decay * earned[:, turn + 1]

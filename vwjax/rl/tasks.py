@@ -3,8 +3,10 @@ resumed run repeats an unbroken one."""
 
 import enum
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from vwjax.agent.retrieval import retriever_for
@@ -53,7 +55,13 @@ class Tasks:
 
     @functools.cached_property
     def judge(self) -> Judge | None:
-        return Judge(self.config.judge) if self.config.judge.model else None
+        if not (settings := self.config.judge).model:
+            return None
+        # Each process has a judge of its own, and the limits are the whole run's.
+        processes, calls = jax.process_count(), settings.max_calls
+        shares = {"concurrency": max(settings.concurrency // processes, 1)}
+        shares |= {"max_calls": calls // processes} if calls else {}
+        return Judge(settings.model_copy(update=shares))
 
     def judge_usage(self) -> dict[str, int]:
         return {f"judge_{key}": n for key, n in self.judge.usage.items()} if self.judge else {}
@@ -89,45 +97,45 @@ class Tasks:
     def kind_of(self, case: Case) -> str:
         return case.query_type if self.dataset else case.query.get("task") or case.solution[0].kind
 
-    def rl_cases(self, step: int, refill: int = 0) -> list[Case]:
-        """Returns a GRPO step's cases. Its refills come from far ahead, so that they change no
-        later step's."""
-        count = self.config.grpo.prompts
-        return self.cases("rl", (refill * _STEPS_BETWEEN_REFILLS + step) * count, count, step)
+    def rl_cases(self, step: int, refill: int, share: Sequence[int]) -> list[Case]:
+        """Returns a share of a GRPO step's cases. Its refills come from far ahead, so that they
+        change no later step's."""
+        start = (refill * _STEPS_BETWEEN_REFILLS + step) * self.config.grpo.prompts
+        return self.cases_at("rl", [start + number for number in share], step)
 
-    def cases(self, split: Split, start: int, count: int, step: int = 0) -> list[Case]:
-        """Returns `count` cases of a split from position `start`. `test` and `val` come in the same
+    def cases(self, split: Split, start: int, count: int) -> list[Case]:
+        return self.cases_at(split, range(start, start + count))
+
+    def cases_at(self, split: Split, places: Sequence[int], step: int = 0) -> list[Case]:
+        """Returns the cases at these places in a split's order. `test` and `val` have the same
         order for every seed."""
         config, is_held_out = self.config, split in ("test", "val")
         queries = {"sft": config.sft.queries, "rl": config.grpo.queries}.get(split)
         if self.dataset and (is_held_out or not config.data.fresh):
             pool = self.splits.pool(split)[:queries]
-            indices = self._in_epochs(start, count, None if is_held_out else len(pool))
+            indices = self._in_epochs(places, None if is_held_out else len(pool))
             return [self.splits.case(split, pool[index]) for index in indices]
         seed, indices = (
             _TEST_SEED if is_held_out else config.seed,
-            self._in_epochs(start, count, queries),
+            self._in_epochs(places, queries),
         )
         if self.dataset:
             fresh = self.splits.fresh_requests(split)
             return [fresh.case(f"fresh-{split}-{seed}-{index}") for index in indices]
         return [self.generator.case(split, seed, index, step) for index in indices]
 
-    def trajectories(self, start: int, count: int, shown: EpisodeSettings) -> list[Trajectory]:
+    def trajectories(self, places: Sequence[int], shown: EpisodeSettings) -> list[Trajectory]:
         """Returns stored SFT trajectories, or none if `sft.trajectories` is not set."""
         if (stored := self._trajectories) is None:
             return []
-        rows = self._in_epochs(
-            start, count, min(len(stored), self.config.sft.queries or len(stored))
-        )
+        rows = self._in_epochs(places, min(len(stored), self.config.sft.queries or len(stored)))
         return [read_trajectory(stored, row, shown) for row in rows]
 
     @functools.cached_property
     def _trajectories(self) -> Trajectories | None:
         return Trajectories(path) if (path := self.config.sft.trajectories) else None
 
-    def _in_epochs(self, start: int, count: int, size: int | None) -> list[int]:
-        indices = range(start, start + count)
+    def _in_epochs(self, indices: Sequence[int], size: int | None) -> list[int]:
         if size is None:
             return list(indices)
         epochs = {index // size for index in indices}

@@ -13,13 +13,14 @@ from vwjax.data.tasks.edits import Split
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.groups import Group
 from vwjax.rl.held_out import evaluate
-from vwjax.rl.learning.cluster import from_leader, is_leader
+from vwjax.rl.learning.cluster import from_leader
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.run.compile_time import compiling_s
 from vwjax.rl.run.kept_episodes import keep_groups
 from vwjax.rl.sampling.engine import Engine
 from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.sampling.team import Team
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
@@ -38,26 +39,26 @@ class Trainer:
         learner: Learner,
         engine: Engine,
         out: Path | None = None,
+        team: Team | None = None,
     ) -> None:
         """With a run's folder as `out`, it keeps some rollouts there."""
-        self._out = out
+        self._out, self.team = out, team or Team()
         self.tasks, self.learner, self.stopwatch = tasks, learner, Stopwatch(compiling_s)
         self.rollouts = Rollouts(
-            tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters
+            tasks, assembly.prompter, engine, self.stopwatch, assembly.prompters, self.team
         )
         self._early: dict[int, Future] = {}  # by step; it holds at most the next one's data
 
-    def on_leader(self, job: Callable[[Rollouts, int], Data], step: int, activity: str) -> Data:
-        """Runs a step's job on the leader and shares its result. If the job was started early, the
-        wait for it is timed as `activity`."""
+    def run(self, job: Callable[[Rollouts, int], Data], step: int, activity: str) -> Data:
+        """Runs a step's job. If it was started early, the wait for it is timed as `activity`."""
         if early := self._early.pop(step, None):
             with self.stopwatch(activity):
-                return from_leader(early.result)
-        return from_leader(lambda: job(self.rollouts, step))
+                return early.result()
+        return self.team.together(lambda: job(self.rollouts, step))
 
     def start_early(self, job: Callable[[Rollouts, int], object], step: int) -> None:
         untimed, thread = replace(self.rollouts, timed=Stopwatch()), ThreadPoolExecutor(1)
-        self._early = {step: thread.submit(lambda: is_leader() and job(untimed, step))}
+        self._early = {step: thread.submit(self.team.together, lambda: job(untimed, step))}
         thread.shutdown(wait=False)
 
     def sample(
@@ -67,21 +68,27 @@ class Trainer:
         A job that was started early ends on the weights that it began with."""
         is_stale = step in self._early
         synced = {} if is_stale else self._sync(weights)
-        data = self.on_leader(job, step, "sample")
+        data = self.run(job, step, "sample")
         synced = self._sync(weights) if is_stale else synced
         if starts_next:
             self.start_early(job, step + 1)
         return data, synced | {"staleness": int(is_stale)}
 
     def keep_rollouts(self, step: int, groups: Sequence[Group], advantages: np.ndarray) -> None:
+        """Keeps some of the groups that the leader played."""
         log = self.tasks.config.log
-        if self._out and log.rollouts_every and (step + 1) % log.rollouts_every == 0:
+        if (
+            self._out
+            and not self.team.rank
+            and log.rollouts_every
+            and (step + 1) % log.rollouts_every == 0
+        ):
             keep_groups(self._out, step + 1, groups, advantages, log.rollout_groups)
 
     def evaluate(self, weights: Weights, split: Split) -> JsonObject:
         wait(self._early.values())  # episodes must end on the weights that they began with
         synced = self._sync(weights)
-        return from_leader(lambda: evaluate(self.rollouts, split)) | synced
+        return self.team.together(lambda: evaluate(self.rollouts, split)) | synced
 
     def end_stage(self) -> None:
         """Drops data that was prepared for a step that the stage did not take."""
@@ -91,7 +98,7 @@ class Trainer:
         """Returns episodes on the first test cases. Other processes than the leader get none."""
         self._sync(weights)
         episodes: list[Episode] = []
-        from_leader(lambda: episodes.extend(self.rollouts.play_held_out("test", 0, count)))
+        from_leader(lambda: episodes.extend(self.rollouts.play_held_out("test", range(count))))
         return episodes
 
     def _sync(self, weights: Weights) -> dict[str, float]:

@@ -35,6 +35,7 @@ from vwjax.rl.run.kept_episodes import keep_test_episodes
 from vwjax.rl.run.trackers import open_trackers
 from vwjax.rl.sampling.engine import Engine, InProcess
 from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.sampling.team import Team, open_team
 from vwjax.rl.sampling.vllm.engine import VllmEngine
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.trainer import Trainer
@@ -86,7 +87,9 @@ def run_stages(
         parameters = sum(shape.size for shape in run.assembly.network.shapes().values())
         summary = _summary(run.tasks, run.progress, parameters)
         summary["work_s"] = _work_s(run.log.records)
-        summary["teacher"] = from_leader(lambda: _teachers_score(run.trainer.rollouts))
+        summary["teacher"] = run.trainer.team.together(
+            lambda: _teachers_score(run.trainer.rollouts)
+        )
         if stages_wanted == len(STAGES):
             shown = min(_SHOWN_EPISODES, run.tasks.test_cases, config.sampler_batch)
             for name, weights in (("grpo", run.state.weights), ("sft", run.state.reference)):
@@ -102,16 +105,21 @@ def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
     leave_room_for(config.vllm)
     tasks = Tasks(config)
     check_settings(config)
-    from_leader(tasks.open)
+    from_leader(tasks.open)  # it fills the caches that the others then read
     from_leader(lambda: rehearse(tasks))
     placement = Placement.on_all_devices(config.learner.sequence_shards)
-    with claim(out, tasks), open_checkpoints(out, config.keep_checkpoints) as checkpoints:
+    with (
+        open_team(len(config.vllm.urls)) as team,
+        claim(out, tasks),
+        open_checkpoints(out, config.keep_checkpoints) as checkpoints,
+    ):
+        team.together(lambda: None if is_leader() else tasks.open())
         if not checkpoints.exist:
             from_leader(lambda: _describe_model(out / "model", tasks))
         assembly = Assembly(out / "model", config, placement)
         learner = assembly.learner()
-        with _engine(assembly, learner, tasks, out) as engine, ExitStack() as stack:
-            trainer = Trainer(tasks, assembly, learner, engine, out)
+        with _engine(assembly, learner, tasks, out, team) as engine, ExitStack() as stack:
+            trainer = Trainer(tasks, assembly, learner, engine, out, team)
             run = Run(assembly, trainer, checkpoints, out, started)
             if is_leader():
                 run.listeners += [stack.enter_context(open_trackers(config, out, run.log.records))]
@@ -133,10 +141,10 @@ def _first_weights(assembly: Assembly) -> Weights:
 
 
 def _engine(
-    assembly: Assembly, learner: Learner, tasks: Tasks, out: Path
+    assembly: Assembly, learner: Learner, tasks: Tasks, out: Path, team: Team
 ) -> AbstractContextManager[Engine]:
     if assembly.config.vllm.is_used:
-        return VllmEngine(assembly, learner, tasks, out / "sampler")
+        return VllmEngine(assembly, learner, tasks, out / "sampler", team)
     return nullcontext(InProcess(assembly, learner))
 
 

@@ -45,7 +45,7 @@ class VllmSettings(Settings):
     environment: Path | None = None
     """Python environment that has vLLM. If urls is empty, vwjax starts servers from it."""
     servers: int = Field(default=1, ge=1)
-    """Number of servers to start."""
+    """Number of servers that each process of the run starts."""
     tensor_parallel: int = Field(default=1, ge=1)
     """Number of GPUs for each server."""
     gpu_share: float = Field(default=0.3, gt=0, lt=1)

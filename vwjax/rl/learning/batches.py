@@ -50,6 +50,7 @@ class Batcher:
     tokens_an_image: int  # at least
     tree_tokens: int = 0  # at most, in a tree of several rows
     pack_tokens: int = 0
+    longest_row: int = 0  # no shorter row is padded past it
     spans: int = 1
     vision: VisionCache | None = None
 
@@ -94,6 +95,8 @@ class Batcher:
         shapes are compiled."""
         longest = max(map(_length, packs))
         length = self.pack_tokens if longest <= self.pack_tokens else length_bucket(longest)
+        if self.pack_tokens < longest <= self.longest_row:
+            length = min(length, self.longest_row)
         span = -(-length // self.spans)
         length, fitting = span * self.spans, span * self.spans // self.tokens_an_image
         # Features are cheap to pad, and pixels are not.

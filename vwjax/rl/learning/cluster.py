@@ -1,7 +1,7 @@
 """Several processes as one learner.
 
-All of them run the same loop and learn. The first, the leader, also plays the episodes and writes
-the files, and hands the others what they need. So a run does not depend on how many there are.
+All of them run the same loop, play their share of the episodes and learn. The first, the leader,
+also writes the files.
 """
 
 import pickle
@@ -17,10 +17,14 @@ Result = TypeVar("Result")
 
 _LEAST_PIECE, _LARGEST_PIECE = 2**12, 2**26  # bytes; each size is compiled once
 
+_coordinator = ""
+
 
 def join(coordinator: str, processes: int, rank: int) -> None:
     """Joins the other processes. Call it before any array is made. The leader listens only on
     `coordinator`."""
+    global _coordinator
+    _coordinator = coordinator
     # Only the leader writes to the cache. On a GPU, processes share the autotuning of a program, so
     # one that found it in its own cache would leave the others waiting.
     jax.config.update("jax_enable_compilation_cache", False)
@@ -31,6 +35,10 @@ def join(coordinator: str, processes: int, rank: int) -> None:
         coordinator_bind_address=coordinator,
         cluster_detection_method="deactivate",  # under Slurm or MPI it keeps one GPU a process
     )
+
+
+def coordinator_host() -> str:
+    return _coordinator.rpartition(":")[0]
 
 
 def is_leader() -> bool:

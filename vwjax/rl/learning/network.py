@@ -11,7 +11,7 @@ from flax import nnx
 from flax.nnx.traversals import flatten_mapping, unflatten_mapping
 
 from vwjax.models.config import ModelConfig
-from vwjax.models.execution import Execution, gathered
+from vwjax.models.execution import Execution, gathered, kept_apart
 from vwjax.models.hf_weights import Place
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.models.model import Model
@@ -71,6 +71,8 @@ class Network:
             # The gradients of these two are long sums, which bfloat16 would cut short.
             if not {"embed_tokens", "lm_head"} & set(place):
                 weight = jax.tree.map(lambda array: array.astype(self.execution.dtype), weight)
+            if "experts" in place:
+                weight = kept_apart(weight, self.execution.sequence_axis)
             is_later = self.execution.remat and {"layers", "blocks"} & set(place)
             ready[place] = weight if is_later else gathered(weight)
         graph, skeleton = _skeleton(self)

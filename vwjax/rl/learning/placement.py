@@ -56,9 +56,10 @@ class Placement:
 
     def spec(self, shape: tuple[int, ...]) -> PartitionSpec:
         """Returns how an array is sharded. Each mesh axis splits the first dimension of a matrix
-        that it divides, if there is one."""
+        that it divides, if there is one. `sequence` goes first, so that it splits the experts."""
         left, axes = list(shape), [list[str]() for _ in shape]
-        for axis, size in self.mesh.shape.items() if self.mesh and len(shape) > 1 else ():
+        sizes = list(self.mesh.shape.items()) if self.mesh and len(shape) > 1 else []
+        for axis, size in sizes[-1:] + sizes[:-1]:
             fits = [dimension for dimension, length in enumerate(left) if length % size == 0]
             if size > 1 and fits:
                 left[fits[0]] //= size

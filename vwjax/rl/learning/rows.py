@@ -1,7 +1,7 @@
 """Episodes as the learner reads them. Axes: T tokens, A the policy's own tokens."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,17 +31,21 @@ class TokenRow:
 
 
 def episode_rows(
-    episodes: Sequence[Conversation], prompter: Prompter, advantages: Sequence[Any] | None = None
+    episodes: Sequence[Conversation],
+    prompter: Prompter,
+    advantages: Sequence[Any] | None = None,
+    numbers: Sequence[int] | None = None,
 ) -> list[TokenRow]:
     """Returns a row for each distinct episode, up to its last observation that fits.
 
     A turn whose prompt does not continue the one before begins another row. An advantage is a
     number, or one number for each turn. Rollouts often repeat, and a copy only adds to a row's
-    weight.
+    weight. `numbers` are the episodes' places among those of all processes.
     """
     rows: dict[object, TokenRow] = {}
     for index, episode in enumerate(episodes):
         advantage: Any = advantages[index] if advantages else 0.0
+        number = numbers[index] if numbers else index
         turns, replies = [], []
         for turn, reply in zip(prompter.prompts(episode), episode.replies, strict=True):
             tokens = prompter.reply_tokens(reply)[: prompter.room_after(turn)]
@@ -51,20 +55,25 @@ def episode_rows(
             turns.append(turn)
             replies.append(Completion(tokens, logprobs[: len(tokens)]))
         lengths = [len(reply.tokens) for reply in replies]
-        starts = [number for number, turn in enumerate(turns) if turn.previous is None]
+        starts = [at for at, turn in enumerate(turns) if turn.previous is None]
         for start, stop in itertools.pairwise([*starts, len(turns)]):
             own = advantage if np.isscalar(advantage) else tuple(advantage[start:stop])
             share = sum(lengths[start:stop]) / sum(lengths)
             key = (turns[stop - 1].key, replies[stop - 1].tokens.tobytes(), own, share)
             if key in rows:
-                rows[key] = replace(rows[key], episodes=(*rows[key].episodes, index))
+                rows[key] = replace(rows[key], episodes=(*rows[key].episodes, number))
                 continue
             each: Any = own if np.isscalar(own) else np.repeat(own, lengths[start:stop])
             row = row_of(turns[stop - 1], replies[start:stop])
             rows[key] = replace(
-                row, advantage=each, share=share, episodes=(index,), first_turn=start
+                row, advantage=each, share=share, episodes=(number,), first_turn=start
             )
     return list(rows.values())
+
+
+def in_order(shares: Iterable[list[TokenRow]]) -> list[TokenRow]:
+    """Joins the rows of several processes in the order that one process would make them."""
+    return sorted(itertools.chain(*shares), key=lambda row: (row.episodes[0], row.first_turn))
 
 
 def row_of(prompt: Prompt, replies: Sequence[Completion]) -> TokenRow:

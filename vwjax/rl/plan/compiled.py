@@ -1,6 +1,7 @@
 """Compiles a run's SFT and GRPO steps for a card, and reports what they need of each device."""
 
 from vwjax.models.config import ModelConfig
+from vwjax.models.experts import BLOCKS_AN_EXPERT
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.plan.cards import Card
 from vwjax.rl.plan.memory import AbstractStep
@@ -17,10 +18,12 @@ def compile_steps(
     """Returns each stage's figures for one micro-batch of the longest episodes."""
     step = AbstractStep(config, model, devices, card)
     resident, stages = sum(step.resident_bytes().values()), {}
+    experts, shards = model.text.num_experts, config.learner.sequence_shards
+    held = experts if experts % shards else experts // shards
     for stage in ("sft", "grpo"):
         traced = step.traced(stage)
         memory = traced.lower().compile(_WITHOUT_A_DEVICE).memory_analysis()
-        work = work_of(traced.jaxpr.jaxpr, step.axis_sizes)
+        work = work_of(traced.jaxpr.jaxpr, step.axis_sizes, BLOCKS_AN_EXPERT * held)
         sent = {name: work[name] for name in COLLECTIVES}
         stages[stage] = {
             "compiled_bytes": resident + memory.temp_size_in_bytes + memory.output_size_in_bytes,

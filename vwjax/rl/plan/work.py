@@ -11,13 +11,14 @@ COLLECTIVES = ("all_gather", "all_to_all", "psum", "reduce_scatter")
 _ATTENTION_FLOPS = {"dot_product_attention_fwd_wrapper": 4, "dot_product_attention_bwd_wrapper": 10}
 
 
-def work_of(jaxpr: Any, axis_sizes: dict[str, int]) -> Counter[str]:
+def work_of(jaxpr: Any, axis_sizes: dict[str, int], expert_blocks: int) -> Counter[str]:
     """Returns the `flops` of its matrix products and attention, the `bytes` that those read and
-    write, and the bytes that each of `COLLECTIVES` sends."""
-    return _work(without_dead_code(jaxpr), axis_sizes)
+    write, and the bytes that each of `COLLECTIVES` sends. The only loop of unknown length is over
+    the experts' blocks, of which an even router fills `expert_blocks`."""
+    return _work(without_dead_code(jaxpr), axis_sizes, expert_blocks)
 
 
-def _work(jaxpr: Any, axis_sizes: dict[str, int]) -> Counter[str]:
+def _work(jaxpr: Any, axis_sizes: dict[str, int], expert_blocks: int) -> Counter[str]:
     work = Counter[str]()
     for equation in jaxpr.eqns:
         name, params = equation.primitive.name, equation.params
@@ -28,9 +29,11 @@ def _work(jaxpr: Any, axis_sizes: dict[str, int]) -> Counter[str]:
             axes = params.get("axis_name") or params["axes"]
             devices = math.prod(axis_sizes[a] for a in ([axes] if isinstance(axes, str) else axes))
             work[name] += (1 + (name == "psum")) * max(read, written) * (devices - 1) // devices
-        repeats = params["length"] if name == "scan" else 1
+        repeats = {"scan": params.get("length"), "while": expert_blocks}.get(name, 1)
         for body in bodies_of(equation):
-            work.update({key: repeats * n for key, n in _work(body, axis_sizes).items()})
+            work.update(
+                {key: repeats * n for key, n in _work(body, axis_sizes, expert_blocks).items()}
+            )
     return work
 
 

@@ -19,10 +19,12 @@ def keep_groups(
     run: Path, step: int, groups: Sequence[Group], advantages: np.ndarray, count: int
 ) -> None:
     """Keeps `count` groups. `advantages` has a value or a row of turns for each rollout."""
-    by_group = advantages.reshape(len(groups), len(groups[0].episodes), -1)
+    by_group = advantages.reshape(len(groups), len(groups[0].rewards), -1)
     is_equal = ~are_mixed(np.stack([group.rewards for group in groups]))
     with _replacing(run / ROLLOUTS / f"step-{step}") as folder:
-        for number in np.argsort(is_equal, kind="stable")[:count]:
+        for number in [n for n in np.argsort(is_equal, kind="stable") if groups[n].episodes][
+            :count
+        ]:
             group = groups[number]
             for sample, episode in enumerate(group.episodes):
                 payment = Payment(

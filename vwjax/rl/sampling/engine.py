@@ -23,7 +23,7 @@ class Engine(Protocol):
         ...
 
     def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
-        """Returns a sampler for one batch of episodes. Only the leader calls it."""
+        """Returns a sampler for one batch of episodes."""
         ...
 
 
@@ -40,7 +40,7 @@ class InProcess:
         self._weights = joined(weights, self._learner.frozen)
         if self._learner.placement.mesh:
             self._weights = jax.device_put(jax.tree.map(to_host, self._weights))
-        # The learner's cache needs every process, and only the leader samples.
+        # The learner's cache needs every process to ask for the same images.
         if jax.process_count() > 1 and self._vision is self._learner.batcher.vision:
             self._vision = self._assembly.vision_cache(self._weights, Placement())
         return {}

@@ -20,7 +20,7 @@ from vwjax.models.decoder import Cache, KeysValues
 from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.learning.network import Network, Weights
 from vwjax.rl.learning.vision_cache import VisionCache
-from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.sampling.policy import Completion, Seed
 from vwjax.rl.sampling.prompts import Prompt, length_bucket
 from vwjax.sim.world import stack_padded
 from vwjax.utils.files import JsonObject
@@ -57,7 +57,9 @@ class JaxSampler:
     def __post_init__(self) -> None:
         self._cached: dict[bytes, tuple[_Past, int]] = {}  # a prompt's chunk, and its row there
 
-    def sample(self, prompts: Sequence[Prompt], limits: Sequence[int]) -> list[Completion]:
+    def sample(
+        self, prompts: Sequence[Prompt], limits: Sequence[int], seeds: Sequence[Seed]
+    ) -> list[Completion]:
         """The prompts stand alone, or continue prompts of the previous call."""
         if len({prompt.previous is None for prompt in prompts}) > 1 or not all(
             prompt.previous.key in self._cached for prompt in prompts if prompt.previous
@@ -73,11 +75,10 @@ class JaxSampler:
         firsts = [prompts[group[0]] for group in groups]
         if firsts[0].previous is None:
             firsts = self._after_preamble(firsts)
-        self.key, key = jax.random.split(self.key)
 
         completions: dict[int, Completion] = {}
         cached = {}
-        results = in_parallel(self._generate, self._inputs(firsts, chunks, key))
+        results = in_parallel(self._generate, self._inputs(firsts, chunks, seeds))
         for chunk, (sampled, past) in zip(chunks, results, strict=True):
             tokens, logprobs, lengths = jax.device_get(sampled)
             for row, group in enumerate(chunk):
@@ -104,7 +105,7 @@ class JaxSampler:
         return [replace(each, previous=preamble, tokens=each.tokens[length:]) for each in prompts]
 
     def _inputs(
-        self, prompts: list[Prompt], chunks: list[list[list[int]]], key: jax.Array
+        self, prompts: list[Prompt], chunks: list[list[list[int]]], seeds: Sequence[Seed]
     ) -> Iterator[tuple[Any, ...]]:
         """Yields the inputs of `_generate` for each chunk of groups. `prompts` has one prompt for
         each group."""
@@ -113,12 +114,14 @@ class JaxSampler:
             own, spare = prompts[number * self.rows :][: len(chunk)], self.rows - len(chunk)
             own += own[:1] * spare
             counts = np.array([len(group) for group in chunk] + [0] * spare)
+            drawn = [np.array([seeds[index] for index in group], np.int32) for group in chunk]
             yield (
                 self._past(own),
                 self._chunk(own, length_bucket(max(len(each.tokens) for each in own)), views),
                 np.array([prompt.positions[1] for prompt in own], np.int32),
                 np.arange(self.group_size) < counts[:, None],
-                jax.random.fold_in(key, number),
+                stack_padded([*drawn, *drawn[:1] * spare], self.group_size),
+                self.key,
             )
 
     def _generate(self, inputs: tuple[Any, ...]) -> Any:
@@ -219,6 +222,7 @@ def _decode(
     logits: jax.Array,
     reply_position: jax.Array,  # [U]
     needed: jax.Array,  # [U, G] bool
+    seeds: jax.Array,  # [U, G, 2]
     key: jax.Array,
     temperature: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -226,11 +230,17 @@ def _decode(
     model, (rows, samples) = network.bind(weights), needed.shape
     slot_step, slot_sample = jnp.divmod(jnp.arange(max_tokens * samples), samples)
 
+    def points_of(seed: jax.Array) -> jax.Array:
+        own = jax.random.fold_in(jax.random.fold_in(key, seed[0]), seed[1])
+        return jax.random.uniform(own, (max_tokens,))
+
+    points = jax.vmap(jax.vmap(points_of))(seeds)
+
     def decode(state: JsonObject) -> JsonObject:
         step, running = state["step"], state["running"]
         greedy = temperature == 0
         logprobs = network.log_probabilities(state["logits"], jnp.where(greedy, 1, temperature))
-        drawn = _draw(jax.random.fold_in(key, step), logprobs)
+        drawn = _draw(points[..., step], logprobs)
         token = jnp.where(greedy, logprobs.argmax(-1), drawn)
         own = (slot_sample == jnp.arange(samples)[:, None]) & (slot_step <= step)
         position = jnp.broadcast_to((reply_position + step)[:, None, None], (rows, samples, 3))
@@ -260,8 +270,8 @@ def _decode(
     return end["tokens"], end["logprobs"], end["lengths"]
 
 
-def _draw(key: jax.Array, logprobs: jax.Array) -> jax.Array:
+def _draw(uniform: jax.Array, logprobs: jax.Array) -> jax.Array:
     """Inverts the cumulative distribution, which takes one random number a row, not one a token."""
     cumulative = jnp.cumsum(jnp.exp(logprobs), axis=-1)
-    point = jax.random.uniform(key, (*logprobs.shape[:-1], 1)) * cumulative[..., -1:]
+    point = uniform[..., None] * cumulative[..., -1:]
     return jnp.argmax((cumulative > point) & (logprobs > -1e20), axis=-1)

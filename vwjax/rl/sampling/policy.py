@@ -1,8 +1,9 @@
 """A language model as a policy. It sees observations and its own replies, and never the case."""
 
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,9 @@ from vwjax.rl.sampling.prompts import Prompt, Prompter
 # It ends an episode that has no more room.
 NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0), fault="context_full")
 
+# An episode's number and how often it was asked before, so that its draws owe nothing to its batch.
+Seed = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -24,9 +28,9 @@ class Completion:
 
 class Sampler(Protocol):
     def sample(
-        self, prompts: Sequence[Prompt], limits: Sequence[int]
+        self, prompts: Sequence[Prompt], limits: Sequence[int], seeds: Sequence[Seed]
     ) -> Sequence[Completion | Future[Completion]]:
-        """A reply to each prompt, of at most its limit of tokens."""
+        """Returns a reply to each prompt, of at most its limit of tokens."""
         ...
 
 
@@ -35,12 +39,16 @@ class TokenPolicy:
     sampler: Sampler
     prompter: Prompter
     max_reply_tokens: int
+    numbers: dict[Episode, int] = field(default_factory=dict)  # by default, in the order first met
+    _asked: Counter[Episode] = field(default_factory=Counter)
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply | Future[Reply]]:
         prompts = [self.prompter.latest(episode) for episode in episodes]
         limits = [min(self.prompter.room_after(each), self.max_reply_tokens) for each in prompts]
-        asked = [prompt for prompt, limit in zip(prompts, limits, strict=True) if limit]
-        answers = iter(self.sampler.sample(asked, list(filter(None, limits))) if asked else ())
+        seeds = [(self.numbers.setdefault(e, len(self.numbers)), self._asked[e]) for e in episodes]
+        self._asked.update(episodes)
+        asked = [each for each in zip(prompts, limits, seeds, strict=True) if each[1]]
+        answers = iter(self.sampler.sample(*zip(*asked, strict=True)) if asked else ())
         return [self._reply(next(answers)) if limit else NO_REPLY for limit in limits]
 
     def _reply(self, answer: Completion | Future[Completion]) -> Reply | Future[Reply]:

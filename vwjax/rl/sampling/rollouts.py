@@ -1,4 +1,4 @@
-"""Plays the episodes that each stage learns from or is judged on. It runs on the leader."""
+"""Plays the episodes that each stage learns from or is judged on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from vwjax.data.tasks.edits import Split
 from vwjax.rl.sampling.engine import Engine
 from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.sampling.team import Team
 from vwjax.rl.tasks import Stream, Tasks
 from vwjax.utils.stopwatch import Stopwatch
 
@@ -28,21 +29,24 @@ class Rollouts:
     engine: Engine
     timed: Stopwatch
     scheduled: Mapping[tuple[int, int], Prompter] = field(default_factory=dict)  # by image size
+    team: Team = field(default_factory=Team)
 
     @property
     def teacher(self) -> Policy:
         return FlawedTeacher() if self.tasks.config.sft.teacher == "flawed" else OraclePolicy()
 
     def play_held_out(
-        self, split: Split, start: int, count: int, policy: Policy | None = None
+        self, split: Split, places: Sequence[int], policy: Policy | None = None
     ) -> list[Episode]:
-        """The model plays, unless another `policy` is given."""
+        """Plays the cases at these places in the split. The model plays, unless another `policy` is
+        given."""
         with self.timed("data"):
-            cases = self.tasks.cases(split, start, count)
-        random, config = self.tasks.random(Stream.EVALUATION, start), self.tasks.config
-        if policy:
+            cases = self.tasks.cases_at(split, places)
+        random, config = self.tasks.random(Stream.EVALUATION, 0), self.tasks.config
+        if policy and cases:
             return self.batch(cases, config.episode).play(policy)
-        return self.play(cases, config.episode, config.eval.temperature, random, 1)
+        numbered = dict(zip(places, cases, strict=True))
+        return self.play(numbered, config.episode, config.eval.temperature, random, 1)
 
     def batch(self, cases: Sequence[Case], shown: EpisodeSettings) -> EpisodeBatch:
         return EpisodeBatch(cases, shown, self.timed, few_shapes=bool(self.tasks.dataset))
@@ -52,13 +56,21 @@ class Rollouts:
 
     def play(
         self,
-        cases: Sequence[Case],
+        cases: Mapping[int, Case],
         shown: EpisodeSettings,
         temperature: float,
         random: np.random.Generator,
         copies: int,
     ) -> list[Episode]:
-        sampler = self.engine.sampler(temperature, random, copies)
-        policy = TokenPolicy(sampler, self.prompter_for(shown), self.tasks.config.max_reply_tokens)
-        groups = [case for case in cases for _ in range(copies)]
-        return self.batch(groups, shown).play(policy)
+        """Plays a group on each case. Its draws follow from `random` and the case's key alone."""
+        if not cases:
+            return []
+        batch = self.batch([case for case in cases.values() for _ in range(copies)], shown)
+        numbers = (key * copies + copy for key in cases for copy in range(copies))
+        policy = TokenPolicy(
+            self.engine.sampler(temperature, random, copies),
+            self.prompter_for(shown),
+            self.tasks.config.max_reply_tokens,
+            dict(zip(batch.episodes, numbers, strict=True)),
+        )
+        return batch.play(policy)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from vwjax.models.chat import ChatFormat
-from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.sampling.policy import Completion, Seed
 from vwjax.rl.sampling.prompts import Prompt
 from vwjax.rl.sampling.vllm.pool import Pool
 from vwjax.rl.sampling.vllm.server import GenerateRequest
@@ -29,8 +29,11 @@ class VllmSampler:
         default_factory=weakref.WeakKeyDictionary
     )
 
-    def sample(self, prompts: Sequence[Prompt], limits: Sequence[int]) -> list[Future[Completion]]:
-        """Equal prompts share a request, and the rollouts of a group a server."""
+    def sample(
+        self, prompts: Sequence[Prompt], limits: Sequence[int], seeds: Sequence[Seed]
+    ) -> list[Future[Completion]]:
+        """Equal prompts share a request, and the rollouts of a group a server. vLLM draws its own
+        random numbers."""
         futures: list[Future[Completion]] = [Future() for _ in prompts]
         askers: dict[tuple[bytes, int], list[int]] = {}
         for index, (prompt, limit) in enumerate(zip(prompts, limits, strict=True)):

@@ -90,9 +90,12 @@ def _peak(program: _Program) -> int:
             continue
         inner = max(map(_peak, operation.bodies), default=0)
         outputs = sum(value.size for value in made) if name in ("scan", "while") or not inner else 0
-        peak = max(peak, sum(value.size for value in stored) + outputs + inner)
-        stored.update(value for value in made if unread[value])
+        before = sum(value.size for value in stored)
         release(operation.reads)
+        if name in _FUSED:  # it is written over an operand that nothing else will read
+            outputs = max(outputs - before + sum(value.size for value in stored), 0)
+        peak = max(peak, before + outputs + inner)
+        stored.update(value for value in made if unread[value])
     return peak
 
 

@@ -20,6 +20,7 @@ MODULES = (
     "vwjax.agent",
     "vwjax.rl",
     "vwjax.integrations.gymnasium",
+    "vwjax.integrations.trl",
     "vwjax.integrations.verl",
 )
 _INTRODUCTION = """# Python API

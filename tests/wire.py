@@ -90,13 +90,32 @@ class Sent:
             self.system = body["messages"][0]["content"]
             turns = [m["content"] for m in body["messages"] if isinstance(m["content"], list)]
             self.schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+        elif service == "responses":
+            self.system = body["instructions"]
+            shown = (
+                i["content"] if i.get("role") == "user" else i.get("output") for i in body["input"]
+            )
+            turns = [each for each in shown if isinstance(each, list)]
+            self.schema = body.get("text", {}).get("format", {}).get("schema")
         else:
             self.system = body["systemInstruction"]["parts"][0]["text"]
-            turns = [each["parts"] for each in body["contents"] if each["role"] == "user"]
+            turns = [_opened(each["parts"]) for each in body["contents"] if each["role"] == "user"]
             self.schema = body["generationConfig"].get("responseJsonSchema")
         self.turn = len(turns)
         self.text = "".join(part.get("text", "") for part in turns[-1])
-        self.images = sum("image_url" in part or "inlineData" in part for part in turns[-1])
+        pictured = {"image_url", "inlineData", "inline_data"}
+        self.images = sum(bool(pictured & part.keys()) for part in turns[-1])
+
+
+def _opened(parts):
+    """Gemini's parts, with what the last function response holds in its place."""
+    responses = [part["functionResponse"] for part in parts if "functionResponse" in part]
+    inner = [
+        part
+        for last in responses[-1:]
+        for part in ({"text": last["response"]["output"]}, *last.get("parts", ()))
+    ]
+    return [part for part in parts if "functionResponse" not in part] + inner
 
 
 class ChatModel:
@@ -104,19 +123,18 @@ class ChatModel:
     whole status and body, or one of the faults "blocked", "empty" and "cut off". A generator's
     words are streamed, and then the stream breaks off."""
 
-    def __init__(self, reply):
-        self.reply, self.seen = reply, []
+    def __init__(self, reply, name="m"):
+        self.reply, self.name, self.seen = reply, name, []
 
     def __call__(self, method, path, body):
         if method == "GET":
-            is_known = path.endswith(("/models", "/models/m"))
-            listed = {
-                "object": "list",
-                "data": [{"id": "m", "object": "model"}],
-                "name": "models/m",
-            }
+            is_known = path.endswith(("/models", f"/models/{self.name}"))
+            listed = {"data": [{"id": self.name}], "name": f"models/{self.name}", "thinking": True}
             return (200, listed) if is_known else self._error(404)
-        self.seen.append(sent := Sent("openai" if "chat" in path else "gemini", body))
+        if body.get("model", self.name) != self.name:
+            return self._error(404)
+        service = {"completions": "openai", "responses": "responses"}.get(path.split("/")[-1])
+        self.seen.append(sent := Sent(service or "gemini", body))
         said = self.reply(sent)
         if isinstance(said, int):
             return self._error(said)
@@ -156,6 +174,22 @@ class ChatModel:
             "usage": usage,
         }
 
+    def _responses(self, text, calls, fault, turn):
+        output = [
+            {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": signature(turn)}
+        ]
+        said = [{"type": "output_text", "text": text, "annotations": []}]
+        output += [{"type": "message", "role": "assistant", "content": said}] * bool(text)
+        output += [
+            {"type": "function_call", "call_id": f"call-{turn}-{number}", "name": call["name"]}
+            | {"arguments": json.dumps(call["arguments"])}
+            for number, call in enumerate(calls)
+        ]
+        why = {"blocked": "content_filter", "cut off": "max_output_tokens"}.get(fault)
+        ending = {"status": "incomplete", "incomplete_details": {"reason": why}}
+        usage = {"input_tokens": 100, "output_tokens": 10}
+        return {"output": output, "usage": usage} | (ending if why else {"status": "completed"})
+
     def _gemini(self, text, calls, fault, turn):
         if fault == "blocked":
             return {"promptFeedback": {"blockReason": "SAFETY"}}
@@ -188,6 +222,13 @@ def _chunk(service, words="", ending=None, **delta):
 
 def _in_chunks(whole):
     """Text comes three letters at a time, and OpenAI's arguments in two halves."""
+    if "output" in whole:
+        texts = [part["text"] for item in whole["output"] for part in item.get("content", ())]
+        yield from (
+            {"type": "response.output_text.delta", "delta": each} for each in "".join(texts)
+        )
+        yield {"type": f"response.{whole['status']}", "response": whole}
+        return
     if "candidates" in whole:
         parts = whole["candidates"][0]["content"]["parts"]
         text = "".join(part.pop("text", "") for part in parts)

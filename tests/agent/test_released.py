@@ -4,6 +4,7 @@ import json
 import random
 from dataclasses import replace
 
+import chex
 import numpy as np
 import pytest
 
@@ -12,11 +13,13 @@ from tests.data.vwe_layout import element
 from tests.helpers import Scripted, call, json_lines
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes, write_episode
+from vwjax.agent.observers import views_at
 from vwjax.agent.released.calls import parse_released_calls
 from vwjax.agent.released.views import refitted_cameras
 from vwjax.cli.main import main
 from vwjax.data import maps, open_dataset
 from vwjax.render.scene import GROUND, SKY
+from vwjax.sim.world import take_slots
 from vwjax.utils.files import read_json
 
 RELEASED = EpisodeSettings(
@@ -116,11 +119,47 @@ def test_the_observation_has_no_ground_or_map_info_and_the_released_labels(cases
 
 
 def test_cameras_are_refitted_by_the_released_formula(cases):
-    cameras = refitted_cameras(cases[0].world)  # S = 10 and H = 8, so d = 25
+    cameras = refitted_cameras(cases[0].world, cases[0].library)  # S = 10 and H = 8, so d = 25
     assert np.allclose(
         cameras.eye[[0, 2, 4]], [[10, 31.57, 14.14], [-12.07, 9.5, 14.14], [10, 9.5, 35.5]]
     )
     assert np.allclose(cameras.target[[0, 4]], [[10, 9.5, 2.8], [10, 9.5, 0]])
+    # The trainer adds 5 m on each side, so S = 20 and d = 12.
+    closer = refitted_cameras(cases[0].world, cases[0].library, as_trainer=True)
+    assert np.allclose(closer.eye[[0, 4]], [[10, 20.1, 5.66], [10, 9.5, 13.3]])
+
+
+def test_the_trainer_writes_the_map_compactly_and_has_its_own_turn_limits(cases):
+    idle, how = call("delete", modified_data=[]), {"released_as": "trainer"}
+    compact = json.dumps(cases[0].source, ensure_ascii=False, separators=(",", ":"))
+    tagged = replace(cases[0], query=cases[0].query | {"query_tag": "type1"})
+    episode = play(tagged, *[idle] * 9, **how, turns_by_tag=(("type1", 3), ("type3", 5)))
+    assert compact in episode.observations[1].text and len(episode.worlds) == 4
+    episode = play(cases[0], idle, call("delete", modified_data=[PINE]), **how, max_turns=2)
+    assert episode.map() == cases[0].source
+
+
+@pytest.mark.parametrize("settings", [{}, {"released_as": "trainer"}, {"dialect": "paper"}])
+def test_a_batch_shows_what_each_world_read_and_drawn_alone_would(cases, settings):
+    far, barrel = PINE | {"pos": [-9, 30, 2]}, {"name": "木桶01", "type_id": "7", "pos": [9, 9, 0]}
+    turns = [
+        call(
+            "rotation_and_translation", corrections=[{"original_data": PINE, "modified_data": far}]
+        )
+        + call("asset_translate", id=1, dx=-14),
+        call("add", modified_data=[barrel | {"pos": [n, 9, 0]} for n in range(12)]),
+        call("delete", modified_data=[far]) + call("asset_delete", id=1),
+    ]
+    both = [*cases, replace(cases[0], fixed_cameras=None)]
+    for episode in run_episodes(both, Scripted(*turns), RELEASED.model_copy(update=settings)):
+        case = episode.case
+        for turn, seen in enumerate(episode.observations):
+            np.testing.assert_array_equal(seen.views, views_at(episode, turn))
+            if episode.edited_maps:
+                read = maps.read_world(episode.map(turn), case.catalog, case.extend_scale)
+                chex.assert_trees_all_equal(
+                    take_slots(episode.worlds[turn], np.arange(read.capacity)), read
+                )
 
 
 @pytest.mark.parametrize(
@@ -129,15 +168,38 @@ def test_cameras_are_refitted_by_the_released_formula(cases):
         ('```json\n{"name": "delete", "arguments": {"modified_data": [],},}\n```', 1),
         ('{"name": "delete", "arguments": {"modified_data": []}}}', 1),
         ('[{"name": "delete", "arguments": "{}"}, {"name": "add", "arguments": {}}]', 2),
+        ('{"name": "delete", "arguments": {"modified_data": [{"name": "}}]"}}]}}', 1),
+        ('{"type": "function", "function": {"name": "delete", "arguments": "{}"}}', 1),
+        ("<function=delete>\n<parameter=modified_data>\n[]\n</parameter>\n</function>", 1),
+        ("<function=retrieve_assets><parameter=entity_name>\n树\n</parameter></function>", 1),
         ('{"name": "terminate"}', 0),
         ("{name", 0),
         ("[" * 100_000, 0),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_calls_are_repaired_or_dropped(block, count):
     calls = parse_released_calls(f"<think>x</think><tool_call>{block}</tool_call>", 16)
     assert len(calls) == count and not any(isinstance(each, str) for each in calls)
+
+
+def test_calls_in_a_thought_count_only_if_none_follows_it():
+    first, second = (call("retrieve_assets", entity_name=name) for name in "ab")
+    for after, name in (("", "a"), (second, "b")):
+        assert [c.text for c in parse_released_calls(f"<think>{first}</think>{after}", 4)] == [name]
+
+
+def test_an_add_takes_each_of_the_released_spellings(cases):
+    written = {
+        "TypeId": "4",
+        "Transform": {"local_position": [3, 4, 0], "sca": [1, 2, 3], "rot": [0, 0, 9]},
+    }
+    matrix = {"typeid": 4, "transform": [2, 0, 0, 0, 0, -3, 0, 0, 0, 0, 4, 0, 7, 8, 0, 1]}
+    added = elements(play(cases[1], call("add", modified_data=[written, matrix])))
+    assert [[each[key] for key in ("pos", "Extend", "rotate")] for each in added] == [
+        [[3, 4, 0], [1, 2, 3], [0, 0, 9]],
+        [[7, 8, 0], [2, 3, 4], [0, 0, 0]],
+    ]
 
 
 def test_mangled_calls_never_stop_an_episode(cases):

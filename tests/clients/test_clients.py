@@ -15,7 +15,7 @@ from vwjax.clients.keys import key_for
 from vwjax.utils.errors import ServiceError
 
 pytestmark = [
-    pytest.mark.parametrize("service", ["openai", "gemini"]),
+    pytest.mark.parametrize("service", ["openai", "openai-responses", "gemini"]),
     pytest.mark.usefixtures("keys"),
 ]
 
@@ -112,7 +112,7 @@ def test_a_server_is_sent_a_key_only_if_the_user_names_one_for_it(service, monke
 
 
 def test_a_provider_s_key_goes_to_its_own_origin_alone(service):
-    module = {"openai": openai_chat, "gemini": gemini}[service]
+    module = gemini if service == "gemini" else openai_chat
     near_misses = [module.URL.replace("https", "http"), module.URL.replace(".com", ".com.invalid")]
     found = [key_for(url, module.URL, ["OPENAI_API_KEY"]) for url in (module.URL, *near_misses)]
     assert found == [KEY, "", ""]

@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.cli.main import main
 from vwjax.data import open_dataset
+from vwjax.data.datasets import vwe_assets
 from vwjax.data.datasets.actors import actors_of, read_actors
 from vwjax.data.datasets.check import placement_differences
 from vwjax.data.datasets.parquet import Trajectories
@@ -52,12 +54,42 @@ def test_stats_find_a_seed_world_that_two_splits_share(vwe):
     assert dataset_stats(open_dataset(vwe))["worlds_shared_between_splits"] == 1
 
 
-def test_only_the_split_and_meshes_in_use_come_from_the_hub(vwe, monkeypatch, tmp_path):
-    with serving(hub := HubRepository(vwe)) as url:
+@contextmanager
+def on_the_hub(folder, monkeypatch):
+    with serving(hub := HubRepository(folder)) as url:
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
         template = url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder.parent / "hub"))
+        yield hub
+
+
+def test_missing_tables_come_from_the_authors_or_are_an_error(vwe, monkeypatch, caplog):
+    tables = {}
+    for name in (vwe_assets.CARDS, vwe_assets.ITEM_INFOS, vwe_assets.PREFIXES):
+        (path,) = vwe.rglob(name)
+        tables[f"/{path.relative_to(vwe)}"] = path.read_bytes()
+        path.unlink()
+    with on_the_hub(vwe, monkeypatch), serving(lambda _, path, __: (200, tables[path])) as github:
+        for source in (vwe, "hf://lab/bench"):
+            with pytest.raises(InputError, match=r"has no assets.*asset_cards\.jsonl"):
+                open_dataset(source).case("test", "004")
+        monkeypatch.setattr(vwe_assets, "AUTHORS_DATASET", "hf://lab/bench")
+        monkeypatch.setattr(vwe_assets, "AUTHORS_FILES", github)
+        monkeypatch.setattr("vwjax.data.datasets.sources._LONG_BYTES", 1)
+        monkeypatch.setattr("vwjax.data.datasets.sources._LINE_EVERY_S", -1)
+        library = (case := open_dataset("hf://lab/bench").case("test", "004")).library
+        caplog.clear()
+        library.meshes_for(case.world)
+    assert len(library.assets) == 4 and library._faces[0] == 10
+    assert [line.split()[:2] for line in caplog.messages] == [
+        ["Downloading", "2"],
+        *[["Downloaded", "0"]] * 2,
+    ]
+
+
+def test_only_the_split_and_meshes_in_use_come_from_the_hub(vwe, monkeypatch):
+    with on_the_hub(vwe, monkeypatch) as hub:
         case = open_dataset("hf://lab/bench").case("test", "004")
         assert not case.library.meshes_for(case.world).stand_in[1]
         assert sorted(name[-9:] for name in hub.downloaded if "glb" in name) == [

@@ -1,23 +1,30 @@
 """Gymnasium, verl and the reward service."""
 
 import base64
+import functools
 import io
 import json
+import threading
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import gymnasium
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from gymnasium.spaces import flatten, unflatten
 from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
-from tests.helpers import Scripted, call, case_of, map_of, scatter, thing
+from tests.helpers import Scripted, call, case_of, delete, map_of, scatter, thing
 from tests.wire import chat_model, judgement
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.solution_calls import solution_text
 from vwjax.data import builtin_library, generate_case
+from vwjax.integrations.coalescing import Coalescer
 from vwjax.integrations.gymnasium import WorldEnv, WorldVectorEnv
 from vwjax.integrations.reward_service import make_app
 from vwjax.integrations.servers import Guarded
@@ -66,6 +73,43 @@ def test_a_seed_fixes_the_vector_environments_cases():
     env = WorldVectorEnv(2, settings=SETTINGS)
     first, again, other = (env.reset(seed=seed)[0]["text"] for seed in (1, 1, 2))
     assert first == again and len({*first, *other}) == 4
+
+
+def test_a_reset_chooses_cases_and_leaves_alone_what_its_mask_does():
+    env = WorldVectorEnv(3, CASES, SETTINGS)
+    _, info = env.reset(options={"case": [2, CASES[1].id, CASES[3]]})
+    assert info["case_id"].tolist() == [CASES[n].id for n in (2, 1, 3)]
+    before = env.step([solution_text(CASES[n]) for n in (2, 1, 3)])[0]["text"]
+    after, _ = env.reset(options={"reset_mask": np.array([False, True, False]), "case": 0})
+    assert after["text"][::2] == before[::2] and after["text"][1].startswith(CASES[0].request)
+    assert env.step(["Done."] * 3)[1].tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match="'other' is not a case"):
+        WorldEnv(CASES, SETTINGS).reset(options={"case": "other"})
+
+
+def test_observations_flatten_and_take_the_usual_wrappers():
+    env = WorldEnv([case_of([thing("树", 1, 1)], [delete("树", 1, 1)])], SETTINGS)
+    seen, space = env.reset()[0], env.observation_space
+    np.testing.assert_equal(unflatten(space, flatten(space, seen)), seen)
+    wrappers = gymnasium.wrappers
+    wrapped = wrappers.FlattenObservation(
+        wrappers.RecordEpisodeStatistics(wrappers.TimeLimit(env, 1))
+    )
+    assert wrapped.reset()[0] in wrapped.observation_space and wrapped.step(IDLE)[3]
+    stacked = wrappers.FrameStackObservation(env, 2)
+    assert stacked.reset()[0]["text"] == (seen["text"],) * 2
+
+
+@pytest.mark.integration
+def test_gymnasiums_own_processes_play_it():
+    name, options = "vwjax.integrations.gymnasium:vwjax/World-v0", {"case": 1}
+    make = functools.partial(gymnasium.make, name, cases=CASES, settings=SETTINGS)
+    with closing(gymnasium.vector.AsyncVectorEnv([make] * 2, context="spawn")) as envs:
+        first, _ = envs.reset(options=options)
+        np.testing.assert_equal(first["text"], (make().reset(options=options)[0]["text"],) * 2)
+        later = envs.step([solution_text(CASES[1]), IDLE])[0]["text"]
+        assert later[0].startswith("done") and later[1].startswith("error")
+        assert envs.step(["Done."] * 2)[1].tolist() == [1, 0]
 
 
 def test_verl_gets_the_loops_reward_from_a_whole_response():
@@ -160,10 +204,34 @@ def test_the_service_draws_what_an_episode_shows():
     np.testing.assert_array_equal(top, episode.observations[-1].views[4])
 
 
+def test_the_service_gives_an_episodes_observations_turn_by_turn():
+    (episode,) = run_episodes(CASES[:1], OraclePolicy(), SETTINGS)
+    truth, said = json.loads(ground_truth_of(CASES[0])), [each.text for each in episode.replies]
+    asked = [truth | {"replies": said[:turn]} for turn in range(3)]
+    *found, ended, bad = client_of().post("/observe", json={"cases": [*asked, 7]}).json()["results"]
+    assert found[0]["system_prompt"] == episode.system_prompt and len(found[0]["tools"]) == 5
+    assert [each["text"] for each in found] == [each.text for each in episode.observations]
+    assert [len(each["images"]) for each in found] == [5, 5] and found[0]["images"] != found[1][
+        "images"
+    ]
+    assert ended["done"] and bad["id"] == 3 and "error" in bad
+
+
+def test_requests_that_wait_are_served_together():
+    batches, busy = [], threading.Lock()
+    served = Coalescer(lambda items: batches.append(items) or [2 * n for n in items], busy)
+    with ThreadPoolExecutor(4) as threads:
+        with busy:
+            answers = threads.map(served, [[1, 2], [3], [], [4]])
+            while len(served._waiting) < 4:
+                time.sleep(0.001)
+        assert (list(answers), len(batches)) == ([[2, 4], [6], [], [8]], 1)
+
+
 def test_the_service_describes_itself_and_refuses_what_it_should():
     client, locked = client_of(), client_of(token="0123456789abcdef")
     described = client.get("/openapi.json").json()
-    assert set(described["paths"]) == {"/health", "/score", "/render"}
+    assert set(described["paths"]) == {"/health", "/score", "/observe", "/render"}
     assert "replies" in described["components"]["schemas"]["CaseIn"]["properties"]
     refusals = [
         client.post("/score", json={"cases": [], "rules": "lax"}),

@@ -1,5 +1,6 @@
 """The sampler and the learner must see the same tokens, pixels and distribution."""
 
+import copy
 from dataclasses import replace
 
 import jax
@@ -10,6 +11,7 @@ from tests.rl.rig import TEMPERATURE, KeepsEditing, policy_of
 from vwjax.agent import OraclePolicy, Reply, run_episodes
 from vwjax.agent.solution_calls import solution_text
 from vwjax.data import generate_case
+from vwjax.models.chat import ChatFormat
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import jax_sampler as sampler_module
 from vwjax.rl.sampling.engine import InProcess
@@ -185,3 +187,22 @@ def test_a_groups_draws_owe_nothing_to_the_cases_that_are_played_beside_it(rig):
 
     whole = replies(0, 1, 2, 3)
     assert replies(1, 3) == whole[4:8] + whole[12:] and len(set(whole)) == 16
+
+
+def test_a_taught_reply_is_spaced_as_a_thinking_template_spaces_it(rig):
+    tokenizer = copy.deepcopy(rig.chat.tokenizer)
+    thought = (
+        "{% if message.reasoning_content %}<think>\n"
+        "{{ message.reasoning_content }}\n</think>\n\n{% endif %}"
+    )
+    calls = '{% for _ in message.tool_calls %}{{ "\n<tool_call>\n{}\n</tool_call>" }}{% endfor %}'
+    template = tokenizer.chat_template.replace(
+        "{% if message.content", thought + "{% if message.content"
+    )
+    template = template.replace("<|im_end|>", calls + "<|im_end|>")
+    tokenizer.chat_template = template.removesuffix("{% endif %}") + "{{ '<think>\n' }}{% endif %}"
+    chat, call = ChatFormat(tokenizer, rig.chat.images, 5), "<tool_call>\n{}\n</tool_call>"
+    spaced = f"<think>So.\n</think>\n\n{call}\n{call}"
+    for text in (spaced, spaced.replace("\n", "")):
+        assert chat.decode(chat.reply(text)) == spaced
+    assert chat.decode(chat.reply("Done.")) == "<think>\n</think>\n\nDone."

@@ -30,6 +30,7 @@ class Dialect:
     # array of edits, which protected objects can refuse.
     edits_json: bool
     searches_whole_library: bool  # and not only the assets that the case offers
+    calls_in_thoughts: bool
 
 
 DIALECTS: dict[DialectName, Dialect] = {
@@ -43,6 +44,7 @@ DIALECTS: dict[DialectName, Dialect] = {
         has_instance_ids=True,
         edits_json=False,
         searches_whole_library=False,
+        calls_in_thoughts=False,
     ),
     "vwe": Dialect(
         tools=released.TOOLS,
@@ -54,5 +56,6 @@ DIALECTS: dict[DialectName, Dialect] = {
         has_instance_ids=False,
         edits_json=True,
         searches_whole_library=True,
+        calls_in_thoughts=True,
     ),
 }

@@ -21,7 +21,6 @@ from vwjax.agent.stepping import Result, run_edits
 from vwjax.agent.templates import Prompts
 from vwjax.agent.toolboxes import calls_in
 from vwjax.agent.tools import Search
-from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.constraints import traits_of
 from vwjax.data.own_criteria import load_criteria, with_own_criteria
@@ -70,9 +69,13 @@ class EpisodeBatch:
         settings: EpisodeSettings,
         stopwatch: Stopwatch,
         few_shapes: bool = False,
+        observes_end: bool = False,
+        draws: bool = True,
     ) -> None:
         """With `few_shapes` it pads more, so that batches of different cases seldom compile
-        again."""
+        again. With `observes_end`, the world after an episode's last allowed turn is observed too.
+        Without `draws`, views are drawn only when they are read."""
+        self._observes_end = observes_end
         if any(case.library is not cases[0].library for case in cases):
             raise ValueError("cases in one batch must share a library")
         self.settings, self._timed, self._cases = settings, stopwatch, cases
@@ -96,12 +99,13 @@ class EpisodeBatch:
             listed, least = [case.criteria for case in distinct], _FEW_CRITERIA if few_shapes else 1
             self._criteria = take(stack_criteria(listed, at_least=least), copies)
         self._observer = (
-            FilmObserver(distinct, starts, copies, settings, stopwatch)
+            FilmObserver(distinct, starts, copies, settings, stopwatch, draws)
             if settings.is_plain
-            else MapObserver(settings)
+            else MapObserver(distinct, copies, settings, stopwatch, draws)
         )
         with self._timed("observe"):
-            prompts, worlds = list(map(Prompts(settings).system, distinct)), unstack(starts)
+            self._prompts = Prompts(settings)
+            prompts, worlds = list(map(self._prompts.system, distinct)), unstack(starts)
             self.episodes = [
                 Episode(
                     case=distinct[n],
@@ -134,26 +138,35 @@ class EpisodeBatch:
         with self._timed("parse"):
             for index, reply in replies.items():
                 self.episodes[index].replies.append(reply)
-                if parsed := calls_in(reply.text, self.settings):
+                # The released trainer stops at its limit before it reads the calls.
+                is_unread = (
+                    len(self.episodes[index].replies) == self.settings.max_turns
+                    and self.settings.is_trainers
+                )
+                if not is_unread and (parsed := calls_in(reply.text, self.settings)):
                     calls[index] = parsed
         found = self._retrieve(calls)
         with self._timed("step"):
             run = self._edit_maps if self.settings.tool_dialect.edits_json else self._step
             results = self._record(run(calls, found) if calls else {})
-        self.waiting = [i for i in calls if len(self.episodes[i].replies) < self.settings.max_turns]
+        self.waiting = [
+            i
+            for i in calls
+            if len(self.episodes[i].replies) < self.settings.turns_for(self._cases[i].query)
+        ]
         if self.settings.done_tag:
             self.waiting = [i for i in self.waiting if not says_done(replies[i].text)]
-        if not self.waiting:
+        if not (observed := list(calls) if self._observes_end else self.waiting):
             return results
         if self.settings.report_faults:
             with self._timed("verify"):
                 verdicts = verdicts_at(self.episodes, self.settings.max_turns)
-                for index in self.waiting:
+                for index in observed:
                     faults = faults_text(self.episodes[index], verdicts[index])
                     results[index] = [*results[index], faults]
-        self._observer.advance(self.worlds)
+        self._observer.advance(self.worlds, self.episodes)
         with self._timed("observe"):
-            for index in self.waiting:
+            for index in observed:
                 episode = self.episodes[index]
                 seen = self._observer.observe(index, episode, results[index])
                 if index in self.pictures:
@@ -231,12 +244,13 @@ class EpisodeBatch:
         results: Answered = {}
         for index, made in calls.items():
             episode, case = self.episodes[index], self._cases[index]
-            source, said = run_calls(made, episode.map(-1), case, self.settings)
+            before = episode.edited_maps[-1] if episode.edited_maps else case.source
+            source, world, said = run_calls(made, before, episode.worlds[-1], case, self.settings)
             episode.edited_maps.append(source)
-            episode.worlds.append(maps.read_world(source, case.catalog, case.extend_scale))
+            episode.worlds.append(world)
             malformed = [call for call in made if isinstance(call, str)]
             results[index] = [
-                *retrievals_text(found.get(index, ()), case.library),
+                *retrievals_text(found.get(index, ()), case.library, self._prompts.search_frame),
                 *malformed,
                 *said,
             ]

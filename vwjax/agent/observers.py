@@ -1,22 +1,31 @@
 """Turns a batch's latest worlds into observations."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from vwjax.agent.episode import Episode, Observation
 from vwjax.agent.observations import MapTexts
-from vwjax.agent.released.texts import map_text
-from vwjax.agent.released.views import as_drawn, refitted_cameras
+from vwjax.agent.released.texts import MapWriter
+from vwjax.agent.released.views import as_drawn, refitted_cameras, with_named_meshes
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
-from vwjax.agent.views import advance_film, draw_views, mosaic_of, start_film
+from vwjax.agent.views import (
+    advance_film,
+    cameras_of,
+    draw_views,
+    mosaic_of,
+    start_film,
+    with_scatters,
+)
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.render.cameras import VIEWS, Cameras, only_views
-from vwjax.sim.world import World
+from vwjax.render.film import Film
+from vwjax.sim.world import World, stack_worlds, take
 from vwjax.utils.stopwatch import Stopwatch
 
 
@@ -31,12 +40,16 @@ class FilmObserver:
         copies: np.ndarray,
         settings: EpisodeSettings,
         timed: Stopwatch,
+        draws: bool,
     ) -> None:
         """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
         self._timed, self._prompts = timed, Prompts(settings)
         self._cases = [cases[number] for number in copies]
         with timed("render"):
-            self._film = start_film(cases, starts, copies, settings) if settings.views else None
+            self._film = None
+            if settings.views and draws:
+                stage = with_scatters(cases, starts), cameras_of(cases, settings.size)
+                self._film = start_film(cases, *stage, copies, settings)
         with timed("observe"):
             self._maps = MapTexts(cases, starts, settings.map_columns)
             self._first_texts = {
@@ -46,10 +59,10 @@ class FilmObserver:
             self._maps.repeat(copies)
         self._first: dict[Case, Observation] = {}
 
-    def advance(self, worlds: World) -> None:
+    def advance(self, worlds: World, episodes: Sequence[Episode]) -> None:
         if self._film:
             with self._timed("render"):
-                advance_film(self._film, self._cases, worlds)
+                advance_film(self._film, self._cases, with_scatters(self._cases, worlds))
         with self._timed("observe"):
             self._maps.update(worlds)
 
@@ -57,30 +70,63 @@ class FilmObserver:
         case, settings = episode.case, episode.settings
         if results is None:
             if case not in self._first:
-                self._first[case] = self._showing(index, settings, *self._first_texts[case])
+                self._first[case] = _observation(
+                    self._film, index, episode, *self._first_texts[case]
+                )
             return self._first[case]
         shown = self._maps.changes(index) if settings.changes_only else self._maps.text(index)
-        return self._showing(index, settings, *self._prompts.observation(case, shown, results))
-
-    def _showing(
-        self, index: int, settings: EpisodeSettings, text: str, images_at: int | None
-    ) -> Observation:
-        if self._film is None:
-            return Observation(text, functools.partial(_no_views, settings), images_at)
-        frames = functools.partial(self._film.frames, index, self._film.turn)
-        return Observation(text, _as_shown(frames, settings), images_at)
+        return _observation(
+            self._film, index, episode, *self._prompts.observation(case, shown, results)
+        )
 
 
 class MapObserver:
-    """Observes with the map's JSON, and draws whole views on demand. The released cameras move from
-    turn to turn, and the released tools may add scatter rules."""
+    """Observes with the map's JSON. The released cameras move from turn to turn, and the released
+    tools may add scatter rules, so each turn's stage is set anew from the episodes' maps."""
 
-    def __init__(self, settings: EpisodeSettings) -> None:
-        self._prompts = Prompts(settings)
-        self._first: dict[Case, Observation] = {}
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        copies: np.ndarray,
+        settings: EpisodeSettings,
+        timed: Stopwatch,
+        draws: bool,
+    ) -> None:
+        self._prompts, self._settings, self._timed = Prompts(settings), settings, timed
+        self._writer, self._first = MapWriter(settings.is_trainers), dict[Case, Observation]()
+        self._cases, self._film = [cases[number] for number in copies], None
+        if not (settings.views and draws):
+            return
+        with timed("render"):
+            own = cameras_of(cases, settings.size)
+            is_released = settings.observation == "released"
+            refits = np.array([is_released and case.fixed_cameras is None for case in cases])
+            drawn = [case.drawn(case.world) for case in cases]
+            stage = self._stage(drawn, own, refits)
+            self._film = start_film(cases, *stage, copies, _as_lit(settings))
+            self._own, self._refits = take((own, refits), copies)
+            self._drawn = [(0, drawn[number]) for number in copies]  # each with its turn
 
-    def advance(self, worlds: World) -> None:
-        pass
+    def advance(self, worlds: World, episodes: Sequence[Episode]) -> None:
+        if self._film is None:
+            return
+        with self._timed("render"):
+            for index, episode in enumerate(episodes):
+                if self._drawn[index][0] != (turn := len(episode.worlds) - 1):
+                    self._drawn[index] = turn, _latest_drawn(episode)
+            drawn, cameras = self._stage([w for _, w in self._drawn], self._own, self._refits)
+            advance_film(self._film, self._cases, drawn, only_views(cameras, self._settings.views))
+
+    def _stage(
+        self, worlds: list[World], own: Cameras, refits: np.ndarray
+    ) -> tuple[World, Cameras]:
+        # Few capacities, since each is compiled once.
+        largest = max(world.capacity for world in worlds)
+        drawn = stack_worlds(worlds, room=(1 << largest.bit_length()) - largest)
+        if not refits.any():
+            return drawn, own
+        fitted = refitted_cameras(drawn, self._cases[0].library, self._settings.is_trainers)
+        return drawn, jax.tree.map(lambda a, b: np.where(refits, a.T, b.T).T, fitted, own)
 
     def observe(self, index: int, episode: Episode, results: list[str] | None) -> Observation:
         if results is None and episode.case in self._first:
@@ -92,17 +138,53 @@ class MapObserver:
                 maps.elements(source), episode.elements(turn), strict=True
             ):
                 element["id"] = number
-        shown = map_text(source, case.route, results is None)
-        text, images_at = self._prompts.observation(case, shown, results, _has_views(episode, turn))
-        views = functools.partial(views_at, episode, turn, episode.settings.views)
-        observation = Observation(text, _as_shown(views, episode.settings), images_at)
+        shown, has_views = (
+            self._writer.text(source, case.route, results is None),
+            _has_views(episode, turn),
+        )
+        text, images_at = self._prompts.observation(case, shown, results, has_views)
+        observation = _observation(
+            self._film if has_views else None, index, episode, text, images_at
+        )
         return self._first.setdefault(case, observation) if results is None else observation
 
 
-def _as_shown(
-    read: Callable[[], np.ndarray], settings: EpisodeSettings
-) -> Callable[[], np.ndarray]:
-    return (lambda: mosaic_of(read(), settings)) if settings.mosaic else read
+def _latest_drawn(episode: Episode) -> World:
+    case, world = episode.case, episode.worlds[-1]
+    if not episode.edited_maps:
+        return case.drawn(world)
+    world = with_named_meshes(case, world)
+    return (
+        replace(case, source=episode.map(), world=world).drawn(world)
+        if world.scatter.any()
+        else world
+    )
+
+
+def _as_lit(settings: EpisodeSettings) -> EpisodeSettings:
+    if settings.observation == "default":
+        return settings
+    return settings.model_copy(update={"look": replace(settings.look, ground=False)})
+
+
+def _observation(
+    film: Film | None, index: int, episode: Episode, text: str, images_at: int | None
+) -> Observation:
+    settings = episode.settings
+    if film is None:
+        return Observation(
+            text, functools.partial(_shown_at, episode, len(episode.worlds) - 1), images_at
+        )
+    frames = functools.partial(film.frames, index, film.turn)
+    return Observation(
+        text, (lambda: mosaic_of(frames(), settings)) if settings.mosaic else frames, images_at
+    )
+
+
+def _shown_at(episode: Episode, turn: int) -> np.ndarray:
+    """Draws the images that the policy is shown after `turn` turns."""
+    views = views_at(episode, turn, episode.settings.views)
+    return mosaic_of(views, episode.settings) if episode.settings.mosaic and len(views) else views
 
 
 def _has_views(episode: Episode, turn: int) -> bool:
@@ -148,9 +230,6 @@ def _as_mapped(
     shown = as_drawn(case, source, ids)
     if settings.observation == "default":
         return shown, case.cameras(settings.size), settings
-    cameras = case.fixed_cameras or refitted_cameras(shown.drawn(shown.world))
-    return (
-        shown,
-        cameras,
-        settings.model_copy(update={"look": replace(settings.look, ground=False)}),
-    )
+    drawn = shown.drawn(shown.world)
+    cameras = case.fixed_cameras or refitted_cameras(drawn, case.library, settings.is_trainers)
+    return shown, cameras, _as_lit(settings)

@@ -26,19 +26,20 @@ class _Recorded:
 def replay(
     played: Sequence[tuple[Case, Sequence[str]]], settings: EpisodeSettings
 ) -> list[Episode]:
-    """Plays each case with its recorded replies. The cases must share a library. No views are
-    drawn."""
+    """Plays each case with its recorded replies. The cases must share a library. A view is drawn
+    only if it is read."""
     cases = [replace(case) for case, _ in played]  # so that equal ones can have other replies
     policy = _Recorded({case: texts for case, (_, texts) in zip(cases, played, strict=True)})
     by_capacity: dict[int, list[Case]] = defaultdict(list)
     for case in cases:
         by_capacity[(case.world.capacity + settings.room - 1).bit_length()].append(case)
     episodes: dict[Case, Episode] = {}
-    unseen = settings.model_copy(update={"views": ()})
     for members in by_capacity.values():
         remaining = iter(members)
         while batch := list(itertools.islice(remaining, _BATCH)):
             batch += [replace(batch[0])] * (_BATCH - len(batch))
-            played_batch = EpisodeBatch(batch, unseen, Stopwatch(), few_shapes=True).play(policy)
+            played_batch = EpisodeBatch(
+                batch, settings, Stopwatch(), few_shapes=True, draws=False
+            ).play(policy)
             episodes |= {each.case: each for each in played_batch}
     return [episodes[case] for case in cases]

@@ -10,6 +10,7 @@ from vwjax.render.backends import Backend
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE
 from vwjax.render.look import Look
+from vwjax.utils.files import JsonObject
 from vwjax.utils.plugins import Addresses
 from vwjax.utils.settings import Settings
 from vwjax.verifier.rules import Rules, RulesName, StrictRules, VweRules
@@ -34,6 +35,8 @@ class EpisodeSettings(Settings):
     """Your own criteria that the cases use, each as FILE.py:CLASS."""
     max_turns: int = Field(default=8, ge=1)
     """Maximum number of replies in an episode. The edits in the last reply are still applied."""
+    turns_by_tag: tuple[tuple[str, Annotated[int, Field(ge=1)]], ...] = ()
+    """Lower limits on the replies, each as a case's query_tag and a number."""
     max_calls: int = Field(default=16, ge=1, le=MAX_SLOTS)
     """Maximum number of tool calls that run in one turn."""
     room: int = Field(default=32, ge=0, le=MAX_SLOTS)
@@ -69,8 +72,14 @@ class EpisodeSettings(Settings):
     observation: Literal["default", "released"] = "default"
     """Style of observation. released uses the released system's cameras, view labels and map text,
     and draws no ground."""
+    released_as: Literal["sampler", "trainer"] = "sampler"
+    """Which of the released programs a released observation follows. The leaderboard comes from its
+    sampler. Its trainer writes the map compactly, and stands its cameras closer."""
     templates: Path | None = None
-    """TOML file of prompt templates to use in place of vwjax's own."""
+    """Prompts to use in place of vwjax's own: a TOML file of templates, or a clone of the released
+    repository. --prompts-from is short for this flag."""
+    clone_language: Literal["zh", "en"] = "zh"
+    """Which of a clone's two sets of prompts to use. The released models were trained on zh."""
     retriever: str = "auto"
     """Asset search: lexical, or the Hub name or folder of a text encoder. auto uses an encoder if
     one is installed."""
@@ -113,6 +122,16 @@ class EpisodeSettings(Settings):
         """Whether episodes use vwjax's own tools and observations, and nothing of the released
         system's."""
         return self.tool_dialect.has_instance_ids and self.observation == "default"
+
+    @property
+    def is_trainers(self) -> bool:
+        """Whether episodes follow the released trainer."""
+        return self.observation == "released" and self.released_as == "trainer"
+
+    def turns_for(self, query: JsonObject) -> int:
+        """Returns the most replies that an episode on this query may have."""
+        own = (turns for tag, turns in self.turns_by_tag if tag == query.get("query_tag"))
+        return min([self.max_turns, *own])
 
     @property
     def size(self) -> tuple[int, int]:

@@ -1,4 +1,5 @@
-"""The wording of prompts: vwjax's own, or a user's from a TOML file."""
+"""The wording of prompts: vwjax's own, or a user's from a TOML file or a clone of the released
+repository."""
 
 import functools
 import re
@@ -8,6 +9,8 @@ from typing import Literal
 from pydantic import field_validator
 
 from vwjax.agent.observations import AXES, DONE_ADVICE, system_prompt
+from vwjax.agent.released.clone import read_clone
+from vwjax.agent.released.texts import SEARCH_FRAME
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
 from vwjax.data.datasets.parquet import IMAGE_MARK
@@ -15,7 +18,7 @@ from vwjax.render.cameras import VIEWS
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, parse_json, read_text
 from vwjax.utils.records import Lenient, validated
-from vwjax.utils.settings import Settings, from_toml
+from vwjax.utils.settings import Settings, parse_toml, with_overrides
 
 # The second names are the released prompts' own, so that those can be pasted as they are.
 _FIELDS = {
@@ -37,6 +40,7 @@ class Wording(Settings):
     first: str | None = None
     later: str | None = None
     later_without_views: str | None = None
+    tools: str | None = None  # in place of the file's own
 
     @field_validator("first", "later", "later_without_views")
     @classmethod
@@ -49,6 +53,7 @@ class Wording(Settings):
 class Templates(Settings):
     version: Literal[1] = 1
     tools: str | None = None  # JSON: the schemas that a model is shown
+    search_frame: tuple[str, str] = SEARCH_FRAME  # before and after the `vwe` dialect's hits
     refine: Wording = Wording()
     generate: Wording = Wording()
 
@@ -72,29 +77,37 @@ _RELEASED_SYSTEM = (
 
 
 @functools.lru_cache(maxsize=8)
-def _read_templates(path: Path, stamp: int) -> Templates:
-    text = read_text(path)
+def _read_templates(path: Path, stamp: int, language: str, as_trainer: bool) -> Templates:
+    text = "" if path.is_dir() else read_text(path)
     with located(path):
-        templates = from_toml(Templates(), text)
+        tables = read_clone(path, language, as_trainer) if path.is_dir() else parse_toml(text)
+        templates = with_overrides(Templates(), tables)
         with located("tools"):
-            validated(list[_ToolSchema], parse_json(templates.tools or "[]"))
+            for tools in (templates.tools, templates.refine.tools, templates.generate.tools):
+                validated(list[_ToolSchema], parse_json(tools or "[]"))
     return templates
 
 
 class Prompts:
     def __init__(self, settings: EpisodeSettings) -> None:
-        self._settings, self._users, path = settings, Templates(), settings.templates
-        if path and not path.is_file():
+        self._settings, self.users, path = settings, Templates(), settings.templates
+        if path and not path.exists():
             raise InputError(
-                f"episode.templates: {path}: no such file; docs/episodes.md says what it holds"
+                f"episode.templates: {path}: no such file or folder. Give a file of templates, "
+                "or a clone of the released repository with --prompts-from CLONE"
             )
         if path:
-            self._users = _read_templates(path.resolve(), path.stat().st_mtime_ns)
+            chosen = settings.clone_language, settings.is_trainers
+            self.users = _read_templates(path.resolve(), path.stat().st_mtime_ns, *chosen)
+        self.search_frame = self.users.search_frame
         self._own = _RELEASED if settings.observation == "released" else Templates()
 
-    @property
-    def tools(self) -> list[JsonObject] | None:
-        return parse_json(self._users.tools) if self._users.tools else None
+    def tools(self, case: Case | None) -> list[JsonObject] | None:
+        """Returns the user's schemas for a case. With no case, they are construction's."""
+        given = (
+            self._template(case, "tools") if case else self.users.generate.tools
+        ) or self.users.tools
+        return parse_json(given) if given else None
 
     def system(self, case: Case) -> str:
         given = self._template(case, "system")
@@ -139,5 +152,5 @@ class Prompts:
 
     def _template(self, case: Case, key: str) -> str | None:
         table = "generate" if case.route == "generate" else "refine"
-        given = (getattr(getattr(each, table), key) for each in (self._users, self._own))
+        given = (getattr(getattr(each, table), key) for each in (self.users, self._own))
         return next((each for each in given if each is not None), None)

@@ -9,8 +9,9 @@ from vwjax.agent.dialects import DIALECTS
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
+from vwjax.data.case import Case
 from vwjax.data.own_criteria import load_criteria
-from vwjax.utils.digests import Inputs, digest_of_path
+from vwjax.utils.digests import Inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.plugins import load_plugin, plugin_inputs
@@ -53,6 +54,8 @@ def episode_inputs(settings: EpisodeSettings) -> Inputs:
         for key, path in files.items()
         if path and path.exists()
     }
+    if settings.templates and settings.templates.is_dir():
+        inputs[f"episode.templates {settings.templates}"] = digest_of(Prompts(settings).users)
     return inputs | plugin_inputs(settings.addresses)
 
 
@@ -85,9 +88,11 @@ def _users_tool(address: str) -> type[tools.Tool]:
     return tool
 
 
-def tool_schemas(settings: EpisodeSettings, retrieves: bool = True) -> list[JsonObject]:
+def tool_schemas(
+    settings: EpisodeSettings, retrieves: bool = True, case: Case | None = None
+) -> list[JsonObject]:
     """Returns the tools' schemas, in the form that chat templates take."""
-    if not (given := Prompts(settings).tools):
+    if not (given := Prompts(settings).tools(case)):
         return list(map(schema_of, toolbox(settings, retrieves).values()))
     named = {each["function"].get("name") for each in given}
     return given + [

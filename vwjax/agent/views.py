@@ -53,12 +53,18 @@ def mosaic_of(views: np.ndarray, settings: EpisodeSettings) -> np.ndarray:
     return joined.reshape(1, *settings.image_size[::-1], 3)[: len(views)]
 
 
+def cameras_of(cases: Sequence[Case], size: tuple[int, int]) -> Cameras:
+    return jax.tree.map(lambda *rigs: np.stack(rigs), *(case.cameras(size) for case in cases))
+
+
 def start_film(
-    cases: Sequence[Case], worlds: World, copies: np.ndarray, settings: EpisodeSettings
+    cases: Sequence[Case],
+    drawn: World,
+    cameras: Cameras,
+    copies: np.ndarray,
+    settings: EpisodeSettings,
 ) -> Film:
     """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
-    drawn = _drawn(cases, worlds)
-    cameras = jax.tree.map(lambda *rigs: np.stack(rigs), *(c.cameras(settings.size) for c in cases))
     return Film(
         drawn,
         only_views(cameras, settings.views),
@@ -71,12 +77,13 @@ def start_film(
     )
 
 
-def advance_film(film: Film, cases: Sequence[Case], worlds: World) -> None:
-    drawn = _drawn(cases, worlds)
-    film.advance(drawn, _meshes(cases, drawn))
+def advance_film(
+    film: Film, cases: Sequence[Case], drawn: World, cameras: Cameras | None = None
+) -> None:
+    film.advance(drawn, _meshes(cases, drawn), cameras)
 
 
-def _drawn(cases: Sequence[Case], worlds: World) -> World:
+def with_scatters(cases: Sequence[Case], worlds: World) -> World:
     if not any(case.scattered for case in cases):
         return worlds
     return stack_worlds([case.drawn(take(worlds, index)) for index, case in enumerate(cases)])

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -56,6 +57,9 @@ def _set_defaults(command: str) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    arguments = [
+        re.sub("^--prompts-from(?==|$)", "--episode.templates", word) for word in arguments
+    ]
     parser = argparse.ArgumentParser(
         prog="vwjax",
         description="Train and evaluate multimodal agents that build 3D worlds.",

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vwjax.clients.chat import FAULTS, Client, Part, Request, UnansweredError, jpeg
 from vwjax.utils.errors import ServiceError
-from vwjax.utils.files import write_text
+from vwjax.utils.files import JsonObject, write_text
 
 
 class Form(BaseModel):
@@ -40,7 +40,10 @@ class Asker:
         max_calls: int | None = None,
         max_tokens: int = 8192,
         cache: Path | None = None,
+        options: JsonObject | None = None,
     ) -> None:
+        """`options` are further fields of each `Request`."""
+        self._options = options or {}
         self.client, self._max_calls, self._max_tokens = client, max_calls, max_tokens
         self._cache = cache or platformdirs.user_cache_path("vwjax") / "answers"
         self.usage = Counter(
@@ -54,20 +57,22 @@ class Asker:
         system: str,
         parts: Sequence[Part],
         form: type[Filled],
-        temperature: float = 0,
+        temperature: float | None = 0,
         is_usable: Callable[[Filled], bool] = lambda _: True,
     ) -> Filled:
         """Raises `UnansweredError` for an answer that is late, refused, cut off or unreadable.
         Those are not kept, so asking again tries again."""
         schema = form.model_json_schema()
         parts = [part if isinstance(part, str) else jpeg(part) for part in parts]
-        key = _key([self.client.identity, system, schema, temperature, self._max_tokens], parts)
+        sampling = [temperature, self._max_tokens, *self._options.items()]
+        key = _key([self.client.identity, system, schema, *sampling], parts)
         request = Request(
             system=system,
             turns=[parts],
             schema=schema,
             temperature=temperature,
             max_tokens=self._max_tokens,
+            **self._options,
         )
         with self._lock:
             same_question = self._asking.setdefault(key, threading.Lock())

@@ -1,9 +1,11 @@
 """What a chat model is sent, and what it answers."""
 
 import abc
+import functools
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import JsonObject
 
 Part = str | bytes | np.ndarray  # text, or a picture as a JPEG or as uint8 [H, W, 3]
+ImageDetail = Literal["auto", "low"]
 # Why a model gave no proper answer, where that is its own doing and no outage.
 Fault = Literal["context_full", "cut_off", "empty", "malformed_call", "refused"]
 FAULTS: dict[Fault, str] = {
@@ -27,9 +30,26 @@ FAULTS: dict[Fault, str] = {
     "refused": "the request was refused",
 }
 
+RESULT_IS_LAST = "The result is with the last call's."  # a turn's calls share one observation
+
 _JPEG_QUALITY = 92
 _QUOTED_LENGTH = 300
-_FATAL_STATUSES = (401, 403, 404)  # the key or the model's name is wrong, for every call
+_FATAL_STATUSES = (401, 402, 403, 404)  # the key, account or model is wrong, for every call
+_REJECTIONS = (400, 405, 413, 415, 422)
+_REJECTIONS_IN_A_ROW = 3  # of one kind of request, which then can never succeed
+_NO_CREDIT = re.compile("insufficient_quota")
+_FILTERED = re.compile("content_filter|content_policy|data_?inspection_?failed", re.IGNORECASE)
+# The first that a rejection mentions says what to change. {table} is `sampling` or `judge`.
+_REMEDIES = {
+    "/responses": "Name the model as openai-responses:MODEL",
+    "temperature": "Set --{table}.temperature to None, which sends none",
+    "effort|thinking.?level": "Change --{table}.reasoning-effort",
+    r"max\w*tokens": "Lower --{table}.max-tokens",
+    "detail|media.?resolution": "Set --{table}.image-detail to auto",
+    "image|vision": "Show fewer or smaller images, with --episode.views, --episode.width or "
+    "--episode.latest-images-only, or choose a model that takes them",
+    "": "Check the model's name, its URL and the settings under --{table}",
+}
 # In the words of vLLM, OpenAI, Gemini, Anthropic, llama.cpp and others.
 _NO_ROOM = re.compile(
     r"context[ _](length|window|size)|maximum model length|prompt is too long|"
@@ -46,6 +66,14 @@ class ContextFullError(UnansweredError):
     """The request does not fit in the model's context."""
 
 
+class _FilteredError(UnansweredError):
+    """The service's content filter refused the request."""
+
+
+class _RejectedError(UnansweredError):
+    """The service would reject this request however often it were sent."""
+
+
 @dataclass(frozen=True)
 class Answer:
     text: str
@@ -56,6 +84,7 @@ class Answer:
     is_cut_off: bool = False
     native: Any = field(default=None, repr=False)  # JSON that its service wants back
     stopped_by: Fault | None = None  # if the service says so
+    echoed: JsonObject = field(default_factory=dict, repr=False)  # its reasoning, as it must return
 
     @property
     def fault(self) -> Fault | None:
@@ -71,7 +100,9 @@ class Request:
     turns: Sequence[Sequence[Part] | Answer]
     schema: JsonObject | None = None  # that the answer's JSON must follow
     tools: Sequence[JsonObject] = ()  # in OpenAI's form
-    temperature: float = 0.0
+    temperature: float | None = 0.0  # None sends none
+    reasoning_effort: str | None = None
+    image_detail: ImageDetail = "auto"
     max_tokens: int = 8192
     on_text: Callable[[str], None] | None = None  # is given the answer and thought as they come
 
@@ -82,7 +113,12 @@ class Client(abc.ABC):
     name: str
     url: str
     weights: str | None = None  # the folder or repository behind the model's name, if it says
+    table = "sampling"  # of the settings that its requests are made from
     _key: str
+
+    @functools.cached_property
+    def _rejections(self) -> Counter[object]:
+        return Counter()
 
     @property
     def identity(self) -> list[str | None]:
@@ -91,17 +127,29 @@ class Client(abc.ABC):
 
     @abc.abstractmethod
     def check(self) -> None:
-        """Raises `ServiceError` unless the model can be reached. It costs no tokens."""
+        """Raises `ServiceError` unless the model can be reached. It costs next to nothing."""
 
     @abc.abstractmethod
     def _complete(self, request: Request) -> Answer: ...
 
     def complete(self, request: Request) -> Answer:
-        """Raises `UnansweredError` only for an outage. A model's own failure has a `fault`."""
+        """Raises `UnansweredError` for an outage, and `ServiceError` once such a request can be
+        seen never to succeed. A model's own failure has a `fault`."""
+        # A server may take every first turn, and no later one.
+        kind = len(request.turns), bool(request.tools), (request.schema or {}).get("title")
         try:
-            return self._complete(request)
+            answer = self._complete(request)
         except ContextFullError:
             return Answer("", stopped_by="context_full")
+        except _FilteredError:
+            return Answer("", stopped_by="refused")
+        except _RejectedError as error:
+            self._rejections[kind] += 1
+            if self._rejections[kind] < _REJECTIONS_IN_A_ROW:
+                raise
+            raise ServiceError(str(error)) from None
+        self._rejections[kind] = 0
+        return answer
 
     @contextmanager
     def _reporting(self, is_fatal: bool = False) -> Iterator[None]:
@@ -114,19 +162,26 @@ class Client(abc.ABC):
             status = getattr(error, "status_code", None) or getattr(error, "code", None)
             said = f"{type(error).__name__}: {error}"
             said = said.replace(self._key, "[key]") if self._key else said
-            kind = ServiceError if is_fatal or status in _FATAL_STATUSES else UnansweredError
-            if kind is UnansweredError and status in (400, 413, 422) and _NO_ROOM.search(said):
+            said, quoted = " ".join(said.split()), " ".join(said.split())[:_QUOTED_LENGTH]
+            kind: type[ServiceError] = UnansweredError
+            if is_fatal or status in _FATAL_STATUSES or _NO_CREDIT.search(said):
+                kind = ServiceError
+                if status in (400, 401, 403) and not self._key:
+                    quoted += f". {how_to_send_a_key(self.url)}"
+            elif status in _REJECTIONS and _NO_ROOM.search(said):
                 kind = ContextFullError
-            said = " ".join(said.split())[:_QUOTED_LENGTH]
-            if status in (400, 401, 403) and kind is ServiceError and not self._key:
-                said += f". {how_to_send_a_key(self.url)}"
-            raise kind(f"{self.name}: {said}") from None
+            elif status in _REJECTIONS and _FILTERED.search(said):
+                kind = _FilteredError
+            elif status in _REJECTIONS:
+                remedy = next(v for k, v in _REMEDIES.items() if re.search(k, said, re.IGNORECASE))
+                kind, quoted = _RejectedError, f"{quoted}. {remedy.format(table=self.table)}."
+            raise kind(f"{self.name}: {quoted}") from None
 
 
 def server_url(given: str | None, variable: str, default: str) -> str:
     """The one after the model's name, or else that of the SDK's own environment variable."""
     url = given or os.environ.get(variable) or default
-    if re.search(r"[@?]", url):
+    if re.search(r"[@?]", re.sub(r"\?api-version=[\w.-]+$", "", url)):
         raise InputError(
             f"a model's URL is logged, so it must not contain a key; name the key in {SERVER_KEYS}"
         )

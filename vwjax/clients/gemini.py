@@ -1,9 +1,11 @@
 """Gemini, through google-genai."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from vwjax.clients.chat import (
+    RESULT_IS_LAST,
     Answer,
     Client,
     Fault,
@@ -15,7 +17,7 @@ from vwjax.clients.chat import (
     valid,
 )
 from vwjax.clients.keys import NO_KEY, key_for
-from vwjax.utils.errors import located
+from vwjax.utils.errors import ServiceError, located
 from vwjax.utils.extras import require
 from vwjax.utils.files import JsonObject
 
@@ -33,7 +35,14 @@ _ENDINGS: dict[str | None, Fault | None] = {
     "MALFORMED_RESPONSE": "malformed_call",
     **dict.fromkeys(_REFUSALS, "refused"),
 }
-_RESULT_FOLLOWS = {"output": "The result follows."}
+_OUTAGES = [
+    408,
+    500,
+    502,
+    503,
+    504,
+]  # the SDK retries these. It ignores the delay that a 429 asks for
+_TOO_MANY_REQUESTS = 429
 
 
 class GeminiClient(Client):
@@ -42,10 +51,11 @@ class GeminiClient(Client):
         self.url = server_url(url, "GOOGLE_GEMINI_BASE_URL", URL)
         with located(self.name):
             self._key = key_for(self.url, URL, KEYS)
+        self._timeout_s, self._retries, self._thinks = timeout_s, retries, False
         options = {
             "base_url": self.url,
             "timeout": round(1000 * timeout_s),
-            "retry_options": {"attempts": retries + 1},
+            "retry_options": {"attempts": retries + 1, "http_status_codes": _OUTAGES},
         }
         self._sdk = require("google.genai", "hosted").Client(
             api_key=self._key or NO_KEY, vertexai=False, http_options=options
@@ -53,7 +63,31 @@ class GeminiClient(Client):
 
     def check(self) -> None:
         with self._reporting(is_fatal=True):
-            self._sdk.models.get(model=self._model)
+            self._thinks = bool(self._sdk.models.get(model=self._model).thinking)
+
+    def generate(
+        self, contents: list[Any], config: JsonObject, on_text: Callable[[str], None] | None = None
+    ) -> Any:
+        """Returns the service's whole reply. Past a rate limit, it waits as long as it is told."""
+        asked, models = (
+            {"model": self._model, "contents": contents, "config": config},
+            self._sdk.models,
+        )
+        with self._reporting():
+            for attempt in range(self._retries + 1):
+                try:
+                    if on_text:
+                        return self._gathered(models.generate_content_stream(**asked), on_text)
+                    return models.generate_content(**asked)
+                except require("google.genai.errors", "hosted").APIError as error:
+                    if error.code != _TOO_MANY_REQUESTS or attempt == self._retries:
+                        raise
+                    if (delay_s := _delay_s(error.details) or 2**attempt) > self._timeout_s:
+                        raise ServiceError(
+                            f"{self.name}: its quota is used up for the next {delay_s:.0f} s"
+                        ) from None
+                    time.sleep(delay_s)
+        return None
 
     def _complete(self, request: Request) -> Answer:
         config: JsonObject = {
@@ -69,14 +103,18 @@ class GeminiClient(Client):
             }
         if request.tools:
             config["tools"] = [{"function_declarations": list(map(_declaration, request.tools))}]
+        if self._thinks:  # a teacher's reasoning is what its student learns from
+            level = request.reasoning_effort and request.reasoning_effort.upper()
+            config["thinking_config"] = {
+                "include_thoughts": not request.schema,
+                "thinking_level": level,
+            }
+        if request.image_detail == "low":
+            config["media_resolution"] = "MEDIA_RESOLUTION_LOW"
+        # Before Gemini 3, a function's response can hold no image.
+        contents = _contents(request, images_inside=not self._model.startswith("gemini-2"))
+        reply = self.generate(contents, config, request.on_text)
         with self._reporting():
-            asked = {"model": self._model, "contents": _contents(request), "config": config}
-            if request.on_text:
-                reply = self._gathered(
-                    self._sdk.models.generate_content_stream(**asked), request.on_text
-                )
-            else:
-                reply = self._sdk.models.generate_content(**asked)
             if not reply.candidates:
                 if reply.prompt_feedback and reply.prompt_feedback.block_reason:
                     return Answer("", stopped_by="refused")
@@ -128,19 +166,31 @@ def _declaration(tool: JsonObject) -> JsonObject:
     return described | {"parameters_json_schema": function.get("parameters")}
 
 
-def _contents(request: Request) -> list[Any]:
-    contents, responses = list[Any](), list[Any]()
+def _delay_s(details: JsonObject) -> float:
+    listed = details.get("error", details).get("details", ())
+    return max((float(each.get("retryDelay", "0s").rstrip("s")) for each in listed), default=0)
+
+
+def _contents(request: Request, images_inside: bool) -> list[Any]:
+    contents, unanswered = list[Any](), list[Any]()
     for turn in request.turns:
-        if not isinstance(turn, Answer):
-            contents.append({"role": "user", "parts": [*responses, *_parts(turn)]})
+        if isinstance(turn, Answer):
+            said = require("google.genai", "hosted").types.Content.model_validate_json(turn.native)
+            contents.append(said)
+            unanswered = [part.function_call for part in said.parts if part.function_call]
             continue
-        said = require("google.genai", "hosted").types.Content.model_validate_json(turn.native)
-        contents.append(said)
-        calls = [part.function_call for part in said.parts]
-        responses = [
-            {"function_response": {"id": call.id, "name": call.name, "response": _RESULT_FOLLOWS}}
-            for call in filter(None, calls)
-        ]
+        parts = _parts(turn)
+        if unanswered:
+            images = [part for part in parts if "text" not in part]
+            responses = [
+                {"id": call.id, "name": call.name, "response": {"output": RESULT_IS_LAST}}
+                for call in unanswered
+            ]
+            responses[-1]["response"] = {"output": "".join(part.get("text", "") for part in parts)}
+            responses[-1]["parts"] = images if images_inside and images else None
+            parts = [{"function_response": each} for each in responses]
+            parts += [] if images_inside else images
+        contents.append({"role": "user", "parts": parts})
     return contents
 
 

@@ -4,7 +4,9 @@ import base64
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from vwjax.clients.chat import (
     Answer,
     Client,
     ContextFullError,
+    ImageDetail,
     Part,
     Request,
     UnansweredError,
@@ -27,6 +30,7 @@ from vwjax.utils.files import JsonObject, parse_json
 KEY, URL = "OPENAI_API_KEY", "https://api.openai.com/v1"
 _RESULT_FOLLOWS = "The result is in the next message."
 _ENDINGS = ("stop", "length", "tool_calls", "content_filter")
+_ECHOED = ("reasoning_content", "reasoning_details")  # Kimi and DeepSeek refuse a turn without it
 _OUTAGES = ("error", "abort", "insufficient_system_resource")
 
 Message = JsonObject
@@ -46,32 +50,58 @@ class OpenAiClient(Client):
         ambient = ["OpenAI-Organization", "OpenAI-Project"]
         ambient += [line.partition(":")[0].strip() for line in custom if ":" in line]
         withheld = dict.fromkeys(ambient, openai.omit) | {"Authorization": f"Bearer {NO_KEY}"}
+        address, _, version = self.url.partition("?api-version=")
+        headers = {} if self._key else withheld
         self._sdk = openai.OpenAI(
             api_key=self._key or NO_KEY,
-            base_url=self.url,
+            base_url=address.removesuffix("/chat/completions"),
             timeout=timeout_s,
             max_retries=retries,
-            default_headers=None if self._key else withheld,
+            # An Azure deployment's URL has a version, and takes its key under another name.
+            default_headers=headers | ({"api-key": self._key} if version else {}),
+            default_query={"api-version": version} if version else None,
+        )
+        # Some servers ignore the newer name in silence, and those that need it say so.
+        is_openai = urlsplit(self.url).hostname == urlsplit(URL).hostname
+        self._limit = (
+            "max_completion_tokens" if is_openai or self.service == "vllm" else "max_tokens"
         )
 
     def check(self) -> None:
-        with self._reporting(is_fatal=True):
+        """Not every service lists its models, or all of them, so an unlisted one is greeted."""
+        openai, served = require("openai", "hosted"), {}
+        unlisted = (openai.BadRequestError, openai.AuthenticationError, openai.NotFoundError)
+        with self._reporting(is_fatal=True), suppress(*unlisted):
             served = {each.id: each for each in self._sdk.models.list()}
+        self.weights = getattr(served.get(self._model), "root", None)
         if self._model not in served:
-            raise ServiceError(
-                f"{self.name}: the server has no such model, but has {', '.join([*served][:8])}"
-            )
-        self.weights = getattr(served[self._model], "root", None)
+            try:
+                self._complete(
+                    Request(system="Hi.", turns=[["Hi."]], temperature=None, max_tokens=16)
+                )
+            except ServiceError as error:
+                listing = f". The server lists {', '.join([*served][:8])}" * bool(served)
+                raise ServiceError(f"{error}{listing}") from None
 
     def _complete(self, request: Request) -> Answer:
         try:
-            reply = self._ask(request, max_completion_tokens=request.max_tokens)
+            reply = self._ask_within_limit(request)
         except ContextFullError:
             # Some servers refuse a prompt that fits, if the longest reply allowed would not.
             reply = self._ask(request)
         with self._reporting():
             _make_standard(reply.choices[0].message)
             return self._answer(reply.choices[0], reply.usage)
+
+    def _ask_within_limit(self, request: Request) -> Any:
+        limit = self._limit
+        try:
+            return self._ask(request, **{limit: request.max_tokens})
+        except UnansweredError as error:
+            if limit != "max_tokens" or "max_completion_tokens" not in str(error):
+                raise
+        self._limit = "max_completion_tokens"
+        return self._ask_within_limit(request)
 
     def _ask(self, request: Request, **options: Any) -> Any:
         options = self._options(request) | options | ({"stream": True} if request.on_text else {})
@@ -81,11 +111,9 @@ class OpenAiClient(Client):
 
     def _options(self, request: Request) -> JsonObject:
         system = {"role": "system", "content": valid(request.system)}
-        options = {
-            "model": self._model,
-            "messages": [system, *self._messages(request.turns)],
-            "temperature": request.temperature,
-        }
+        options: JsonObject = {"model": self._model, "messages": [system, *self._messages(request)]}
+        chosen = {"temperature": request.temperature, "reasoning_effort": request.reasoning_effort}
+        options |= {key: value for key, value in chosen.items() if value is not None}
         if request.tools:
             options["tools"] = list(request.tools)
         if request.schema:
@@ -93,15 +121,15 @@ class OpenAiClient(Client):
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
         return options
 
-    def _messages(self, turns: Sequence[Sequence[Part] | Answer]) -> list[Message]:
+    def _messages(self, request: Request) -> list[Message]:
         messages: list[Message] = []
-        for turn in turns:
+        for turn in request.turns:
             if not isinstance(turn, Answer):
-                messages.append({"role": "user", "content": content_of(turn)})
+                messages.append({"role": "user", "content": content_of(turn, request.image_detail)})
                 continue
             calls = turn.native or []
             messages.append(
-                {"role": "assistant", "content": valid(turn.text)}
+                {"role": "assistant", "content": valid(turn.text), **turn.echoed}
                 | ({"tool_calls": calls} if calls else {})
             )
             # Every call must be answered, and a tool's message cannot hold pictures.
@@ -124,12 +152,13 @@ class OpenAiClient(Client):
             (usage and usage.completion_tokens) or 0,
             _thought(message),
             tuple(
-                {"name": f.get("name", ""), "arguments": _parsed(f.get("arguments"))}
+                {"name": f.get("name", ""), "arguments": parsed_arguments(f.get("arguments"))}
                 for f in functions
             ),
             is_cut_off=ending == "length",
             native=calls,
             stopped_by="refused" if is_refused else None,
+            echoed={k: v for k, v in message.model_extra.items() if k in _ECHOED and v is not None},
         )
 
     def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
@@ -169,7 +198,7 @@ def _thought(message: Any) -> str:
     return getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or ""
 
 
-def _parsed(arguments: str | None) -> object:
+def parsed_arguments(arguments: str | None) -> object:
     """Text that is not JSON stays text, and the agent is told that its call is malformed."""
     try:
         return parse_json(arguments or "{}")
@@ -177,10 +206,14 @@ def _parsed(arguments: str | None) -> object:
         return arguments
 
 
-def content_of(parts: Sequence[Part]) -> list[JsonObject]:
+def data_url(picture: bytes | np.ndarray) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(picture)).decode()}"
+
+
+def content_of(parts: Sequence[Part], detail: ImageDetail = "auto") -> list[JsonObject]:
     def picture(part: bytes | np.ndarray) -> JsonObject:
-        url = f"data:image/jpeg;base64,{base64.b64encode(jpeg(part)).decode()}"
-        return {"type": "image_url", "image_url": {"url": url}}
+        how = {} if detail == "auto" else {"detail": detail}
+        return {"type": "image_url", "image_url": {"url": data_url(part), **how}}
 
     shown = (part for part in parts if len(part))
     return [{"type": "text", "text": valid(p)} if isinstance(p, str) else picture(p) for p in shown]

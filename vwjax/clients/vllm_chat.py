@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from vwjax.clients.chat import Answer, Part, Request, valid
+from vwjax.clients.chat import Answer, Request, valid
 from vwjax.clients.openai_chat import Message, OpenAiClient, content_of
 from vwjax.utils.files import JsonObject
 
@@ -36,9 +36,9 @@ class VllmClient(OpenAiClient):
         own: JsonObject = {"extra_body": {"skip_special_tokens": False}}
         return super()._options(request) | own | ({"tool_choice": "none"} if request.tools else {})
 
-    def _messages(self, turns: Sequence[Sequence[Part] | Answer]) -> list[Message]:
+    def _messages(self, request: Request) -> list[Message]:
         messages: list[Message] = []
-        for turn in turns:
+        for turn in request.turns:
             if isinstance(turn, Answer):
                 thought = {"reasoning": valid(turn.thought)} if turn.thought else {}
                 messages.append({"role": "assistant", "content": valid(turn.text), **thought})

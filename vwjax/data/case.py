@@ -1,7 +1,7 @@
 """A case: a request, the world that it starts from, and how the result is checked."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from vwjax.data.tasks.queries import Route, request_of, route_of, type_of
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
+from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import validated
 from vwjax.verifier.constraints import Constraints
@@ -177,6 +178,13 @@ class Case:
         position, size = world.position[shown], world.size[shown]
         radius = np.hypot(size[:, :1], size[:, 1:2]) / 2 * (1, 1, 0)
         return np.stack([(position - radius).min(0), (position + radius + size * (0, 0, 1)).max(0)])
+
+
+def check_payable(cases: Iterable[Case]) -> None:
+    """Refuses a case that only a judge can score."""
+    for case in cases:
+        if case.route != "verified" and case.constraints is None:
+            raise InputError(f"case {case.id} is open-ended, so kernels give it no reward")
 
 
 def extend_scale(query: JsonObject) -> float:

@@ -65,6 +65,7 @@ class Library:
     def __init__(self, assets: Iterable[Asset]) -> None:
         self.assets = tuple(assets)
         self.query_prefix: str | None = None  # for encoders that take an instruction
+        self.prefetch: Callable[[list[int]], None] | None = None  # downloads these assets' meshes
         backwards = list(enumerate(self.assets))[::-1]  # so that the first of twins is found
         self.index_of_id = {asset.id: index for index, asset in backwards}
         self.index_of_name = {asset.name: index for index, asset in backwards}
@@ -78,6 +79,11 @@ class Library:
     def cards(self) -> tuple[Card, ...]:
         """A card for each asset: its own, or else one made from its name and size."""
         return tuple(asset.card or plain_card(asset.name, asset.size) for asset in self.assets)
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        """Each asset's size in metres [assets + 1, 3]. The last row is zeros, for unknown ones."""
+        return np.array([*(asset.size for asset in self.assets), (0, 0, 0)], float)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -115,8 +121,12 @@ class Library:
         if self._table is None or not needed <= self._read.keys():
             if self._faces[list(needed | self._read.keys())].sum() <= _FACES_KEPT:
                 needed |= self._read.keys()
+            if self.prefetch:
+                self.prefetch(sorted(needed - self._read.keys()))
             readers: list[Any] = [asset.read_mesh for asset in self.assets]
             self._read = {index: self._read.get(index) or readers[index]() for index in needed}
+            for index, mesh in self._read.items():  # a download's count was only a guess
+                self._faces[index] = len(mesh.levels[0].triangles)
             self._table = mesh_table([self._read.get(index) for index in range(len(readers))])
         return self._table
 

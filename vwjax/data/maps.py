@@ -20,7 +20,7 @@ from vwjax.data.value_types import (
     is_nested,
     unwrapped,
 )
-from vwjax.sim.world import Mark, World, world_from_rows
+from vwjax.sim.world import Mark, World, take_slots, world_from_rows
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
@@ -68,7 +68,9 @@ class _MapInfo(Lenient):
 
 def element_lists(source: Map) -> Iterator[tuple[str, list[Any]]]:
     """Yields each list of elements with its path, in map order. Other values are skipped."""
-    for category, groups in validated(JsonObject, source).items():
+    for category, groups in (
+        source if type(source) is dict else validated(JsonObject, source)
+    ).items():
         if category != MAP_INFO and isinstance(groups, dict):
             for group, members in groups.items():
                 if isinstance(members, list):
@@ -106,6 +108,38 @@ def read_bounds(source: Map) -> np.ndarray:
         size = validated(_MapInfo, info if isinstance(info, dict) else {}).size
     high = np.array([size.x, size.y, size.z])
     return np.stack([np.where(np.isfinite(high) & [True, True, False], 0, -math.inf), high])
+
+
+def listed_elements(source: Map) -> list[Element]:
+    """Returns the elements in map order, which is the order of their slots."""
+    return [e for _, members in element_lists(source) for e in members if isinstance(e, dict)]
+
+
+def reread_world(
+    source: Map, earlier: Map, world: World, catalog: Catalog, extend_scale: float
+) -> World:
+    """Does what `read_world` does, but reads only the elements that are not the very objects of
+    `earlier`. `world` is that map's, and may have spare slots after its elements'."""
+    known = {id(element): slot for slot, element in enumerate(listed_elements(earlier))}
+    listed = listed_elements(source)
+    new = [element for element in listed if id(element) not in known]
+    # Limits are on the whole map, and errors name an element by its place in it.
+    if len(listed) > MAX_ELEMENTS or any("num" in element for element in new):
+        return read_world(source, catalog, extend_scale)
+    try:
+        rows = [_read_element(element, catalog, extend_scale) for element in new]
+    except InputError:
+        return read_world(source, catalog, extend_scale)
+    slots = np.array([known.get(id(element), -1) for element in listed], int)
+    if not world.capacity:
+        return read_world(source, catalog, extend_scale)
+    edited: Any = take_slots(world, slots)
+    for slot, row in zip(np.flatnonzero(slots < 0), rows, strict=True):
+        for field, value in row.items():
+            getattr(edited, field)[slot] = value
+    edited.active[:], edited.order[:] = True, np.arange(len(slots))
+    edited.instance_id[:] = edited.order + 1
+    return edited.replace(next_id=np.int32(len(slots) + 1))
 
 
 def read_world(

@@ -14,6 +14,7 @@ from vwjax.data.building.build import ASSETS, build_dataset
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.sources import Folder, Hub
 from vwjax.data.datasets.stored import HEADER, StoredDataset
+from vwjax.data.datasets.vwe_assets import AUTHORS_DATASET
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
@@ -22,7 +23,7 @@ from vwjax.data.tasks.sight import sight_library
 from vwjax.utils.errors import InputError
 from vwjax.utils.records import OnError
 
-_ALIASES = {"vwe-bench": "hf://usail-hkust/VWE-Bench"}
+_ALIASES = {"vwe-bench": AUTHORS_DATASET}
 GENERATED, GENERATED_SIGHT = "generated", "generated-sight"
 _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
 _GENERATORS = ("building", "procedural", "procedural/categories")

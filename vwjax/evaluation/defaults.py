@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from vwjax.agent.policies.cheats import CHEATS
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
+from vwjax.clients.connect import FORMS
 from vwjax.data.opening import GENERATED
 from vwjax.data.tasks.settings import TaskSettings
 from vwjax.evaluation.settings import SERVICES, EvalConfig, is_users_policy
@@ -25,7 +26,7 @@ def run_of(policy: str) -> TrainConfig | None:
     if not ((run := split_step(policy)[0]) / "checkpoints").is_dir():
         raise InputError(
             f"--policy: {policy} is not {', '.join(SCRIPTED)}, a training run's folder, "
-            "gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL or FILE.py:CLASS"
+            f"FILE.py:CLASS, {FORMS}"
         )
     return stored_config(run)
 
@@ -44,6 +45,8 @@ def defaults_for(
         config = with_overrides(config, _as_trained(run, config) | {"sampling": sampling})
     if preset:
         config = with_overrides(config, _as_trained(load_config(preset), config))
+        # The leaderboard comes from the released sampler, whatever a model was trained on.
+        config = with_overrides(config, {"episode": {"released_as": "sampler", "turns_by_tag": ()}})
     if policy in CHEATS:
         config = with_overrides(config, {"episode": {"dialect": "vwe"}})
     if config.scaffold:

@@ -95,9 +95,8 @@ class _Hosted(Player):
         self.client = client = connect(config.policy, sampling.timeout_s, sampling.retries)
         self.fingerprint = _weights_served(client)
         self.batch = max(Player.batch, 4 * sampling.concurrency)
-        bare = Request(
-            system="", turns=(), temperature=sampling.temperature, max_tokens=sampling.max_tokens
-        )
+        chosen = {"temperature", "reasoning_effort", "image_detail", "max_tokens"}
+        bare = Request(system="", turns=(), **sampling.model_dump(include=chosen))
         request, opens_thought = replace(bare, tools=tool_schemas(config.episode)), None
         if isinstance(client, VllmClient):
             template = client.template(request.tools)
@@ -157,8 +156,9 @@ class _Checkpoint(Player):
         seed = list(hashlib.sha256(" ".join(seeds.values()).encode()).digest())
         sampling = self._config.sampling
         random, together = np.random.default_rng(seed), min(self._config.samples, self.batch)
+        temperature = 1 if sampling.temperature is None else sampling.temperature
         sampler = sampler_of(
-            self._assembly, self._weights, sampling.temperature, random, together, self._vision
+            self._assembly, self._weights, temperature, random, together, self._vision
         )
         return TokenPolicy(sampler, prompter, sampling.max_tokens)
 

@@ -7,13 +7,14 @@ from pydantic import Field
 
 from vwjax.agent.policies.scaffolds import ScaffoldName
 from vwjax.agent.settings import EpisodeSettings
+from vwjax.clients.chat import ImageDetail
 from vwjax.data.opening import GENERATED, GENERATED_SIGHT, lasting_name
 from vwjax.data.tasks.settings import TaskSettings
 from vwjax.utils.parts import Options
 from vwjax.utils.plugins import Addresses, file_of
 from vwjax.utils.settings import Settings
 
-SERVICES = ("gemini:", "openai:", "vllm:")
+SERVICES = ("gemini:", "openai:", "openai-responses:", "vllm:")
 
 
 def is_users_policy(policy: str) -> bool:
@@ -26,8 +27,13 @@ def is_users_policy(policy: str) -> bool:
 class Sampling(Settings):
     """How the policy's replies are sampled."""
 
-    temperature: float = Field(default=0.2, ge=0)
-    """Sampling temperature. 0 takes the likeliest token."""
+    temperature: float | None = Field(default=0.2, ge=0)
+    """Sampling temperature. 0 takes the likeliest token. None leaves it to the model, as some
+    hosted models require."""
+    reasoning_effort: str | None = None
+    """How hard a hosted model thinks, such as low or high. By default, as its service chooses."""
+    image_detail: ImageDetail = "auto"
+    """Resolution at which a hosted model reads images. The released sampler uses low."""
     max_tokens: int = Field(default=16_000, ge=1)
     """Maximum number of tokens in one reply."""
     concurrency: int = Field(default=8, ge=1, le=1024)
@@ -53,8 +59,8 @@ class EvalConfig(Settings):
     """Version of the settings format."""
     policy: str = "oracle"
     """Policy to evaluate: oracle, flawed, noop, random, cheat:NAME, a training run as RUN or
-    RUN@STEP, gemini:MODEL, openai:MODEL[@URL], vllm:MODEL@URL, or your own as FILE.py:CLASS. Give
-    an option of your own as --policy-options.NAME VALUE."""
+    RUN@STEP, gemini:MODEL, openai:MODEL[@URL], openai-responses:MODEL[@URL], vllm:MODEL@URL, or
+    your own as FILE.py:CLASS. Give an option of your own as --policy-options.NAME VALUE."""
     policy_options: Options = {}
     scaffold: ScaffoldName | None = None
     """Agent scaffold from the paper, which adds advice and a critic to the policy."""

@@ -1,18 +1,18 @@
 """The episode loop as Gymnasium environments. Importing this registers `vwjax/World-v0`."""
 
-import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from vwjax.agent.calls import says_done
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.observers import views_at
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings, tool_schemas
-from vwjax.data.case import Case
+from vwjax.data.case import Case, check_payable
 from vwjax.data.tasks.edits import generate_case
 from vwjax.render.cameras import VIEWS
 from vwjax.utils.errors import InputError
@@ -23,23 +23,15 @@ from vwjax.utils.stopwatch import Stopwatch
 require("gymnasium", "gymnasium")
 import gymnasium as gym  # noqa: E402
 
+from vwjax.integrations.text_space import AnyText  # noqa: E402
+
 __all__ = ["WorldEnv", "WorldVectorEnv"]
 
 Cases = Sequence[Case] | Callable[[int], Case]
 Observed = dict[str, Any]
 
-_LONGEST_TEXT, _LONGEST_SAMPLE = 2**24, 64
+_TEXT_BYTES = 2**18
 _METADATA = {"render_modes": ["rgb_array"], "render_fps": 1}
-
-
-class _AnyText(gym.spaces.Text):
-    """Names and requests may be in any script. Only its samples keep to ASCII."""
-
-    def __init__(self) -> None:
-        super().__init__(_LONGEST_SAMPLE, min_length=0, charset=string.printable)
-
-    def contains(self, x: object) -> bool:
-        return isinstance(x, str) and len(x) <= _LONGEST_TEXT
 
 
 @dataclass(frozen=True)
@@ -61,24 +53,44 @@ class _Table:
         if not (callable(self.cases) or len(self.cases)):
             raise InputError("cases: the sequence is empty")
         check_episode_settings(settings)
-        # One more turn than is played, so that the last world is observed too.
-        self._observed = settings.model_copy(update={"max_turns": settings.max_turns + 1})
         self._shape = (settings.images, *settings.image_size[::-1], 3)
         self.seats: dict[int, _Seat] = {}
 
-    def observation_space(self) -> gym.spaces.Dict:
+    def observation_space(self, text_bytes: int) -> gym.spaces.Dict:
         views = gym.spaces.Box(0, 255, self._shape, np.uint8)
-        return gym.spaces.Dict({"text": _AnyText(), "views": views})
+        return gym.spaces.Dict({"text": AnyText(text_bytes), "views": views})
 
-    def begin(self, places: Sequence[int], random: np.random.Generator) -> None:
+    def begin(
+        self,
+        places: Sequence[int],
+        random: np.random.Generator,
+        chosen: Sequence[object] | None = None,
+    ) -> None:
+        """`chosen` names a case for each place. Where it has None, one is drawn."""
         pool = self.cases
         drawn = random.integers(2**31 if callable(pool) else len(pool), size=len(places)).tolist()
-        cases = [pool(index) if callable(pool) else pool[index] for index in drawn]
-        if unpaid := [c.id for c in cases if c.route != "verified" and c.constraints is None]:
-            raise InputError(f"case {unpaid[0]} is open-ended, so kernels give it no reward")
+        wanted = zip(chosen or drawn, drawn, strict=True)
+        cases = [self._case(index if name is None else name) for name, index in wanted]
+        check_payable(cases)
         spare = (1 << (len(cases) - 1).bit_length()) - len(cases)  # few sizes are compiled
-        batch = EpisodeBatch(cases + cases[:1] * spare, self._observed, Stopwatch())
+        batch = EpisodeBatch(
+            cases + cases[:1] * spare, self.settings, Stopwatch(), observes_end=True
+        )
         self.seats |= {place: _Seat(batch, index) for index, place in enumerate(places)}
+
+    def _case(self, name: object) -> Case:
+        pool = self.cases
+        if isinstance(name, Case):
+            return name
+        if (
+            isinstance(name, int | np.integer)
+            and name >= 0
+            and (callable(pool) or name < len(pool))
+        ):
+            return pool(int(name)) if callable(pool) else pool[int(name)]
+        if not callable(pool) and (named := [case for case in pool if case.id == name]):
+            return named[0]
+        raise InputError(f"options: case: {name!r} is not a case, nor the index or id of one")
 
     def step(self, actions: dict[int, str]) -> dict[int, float]:
         """Returns the reward of each that has ended."""
@@ -96,7 +108,9 @@ class _Table:
 
     def has_ended(self, place: int) -> bool:
         episode = self.seats[place].episode
-        return len(episode.replies) in (len(episode.observations), self.settings.max_turns)
+        said = episode.replies[-1].text if episode.replies and self.settings.done_tag else ""
+        limits = (len(episode.observations), self.settings.turns_for(episode.case.query))
+        return len(episode.replies) in limits or says_done(said)
 
     def observe(self, place: int) -> Observed:
         seen = self.seats[place].episode.observations[-1]
@@ -128,6 +142,7 @@ class WorldEnv(gym.Env[Observed, str]):
             default, cases are generated.
         settings: How episodes are run, observed and scored.
         render_mode: `rgb_array`, or None.
+        text_bytes: The longest text, in UTF-8, that `flatten` and shared memory can hold.
     """
 
     metadata = _METADATA
@@ -137,17 +152,22 @@ class WorldEnv(gym.Env[Observed, str]):
         cases: Cases | None = None,
         settings: EpisodeSettings | None = None,
         render_mode: str | None = None,
+        text_bytes: int = _TEXT_BYTES,
     ) -> None:
         self._table, self.render_mode = _Table(cases, settings), render_mode
-        self.observation_space, self.action_space = self._table.observation_space(), _AnyText()
+        self.observation_space, self.action_space = (
+            self._table.observation_space(text_bytes),
+            AnyText(text_bytes),
+        )
         self.tools = tool_schemas(self._table.settings)
 
     def reset(
         self, *, seed: int | None = None, options: JsonObject | None = None
     ) -> tuple[Observed, JsonObject]:
-        """Starts an episode on a random case, and returns its first observation and `info`."""
+        """Starts an episode, and returns its first observation and `info`. Its case is random,
+        unless `options["case"]` gives one, or the index or id of one."""
         super().reset(seed=seed)
-        self._table.begin([0], self.np_random)
+        self._table.begin([0], self.np_random, [(options or {}).get("case")])
         return self._table.observe(0), self._table.info(0)
 
     def step(self, action: str) -> tuple[Observed, float, bool, bool, JsonObject]:
@@ -185,14 +205,15 @@ class WorldVectorEnv(gym.vector.VectorEnv[Observed, Any, Any]):
         cases: Cases | None = None,
         settings: EpisodeSettings | None = None,
         render_mode: str | None = None,
+        text_bytes: int = _TEXT_BYTES,
     ) -> None:
         self._table, self.num_envs, self.render_mode = (
             _Table(cases, settings),
             num_envs,
             render_mode,
         )
-        self.single_observation_space = self._table.observation_space()
-        self.single_action_space = _AnyText()
+        self.single_observation_space = self._table.observation_space(text_bytes)
+        self.single_action_space = AnyText(text_bytes)
         self.observation_space = gym.vector.utils.batch_space(
             self.single_observation_space, num_envs
         )
@@ -202,9 +223,23 @@ class WorldVectorEnv(gym.vector.VectorEnv[Observed, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: JsonObject | None = None
     ) -> tuple[Observed, JsonObject]:
-        """Starts an episode in every environment, and returns the observations and `info`."""
+        """Starts episodes, and returns every environment's observation and `info`.
+
+        `options["reset_mask"]` is a boolean array of the environments to reset, by default all.
+        `options["case"]` is as for `WorldEnv`, or a list with an entry for each environment.
+        """
         super().reset(seed=seed)
-        self._table.begin(range(self.num_envs), self.np_random)
+        options, count = options or {}, self.num_envs
+        mask, chosen = np.asarray(options.get("reset_mask", [True] * count)), options.get("case")
+        chosen = chosen if isinstance(chosen, list | tuple | np.ndarray) else [chosen] * count
+        if mask.shape != (count,) or mask.dtype != bool or not mask.any() or len(chosen) != count:
+            raise InputError(
+                f"options: give {count} entries in case, and in reset_mask with one true"
+            )
+        if not (self._table.seats or mask.all()):
+            raise gym.error.ResetNeeded("the first reset must start every environment")
+        places = np.flatnonzero(mask).tolist()
+        self._table.begin(places, self.np_random, [chosen[place] for place in places])
         return self._observe()
 
     def step(self, actions: Sequence[str]) -> tuple[Observed, Any, Any, Any, JsonObject]:

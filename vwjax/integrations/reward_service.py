@@ -1,10 +1,11 @@
-"""`vwjax serve`: batched scoring and rendering over HTTP."""
+"""`vwjax serve`: batched scoring, observing and rendering over HTTP."""
 
 import base64
 import io
 import json
 import threading
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -20,15 +21,16 @@ from vwjax.agent.settings import EpisodeSettings, Views
 from vwjax.agent.views import draw_views
 from vwjax.clients.chat import jpeg
 from vwjax.data import maps
-from vwjax.data.case_files import CAMERAS, SCATTER, with_side_file
 from vwjax.data.library import Library
-from vwjax.integrations.rewarding import id_of, reward_records, sent_record
+from vwjax.integrations.coalescing import Coalescer
+from vwjax.integrations.observing import next_observations
+from vwjax.integrations.rewarding import id_of, reward_records, sent_case, sent_record
 from vwjax.render.cameras import only_views
 from vwjax.render.draw import MAX_SIDE
 from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.errors import InputError, ServiceError, located
 from vwjax.utils.files import JsonObject
-from vwjax.verifier.rules import RulesName
+from vwjax.verifier.rules import RULE_SETS, RulesName
 
 MAX_CASES = 4096
 MAX_PIXELS = 2**28  # in all the pictures of a request
@@ -47,6 +49,10 @@ class CaseIn(BaseModel):
     scatter_cache: JsonObject | None = Field(default=None, description="For /render")
     final_map: JsonObject | None = None
     replies: list[str] | None = Field(default=None, description="To play, in place of a final_map")
+    response: str | None = Field(default=None, description="A whole episode's text, likewise")
+    extra_info: JsonObject | str | None = Field(
+        default=None, description="Of a released RL row, in place of a query and a map"
+    )
 
 
 class _Batch(BaseModel):
@@ -80,6 +86,23 @@ class Pictures(BaseModel):
     error: str | None = None
 
 
+class Seen(BaseModel):
+    """What the policy is shown after a case's `replies`: text, images, and more text."""
+
+    id: Any
+    done: bool | None = Field(default=None, description="If true, the episode has ended")
+    text: str | None = None
+    images: list[str] | None = Field(default=None, description="PNG in base64")
+    text_after: str | None = None
+    system_prompt: str | None = Field(default=None, description="With the first observation")
+    tools: list[JsonObject] | None = Field(default=None, description="With the first observation")
+    error: str | None = None
+
+
+class ObserveOut(BaseModel):
+    results: list[Seen]
+
+
 class ScoreOut(BaseModel):
     results: list[Score]
 
@@ -110,6 +133,15 @@ def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -
     )
     one_at_a_time = threading.Lock()
 
+    def scorer(rules: str) -> Coalescer:
+        own = settings.model_copy(update={"rules": rules})
+        return Coalescer(lambda cases: reward_records(cases, library, own, judge), one_at_a_time)
+
+    scorers, png = {rules: scorer(rules) for rules in RULE_SETS}, partial(_encoded, kind="png")
+    observer = Coalescer(
+        lambda cases: next_observations(cases, library, settings, png), one_at_a_time
+    )
+
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
@@ -117,15 +149,18 @@ def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -
     @app.post("/score", response_model=ScoreOut)
     def score(asked: ScoreIn) -> Any:
         """Scores each case's `final_map`, or the world that its `replies` make."""
-        own = settings.model_copy(update={"rules": asked.rules or settings.rules})
-        with one_at_a_time:
-            return _AsciiJson({"results": reward_records(asked.cases, library, own, judge)})
+        return _answered(scorers[asked.rules or settings.rules], asked.cases)
+
+    @app.post("/observe", response_model=ObserveOut)
+    def observe(asked: _Batch) -> Any:
+        """Plays each case's `replies`, and gives the observation that follows them."""
+        _check_pixels(len(asked.cases) * len(settings.views) * settings.width * settings.height)
+        return _answered(observer, asked.cases)
 
     @app.post("/render", response_model=RenderOut)
     def render(asked: RenderIn) -> Any:
         """Draws each case's `final_map`, or else its `init_map`."""
-        if len(asked.cases) * len(asked.views) * asked.width * asked.height > MAX_PIXELS:
-            raise InputError(f"cases: the limit is {MAX_PIXELS:,} pixels a request")
+        _check_pixels(len(asked.cases) * len(asked.views) * asked.width * asked.height)
         shown = settings.model_copy(update=asked.model_dump(include={"width", "height", "views"}))
         with one_at_a_time:
             drawn = [
@@ -136,6 +171,16 @@ def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -
     for kind in (RequestValidationError, InputError, ServiceError):
         app.add_exception_handler(kind, _problem)
     return app
+
+
+def _answered(serve: Coalescer, cases: list[Any]) -> JSONResponse:
+    answers = enumerate(zip(cases, serve(cases), strict=True))
+    return _AsciiJson({"results": [each | {"id": id_of(case, n)} for n, (case, each) in answers]})
+
+
+def _check_pixels(count: int) -> None:
+    if count > MAX_PIXELS:
+        raise InputError(f"cases: the limit is {MAX_PIXELS:,} pixels a request")
 
 
 def _problem(_: Request, error: Exception) -> JSONResponse:
@@ -151,14 +196,10 @@ def _pictures(
 ) -> JsonObject:
     case_id = id_of(record, index)
     try:
-        case = (sent := sent_record(record)).case(case_id, library)
-        for name in (CAMERAS, SCATTER):
-            if written := record.get(key := name.removesuffix(".json")):
-                with located(key):
-                    case = with_side_file(case, name, written)
+        case = sent_case(record, case_id, library)
         # As in an episode, the cameras are the initial world's, if it has anything to frame.
         cameras = case.cameras(settings.size) if case.world.capacity else None
-        if (final := sent.final_map) is not None:
+        if (final := sent_record(record).final_map) is not None:
             with located("final_map"):
                 world = maps.read_world(final, case.catalog, case.extend_scale)
             case = replace(case, source=final, world=world)
@@ -166,12 +207,12 @@ def _pictures(
         views = draw_views(case, case.world, cameras, settings)
     except InputError as error:
         return {"id": case_id, "error": str(error)}
-    encoded = (base64.b64encode(_encoded(view, kind)).decode() for view in views)
+    encoded = (_encoded(view, kind) for view in views)
     return {"id": case_id, "images": dict(zip(settings.views, encoded, strict=True))}
 
 
-def _encoded(view: np.ndarray, kind: str) -> bytes:
+def _encoded(view: np.ndarray, kind: str) -> str:
     if kind == "jpeg":
-        return jpeg(view)
+        return base64.b64encode(jpeg(view)).decode()
     Image.fromarray(view).save(png := io.BytesIO(), "png", compress_level=1)
-    return png.getvalue()
+    return base64.b64encode(png.getvalue()).decode()

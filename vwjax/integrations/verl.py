@@ -1,7 +1,10 @@
-"""Reward functions for verl: `custom_reward_function.path=pkg://vwjax.integrations.verl`."""
+"""Reward functions in verl's form, which score in this process.
 
+verl itself needs an older transformers than vwjax does. From its environment, use `verl_client.py`.
+"""
+
+import functools
 import json
-import re
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +14,8 @@ from vwjax.data.case import Case
 from vwjax.data.case_files import COMPONENTS
 from vwjax.data.opening import GENERATED, library_named
 from vwjax.integrations.rewarding import reward_records
+from vwjax.scoring.judge.judging import Judge
+from vwjax.scoring.judge.settings import JudgeSettings
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, parse_json
 from vwjax.utils.records import validated
@@ -18,8 +23,6 @@ from vwjax.utils.settings import with_overrides
 
 __all__ = ["compute_score", "compute_scores", "ground_truth_of"]
 
-_CALLS = 256  # in a whole response
-_THOUGHT_TAGS = re.compile("(</?think>)")
 _lock = threading.Lock()  # verl calls from several threads, and libraries are shared
 
 
@@ -43,7 +46,7 @@ def compute_score(
     extra_info: object = None,
     **options: Any,
 ) -> dict[str, float]:
-    """Scores one response, for verl's `naive` reward manager. Its arguments, options and result are
+    """Scores one response, as verl's reward managers ask. Its arguments, options and result are
     those of `compute_scores`, for a single case."""
     return compute_scores([data_source], [solution_str], [ground_truth], [extra_info], **options)[0]
 
@@ -55,18 +58,21 @@ def compute_scores(
     extra_infos: Sequence[object] | None = None,
     *,
     data: str = GENERATED,
+    judge: str | None = None,
     reward_router_address: object = None,
     reward_model_tokenizer: object = None,
     **episode: object,
 ) -> list[dict[str, float]]:
-    """Scores responses, for verl's `batch` reward manager. Every call outside a response's thoughts
+    """Scores a batch of responses. Every call outside a response's thoughts
     is run in order.
 
     Args:
-        data_sources: Passed by verl, and ignored. So are `extra_infos` and the two `reward_`
-            arguments.
+        data_sources: Passed by verl, and ignored. So are the two `reward_` arguments.
         solution_strs: The text of each whole response.
         ground_truths: For each response, its case as `ground_truth_of` wrote it.
+        extra_infos: For each response, the `extra_info` of its row. A released row has its case
+            there.
+        judge: The model that scores open-ended cases, as `vwjax eval --judge` names it.
         data: The dataset or library whose assets the cases use.
         **episode: Episode settings, such as `rules` and `dialect`.
 
@@ -76,14 +82,13 @@ def compute_scores(
     Raises:
         InputError: If a case cannot be scored. It never gets 0 for that.
     """
-    whole = EpisodeSettings(max_turns=1, max_calls=_CALLS, room=_CALLS, retriever="lexical")
-    settings, records = with_overrides(whole, episode), []
-    for text, truth in zip(solution_strs, ground_truths, strict=True):
-        with located("ground_truth"):
-            record = validated(JsonObject, parse_json(truth) if isinstance(truth, str) else truth)
-        records.append(record | {"replies": [_without_thoughts(text)]})
+    settings = with_overrides(EpisodeSettings(retriever="lexical"), episode)
+    rows = zip(
+        solution_strs, ground_truths, extra_infos or [None] * len(ground_truths), strict=True
+    )
+    records = [_record(truth, info) | {"response": text} for text, truth, info in rows]
     with _lock:
-        answers = reward_records(records, library_named(data), settings)
+        answers = reward_records(records, library_named(data), settings, _judge_named(judge))
     if failed := next((each for each in answers if "error" in each), None):
         raise InputError(f"case {failed['id']}: {failed['error']}")
     return [
@@ -96,9 +101,13 @@ def compute_scores(
     ]
 
 
-def _without_thoughts(response: str) -> str:
-    """Removes the thoughts from every turn of a response. The prompt may have opened the first
-    one."""
-    first, *rest = _THOUGHT_TAGS.split(response)
-    after = (text for tag, text in zip(rest[::2], rest[1::2], strict=True) if tag == "</think>")
-    return "".join([first * (rest[:1] != ["</think>"]), *after])
+def _record(truth: object, info: object) -> JsonObject:
+    if info and isinstance(info, str | dict) and "user_query" in info:
+        return {"extra_info": info}
+    with located("ground_truth"):
+        return validated(JsonObject, parse_json(truth) if isinstance(truth, str) else truth)
+
+
+@functools.cache
+def _judge_named(model: str | None) -> Judge | None:
+    return Judge(JudgeSettings(model=model)) if model else None

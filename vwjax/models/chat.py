@@ -5,6 +5,7 @@ text. So a reply's tokens are never encoded again, and text cannot spell a contr
 """
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,7 @@ class ChatFormat:
         self._render, self._views, opening = render, views, render(1, views, False)
         self._after_system = tools_in_words if opening == render(1, views, False, False) else ""
         self._opens_thought = opening[-1].rstrip().endswith(_THINK)
+        self._spacing = _spacing_of(tokenizer)
         self._glue = functools.cache(self._encode_glue)
         self.end_token = int(self._glue(render(2, views, False)[3])[0])
         self.end_tokens = tuple(dict.fromkeys([self.end_token, *eos_tokens]))
@@ -75,8 +77,18 @@ class ChatFormat:
         return np.concatenate([reply, following[int(ended) :]])
 
     def reply(self, text: str) -> np.ndarray:
+        """Encodes a reply that the model did not sample, spaced as its template spaces one."""
+        if self._opens_thought and not text.startswith(_THINK):
+            text = _END_THINK + text
+        thought, end, answer = text.rpartition(_END_THINK)
+        for tag in ("</tool_call>", "<tool_call>"):
+            if tag in self._spacing:
+                answer = re.sub(rf"\s*{tag}\s*", self._spacing[tag], answer)
         if self._opens_thought:
-            text = text.removeprefix(_THINK) if text.startswith(_THINK) else _END_THINK + text
+            thought, answer = thought.removeprefix(_THINK), answer.removeprefix(_THINK)
+        if end and _END_THINK in self._spacing:
+            thought, end, answer = thought.strip("\n"), self._spacing[end], answer.lstrip("\n")
+        text = thought + end + answer if end or not self._spacing else answer.lstrip("\n")
         return np.append(self.text(text), np.int32(self.end_token))
 
     def decode(self, reply: Sequence[int] | np.ndarray) -> str:
@@ -113,3 +125,24 @@ class ChatFormat:
     def _encode_text(self, text: str) -> np.ndarray:
         valid = text.encode(errors="replace").decode()  # JSON can hold lone surrogates
         return np.array(self._plain.encode(valid, add_special_tokens=False).ids, np.int32)
+
+
+def _spacing_of(tokenizer: "PreTrainedTokenizerBase") -> dict[str, str]:
+    """Returns each tag with the white space that the chat template puts round it, if it puts
+    any."""
+    said = [{"type": "text", "text": _MARKER}]
+    call = {"type": "function", "function": {"name": "f", "arguments": {}}}
+    reply = {
+        "role": "assistant",
+        "content": said,
+        "reasoning_content": _MARKER,
+        "tool_calls": [call],
+    }
+    text = tokenizer.apply_chat_template([{"role": "user", "content": said}, reply], tokenize=False)
+    around = {
+        _END_THINK: r"\s*</think>\s*",
+        "<tool_call>": r"\s*<tool_call>\s*(?={)",
+        "</tool_call>": r"(?<=})\s*</tool_call>",
+    }
+    found = {tag: re.search(pattern, text) for tag, pattern in around.items()}
+    return {tag: each[0] for tag, each in found.items() if each}

@@ -56,7 +56,7 @@ class _Patches:
 class Film:
     """The views of a batch of worlds over the turns of an episode. It redraws only what changes.
 
-    Every frame is byte for byte what `render` draws. The cameras and bounds stay fixed.
+    Every frame is byte for byte what `render` draws. The bounds stay fixed.
     """
 
     def __init__(
@@ -106,12 +106,18 @@ class Film:
             patches.put_back(index, frames)
         return frames
 
-    def advance(self, worlds: World, meshes: MeshTable | None = None) -> None:
-        """Draws the next turn. Pass `meshes` if the worlds now use assets that the table lacked."""
+    def advance(
+        self, worlds: World, meshes: MeshTable | None = None, cameras: Cameras | None = None
+    ) -> None:
+        """Draws the next turn. Pass `meshes` if the worlds now use assets that the table lacked,
+        and `cameras` if any has moved."""
         if meshes is not None and meshes is not self._meshes:
             self._meshes = meshes
             self._scenes = self._scenes_of(self._worlds)
+        self._cameras = cameras or self._cameras
         scenes = self._scenes_of(worlds)
+        if worlds.capacity != self._worlds.capacity:  # nothing can be compared
+            self._scenes = scenes.replace(view=scenes.view * np.nan)
         self._undo.append(self._repaint(scenes) if self._partial else self._redraw(worlds, scenes))
         self._worlds, self._scenes = worlds, scenes
 
@@ -121,8 +127,10 @@ class Film:
 
     def _repaint(self, scenes: Scene) -> _Patches:
         meshes = on_host(self._meshes)
-        rectangles = _changed_rectangles(self._scenes, scenes, meshes, *self._size)
-        patches = _Patches(np.asarray(rectangles))
+        rectangles: Any = np.array(_changed_rectangles(self._scenes, scenes, meshes, *self._size))
+        has_moved = (np.asarray(self._scenes.view) != np.asarray(scenes.view)).any((2, 3, 4))
+        rectangles[has_moved] = (0, self._size[0], 0, self._size[1]), (0, 0, 0, 0)
+        patches = _Patches(rectangles)
         if len(self._spare) < patches.size:
             self._spare = np.empty(max(patches.size, _LEAST_BLOCK_BYTES), np.uint8)
         patches.pixels, self._spare = np.split(self._spare, [patches.size])

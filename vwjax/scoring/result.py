@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from vwjax.scoring.judge.ratings import Ratings
 from vwjax.utils.files import JsonObject
 
 CAPABILITIES = ("collision", "height", "ecology", "understanding", "reasoning", "retrieval")
@@ -49,6 +50,9 @@ class Result(RuleFindings):
 
     def score(self, rules: str) -> float | None:
         """Returns what the episode adds to Pass@1. A judged case counts as 1 or 0, whatever its
-        reward."""
+        reward. Under `vwe`, retrieval counts toward the reward and not toward Pass@1, as in the
+        released trainer and scorer."""
         reward = self.rewards.get(rules)
+        if rules == "vwe" and reward is not None and self.route == "generate" and self.ratings:
+            return float(reward == 1 or Ratings(**self.ratings).fails_only_retrieval(reward))
         return reward if reward is None or self.route == "verified" else float(reward == 1)

@@ -8,6 +8,7 @@ from pydantic import Field
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
+from vwjax.data.datasets.parquet import case_of_row
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import IncompleteCriterionError, route_of
 from vwjax.data.value_types import Count
@@ -44,8 +45,13 @@ class CaseRecord(Lenient):
     instance_ids: list[Annotated[Count, Field(lt=2**30)]] = []
     final_map: JsonObject | None = None
     replies: list[str] | None = None
+    response: str | None = None  # a whole episode's text, as another trainer decodes it
+    extra_info: JsonObject | str | None = None  # of a released RL row, which holds the case
 
     def case(self, case_id: object, library: Library) -> Case:
+        if self.extra_info and not self.query:
+            with located("extra_info"):
+                return case_of_row(str(case_id), self.extra_info, library)
         route = self.route or ("generate" if self.init_map is None else "refine")
         if not self.query and route not in ("generate", "refine"):
             raise InputError(f"route: expected generate or refine, or else a query, not {route!r}")

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from vwjax.agent.calls import END_THINK, THINK, format_call, split_thought, without_tags
 from vwjax.agent.episode import Episode, Observation, Reply
+from vwjax.agent.toolboxes import tool_schemas
 from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg
 
 
@@ -23,7 +24,10 @@ class HostedPolicy:
     )
 
     def respond(self, episodes: Sequence[Episode]) -> list[Future[Reply]]:
-        return [self.threads.submit(self._answer, self._request(each)) for each in episodes]
+        reads_thoughts = episodes[0].settings.tool_dialect.calls_in_thoughts
+        return [
+            self.threads.submit(self._answer, self._request(e), reads_thoughts) for e in episodes
+        ]
 
     def _request(self, episode: Episode) -> Request:
         """Builds the request before its thread starts, since the views are drawn over when the
@@ -37,17 +41,18 @@ class HostedPolicy:
             turns.append([observation.text] if is_dropped else self._parts[observation])
             if number < len(episode.replies):
                 turns.append(Answer(**episode.replies[number].served))
-        return replace(
-            self.request, system=episode.system_prompt + self.request.system, turns=turns
-        )
+        system = episode.system_prompt + self.request.system
+        tools = self.request.tools and tool_schemas(episode.settings, case=episode.case)
+        return replace(self.request, system=system, turns=turns, tools=tools)
 
-    def _answer(self, request: Request) -> Reply:
+    def _answer(self, request: Request, reads_thoughts: bool) -> Reply:
         try:
             answer = self.client.complete(request)
         except UnansweredError as error:
             return Reply("", failure=str(error))
         thought, text = split_thought(THINK * self._begins_in_thought(answer) + answer.text)
-        thought = without_tags(answer.thought or thought)
+        thought = answer.thought or thought
+        thought = thought.replace(END_THINK, "") if reads_thoughts else without_tags(thought)
         text = without_tags(text) if answer.calls else text  # native calls rule
         # A server's tool parser may take calls out of a thought that was never closed.
         is_unclosed = answer.text.lstrip().startswith(THINK) and END_THINK not in answer.text

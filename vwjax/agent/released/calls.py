@@ -3,46 +3,65 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
-from vwjax.agent.calls import CLOSE, OPEN, Call, after_thought, complaint, too_many
+from vwjax.agent.calls import CLOSE, OPEN, Call, complaint, split_thought, too_many
 from vwjax.agent.released.tools import TOOLS, MapTool
 from vwjax.agent.tools import Tool
 from vwjax.data import maps
 from vwjax.utils.files import JsonObject
 
 _DEEPEST = 16
+_DECODER = json.JSONDecoder(parse_constant=str)
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,\s*+(?=[}\]])')
+_DOUBLED_BRACE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(?<=})}(?=\s*+[,\]])')
 
 
 def parse_released_calls(
     reply: str, max_calls: int, tools: Mapping[str, type[Tool]] = TOOLS
 ) -> list[Call]:
     """Returns the calls in a reply. A block that cannot be read is dropped, and a reply with no
-    call ends the episode."""
-    blocks = [block.partition(CLOSE)[0] for block in after_thought(reply).split(OPEN)[1:]]
-    values = [_decoded(block) for block in blocks]
-    written = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    written = [
-        each for each in written if isinstance(each, dict) and isinstance(each.get("name"), str)
-    ]
+    call ends the episode. Calls in its thought count if none follows it."""
+    thought, answer = split_thought(reply)
+    written = _written(answer) or _written(thought)
     written = [each for each in written if each["name"] != "terminate"]
     calls = [_call(each["name"], each.get("arguments"), tools) for each in written[:max_calls]]
     return calls + [too_many(max_calls)] * (len(written) > max_calls)
+
+
+def _written(text: str) -> list[JsonObject]:
+    """Returns each call's name and arguments, from JSON or from Qwen's XML form."""
+    if "<function=" in text:
+        return list(map(_from_xml, text.split("<function=")[1:]))
+    values = (_decoded(block.partition(CLOSE)[0]) for block in text.split(OPEN)[1:])
+    listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    opened = (each.get("function", each) for each in listed if isinstance(each, dict))
+    return [each for each in opened if isinstance(each, dict) and isinstance(each.get("name"), str)]
+
+
+def _from_xml(function: str) -> JsonObject:
+    name, _, body = function.partition("</function>")[0].partition(">")
+    arguments = {}
+    for parameter in body.split("<parameter=")[1:]:
+        key, _, value = parameter.partition("</parameter>")[0].partition(">")
+        arguments[key] = _decoded(value) if value.lstrip()[:1] in ("[", "{") else value.strip()
+    return {"name": name, "arguments": arguments}
 
 
 def _decoded(block: str) -> Any:
     """Parses JSON that may be fenced, and may have trailing commas or extra braces."""
     if (start := re.search(r"[{\[]", block)) is None:
         return None
-    repaired = _TRAILING_COMMA.sub(lambda found: found[1] or "", block[start.start() :])
-    try:
-        value = json.JSONDecoder(parse_constant=str).raw_decode(repaired)[0]
-    except (ValueError, RecursionError):
-        return None
-    return value if _is_shallow(value, _DEEPEST) else None
+    text = block[start.start() :]
+    for repair in (None, _TRAILING_COMMA, _DOUBLED_BRACE):
+        text = repair.sub(lambda found: found[1] or "", text) if repair else text
+        with suppress(ValueError, RecursionError):
+            value = _DECODER.raw_decode(text)[0]
+            return value if _is_shallow(value, _DEEPEST) else None
+    return None
 
 
 def _is_shallow(value: object, depth: int) -> bool:

@@ -10,27 +10,27 @@ from vwjax.agent.tools import WorldTool
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.map_writer import write_map
-from vwjax.sim.world import stack_worlds, take
+from vwjax.sim.world import World, stack_worlds, take
 from vwjax.utils.errors import InputError
 
 
 def run_calls(
-    calls: list[Call], source: maps.Map, case: Case, settings: EpisodeSettings
-) -> tuple[maps.Map, list[Result]]:
-    """Returns the map after the calls, with their errors and the results of any extra tools. A call
-    that would spoil the map changes nothing."""
+    calls: list[Call], source: maps.Map, world: World, case: Case, settings: EpisodeSettings
+) -> tuple[maps.Map, World, list[Result]]:
+    """Returns the map and its world after the calls, with their errors and the results of any extra
+    tools. A call that would spoil the map changes nothing."""
     results: list[Result] = []
     for call in (each for each in calls if isinstance(each, MapTool | WorldTool)):
         # A fault in a user's tool is not the policy's, so that runs outside the `try`.
         planned = _on_arrays(call, source, case, settings) if isinstance(call, WorldTool) else None
         try:
             edited, said = (call.edited(source, case), []) if isinstance(call, MapTool) else planned  # type: ignore[misc]
-            maps.read_world(edited, case.catalog, case.extend_scale)
+            world = maps.reread_world(edited, source, world, case.catalog, case.extend_scale)
             source = edited
         except InputError as error:
             said = [f"error: {call.name}: {error}"]
         results += said
-    return source, results
+    return source, world, results
 
 
 def _on_arrays(

@@ -1,5 +1,6 @@
 """Writes maps and retrievals as the released system does. Its scorer parses the retrievals."""
 
+import functools
 import json
 from collections.abc import Sequence
 
@@ -11,14 +12,43 @@ from vwjax.retriever.index import Hit
 from vwjax.utils.files import JsonObject
 
 _CAPTION_LENGTH = 80
-_ADVICE = "Keep each Extend within 0.7 to 1.5 times its native_bbox."
+SEARCH_FRAME = ("资产检索结果:", "Keep each Extend within 0.7 to 1.5 times its native_bbox.")
+
+_dumps = functools.partial(json.dumps, ensure_ascii=False)
 
 
-def map_text(source: maps.Map, route: str, is_first: bool) -> str:
-    shown = {key: value for key, value in source.items() if key != maps.MAP_INFO}
-    if is_first:
-        return str(shown)
-    return json.dumps(shown, ensure_ascii=False, indent=2 if route == "generate" else 4)
+class MapWriter:
+    """Writes maps. Turns share most of their elements, so each element's text is made once."""
+
+    def __init__(self, as_trainer: bool) -> None:
+        self._as_trainer = as_trainer
+        self._texts: dict[tuple[int, int], tuple[object, str]] = {}  # it keeps each id in use
+
+    def text(self, source: maps.Map, route: str, is_first: bool) -> str:
+        shown = {key: value for key, value in source.items() if key != maps.MAP_INFO}
+        if is_first:
+            return str(shown)
+        if self._as_trainer:
+            return self._json(source, 0, 0)
+        return self._json(shown, 2 if route == "generate" else 4, 0)
+
+    def _json(self, value: object, indent: int, depth: int) -> str:
+        """Gives what `json.dumps` does. With an `indent` of 0 there is no white space."""
+        margin = "\n" + " " * indent * depth if indent else ""
+        inner, colon = margin + " " * indent, ": " if indent else ":"
+        if value and depth < 2 and isinstance(value, dict):
+            members = [
+                _dumps(key) + colon + self._json(each, indent, depth + 1)
+                for key, each in value.items()
+            ]
+            return "{" + inner + f",{inner}".join(members) + margin + "}"
+        if value and depth == 2 and isinstance(value, list):
+            for each in value:
+                if (id(each), indent) not in self._texts:
+                    self._texts[id(each), indent] = each, self._json(each, indent, 3)
+            members = [self._texts[id(each), indent][1] for each in value]
+            return "[" + inner + f",{inner}".join(members) + margin + "]"
+        return _dumps(value, indent=indent or None, separators=(",", colon)).replace("\n", margin)
 
 
 def hit_record(hit: Hit, library: Library) -> JsonObject:
@@ -38,7 +68,10 @@ def hit_record(hit: Hit, library: Library) -> JsonObject:
     }
 
 
-def retrievals_text(retrievals: Sequence[Retrieval], library: Library) -> list[str]:
+def retrievals_text(
+    retrievals: Sequence[Retrieval], library: Library, frame: tuple[str, str] = SEARCH_FRAME
+) -> list[str]:
+    """Lists the hits, between the two texts of `frame`."""
     lines = []
     for retrieval in retrievals:
         lines.append(f"  [retrieve_assets({retrieval.query})] top-{len(retrieval.hits)}:")
@@ -51,4 +84,4 @@ def retrievals_text(retrievals: Sequence[Retrieval], library: Library) -> list[s
             )
             colours = f" color={hit['colors']}" if hit["colors"] else ""
             lines.append(f"        description={hit['caption_visual']}{colours}")
-    return ["资产检索结果:", *lines, _ADVICE] if lines else []
+    return [frame[0], *lines, frame[1]] if lines else []

@@ -12,16 +12,18 @@ from vwjax.data.cards import VWE_SIZE_CLASSES
 from vwjax.data.case import Case
 from vwjax.data.map_writer import ADDED_CATEGORY, ADDED_GROUP
 from vwjax.data.maps import Element, Map
-from vwjax.data.value_types import unwrapped
+from vwjax.data.value_types import Number, unwrapped
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
 
-_ALIASES = {
-    **dict.fromkeys(("position", "translation"), "pos"),
-    **dict.fromkeys(("scale", "size"), "Extend"),
-    "rotation": "rotate",
+_OTHER_NAMES = {
+    "pos": "position Position Pos translation local_translation local_position coord coordinates",
+    "Extend": "scale Scale size extend sca",
+    "rotate": "rotation Rotation rot local_rotation",
+    "type_id": "typeid TypeId",
 }
+_ALIASES = {alias: field for field, names in _OTHER_NAMES.items() for alias in names.split()}
 _LIST_ALIASES = ("elements", "items", "actors", "data", "objects")
 
 _Elements = Annotated[
@@ -72,7 +74,7 @@ class AddElements(MapTool):
 
     def edited(self, source: Map, case: Case) -> Map:
         added = [_completed(each, case) for each in copy.deepcopy(self.modified_data)]
-        source = copy.deepcopy(source)
+        source = _with_new_lists(source)
         first = next((members for _, members in maps.element_lists(source)), None)
         if first is None:
             source[ADDED_CATEGORY] = {ADDED_GROUP: (first := [])}
@@ -122,11 +124,21 @@ TOOLS: dict[str, type[Tool]] = {
 
 
 def _key(element: Element) -> list[object]:
-    return [element.get(key) for key in ("name", "pos", "Extend")]
+    return [element.get("name"), element.get("pos"), element.get("Extend")]
+
+
+def _with_new_lists(source: Map) -> Map:
+    """Copies a map down to its lists. Its elements are never changed, so turns can share them."""
+    return {
+        category: {name: copy.copy(members) for name, members in groups.items()}
+        if isinstance(groups, dict)
+        else groups
+        for category, groups in source.items()
+    }
 
 
 def _replaced(source: Map, replace: Callable[[Element], list[Element]]) -> Map:
-    source = copy.deepcopy(source)
+    source = _with_new_lists(source)
     for _, members in maps.element_lists(source):
         members[:] = [
             new for old in members for new in (replace(old) if isinstance(old, dict) else [old])
@@ -139,15 +151,18 @@ def _completed(element: Element, case: Case) -> Element:
     missing ones."""
     if "typeId" in element:
         element.setdefault("type_id", element.pop("typeId"))
-    if case.route != "generate" or not element.get("type_id"):
+    if case.route != "generate":
         return element
-    transform = element.pop("transform", None)
+    transform = element.pop("transform", None) or element.pop("Transform", None)
     if isinstance(transform, list) and len(transform) == 16:
-        transform = {"pos": transform[12:15] if not any(transform[3:12:4]) else transform[3:12:4]}
+        matrix = validated(list[Number], transform)
+        transform = {"pos": transform[12:15], "Extend": [abs(n) for n in matrix[:11:5]]}
     given = (transform if isinstance(transform, dict) else {}) | element
     element = {_ALIASES.get(key, key): value for key, value in given.items()} | {
-        key: given[key] for key in _ALIASES.values() if key in given
+        key: given[key] for key in _OTHER_NAMES if key in given
     }
+    if not element.get("type_id"):
+        return element
     asset_id = maps.written_id(element) or ""
     if asset_id in case.library.index_of_id:
         asset = case.library.assets[case.library.index_of_id[asset_id]]

@@ -87,21 +87,11 @@ class RlPromptFile:
 
     def query(self, number: int) -> JsonObject:
         with self._reading(number) as info:
-            return self._query(info)
+            return _query_of(info)
 
     def case(self, number: int, library: Library) -> Case:
         with self._reading(number) as info:
-            source = _field(info, "init_map") or {}
-            components = _field(info, "component_info")
-            places = ("user_query", "init_map", "component_info")
-            case = build_case(
-                f"{number:04}", self._query(info), source, components, library, places
-            )
-            for name in (CAMERAS, SCATTER):
-                if written := _field(info, key := name.removesuffix(".json")):
-                    with located(key):
-                        case = with_side_file(case, name, written)
-            return case
+            return case_of_row(f"{number:04}", info, library)
 
     @contextmanager
     def _reading(self, number: int) -> Iterator[JsonObject]:
@@ -109,17 +99,31 @@ class RlPromptFile:
         with located(f"{self._table.path}: row {number}"):
             yield validated(JsonObject, _field(row, "extra_info"))
 
-    def _query(self, info: JsonObject) -> JsonObject:
-        """Builds a row's query. Its own route and criteria take precedence, as in the released
-        trainer."""
-        read = validated(_ExtraInfo, info)
-        asked, route = read.user_query, read.verifier_type
-        query = {"user_query": asked, "description": asked} if isinstance(asked, str) else asked
-        query = query | {k: info[k] for k in ("query_tag", "query_type") if info.get(k)}
-        if criteria := _field(info, "verification_criteria"):
-            query["verification_criteria"] = criteria
-        setting = "generate" if route == "onestep_scene" else "refine"
-        return query | {"task_setting": setting, "verifier_type": route}
+
+def case_of_row(case_id: str, extra_info: object, library: Library) -> Case:
+    """Reads the `extra_info` of an RL row, as an object or as JSON text."""
+    info = validated(JsonObject, _value(extra_info))
+    source, components = _field(info, "init_map") or {}, _field(info, "component_info")
+    places = ("user_query", "init_map", "component_info")
+    case = build_case(case_id, _query_of(info), source, components, library, places)
+    for name in (CAMERAS, SCATTER):
+        if written := _field(info, key := name.removesuffix(".json")):
+            with located(key):
+                case = with_side_file(case, name, written)
+    return case
+
+
+def _query_of(info: JsonObject) -> JsonObject:
+    """Builds a row's query. Its own route and criteria take precedence, as in the released
+    trainer."""
+    read = validated(_ExtraInfo, info)
+    asked, route = read.user_query, read.verifier_type
+    query = {"user_query": asked, "description": asked} if isinstance(asked, str) else asked
+    query = query | {k: info[k] for k in ("query_tag", "query_type") if info.get(k)}
+    if criteria := _field(info, "verification_criteria"):
+        query["verification_criteria"] = criteria
+    setting = "generate" if route == "onestep_scene" else "refine"
+    return query | {"task_setting": setting, "verifier_type": route}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Where a dataset's files are: in a folder, or on the Hugging Face Hub until they are wanted."""
 
+import logging
 import os
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, ServiceError
 
 _DOWNLOADS_AT_ONCE = 8
+_LONG_BYTES, _LONG_FILES, _LINE_EVERY_S = 20 * 10**6, 200, 10
 
 
 class Folder:
@@ -40,14 +43,30 @@ class Hub(Folder):
         self._which: dict[str, Any] = {"repo_id": repository, "repo_type": "dataset"}
         with self._reporting(InputError):
             self._which["revision"] = self._api.repo_info(**self._which, revision=revision).sha
-            self.paths = sorted(self._api.list_repo_files(**self._which))
+            listed: Any = self._api.list_repo_tree(**self._which, recursive=True)
+            self._sizes = {each.path: each.size for each in listed if hasattr(each, "size")}
+            self.paths = sorted(self._sizes)
             first = self._download(min(self.paths, key=lambda path: not path.endswith(".json")))
         self.root = next(each for each in first.parents if each.name == self._which["revision"])
 
     def fetch(self, paths: Iterable[str]) -> None:
-        if missing := [path for path in paths if not (self.root / path).exists()]:
-            with self._reporting(ServiceError), ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
-                list(threads.map(self._download, missing))
+        """A long download says its size first, and then how far it has come."""
+        missing = [path for path in paths if not (self.root / path).exists()]
+        total, done, said_at = sum(self._sizes[path] for path in missing), 0, time.monotonic()
+        say = logging.getLogger(__name__).warning
+        if total > _LONG_BYTES or len(missing) > _LONG_FILES:
+            say(
+                "Downloading %d files, %s MB in all, from %s",
+                len(missing),
+                f"{total / 1e6:,.0f}",
+                self.name,
+            )
+        with self._reporting(ServiceError), ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
+            for path, _ in zip(missing, threads.map(self._download, missing), strict=True):
+                done += self._sizes[path]
+                if time.monotonic() > said_at + _LINE_EVERY_S:
+                    said_at = time.monotonic()
+                    say("Downloaded %s of %s MB", f"{done / 1e6:,.0f}", f"{total / 1e6:,.0f}")
 
     def digest(self, paths: Iterable[str]) -> str:
         return str(self._which["revision"])

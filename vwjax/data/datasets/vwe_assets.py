@@ -2,7 +2,10 @@
 
 import functools
 import hashlib
+import logging
+import urllib.request
 from dataclasses import replace
+from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
@@ -11,21 +14,29 @@ import yaml
 from pydantic import AliasPath, BeforeValidator, ConfigDict, Field
 
 from vwjax.data.cards import VWE_SIZE_CLASSES, Card, size_class
-from vwjax.data.datasets.sources import Folder
+from vwjax.data.datasets.sources import Folder, Hub
 from vwjax.data.importing.conversion import IMPORTER, convert_model
 from vwjax.data.library import Asset, Library, read_item_infos
 from vwjax.data.library_files import Source, has_mesh, read_mesh
 from vwjax.data.value_types import AssetId, padded_id
 from vwjax.render.meshes import Mesh
-from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import read_text, write_text
+from vwjax.utils.errors import InputError, ServiceError, located
+from vwjax.utils.files import read_text, write_bytes, write_text
 from vwjax.utils.records import Lenient, OnError, read_lines, validated
 
 CARDS, ITEM_INFOS, PREFIXES = "asset_cards.jsonl", "item_infos.json", "view_prefixes.yaml"
 CORRECTIONS = "glb_corrections.json"
 
-# Its meshes come from an image-to-3D model, and a world of them at full detail would fill memory.
-_MOST_FACES = 50_000
+# The authors publish the tables with their code, and the Hub's copy of the data may lack them.
+AUTHORS_DATASET = "hf://usail-hkust/VWE-Bench"
+AUTHORS_FILES = "https://raw.githubusercontent.com/usail-hkust/VibeWorlding-Gym/main"
+_FOLDERS = {
+    CARDS: "assets_retrieval/data",
+    PREFIXES: "assets_retrieval/data",
+    ITEM_INFOS: "render_in_blender/assets",
+}
+_TIMEOUT_S = 60
+_FACES_BOOKED = 50_000  # for a mesh that has not been read
 _SIZE_CLASSES = {label: name for name, label in VWE_SIZE_CLASSES.items() if name != "tiny"}
 
 
@@ -33,9 +44,24 @@ def locate(files: Folder, name: str) -> Path | None:
     """Fetches the file of this name that is nearest to the top, and returns its path."""
     found = [path for path in files.paths if PurePosixPath(path).name == name]
     if not found:
-        return None
+        return _from_authors(name) if files.name == AUTHORS_DATASET and name in _FOLDERS else None
     files.fetch([path := min(found, key=lambda each: each.count("/"))])
     return files.root / path
+
+
+def _from_authors(name: str) -> Path:
+    path, url = (
+        platformdirs.user_cache_path("vwjax") / "vwe-bench" / name,
+        f"{AUTHORS_FILES}/{_FOLDERS[name]}/{name}",
+    )
+    if not path.exists():
+        logging.getLogger(__name__).warning("Downloading %s", url)
+        try:
+            with urllib.request.urlopen(url, timeout=_TIMEOUT_S) as answer:
+                write_bytes(path, answer.read())
+        except (OSError, HTTPException) as error:
+            raise ServiceError(f"{url}: {error}. Copy that file from a clone to {path}") from None
+    return path
 
 
 def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
@@ -48,14 +74,33 @@ def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
         for asset in read_lines(path, _read_card, on_error):
             info = assets.get(asset.id, asset)
             assets[asset.id] = replace(asset, size=info.size, category=info.category)
-    for model in map(PurePosixPath, files.paths):
-        if model.suffix == ".glb" and (asset_id := padded_id(model.stem)) in assets:
-            reader = functools.partial(_imported, files, model.as_posix())
-            assets[asset_id] = replace(assets[asset_id], read_mesh=reader, faces=_MOST_FACES)
+    if not assets and _needs_assets(files):
+        raise InputError(
+            f"{files.name}: it has no assets, so everything would be drawn as a box. Copy "
+            f"{_FOLDERS[CARDS]}/{CARDS} and {_FOLDERS[ITEM_INFOS]}/{ITEM_INFOS} into it, from a "
+            "clone of usail-hkust/VibeWorlding-Gym"
+        )
+    models = {padded_id(PurePosixPath(p).stem): p for p in files.paths if p.endswith(".glb")}
+    for asset_id in models.keys() & assets.keys():
+        reader = functools.partial(_imported, files, models[asset_id])
+        assets[asset_id] = replace(assets[asset_id], read_mesh=reader, faces=_FACES_BOOKED)
     library = Library(assets[key] for key in sorted(assets))
+    library.prefetch = functools.partial(
+        _fetch, files, [models.get(key, "") for key in sorted(assets)]
+    )
     if path := locate(files, PREFIXES):
         library.query_prefix = _read_prefix(path)
     return library
+
+
+def _needs_assets(files: Folder) -> bool:
+    """Whether it is a copy of the benchmark. A plain folder of cases may do without."""
+    signs = (".glb", "rl/train.parquet", "test/index.json", "pcg_scene.json")
+    return isinstance(files, Hub) or any(path.endswith(signs) for path in files.paths)
+
+
+def _fetch(files: Folder, models: list[str], wanted: list[int]) -> None:
+    files.fetch(models[index] for index in wanted)
 
 
 _Centimetres = Annotated[float, BeforeValidator(lambda v: v or 0), Field(allow_inf_nan=False)]
@@ -155,6 +200,4 @@ def _imported(files: Folder, model: str) -> Mesh:
         if isinstance(converted, str):
             raise InputError(f"{path}: {converted}")
         write_text(record, (source := converted).model_dump_json())
-    mesh = read_mesh(cache, source)
-    light = tuple(level for level in mesh.levels if len(level.triangles) <= _MOST_FACES)
-    return replace(mesh, levels=light or mesh.levels[-1:])
+    return read_mesh(cache, source)

@@ -1,7 +1,7 @@
 """Copies a run's metrics to TensorBoard and Weights & Biases. `metrics.jsonl` is the record."""
 
-import hashlib
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,8 +10,10 @@ from vwjax.rl.config.stages import LogSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.utils.errors import ServiceError
 from vwjax.utils.extras import check_installed, require
-from vwjax.utils.files import JsonObject
+from vwjax.utils.files import JsonObject, read_text, write_text
 from vwjax.utils.settings import flattened
+
+WANDB_ID = "wandb-id.txt"
 
 Write = Callable[[int, int, dict[str, float]], None]  # the record's number, its step, its scalars
 
@@ -75,12 +77,14 @@ def _tensorboard(out: Path) -> Iterator[Write]:
 def _wandb(config: TrainConfig, out: Path) -> Iterator[Write]:
     wandb, folder = require("wandb", "wandb"), out.resolve()
     settings = config.model_dump(mode="json")
+    if not (folder / WANDB_ID).exists():  # it goes with the folder, so a new run is never resumed
+        write_text(folder / WANDB_ID, uuid.uuid4().hex[:16])
     try:
         run = wandb.init(
             project=config.log.wandb,
             group=config.log.group,
             name="/".join(folder.parts[-2:]),
-            id=hashlib.sha256(f"{folder} {config.seed}".encode()).hexdigest()[:16],
+            id=read_text(folder / WANDB_ID),
             resume="allow",
             config=settings,
             dir=folder,

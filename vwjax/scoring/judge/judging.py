@@ -18,11 +18,16 @@ from vwjax.utils.errors import ServiceError
 class Judge:
     def __init__(self, settings: JudgeSettings) -> None:
         assert settings.model is not None
-        client = connect(settings.model, settings.timeout_s, settings.retries)
+        client = connect(settings.model, settings.timeout_s, settings.retries, "judge")
         self.settings, self.name = settings, client.name
         deciding = settings.model_dump(include={"temperature", "width", "height"})
-        self.digest = digest_of([client.identity, deciding, questions.WORDING])
-        self._asker = Asker(client, max_calls=settings.max_calls, max_tokens=settings.max_tokens)
+        options = settings.model_dump(
+            include={"reasoning_effort", "image_detail"}, exclude_defaults=True
+        )
+        self.digest = digest_of([client.identity, deciding | options, questions.WORDING])
+        self._asker = Asker(
+            client, max_calls=settings.max_calls, max_tokens=settings.max_tokens, options=options
+        )
 
     @property
     def usage(self) -> dict[str, int]:

@@ -4,40 +4,48 @@ Instructions are the system prompt. All that a user or an agent wrote is JSON in
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from vwjax.clients.asking import Form, quoted
 from vwjax.clients.chat import Part
 from vwjax.scoring.judge.evidence import Evidence
 
 Score = Literal[0, 1, 2, 3, 4, 5]
-_Sentence = Field(max_length=600)
+
+
+def _cut_to(length: int) -> BeforeValidator:
+    """Not every service enforces a schema's limits, and a long reason must not void a verdict."""
+    return BeforeValidator(lambda value: value[:length] if isinstance(value, str | list) else value)
+
+
+_Name = Annotated[str, Field(max_length=100), _cut_to(100)]
+_Sentence = Annotated[str, Field(max_length=600), _cut_to(600)]
 
 
 class Issue(Form):
-    element: str = Field(max_length=100)
-    problem: str = _Sentence
+    element: _Name
+    problem: _Sentence
 
 
 class SceneForm(Form):
-    height_issues: list[Issue] = Field(max_length=8)
-    ecology_issues: list[Issue] = Field(max_length=8)
+    height_issues: Annotated[list[Issue], Field(max_length=8), _cut_to(8)]
+    ecology_issues: Annotated[list[Issue], Field(max_length=8), _cut_to(8)]
 
 
 class IntentForm(Form):
-    understanding_evidence: str = _Sentence
+    understanding_evidence: _Sentence
     understanding: Score
-    reasoning_evidence: str = _Sentence
+    reasoning_evidence: _Sentence
     reasoning: Score
     request_is_feasible: bool
     reply_says_so: bool
 
 
 class SearchRating(Form):
-    entity: str = Field(max_length=100)
-    reason: str = _Sentence
+    entity: _Name
+    reason: _Sentence
     tier: Literal[1, 2, 3, 4]
 
 

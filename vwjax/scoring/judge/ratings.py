@@ -64,3 +64,7 @@ class Ratings:
     def vwe_reward(self, collision_pass: bool, builds: bool) -> float:
         passed = [self.height, self.ecology, self.intent, collision_pass, self.retrieval]
         return 1.0 if all(passed) else round(builds * _VWE_CREDIT * sum(passed), 2)
+
+    def fails_only_retrieval(self, vwe_reward: float) -> bool:
+        """Whether a construction with this reward passed the other four dimensions."""
+        return not self.retrieval and vwe_reward == round(4 * _VWE_CREDIT, 2)

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from vwjax.clients.chat import ImageDetail
 from vwjax.render.draw import MAX_SIDE
 from vwjax.utils.settings import Settings
 
@@ -10,10 +11,14 @@ class JudgeSettings(Settings):
     """The multimodal model that scores open-ended requests."""
 
     model: str | None = None
-    """Model that judges: gemini:MODEL[@URL], openai:MODEL[@URL] or vllm:MODEL@URL. API keys come
-    from the environment."""
-    temperature: float = Field(default=0, ge=0)
-    """Sampling temperature of the judge."""
+    """Model that judges: gemini:MODEL[@URL], openai:MODEL[@URL], openai-responses:MODEL[@URL] or
+    vllm:MODEL@URL. API keys come from the environment."""
+    temperature: float | None = Field(default=0, ge=0)
+    """Sampling temperature of the judge. None leaves it to the model."""
+    reasoning_effort: str | None = None
+    """How hard the judge thinks, such as low or high. By default, as its service chooses."""
+    image_detail: ImageDetail = "auto"
+    """Resolution at which the judge reads images. The released scorer uses low."""
     concurrency: int = Field(default=8, ge=1, le=1024)
     """Number of episodes that are judged at once."""
     max_calls: int | None = Field(default=None, ge=0)

@@ -14,7 +14,7 @@ from vwjax.sim.world import stack_worlds, take
 from vwjax.verifier import Height, stack_criteria, verify_batch
 from vwjax.verifier.pairs import stack_pairs
 
-BLIND = EpisodeSettings(width=8, height=8, retriever="lexical", room=16)
+BLIND = EpisodeSettings(views=(), retriever="lexical", room=16)
 _SPATIAL = re.compile(
     r"the (?P<end>left|right|front|rear)most |farthest (?:to the )?(?P<way>left|right|forward|back)"
     r"|(?P<by>nearest to|closest to|farthest from) the |between the "

@@ -43,8 +43,11 @@ def test_seed_worlds_pass_strict(dataset):
 
 def test_the_oracle_scores_1_and_doing_nothing_0(cases):
     assert {case.query_type for case in cases} == set(QUERY_TYPES)
-    assert all(case.query.get("rubric") for case in cases if case.route != "verified")
-    checks.assert_oracle_scores_1_and_idling_0([c for c in cases if c.world.capacity < 100])
+    assert all(case.query.get("rubric") for case in cases if case.is_judged)
+    # A seed world's constructions share their steps, so one of each type is enough.
+    built = {(c.seed_world, c.query_type): c for c in cases if c.route == "generate"}
+    small = [c for c in cases if c.route != "generate" and c.world.capacity < 100]
+    checks.assert_oracle_scores_1_and_idling_0([*small, *built.values()])
 
 
 def test_a_precise_edit_has_one_reading(cases):
@@ -57,7 +60,7 @@ def test_a_precise_edit_has_one_reading(cases):
 def test_stats_have_their_keys_and_see_a_world_that_was_copied(dataset, tmp_path, capsys):
     assert main(["data", "stats", dataset.name, "--json"]) == 0
     stats = json.loads(capsys.readouterr().out)
-    assert (stats["kinds"], stats["categories"], stats["worlds"]) == (len(kinds()), 20, 24)
+    assert (stats["kinds"], stats["categories"], stats["worlds"]) == (len(kinds()), 20, 27)
     assert (tuple(stats["queries"]), stats["worlds_shared_between_splits"]) == (QUERY_TYPES, 0)
     copy = Path(shutil.copytree(dataset.folder, tmp_path / "copy"))
     worlds = list(map(json.loads, (copy / "worlds.jsonl").read_text("utf-8").splitlines()))
@@ -98,7 +101,7 @@ def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
     checks.assert_oracle_scores_1_and_idling_0(cases)
 
 
-@pytest.mark.parametrize("name", ["dataset-v1", "dataset-v2"])
+@pytest.mark.parametrize("name", ["dataset-v1", "dataset-v2", "dataset-v3"])
 def test_a_dataset_of_each_version_opens_whole(name):
     stored = open_dataset(FIXTURES / name)
     cases = checks.every_case(stored)

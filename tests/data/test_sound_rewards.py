@@ -15,7 +15,7 @@ from vwjax.data.building.fresh import FreshRequests
 
 @pytest.fixture(scope="module")
 def cases(dataset):
-    return [case for case in checks.rewarded_cases(dataset, "sft") if case.world.capacity <= 40]
+    return [case for case in checks.rewarded_cases(dataset, "sft") if case.objects <= 40]
 
 
 def fresh(dataset, kind, count):

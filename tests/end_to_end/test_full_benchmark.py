@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 from tests.data import benchmark_checks as checks
 from vwjax.agent.policies.blind import BLIND_SCRIPTS
 from vwjax.data import open_dataset
+from vwjax.data.building.on_demand import benchmark_case
 
 pytestmark = pytest.mark.integration
 
@@ -36,7 +37,7 @@ def full(tmp_path_factory):
 def test_it_has_the_papers_size_and_its_worlds_pass_strict(full):
     stats = json.loads(vwjax("data", "stats", full.name, "--json"))
     papers = [q["query_type"] for s in ("sft", "rl", "test") for q in full.queries(s).values()]
-    assert tuple(map(papers.count, stats["queries"])) == PAPER
+    assert tuple(map(papers.count, stats["queries"])) == (*PAPER, 500)
     worlds = Counter(world.split for world in full.worlds.values())
     assert (stats["assets"], worlds["sft"] + worlds["rl"] + worlds["test"]) == (2616, 323)
     assert (len(stats["size_classes"]), stats["worlds_shared_between_splits"]) == (4, 0)
@@ -72,6 +73,16 @@ def test_every_precise_edit_has_one_reading_and_a_blind_policy_is_at_chance(full
     for twins in (2, 3):
         own = [rank for rank, count in ranks if count == twins]
         assert binomtest(own.count(0), len(own), 1 / twins).pvalue > 0.001
+
+
+def test_a_case_that_is_written_on_demand_is_the_stored_one(full):
+    ids = list(full.queries("test"))
+    for index in (len(ids) - 1, *range(20)):
+        fresh, stored = benchmark_case("test", index), full.case("test", ids[index])
+        assert json.dumps([fresh.id, fresh.query, fresh.source]) == json.dumps(
+            [stored.id, stored.query, stored.source]
+        )
+        assert fresh.solution == stored.solution
 
 
 def test_other_processes_build_the_same_bytes(dataset, tmp_path):

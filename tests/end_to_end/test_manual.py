@@ -26,6 +26,7 @@ pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys")]
 # Their flags are parsed here, and the other tests run what they do.
 PARSED_ONLY = re.compile(
     r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench)"
+    r"|assets generate|--generator.task town"
     r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
     r"|train (my.toml|--episode.views)"
 )

@@ -192,3 +192,32 @@ def test_a_reopened_world_goes_on_as_if_it_had_never_closed(build, tmp_path):
 def test_a_reply_that_is_cut_off_says_so(build):
     with chat_model("openai", lambda _: "cut off") as (model, _):
         assert "cut off at the limit" in build("a camp", "--policy", model)[1]
+
+
+def test_a_picture_goes_with_the_request(build, tmp_path, capsys):
+    Image.new("RGBA", (300, 100), (255, 0, 0, 255)).save(tmp_path / "my place.png")
+    with chat_model("openai", lambda sent: add("well", 5) if sent.turn == 1 else "Done.") as (
+        model,
+        seen,
+    ):
+        assert build("--picture", "my place.png", "--policy", model, typed="again\n")[0] == 0
+        assert build("--picture", "world/query.json", "--policy", model, out="other")[0] == 2
+    assert "Rebuild the place in the picture." in seen[0].text
+    assert [each.images for each in seen] == [1, 5, 6, 5]
+    url = seen[0].body["messages"][1]["content"][-1]["image_url"]["url"]
+    red, green, _ = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).getpixel(
+        (32, 32)
+    )
+    assert red > 240 > 15 > green
+
+
+def test_one_request_can_enlarge_the_map_and_add_a_thousand_objects(tmp_path, monkeypatch):
+    asked = {"asset": "pine", "count": 1000, "x0": 0, "y0": 0, "x1": 300, "y1": 300}
+    scatter = [{"name": "asset_scatter", "arguments": asked}]
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    with chat_model("openai", lambda sent: scatter if sent.turn == 1 else "Done.") as (model, seen):
+        flags = ["--policy", model, "--out", str(tmp_path / "wood"), *SMALL[:-2]]
+        assert main(["build", "A wood 300 m across", *flags]) == 0
+    first, last = read_states(tmp_path / "wood", builtin_library())
+    assert first.case.world.bounds[1, 0] == 300 and last.case.world.capacity == 1000
+    assert "Faults: none" in seen[1].text and "Overview of 1000 objects" in seen[1].text

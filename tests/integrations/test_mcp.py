@@ -19,6 +19,10 @@ from vwjax.agent import EpisodeSettings
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.cli.main import main
 from vwjax.data import generate_case
+from vwjax.data.building.on_demand import benchmark_case
+from vwjax.data.building.seeds import generated_seeds
+from vwjax.data.building.split_writer import SplitWriter
+from vwjax.data.procedural.variants import benchmark_library
 from vwjax.integrations import mcp_clients, mcp_server
 from vwjax.integrations.mcp_tools import Workbench, Workshop
 
@@ -164,3 +168,29 @@ def test_ended_sessions_are_freed_and_a_full_server_refuses_a_newcomer(monkeypat
             assert begin().status_code == 503
             http.delete("/mcp", headers={"mcp-session-id": passing})
         assert "- crate" in use(first, "look")
+
+
+def test_a_first_task_and_search_wait_for_neither_the_benchmark_nor_an_encoder(
+    tmp_path, monkeypatch
+):
+    warmed = []
+    monkeypatch.setattr("vwjax.integrations.mcp_search.resolve_encoder", lambda _: "an encoder")
+    monkeypatch.setattr(
+        "vwjax.integrations.mcp_search.retriever_for", lambda *asked: warmed.append(asked)
+    )
+    bench = Workbench(Workshop("builtin", None, EpisodeSettings(width=64, height=64)))
+    index = SplitWriter("test", generated_seeds(benchmark_library(), [], 0, 1), 0, 1).kinds.index(
+        "reconstruction"
+    )
+    said, *pictures = bench.call("start_task", {"index": index})
+    assert "copy of the place" in said and not (tmp_path / "cache").exists()
+    assert "cottage" in bench.call("asset_retrieve", {"query": "cottage"})[0]
+
+    first = benchmark_case("test", index).solution[0]
+    bench.call(
+        "asset_add",
+        dict(zip(("asset", "x", "y", "z", "yaw"), (first.name, *first.vector), strict=True)),
+    )
+    _, *later = bench.call("look", {})
+    assert len(later) == 5 + len(pictures) and (later[-1] == pictures[-1]).all()
+    assert json.loads(bench.call("verify", {})[0])["aspects"]["matched"] == 1 and len(warmed) == 1

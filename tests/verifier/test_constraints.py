@@ -4,9 +4,7 @@ from tests.helpers import STRICT, map_of
 from vwjax import InputError
 from vwjax.data import Asset, Card, Library, maps
 from vwjax.data.case_files import build_case
-from vwjax.data.constraints import traits_of
-from vwjax.sim.world import unstack
-from vwjax.verifier.constraints import check_constraints
+from vwjax.data.checking import check_cases
 from vwjax.verifier.pairs import stack_pairs
 
 LIBRARY = Library(
@@ -85,10 +83,8 @@ def test_rewards():
         maps.read_world(after, case.catalog, 1) for after, case in zip(afters, cases, strict=True)
     ]
     worlds = stack_pairs([case.world for case in cases], finals)
-    outcomes = check_constraints(
-        *worlds, [case.constraints for case in cases], traits_of(LIBRARY), STRICT
-    )
-    rewards = dict(zip(EXAMPLES, (each.reward for each in unstack(outcomes)), strict=True))
+    outcomes = check_cases(cases, *worlds, STRICT)
+    rewards = dict(zip(EXAMPLES, (each.reward for each in outcomes), strict=True))
     assert rewards == {name: example[-1] for name, example in EXAMPLES.items()}
 
 

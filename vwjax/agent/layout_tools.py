@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from vwjax.agent.observations import number_text
-from vwjax.agent.tools import FAILURES, NOT_OFFERED, Tool, WorldTool
+from vwjax.agent.tools import FAILURES, Tool, WorldTool, refusal_of
 from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case
 from vwjax.sim.edits import Edit, Op, Status, step
-from vwjax.sim.world import NO_ASSET, World
+from vwjax.sim.world import NO_ASSET, Exempt, World
 from vwjax.verifier.placing import fit_in_order, nearest_spot
 
 MAX_COUNT = 2000
@@ -65,7 +65,8 @@ class Place(WorldTool):
             trial = case.add_edit(self.asset, (0, 0, 0))
         tried, status = jax.device_get(_step(world, trial))
         if status != Status.DONE:
-            return NOT_OFFERED if trial.asset == NO_ASSET else FAILURES[Status(status)]
+            is_unknown = self.asset is not None and trial.asset == NO_ASSET
+            return refusal_of(self.asset or "", case) if is_unknown else FAILURES[Status(status)]
         subject, anchor = (
             np.flatnonzero(tried.active & (tried.scatter == 0) & (tried.instance_id == each))
             for each in (number, int(said[3]))
@@ -74,7 +75,7 @@ class Place(WorldTool):
             return "the relation names no other object"
         way, distance = np.array(_WAYS[said[2]], float), float(said[1] or "nan")
         asked = (way, distance, said[2] == "on")
-        spot, found = nearest_spot(tried, subject[0], anchor[0], *asked, self._rules)
+        spot, found = nearest_spot(tried, subject[0], anchor[0], *asked, self._settings.strict)
         if not found:
             return "there is no free spot there"
         position = np.asarray(spot, float).round(4)
@@ -96,14 +97,20 @@ class _Pattern(WorldTool):
     def edits(self, case: Case, world: World) -> Sequence[Edit] | str:
         model: Any = case.add_edit(self.asset, (0, 0, 0))
         if model.asset == NO_ASSET:
-            return NOT_OFFERED
+            return refusal_of(self.asset, case)
         spots, most = (
             self.spots(world, model.size).round(2),
             max(16, 1 << (self.count - 1).bit_length()),
         )
         padded = np.full((most * _TRIES_EACH, 3), np.nan)
         padded[: len(spots)] = spots
-        taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most, self._rules))
+        if model.exempt & Exempt.COLLISION:  # pieces of ground overlap, and lie under things
+            low, high = np.asarray(world.bounds)[:, :2]
+            is_on_map = ((low <= padded[:, :2]) & (padded[:, :2] <= high)).all(-1)
+            taken = is_on_map & (is_on_map.cumsum() <= self.count)
+        else:
+            rules = self._settings.strict
+            taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most, rules))
         # It is added upright, as that is the box that was fitted.
         edits = [
             model.replace(position=np.array([x, y, 0]), rotation=np.array([0, 0, yaw]))
@@ -140,10 +147,11 @@ class Row(_Between):
     spot that is taken is left out."""
 
     name = "asset_row"
+    yaw: float | None = Field(default=None, ge=-_FAR, le=_FAR, description="If not along the row")
 
     def spots(self, world: World, size: np.ndarray) -> np.ndarray:
         yaw = math.degrees(math.atan2(self.y1 - self.y0, self.x1 - self.x0))
-        yaw -= 90 * bool(size[1] > size[0])
+        yaw = yaw - 90 * bool(size[1] > size[0]) if self.yaw is None else self.yaw
         return np.linspace((self.x0, self.y0, yaw), (self.x1, self.y1, yaw), self.count)
 
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from vwjax.agent.answers import ToolAnswer
 from vwjax.agent.calls import Call, says_done
-from vwjax.agent.episode import Episode, Policy, Reply, Retrieval
+from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval
 from vwjax.agent.observers import FilmObserver, MapObserver
 from vwjax.agent.progress import faults_text, verdicts_at, worlds_at
 from vwjax.agent.released.stepping import run_calls
 from vwjax.agent.released.texts import retrievals_text
+from vwjax.agent.request_pictures import with_pictures
 from vwjax.agent.retrieval import hits_text, retrieve
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.stepping import Result, run_edits
@@ -22,13 +22,12 @@ from vwjax.agent.templates import Prompts
 from vwjax.agent.toolboxes import calls_in
 from vwjax.agent.tools import Search
 from vwjax.data.case import Case
-from vwjax.data.constraints import traits_of
+from vwjax.data.checking import check_cases
 from vwjax.data.own_criteria import load_criteria, with_own_criteria
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.sim.world import stack_worlds, take, unstack
 from vwjax.utils.errors import located
 from vwjax.utils.stopwatch import Stopwatch
-from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import stack_criteria
 from vwjax.verifier.pairs import stack_pairs, unpadded
 from vwjax.verifier.verify import verify_batch
@@ -91,7 +90,8 @@ class EpisodeBatch:
             with located(f"case {case.id}"):
                 check_criteria_types(case.query, case.criteria, settings.rule_set)
         with self._timed("step"):
-            largest, room = max(case.world.capacity for case in distinct), settings.room
+            largest = max(case.world.capacity for case in distinct)
+            room = max(map(settings.most_objects, distinct)) - largest
             if few_shapes:
                 room = (1 << max(largest + room - 1, 0).bit_length()) - largest
             starts = stack_worlds([case.world for case in distinct], room=room)
@@ -115,8 +115,13 @@ class EpisodeBatch:
                 )
                 for n in copies.tolist()
             ]
+            firsts: dict[Case, Observation] = {}
             for index, episode in enumerate(self.episodes):
-                episode.observations.append(self._observer.observe(index, episode, None))
+                if (case := episode.case) not in firsts:
+                    firsts[case] = with_pictures(
+                        self._observer.observe(index, episode, None), case, settings
+                    )
+                episode.observations.append(firsts[case])
 
     def play(self, policy: Policy) -> list[Episode]:
         pending: dict[int, Reply | Future[Reply]] = {}
@@ -181,39 +186,27 @@ class EpisodeBatch:
             results[index] = [each if isinstance(each, str) else each.text for each in own]
             self.episodes[index].results.append(results[index])
             for each in own:
-                if isinstance(each, ToolAnswer) and each.picture is not None:
-                    self.pictures[index] = (*self.pictures.get(index, ()), each.picture)
+                if isinstance(each, ToolAnswer) and each.pictures:
+                    self.pictures[index] = (*self.pictures.get(index, ()), *each.pictures)
         return results
 
     def verify(self) -> list[Episode]:
         """Gives each episode the verdict on its latest world."""
         with self._timed("verify"):
             if any(episode.edited_maps for episode in self.episodes):  # the arrays are behind
-                latest = worlds_at(self.episodes, self.settings.max_turns)
-                self.initial, self.worlds = stack_pairs(*latest)
+                starts, latest = worlds_at(self.episodes, self.settings.max_turns)
+                if (spare := self.initial.capacity - max(w.capacity for w in latest)) >= 0:
+                    self.worlds = stack_worlds(latest, room=spare)
+                else:
+                    self.initial, self.worlds = stack_pairs(starts, latest)
             ends, rules = (self.initial, self.worlds), self.settings.rule_set
             batch = verify_batch(*ends, self._criteria, rules)
             verdicts = unpadded(batch, [case.criteria for case in self._cases])
             verdicts = with_own_criteria(self._cases, *ends, verdicts, rules)
-            for episode, verdict in zip(self.episodes, verdicts, strict=True):
-                episode.verdict = verdict
-            if any(case.constraints is not None for case in self._cases):
-                self._check_constraints()
+            met = check_cases(self._cases, *ends, self.settings.strict)
+            for episode, verdict, constraints in zip(self.episodes, verdicts, met, strict=True):
+                episode.verdict, episode.constraints = verdict, constraints
         return self.episodes
-
-    def _check_constraints(self) -> None:
-        """Checks the whole batch, so that its shape does not depend on how many cases have
-        constraints."""
-        listed = [case.constraints or constraints_from_rows([]) for case in self._cases]
-        traits = traits_of(self._cases[0].library)
-        outcomes = unstack(
-            check_constraints(self.initial, self.worlds, listed, traits, self.settings.strict)
-        )
-        for episode, constraints, outcome in zip(self.episodes, listed, outcomes, strict=True):
-            if asked := len(constraints.rule):
-                episode.constraints = jax.tree.map(
-                    lambda x, k=asked: x[:k] if x.ndim else x, outcome
-                )
 
     def _retrieve(self, calls: Calls) -> dict[int, list[Retrieval]]:
         asked = [

@@ -9,6 +9,7 @@ import numpy as np
 
 from vwjax.agent.episode import Episode, Observation
 from vwjax.agent.observations import MapTexts
+from vwjax.agent.overview import MAX_LENGTH, overview_of
 from vwjax.agent.released.texts import MapWriter
 from vwjax.agent.released.views import as_drawn, refitted_cameras, with_named_meshes
 from vwjax.agent.settings import EpisodeSettings
@@ -53,11 +54,12 @@ class FilmObserver:
         with timed("observe"):
             self._maps = MapTexts(cases, starts, settings.map_columns)
             self._first_texts = {
-                case: self._prompts.observation(case, self._maps.text(number), None)
+                case: self._prompts.observation(
+                    case, _fitted(self._maps.text(number), case, case.world, settings), None
+                )
                 for number, case in enumerate(cases)
             }
             self._maps.repeat(copies)
-        self._first: dict[Case, Observation] = {}
 
     def advance(self, worlds: World, episodes: Sequence[Episode]) -> None:
         if self._film:
@@ -69,15 +71,19 @@ class FilmObserver:
     def observe(self, index: int, episode: Episode, results: list[str] | None) -> Observation:
         case, settings = episode.case, episode.settings
         if results is None:
-            if case not in self._first:
-                self._first[case] = _observation(
-                    self._film, index, episode, *self._first_texts[case]
-                )
-            return self._first[case]
+            return _observation(self._film, index, episode, *self._first_texts[case])
         shown = self._maps.changes(index) if settings.changes_only else self._maps.text(index)
+        shown = _fitted(shown, case, episode.worlds[-1], settings)
         return _observation(
             self._film, index, episode, *self._prompts.observation(case, shown, results)
         )
+
+
+def _fitted(text: str, case: Case, world: World, settings: EpisodeSettings) -> str:
+    """A policy that can inspect the world gets an overview in place of a long map."""
+    if len(text) <= MAX_LENGTH or "inspect" not in settings.tools or not world.active.any():
+        return text
+    return overview_of(case, world, np.asarray(world.active))
 
 
 class MapObserver:
@@ -93,7 +99,7 @@ class MapObserver:
         draws: bool,
     ) -> None:
         self._prompts, self._settings, self._timed = Prompts(settings), settings, timed
-        self._writer, self._first = MapWriter(settings.is_trainers), dict[Case, Observation]()
+        self._writer = MapWriter(settings.is_trainers)
         self._cases, self._film = [cases[number] for number in copies], None
         if not (settings.views and draws):
             return
@@ -129,8 +135,6 @@ class MapObserver:
         return drawn, jax.tree.map(lambda a, b: np.where(refits, a.T, b.T).T, fitted, own)
 
     def observe(self, index: int, episode: Episode, results: list[str] | None) -> Observation:
-        if results is None and episode.case in self._first:
-            return self._first[episode.case]
         case, turn = episode.case, len(episode.worlds) - 1
         source = episode.map(turn)
         if episode.settings.tool_dialect.has_instance_ids:  # such a map is a fresh copy
@@ -143,10 +147,7 @@ class MapObserver:
             _has_views(episode, turn),
         )
         text, images_at = self._prompts.observation(case, shown, results, has_views)
-        observation = _observation(
-            self._film if has_views else None, index, episode, text, images_at
-        )
-        return self._first.setdefault(case, observation) if results is None else observation
+        return _observation(self._film if has_views else None, index, episode, text, images_at)
 
 
 def _latest_drawn(episode: Episode) -> World:

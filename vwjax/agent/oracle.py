@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, groupby
+
+import numpy as np
 
 from vwjax.agent.calls import DONE
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.layout_tools import Place
 from vwjax.data.case import Step
+from vwjax.data.library import Asset, Library
+
+_LEAST_SHARE = 0.8  # of a planned asset's sides, for a hit to stand in for it
 
 
 class OraclePolicy:
     """A policy that plays the case's known solution.
 
     It searches for assets if it has to, makes every edit in as few turns as it may, and stops after
-    one more look. With `done_tag` it stops without looking.
+    one more look. It builds a place in stages, with any layout tools that it has. With `done_tag`
+    it stops without looking.
     """
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
@@ -28,19 +35,21 @@ def _next_reply(episode: Episode) -> str:
     if searches and not episode.replies:
         calls = "".join(map(episode.settings.tool_dialect.search_call, searches))
         return f"<think> find {', '.join(searches)}</think>{calls}"
-    turns = _in_turns(episode)[len(episode.replies) - bool(searches) :]
+    turns = _in_turns(episode, bool(searches))[len(episode.replies) - bool(searches) :]
     if not turns:
         return case.closing or "Done."
-    text = edits_text(episode, [_with_retrieved_asset(step, episode) for step in turns[0]])
+    text = edits_text(episode, turns[0])
     if episode.settings.done_tag and len(turns) == 1:
         return text + (case.closing or "") + DONE
     return text
 
 
-def _in_turns(episode: Episode) -> list[list[Step]]:
+def _in_turns(episode: Episode, has_searched: bool) -> list[list[Step]]:
     case, settings = episode.case, episode.settings
+    if case.solution and case.solution[0].stage:
+        return _by_stage(episode, settings.turns_for(case.query) - has_searched - 1)
     if settings.tool_dialect.edits_json or case.route != "verified":
-        return [list(case.solution)]
+        return [[_with_retrieved_asset(step, episode) for step in case.solution]]
     turns: list[list[Step]] = [[]]
     for step in case.solution:
         if Place.name not in settings.tools:
@@ -53,22 +62,62 @@ def _in_turns(episode: Episode) -> list[list[Step]]:
     return turns
 
 
+def _by_stage(episode: Episode, most_turns: int) -> list[list[Step]]:
+    """Each stage begins a turn, unless there are too few turns for that."""
+    settings, calls = episode.settings, list[list[Step]]()
+    edits_json = settings.tool_dialect.edits_json
+    for step in episode.case.solution:
+        if step.pattern and (edits_json or f"asset_{step.pattern[0]}" not in settings.tools):
+            step = replace(step, pattern=None)
+        if (
+            step.pattern
+            and calls
+            and (step.pattern, step.name) == (calls[-1][0].pattern, calls[-1][0].name)
+        ):
+            calls[-1].append(step)
+        else:
+            calls.append([step])
+    calls = [
+        [_with_retrieved_asset(each, episode, n) for each in call] for n, call in enumerate(calls)
+    ]
+    size = len(calls) if edits_json else settings.max_calls
+
+    def in_turns(own: list[list[Step]]) -> list[list[Step]]:
+        return [list(chain(*own[start : start + size])) for start in range(0, len(own), size)]
+
+    staged = [
+        turn for _, own in groupby(calls, lambda c: c[0].stage) for turn in in_turns(list(own))
+    ]
+    return staged if len(staged) <= most_turns else in_turns(calls)
+
+
 def edits_text(episode: Episode, steps: Sequence[Step]) -> str:
     """Writes a reply, in the episode's dialect, that makes these edits to its initial world."""
     return episode.settings.tool_dialect.solution_text(episode.case, steps)
 
 
-def _with_retrieved_asset(step: Step, episode: Episode) -> Step:
-    """Uses the best hit that matches the request, or the planned asset if no hit does."""
+def _with_retrieved_asset(step: Step, episode: Episode, number: int = 0) -> Step:
+    """Takes the hits that suit the step in turn, by its call's `number`. With none, a construction
+    keeps its everyday name, and any other takes the planned asset."""
     if not step.search:
         return step
-    library, chosen = episode.case.library, step.asset_id or ""
-    for hit in (
-        hit for each in episode.retrievals if each.query == step.search for hit in each.hits
-    ):
-        card = library.cards[library.index_of_id[hit.asset.id]]
-        if step.search in (card.entity, f"{card.colour} {card.entity}"):
-            chosen = hit.asset.id
-            break
-    name = library.assets[index := library.index_of_id[chosen]].name
-    return replace(step, name=name if library.index_of_name[name] == index else chosen)
+    library = episode.case.library
+    planned = library.assets[library.index_of_id[step.asset_id or ""]]
+    hits = (hit for each in episode.retrievals if each.query == step.search for hit in each.hits)
+    suited = [hit.asset for hit in hits if _suits(hit.asset, planned, step, library)]
+    if step.stage and not suited:
+        return step
+    chosen = suited[number % len(suited)] if suited else planned
+    is_first_of_name = library.assets[library.index_of_name[chosen.name]] is chosen
+    return replace(step, name=chosen.name if is_first_of_name else chosen.id)
+
+
+def _suits(asset: Asset, planned: Asset, step: Step, library: Library) -> bool:
+    card, wanted = library.card_of(asset), library.card_of(planned)
+    if not step.stage:
+        return step.search in (card.entity, f"{card.colour} {card.entity}")
+    # A plan has room for its own assets, and counts them by the colours that it names.
+    is_like = card.entity == wanted.entity and ("snowy" in asset.name) == ("snowy" in planned.name)
+    is_like &= card.colour == wanted.colour or str(wanted.colour) not in step.name
+    shares = np.divide(asset.size[:2], np.maximum(planned.size[:2], 1e-6))
+    return is_like and bool(((shares >= _LEAST_SHARE) & (shares <= 1)).all())

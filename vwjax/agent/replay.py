@@ -32,7 +32,7 @@ def replay(
     policy = _Recorded({case: texts for case, (_, texts) in zip(cases, played, strict=True)})
     by_capacity: dict[int, list[Case]] = defaultdict(list)
     for case in cases:
-        by_capacity[(case.world.capacity + settings.room - 1).bit_length()].append(case)
+        by_capacity[(settings.most_objects(case) - 1).bit_length()].append(case)
     episodes: dict[Case, Episode] = {}
     for members in by_capacity.values():
         remaining = iter(members)

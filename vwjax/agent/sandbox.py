@@ -19,15 +19,11 @@ from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
-MAX_SIDE_M = 10_000
-_HEIGHT_M = 100
-
 
 def empty_case(library: Library, side: float) -> Case:
-    if not 1 <= side <= MAX_SIDE_M:
-        raise InputError(f"side: expected 1 to {MAX_SIDE_M} metres")
-    size = {"x": side, "y": side, "z": _HEIGHT_M}
-    source = {maps.MAP_INFO: {"size": size, "ground": "grass", "unit": "meter"}}
+    if not 1 <= side <= maps.MAX_SIDE_M:
+        raise InputError(f"side: expected 1 to {maps.MAX_SIDE_M} metres")
+    source = maps.with_size({maps.MAP_INFO: {"ground": "grass", "unit": "meter"}}, side, side)
     query = {"task_setting": "generate"}
     return build_case("world", query, source, None, library, ("query", "map", "components"))
 
@@ -45,7 +41,7 @@ def cameras_for(task: Case, case: Case, size: tuple[int, int]) -> Cameras:
     """Returns cameras that show all of a later world of the task. The task's own are kept for as
     long as they do. In a world that began empty, they follow what is built."""
     own = replace(case, focus=None, fixed_cameras=None)
-    if task.route == "generate" and task.focus is None and task.fixed_cameras is None:
+    if task.route == "generate" and task.focus is None and not (task.fixed_cameras or task.hidden):
         return own.cameras(size)
     cameras = task.cameras(size)
     if case.source == task.source or shows_all(cameras, case, size):
@@ -93,15 +89,37 @@ class Sandbox:
 
     def call(self, tool: str, arguments: JsonObject) -> tuple[str, tuple[np.ndarray, ...]]:
         """Runs one tool as a policy's call would, and returns its result and any picture."""
-        unseen = self.settings.model_copy(update={"views": (), "max_turns": 1})
-        batch, text = EpisodeBatch([self.case], unseen, Stopwatch()), format_call(tool, arguments)
-        (result,) = batch.advance({0: Reply(text)})[0]
+        one_turn = self.settings.model_copy(update={"max_turns": 1})
+        batch = EpisodeBatch([self.case], one_turn, Stopwatch(), draws=False)
+        (result,) = batch.advance({0: Reply(format_call(tool, arguments))})[0]
         self.keep(
             batch.episodes[0],
             f"{tool} {json.dumps(arguments, ensure_ascii=False)}",
             self.states[-1].request + 1,
         )
         return result, batch.pictures.get(0, ())
+
+    def enlarge(self, x: float, y: float) -> bool:
+        """Makes the ground at least this large in every state, and returns whether it grew."""
+        if max(x, y) > maps.MAX_SIDE_M:
+            raise InputError(f"a map's side may be at most {maps.MAX_SIDE_M:,} m")
+        now = np.asarray(self.task.world.bounds[1, :2])
+        if not (grows := bool((np.array([x, y]) > now).any())):
+            return grows
+
+        def enlarged(case: Case) -> Case:
+            source = maps.with_size(case.source, *np.maximum(now, (x, y)).tolist())
+            query = {key: each for key, each in case.query.items() if key != "map_size"}
+            return replace(
+                case,
+                query=query,
+                source=source,
+                world=case.world.replace(bounds=maps.read_bounds(source)),
+            )
+
+        self.task = enlarged(self.task)
+        self.states = [replace(state, case=enlarged(state.case)) for state in self.states]
+        return grows
 
     def keep(self, episode: Episode, note: str, request: int) -> bool:
         """Takes the episode's latest world if it has changed, and returns whether it had."""

@@ -6,6 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from vwjax.agent.dialects import DIALECTS, Dialect, DialectName
+from vwjax.data.case import Case
+from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.render.backends import Backend
 from vwjax.render.cameras import VIEWS
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE
@@ -16,6 +18,8 @@ from vwjax.utils.settings import Settings
 from vwjax.verifier.rules import Rules, RulesName, StrictRules, VweRules
 
 MAX_SLOTS = 65_536  # for a turn's calls, and for added objects
+
+TOWN_TOOLS = ("asset_row", "asset_ring", "asset_scatter", "inspect")
 
 MapColumn = Literal["x", "y", "z", "yaw", "size"]
 ViewName = Literal["front", "back", "left", "right", "top"]
@@ -40,7 +44,8 @@ class EpisodeSettings(Settings):
     max_calls: int = Field(default=16, ge=1, le=MAX_SLOTS)
     """Maximum number of tool calls that run in one turn."""
     room: int = Field(default=32, ge=0, le=MAX_SLOTS)
-    """Number of objects that a world may hold beyond those that it starts with."""
+    """Number of objects that a world may hold beyond those that it starts with. A construction's
+    query may allow more."""
     width: int = Field(default=256, ge=1, le=MAX_SIDE)
     """Width of each view, in pixels."""
     height: int = Field(default=160, ge=1, le=MAX_SIDE)
@@ -95,8 +100,8 @@ class EpisodeSettings(Settings):
     report_faults: bool = False
     """List what collides, floats or is off the map in each observation."""
     tools: tuple[str, ...] = ()
-    """Extra tools: asset_place, asset_scatter, asset_row, asset_ring, or your own as
-    FILE.py:CLASS."""
+    """Extra tools: asset_place, asset_scatter, asset_row, asset_ring, inspect, or your own as
+    FILE.py:CLASS. With inspect, an overview stands in for a long map."""
     protected: tuple[str, ...] = ()
     """Names and categories of initial objects that the tools refuse to change."""
     protect_unnamed: bool = False
@@ -132,6 +137,10 @@ class EpisodeSettings(Settings):
         """Returns the most replies that an episode on this query may have."""
         own = (turns for tag, turns in self.turns_by_tag if tag == query.get("query_tag"))
         return min([self.max_turns, *own])
+
+    def most_objects(self, case: Case) -> int:
+        """Returns the number of objects at which a world of this case is full."""
+        return min(case.world.capacity + max(self.room, case.room), MAX_ELEMENTS)
 
     @property
     def size(self) -> tuple[int, int]:

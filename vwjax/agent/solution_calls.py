@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -15,12 +16,18 @@ from vwjax.utils.files import JsonObject
 
 Elements = dict[int, maps.Element]  # by instance id; added ones count down from -1
 
-_NUMBERS = {"add": "x y z", "delete": "", "rotate": "degrees", "translate": "dx dy dz"}
+_NUMBERS = {"add": "x y z yaw", "delete": "", "rotate": "degrees", "translate": "dx dy dz"}
+_NUMBERS |= {"row": "x0 y0 x1 y1 yaw", "ring": "x y radius", "scatter": "x0 y0 x1 y1"}
+_STAGES = {"ground": "lay the ground", "buildings": "put up the buildings", "detail": "add detail"}
 
 
 def solution_text(case: Case, steps: Sequence[Step] | None = None) -> str:
     steps = case.solution if steps is None else steps
-    return _thoughts(case, steps) + "".join(map(_call, steps))
+    calls = (
+        [_pattern_call(*alike, len(list(own)))] if alike[0] else map(_call, own)
+        for alike, own in groupby(steps, lambda step: (step.pattern, step.name))
+    )
+    return _thoughts(case, steps) + "".join(chain.from_iterable(calls))
 
 
 def _thoughts(case: Case, steps: Sequence[Step]) -> str:
@@ -30,6 +37,10 @@ def _thoughts(case: Case, steps: Sequence[Step]) -> str:
     """
     if not steps:
         raise ValueError(f"case {case.id} has no known solution")
+    if steps[0].stage:
+        stages = groupby(steps, lambda step: _STAGES.get(step.stage or "", step.stage))
+        said = (f" {aim}: {', '.join(dict.fromkeys(s.name for s in own))}" for aim, own in stages)
+        return f"<think>{';'.join(said)}</think>"
     return f"<think>{';'.join(f' {_thought(case, step)}' for step in steps)}</think>"
 
 
@@ -49,7 +60,19 @@ def _call(step: Step) -> str:
         return format_call("asset_place", {"asset": step.name, "relation": step.relation})
     subject: JsonObject = {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
     numbers = dict(zip(_NUMBERS[step.kind].split(), step.vector, strict=False))
+    if step.stage:
+        numbers = {key: _short(value) for key, value in numbers.items() if value or key in "xy"}
     return format_call(f"asset_{step.kind}", subject | numbers)
+
+
+def _short(number: float) -> float:
+    return int(number) if number % 1 == 0 else number
+
+
+def _pattern_call(pattern: tuple[str, tuple[float, ...]] | None, name: str, count: int) -> str:
+    assert pattern is not None
+    numbers = dict(zip(_NUMBERS[pattern[0]].split(), map(_short, pattern[1]), strict=True))
+    return format_call(f"asset_{pattern[0]}", {"asset": name, "count": count, **numbers})
 
 
 def released_solution_text(case: Case, steps: Sequence[Step]) -> str:
@@ -81,7 +104,7 @@ def elements_around(case: Case, steps: Sequence[Step]) -> tuple[Elements, Elemen
                 "type_id": offer.asset_id,
                 "pos": vector,
                 "Extend": extend,
-            }
+            } | ({"rotate": [0, 0, step.vector[3]]} if step.vector[3:] else {})
         elif step.kind == "delete":
             del after[number]
         elif step.kind == "translate":

@@ -14,10 +14,10 @@ import numpy as np
 from vwjax.agent.answers import ToolAnswer, answer_of
 from vwjax.agent.calls import Call
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.agent.tools import FAILURES, EditTool, WorldTool
+from vwjax.agent.tools import FAILURES, Add, EditTool, WorldTool, refusal_of
 from vwjax.data.case import Case
 from vwjax.sim.edits import Edit, Op, Status, step_batch
-from vwjax.sim.world import World, take
+from vwjax.sim.world import NO_ASSET, World, take
 from vwjax.utils.plugins import users_code
 from vwjax.verifier.rules import precision
 
@@ -32,7 +32,7 @@ def run_edits(
     """Returns the new worlds, and for each episode the result of each call that edits."""
     results: dict[int, list[Result]] = {index: [] for index in calls}
     # The batch's capacity follows its largest world, and must not lend the others more room.
-    limits = np.array([case.world.capacity + settings.room for case in cases], np.int32)
+    limits = np.array(list(map(settings.most_objects, cases)), np.int32)
     while calls:
         ends = {index: _round_end(made) for index, made in calls.items()}
         turns: list[list[Edit]] = [[] for _ in cases]
@@ -75,9 +75,11 @@ def _plan(
     call: Editing, case: Case, worlds: World, index: int, settings: EpisodeSettings
 ) -> list[Edit] | str | ToolAnswer:
     if isinstance(call, EditTool):
-        plan: list[Edit] | str = [call.edit(case)]
+        plan: list[Edit] | str = [edit := call.edit(case)]
+        if isinstance(call, Add) and edit.asset == NO_ASSET:
+            return refusal_of(call.asset, case)
     else:
-        call._rules, world = settings.strict, take(worlds, index)
+        call._settings, world = settings, take(worlds, index)
         with users_code(f"the tool {call.name}"):
             if call._answers():
                 return answer_of(call, case, world, settings.image_size)

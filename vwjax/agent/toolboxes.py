@@ -4,8 +4,10 @@ import functools
 from pathlib import Path
 
 from vwjax.agent import tools
+from vwjax.agent.answers import MOST_PICTURES
 from vwjax.agent.calls import Call
 from vwjax.agent.dialects import DIALECTS
+from vwjax.agent.inspecting import Inspect
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
@@ -16,6 +18,7 @@ from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.plugins import load_plugin, plugin_inputs
 
+EXTRA_TOOLS: dict[str, type[tools.Tool]] = {**LAYOUT_TOOLS, Inspect.name: Inspect}
 _NOISE = (
     "title",
     "minimum",
@@ -62,7 +65,8 @@ def episode_inputs(settings: EpisodeSettings) -> Inputs:
 def most_pictures(settings: EpisodeSettings) -> int:
     """Returns the largest number of pictures that tools can add to one observation."""
     extra = _extra_tools(settings.tools).values()
-    return settings.max_calls * any(issubclass(t, tools.WorldTool) and t._answers() for t in extra)
+    answers = any(issubclass(t, tools.WorldTool) and t._answers() for t in extra)
+    return settings.max_calls * MOST_PICTURES * answers
 
 
 @functools.cache
@@ -70,7 +74,7 @@ def _extra_tools(names: tuple[str, ...]) -> dict[str, type[tools.Tool]]:
     found: dict[str, type[tools.Tool]] = {}
     with located("episode.tools"):
         for name in names:
-            tool = LAYOUT_TOOLS.get(name) or _users_tool(name)
+            tool = EXTRA_TOOLS.get(name) or _users_tool(name)
             is_taken = any(tool.name in dialect.tools for dialect in DIALECTS.values())
             if is_taken or found.setdefault(tool.name, tool) is not tool:
                 raise InputError(f"{name}: another tool is named {tool.name}")
@@ -79,7 +83,7 @@ def _extra_tools(names: tuple[str, ...]) -> dict[str, type[tools.Tool]]:
 
 def _users_tool(address: str) -> type[tools.Tool]:
     if ":" not in address:
-        raise InputError(f"{address} is not {', '.join(LAYOUT_TOOLS)} or FILE.py:CLASS")
+        raise InputError(f"{address} is not {', '.join(EXTRA_TOOLS)} or FILE.py:CLASS")
     tool = load_plugin(address)
     if not (isinstance(tool, type) and issubclass(tool, tools.WorldTool) and hasattr(tool, "name")):
         raise InputError(f"{address}: expected a subclass of vwjax.agent.WorldTool with a `name`")

@@ -8,10 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from vwjax.data.cards import SizeClass
 from vwjax.data.case import Case
+from vwjax.data.everyday import kinds_like
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.sim.edits import Edit, Status
 from vwjax.sim.world import World
-from vwjax.verifier.rules import StrictRules
+
+if TYPE_CHECKING:
+    from vwjax.agent.settings import EpisodeSettings
 
 MAX_HITS = 100
 NOT_OFFERED = "that asset is not on offer"
@@ -22,6 +25,14 @@ FAILURES = {
     Status.NOT_FINITE: "a number is too large or not finite",
 }
 _ID = Field(ge=0, lt=2**31, description="The object's id in the map")
+
+
+def refusal_of(name: str, case: Case) -> str:
+    """Says that an asset cannot be added, and in a construction how to find one."""
+    if case.route != "generate":
+        return NOT_OFFERED
+    like = " or ".join(kinds_like(case.library, name)) or "the kind of thing that you want"
+    return f"no asset has that name; search with asset_retrieve for {like}"
 
 
 class Tool(BaseModel):
@@ -60,13 +71,14 @@ class WorldTool(Tool):
     `episode.tools` as `FILE.py:CLASS`.
     """
 
-    _rules: StrictRules = StrictRules()  # the episode's, for tools that look for a free spot
+    _settings: "EpisodeSettings"  # the episode's, set before each call
 
     def answer(self, case: Case, world: World) -> str | np.ndarray | tuple[str, np.ndarray]:
         """Answers one call without changing anything. The arguments are those of `edits`.
 
         Returns:
-            Text, a picture as uint8 [H, W, 3], or both. A picture is fitted to the size of the
+            Text, a picture as uint8 [H, W, 3] or two as [2, H, W, 3], or both. A picture is fitted
+            to the size of the
                 policy's images, and follows the views in its next observation.
         """
         raise NotImplementedError

@@ -11,6 +11,7 @@ import tyro
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from vwjax.cli.generation import GenerateOptions
 from vwjax.data.importing.asset_table import read_table
 from vwjax.data.importing.importer import Import
 from vwjax.data.importing.model_file import Up
@@ -53,12 +54,15 @@ class ListOptions:
 
 Options = (
     Annotated[ImportOptions, tyro.conf.subcommand("import")]
+    | Annotated[GenerateOptions, tyro.conf.subcommand("generate")]
     | Annotated[ListOptions, tyro.conf.subcommand("list")]
 )
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(Options, args=arguments, prog="vwjax assets")  # type: ignore[call-overload]
+    if isinstance(options, GenerateOptions):
+        return options.run()
     return _list(options) if isinstance(options, ListOptions) else _import(options)
 
 

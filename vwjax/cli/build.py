@@ -12,10 +12,12 @@ from typing import Annotated
 import tyro
 
 from vwjax.agent.sandbox import Sandbox, empty_case
-from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.settings import TOWN_TOOLS, EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import FolderAssets, Trust, parse, words_of
+from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.opening import library_named
+from vwjax.data.tasks.rebuilding import picture_request
 from vwjax.evaluation.defaults import check_trusted, defaults_for
 from vwjax.evaluation.opening import RECORD, origin_of
 from vwjax.evaluation.settings import EvalConfig, Sampling
@@ -24,10 +26,13 @@ from vwjax.integrations.talking.chat import Chat
 from vwjax.integrations.talking.screen import Screen
 from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import check_unused
+from vwjax.utils.pictures import read_picture
 from vwjax.utils.settings import flattened, nested, with_overrides
 
 _DEFAULTS = EvalConfig(
-    episode=EpisodeSettings(width=640, height=384, room=128, max_turns=16, report_faults=True)
+    episode=EpisodeSettings(
+        width=640, height=384, room=MAX_ELEMENTS, tools=TOWN_TOOLS, max_turns=20, report_faults=True
+    )
 )
 _HELP = """Type a request, or:
   /undo          take back the last request that changed the world
@@ -48,8 +53,11 @@ class ChatOptions:
     folder. This is required."""
     start: Annotated[Path | None, tyro.conf.arg(name="from", metavar="CASE")] = None
     """Case folder or saved world to start from. By default, the world starts empty."""
+    picture: tyro.conf.UseAppendAction[tuple[Path, ...]] = ()
+    """Picture of a place to rebuild, which the model sees with each request. Repeat the flag for up
+    to five."""
     side: float = 40
-    """Side length of an empty world, in metres."""
+    """Side length of an empty world, in metres. A request that states a larger size enlarges it."""
     out: Path | None = None
     """Folder in which the world is saved after every turn. It must be new, or the saved world that
     --from names. By default, a new one is made in runs/."""
@@ -80,7 +88,14 @@ def main(arguments: list[str]) -> int:
         check_episode_settings(config.episode)
         return config
 
-    configure(options.policy)
+    pictures, views = (
+        tuple(map(read_picture, options.picture)),
+        configure(options.policy).episode.views,
+    )
+    if len(pictures) > len(views):
+        raise InputError(
+            f"--picture: the model is shown at most {len(views)}, as episode.views sets"
+        )
     out = options.out or Path("runs", time.strftime("build-%Y%m%d-%H%M%S"))
     start, screen = options.start, Screen()
     if not (start and (out / RECORD).is_file() and start.resolve() == out.resolve()):
@@ -91,6 +106,7 @@ def main(arguments: list[str]) -> int:
     else:
         sandbox = Sandbox(empty_case(library_named(data), options.side), options.episode)
     with contextlib.closing(Chat(sandbox, data, out, configure, screen)) as chat:
+        chat.pictures = pictures
         chat.use(options.policy)
         chat.save()
         screen.note(
@@ -98,7 +114,12 @@ def main(arguments: list[str]) -> int:
         )
         if sandbox.task.request:
             screen.note(f"/task asks: {sandbox.task.request}")
-        failed = _converse(chat, screen, options.request)
+        failed = _converse(
+            chat,
+            screen,
+            options.request
+            or picture_request(float(sandbox.task.world.bounds[1, :2].min())) * bool(pictures),
+        )
     screen.note(f"The world is in {out}")
     return int(failed)
 

@@ -1,5 +1,6 @@
 """`vwjax data`"""
 
+import functools
 import importlib
 import json as json_module
 from collections import Counter
@@ -12,11 +13,16 @@ import tyro
 from vwjax.cli.flags import DataSource, Json
 from vwjax.cli.synthesis import SynthesizeOptions
 from vwjax.cli.terminal import progress
+from vwjax.clients.asking import Asker
+from vwjax.clients.connect import connect
 from vwjax.data.building.build import build_dataset
 from vwjax.data.datasets.check import check_dataset
 from vwjax.data.datasets.stats import dataset_stats
+from vwjax.data.datasets.stored import THEMES
 from vwjax.data.opening import open_dataset
 from vwjax.reports.gallery import Gallery
+from vwjax.synthesis.themes import model_written_themes
+from vwjax.utils.errors import InputError
 from vwjax.utils.text import printable
 
 _Source = tyro.conf.Positional[DataSource]
@@ -34,16 +40,33 @@ class BuildOptions:
     """Library from `vwjax assets import` to use in place of the procedural assets."""
     worlds: Path | None = None
     """Folder of your own maps, case folders or pcg_scene.json files to use as seed worlds."""
+    themes: Path | None = None
+    """TOML file of your own themes. With --assets and neither this nor --worlds, themes are
+    drafted, and written to OUT/themes.toml for you to edit."""
+    drafter: str | None = None
+    """Model that drafts those themes in place of vwjax's rules: gemini:MODEL or
+    openai:MODEL[@URL]."""
     scale: float = 1.0
     """Factor on the numbers of assets, worlds and queries."""
 
     def run(self) -> int:
-        given: dict[str, Any] = {key: value for key, value in vars(self).items() if key != "out"}
+        given: dict[str, Any] = {k: v for k, v in vars(self).items() if k not in ("out", "drafter")}
+        drafts = self.assets and not (self.themes or self.worlds)
+        if self.drafter and not drafts:
+            raise InputError("--drafter needs --assets, and neither --themes nor --worlds")
+        if self.drafter:
+            given["draft_themes"] = functools.partial(
+                model_written_themes, Asker(connect(self.drafter))
+            )
         with progress("Writing queries") as update:
             build_dataset(self.out, **given, on_progress=update)
         stats = dataset_stats(open_dataset(self.out))
         counts = f"{stats['assets']} assets, {stats['worlds']} worlds"
         print(f"{self.out}: {counts}, {sum(stats['queries'].values())} queries")
+        if drafts:
+            print(
+                f"Its themes are a draft. Edit {self.out / THEMES}, and build again with --themes."
+            )
         return 0
 
 

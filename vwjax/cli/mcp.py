@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.settings import TOWN_TOOLS, EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
+from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.opening import check_data
 from vwjax.integrations.mcp_tools import Workshop
 from vwjax.integrations.servers import serve, token_for
 from vwjax.utils.errors import InputError
 from vwjax.utils.extras import require
 
-_EPISODE = EpisodeSettings(width=640, height=384, room=128)
+_EPISODE = EpisodeSettings(width=640, height=384, room=MAX_ELEMENTS, tools=TOWN_TOOLS)
 
 
 @dataclass(frozen=True)

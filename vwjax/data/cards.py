@@ -1,6 +1,5 @@
 """What is known of an asset in words. Requests name assets by it, and the retriever reads it."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,6 +7,7 @@ import numpy as np
 from PIL import ImageColor
 from pydantic import BaseModel, ConfigDict, Field
 
+from vwjax.data.names import parse_name
 from vwjax.render.meshes import Mesh
 
 SizeClass = Literal["tiny", "small", "medium", "large"]
@@ -63,14 +63,16 @@ def size_class(size: Sequence[float]) -> SizeClass:
 
 def plain_card(name: str, size: Sequence[float], colour: str | None = None) -> Card:
     """Makes a card for an asset that has only a name, such as `tree_single_A` or `书架01`."""
-    words = re.split(r"[\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    entity = " ".join(word for word in words if len(word) > word.isascii()) or name
-    if COLOURS.keys() & set(words) - {colour}:  # a stone `tower_blue` is blue to its maker
+    named = parse_name(name, COLOURS)
+    if named.colour not in (None, colour):  # a stone `tower_blue` is blue to its maker
         colour = None
-    attributes: dict[str, tuple[str, ...]] = {"size": (size_class(size),)}
+    said_size = named.size or size_class(size)
+    attributes: dict[str, tuple[str, ...]] = {"size": (said_size,)}
     attributes |= {"colour": (colour,)} if colour else {}
-    caption = " ".join(filter(None, ["A", size_class(size), colour, f"{entity}."]))
-    return Card(entity=entity, attributes=attributes, caption=caption, size_class=size_class(size))
+    caption = " ".join(filter(None, ["A", said_size, colour, f"{named.entity}."]))
+    return Card(
+        entity=named.entity, attributes=attributes, caption=caption, size_class=size_class(size)
+    )
 
 
 def colour_shares(mesh: Mesh, size: Sequence[float]) -> dict[str, float]:

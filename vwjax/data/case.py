@@ -11,18 +11,22 @@ import numpy as np
 from vwjax.data import maps
 from vwjax.data.catalog import Catalog, Offer, keyword_marks
 from vwjax.data.constraints import read_constraints
+from vwjax.data.hidden_worlds import HiddenWorld, read_hidden_world
 from vwjax.data.library import Library
+from vwjax.data.places import read_place
 from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
 from vwjax.data.tasks.criteria import CRITERIA, Criterion, keyword
 from vwjax.data.tasks.queries import Route, request_of, route_of, type_of
+from vwjax.data.value_types import Count
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, Mark, World, take_slots
-from vwjax.utils.errors import InputError
+from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import validated
 from vwjax.verifier.constraints import Constraints
 from vwjax.verifier.criteria import Criteria, Kind
+from vwjax.verifier.places import Place
 
 EditKind = Literal["add", "delete", "rotate", "translate"]
 
@@ -36,13 +40,16 @@ class Step:
     kind: EditKind
     name: str
     instance_id: int | None = None
-    vector: tuple[float, ...] = ()  # a place, an offset or the degrees to turn
+    vector: tuple[float, ...] = ()  # a place and perhaps a yaw, an offset, or the degrees to turn
     manner: str | None = None  # where, or which way and how far, in the request's words
     search: str | None = None  # what to retrieve, for an add whose name is an entity
     asset_id: str | None = None  # what to add if retrieval finds nothing that suits
     relation: str | None = None  # an add's place, as `asset_place` takes it
     thought: str | None = None  # in place of the oracle's usual words
     waits: bool = False  # it mends the step before, so is made in the next turn
+    stage: str | None = None  # of a construction, such as "ground". Each begins a turn
+    # The row, ring or scatter that it is part of, with that tool's numbers.
+    pattern: tuple[str, tuple[float, ...]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,6 +73,7 @@ class Case:
     fixed_cameras: Cameras | None = None
     scatter_cache: ScatterCache = field(default_factory=dict, repr=False)
     side_files: JsonObject = field(default_factory=dict, repr=False)  # written back as read
+    pictures: tuple[np.ndarray, ...] = field(default=(), repr=False)  # [H, W, 3], of its request
 
     @property
     def request(self) -> str:
@@ -86,7 +94,34 @@ class Case:
     @functools.cached_property
     def constraints(self) -> Constraints | None:
         """The parts of an open-ended request that kernels can check, if it has any."""
+        _ = self.place, self.hidden  # so that a fault in either shows here too
         return read_constraints(self.query, self.library)
+
+    @functools.cached_property
+    def place(self) -> Place | None:
+        """The kind of place that a construction must be, if kernels check that."""
+        return read_place(self.query, self.library)
+
+    @functools.cached_property
+    def hidden(self) -> HiddenWorld | None:
+        """The world that a reconstruction's pictures show."""
+        return read_hidden_world(self.query, self.source, self.catalog, self.extend_scale)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether it has no exact answer, so that a judge would score it."""
+        return self.route != "verified" and self.hidden is None
+
+    @property
+    def room(self) -> int:
+        """The number of objects that its query lets an agent add, if `episode.room` is less."""
+        with located("objects_allowed"):
+            return validated(Count, self.query.get("objects_allowed") or 0)
+
+    @property
+    def objects(self) -> int:
+        """The size of its world: the initial objects, and any that its solution builds."""
+        return self.world.capacity + len(self.solution) * bool(self.room)
 
     @functools.cached_property
     def own_criteria(self) -> dict[int, Criterion]:
@@ -110,7 +145,8 @@ class Case:
         """Returns an edit that adds an asset.
 
         Args:
-            name: The asset's name or id. If the case does not offer it, the edit gets the status
+            name: The asset's name or id, or in construction an everyday name such as `red cottage`.
+                If the case does not offer it, the edit gets the status
                 `NOT_ALLOWED`.
             position: [3] The centre of the object's base, in metres.
             yaw: Its angle in degrees, clockwise from above.
@@ -169,7 +205,10 @@ class Case:
         }
 
     def _extent(self) -> np.ndarray:
-        world: Any = self.drawn(self.world)
+        if self.hidden and np.isfinite(self.world.bounds[:, :2]).all():
+            top = (self.hidden.world.position + self.hidden.world.size)[:, 2].max()
+            return np.column_stack([self.world.bounds[:, :2], (0, top)])
+        world: Any = self.drawn(self.hidden.world if self.hidden else self.world)
         shown = world.active & (world.scatter == 0)
         if not shown.any():
             return np.where(

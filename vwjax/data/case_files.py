@@ -26,6 +26,12 @@ QUERY, INIT_MAP, FINAL_MAP = "query.json", "init_map.json", "final_map.json"
 COMPONENTS, CAMERAS, SCATTER = "component_info.json", "camera_params.json", "scatter_cache.json"
 OPERATIONS = "operations.json"
 
+_Side = Annotated[Number, Field(ge=1, le=maps.MAX_SIDE_M)]
+_MapSize = Annotated[
+    tuple[_Side, _Side],
+    BeforeValidator(lambda size: size if isinstance(size, list) else [size] * 2),
+]
+
 
 def read_case(folder: str | Path, library: Library | None = None) -> Case:
     """Reads a case folder in VWE-Bench's layout.
@@ -87,6 +93,9 @@ def build_case(
     """Builds a case from parsed JSON. `places` names the sources of the query, the map and the
     components, for error messages."""
     query_place, map_place, components_place = places
+    with located(query_place), located("map_size"):
+        if route_of(query) == "generate" and query.get("map_size") is not None:
+            source = maps.with_size(source, *validated(_MapSize, query["map_size"]))
     with located(components_place):
         whitelist = read_offers(components or {})
     with located(map_place):

@@ -7,6 +7,7 @@ import numpy as np
 import trimesh
 from pydantic import AliasChoices, Field
 
+from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
 from vwjax.data.value_types import AssetId, Point, Quaternion, padded_id
 from vwjax.sim.world import NO_ASSET, Mark
@@ -99,7 +100,8 @@ class Catalog:
         return self.whitelist.get(name)
 
     def wanted(self, name_or_id: str) -> tuple[str, Offer] | None:
-        """Returns the name and offer that an agent means by a name or id, if it is on offer."""
+        """Returns the name and offer that an agent means by a name or id, if it is on offer. Where
+        the whole library is, an everyday name will do."""
         if offer := self.offer(name_or_id):
             return name_or_id, offer
         index = self.library.index_of_name.get(name_or_id)
@@ -107,6 +109,8 @@ class Catalog:
         if self.open_library and asset_id in self.library.index_of_id:
             asset = self.library.assets[self.library.index_of_id[asset_id]]
             return asset.name, Offer(asset.id, asset.size)
+        if self.open_library and (everyday := everyday_asset(self.library, name_or_id)):
+            return everyday.name, Offer(everyday.id, everyday.size)
         return next((each for each in self.whitelist.items() if each[1].asset_id == asset_id), None)
 
     def exempt(self, name: str, asset_id: str | None) -> int:

@@ -33,7 +33,7 @@ _RULES = {
 
 
 @functools.lru_cache(maxsize=4)
-def _numbers(library: Library) -> tuple[dict[str, int], dict[str, int]]:
+def card_numbers(library: Library) -> tuple[dict[str, int], dict[str, int]]:
     """Returns a number for each of the library's entities, and one for each of its colours."""
     entities, colours = ({getattr(c, key) for c in library.cards} for key in ("entity", "colour"))
     return (
@@ -44,7 +44,7 @@ def _numbers(library: Library) -> tuple[dict[str, int], dict[str, int]]:
 
 @functools.lru_cache(maxsize=4)
 def traits_of(library: Library) -> Traits:
-    (entities, colours), cards = _numbers(library), library.cards
+    (entities, colours), cards = card_numbers(library), library.cards
     columns: dict[str, Any] = {
         "entity": np.array([*(entities[card.entity] for card in cards), NONE], np.int32),
         "colour": np.array([*(colours.get(card.colour or "", NONE) for card in cards), NONE], "i4"),
@@ -54,7 +54,7 @@ def traits_of(library: Library) -> Traits:
 
 
 class _Constraint(Lenient):
-    type: Literal["present", "absent", "count", "near", "inside", "untouched"]
+    type: Literal["present", "absent", "count", "near", "inside", "untouched", "place", "match"]
     entities: list[str] | None = Field(default=None, max_length=MAX_ENTITIES)
     spared: list[str] = Field(default=[], alias="except", max_length=MAX_ENTITIES)
     colour: str | None = None
@@ -69,6 +69,19 @@ class _ConstrainedQuery(Lenient):
     constraints: list[_Constraint] = Field(default=[], max_length=MAX_CRITERIA)
 
 
+def constraint_of_type(query: JsonObject, kind: str) -> tuple[str, JsonObject] | None:
+    """Returns a query's only constraint of this type, and its place for error messages."""
+    listed = query.get("constraints")
+    found = [
+        (f"constraints[{index}]", each)
+        for index, each in enumerate(listed if isinstance(listed, list) else ())
+        if isinstance(each, dict) and each.get("type") == kind
+    ]
+    if len(found) > 1:
+        raise InputError(f"{found[1][0]}: a query may have only one constraint of type {kind}")
+    return next(iter(found), None)
+
+
 def read_constraints(query: JsonObject, library: Library) -> Constraints | None:
     rows = []
     for index, constraint in enumerate(validated(_ConstrainedQuery, query).constraints):
@@ -78,7 +91,7 @@ def read_constraints(query: JsonObject, library: Library) -> Constraints | None:
 
 
 def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
-    entities, colours = _numbers(library)
+    entities, colours = card_numbers(library)
 
     def known(numbers: dict[str, int], name: str, field: str) -> int:
         if name not in numbers:
@@ -90,6 +103,8 @@ def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
             MAX_ENTITIES - len(names)
         )
 
+    if read.type in ("place", "match"):
+        return {"rule": Rule.PADDING}
     if read.type == "untouched":
         return {"rule": Rule.UNTOUCHED, "entities": several(read.spared, "except")}
     for key in ("entities", *{"near": ("to", "within"), "inside": ("zone",)}.get(read.type, ())):
@@ -110,7 +125,7 @@ def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
 
 def written_constraints(constraints: Constraints, library: Library) -> list[JsonObject]:
     """Returns one query's constraints, which are on the host, as `read_constraints` takes them."""
-    entities, colours = map(list, _numbers(library))
+    entities, colours = map(list, card_numbers(library))
     written: list[JsonObject] = []
     for row in (each for each in unstack(constraints) if each.rule != Rule.PADDING):
         names = [entities[number] for number in row.entities if number != NONE]

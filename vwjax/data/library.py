@@ -80,6 +80,10 @@ class Library:
         """A card for each asset: its own, or else one made from its name and size."""
         return tuple(asset.card or plain_card(asset.name, asset.size) for asset in self.assets)
 
+    def card_of(self, asset: Asset) -> Card:
+        """Returns the card of one of its assets."""
+        return self.cards[self.index_of_id[asset.id]]
+
     @functools.cached_property
     def sizes(self) -> np.ndarray:
         """Each asset's size in metres [assets + 1, 3]. The last row is zeros, for unknown ones."""

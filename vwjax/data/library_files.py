@@ -7,7 +7,7 @@ import shutil
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -77,7 +77,7 @@ def read_library(folder: str | Path) -> Library:
         InputError: If the folder is not a library, or its index is damaged.
     """
     folder = Path(folder).absolute()
-    cards = read_records(folder / CARDS, _CardLine) if (folder / CARDS).exists() else {}
+    cards = read_cards(folder)
     return Library(
         Asset(
             id=entry.id,
@@ -113,33 +113,38 @@ def write_index(folder: Path, entries: Iterable[Entry]) -> None:
     write_json(folder / INDEX, index.model_dump(mode="json"))
 
 
-def copy_library(source: Path, folder: Path, library: Library) -> None:
-    """Copies a library's folder, and writes the cards of `library` in place of the source's."""
-    shutil.copyfile(source / INDEX, folder / INDEX)
-    for part in filter(Path.is_dir, (source / "meshes", source / "textures")):
+def write_library(folder: Path, library: Library, source: Path | None = None) -> None:
+    """Writes a library with its cards. The meshes that the folder `source` has are copied from it,
+    and any other is a generated one."""
+    stored = {entry.id: entry.source for entry in read_index(source)} if source else {}
+    for part in filter(Path.is_dir, (source / "meshes", source / "textures") if source else ()):
         shutil.copytree(part, folder / part.name)
-    _write_cards(folder, library)
-
-
-def _write_cards(folder: Path, library: Library) -> None:
-    lines = (
-        _CardLine.model_validate(dict(a.card) | {"id": a.id}) for a in library.assets if a.card
-    )
-    write_records(folder / CARDS, lines)
-
-
-def write_generated(folder: Path, library: Library) -> None:
-    """Writes a library whose meshes were generated, and so come from no file."""
     entries = []
     for asset in library.assets:
-        assert asset.read_mesh is not None
         size: Any = asset.size
-        made = {"path": asset.name, "stamps": {}, "up": "z", "faces": asset.faces, "warnings": ()}
-        source = Source(size=size, **made, **write_mesh(folder, asset.read_mesh()))  # type: ignore[arg-type]
+        if asset.id not in stored:
+            assert asset.read_mesh is not None
+            made = {
+                "path": asset.name,
+                "stamps": {},
+                "up": "z",
+                "faces": asset.faces,
+                "warnings": (),
+            }
+            stored[asset.id] = Source(size=size, **made, **write_mesh(folder, asset.read_mesh()))  # type: ignore[arg-type]
         named = {"id": asset.id, "name": asset.name, "category": asset.category}
-        entries.append(Entry(**named, size_m=size, source=source))
+        entries.append(Entry(**named, size_m=size, source=stored[asset.id]))
     write_index(folder, entries)
-    _write_cards(folder, library)
+    write_cards(folder, {asset.id: asset.card for asset in library.assets if asset.card})
+
+
+def read_cards(folder: Path) -> Mapping[str, Card]:
+    return read_records(folder / CARDS, _CardLine) if (folder / CARDS).exists() else {}
+
+
+def write_cards(folder: Path, cards: Mapping[str, Card]) -> None:
+    lines = (_CardLine.model_validate(dict(card) | {"id": key}) for key, card in cards.items())
+    write_records(folder / CARDS, lines)
 
 
 def write_mesh(folder: Path, mesh: Mesh) -> JsonObject:

@@ -1,5 +1,6 @@
 """Reads a VWE-Bench map into a `World`. The meanings of `Extend` are settled here."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,9 @@ Element = JsonObject
 
 MAP_INFO = "地图信息"
 MAX_ELEMENTS = 4096
+MAX_SIDE_M = 10_000  # of a map that vwjax makes
 MAX_SCATTERED = 100_000  # instances in one map
+_HEIGHT_M = 100
 _TALL_SCATTER_ABOVE = 5
 _FIRST_SPELLING_BIT = Mark.SPELLING & -Mark.SPELLING
 
@@ -110,6 +113,12 @@ def read_bounds(source: Map) -> np.ndarray:
     return np.stack([np.where(np.isfinite(high) & [True, True, False], 0, -math.inf), high])
 
 
+def with_size(source: Map, x: float, y: float) -> Map:
+    """Returns a map whose ground runs from 0 to these lengths."""
+    info = validated(JsonObject, validated(JsonObject, source).get(MAP_INFO) or {"unit": "meter"})
+    return source | {MAP_INFO: info | {"size": {"x": x, "y": y, "z": _HEIGHT_M}}}
+
+
 def listed_elements(source: Map) -> list[Element]:
     """Returns the elements in map order, which is the order of their slots."""
     return [e for _, members in element_lists(source) for e in members if isinstance(e, dict)]
@@ -120,9 +129,11 @@ def reread_world(
 ) -> World:
     """Does what `read_world` does, but reads only the elements that are not the very objects of
     `earlier`. `world` is that map's, and may have spare slots after its elements'."""
-    known = {id(element): slot for slot, element in enumerate(listed_elements(earlier))}
+    known = dict(zip(map(id, listed_elements(earlier)), itertools.count()))
     listed = listed_elements(source)
-    new = [element for element in listed if id(element) not in known]
+    slots = np.array(list(map(known.get, map(id, listed), itertools.repeat(-1))), int)
+    changed = np.flatnonzero(slots < 0).tolist()
+    new = [listed[slot] for slot in changed]
     # Limits are on the whole map, and errors name an element by its place in it.
     if len(listed) > MAX_ELEMENTS or any("num" in element for element in new):
         return read_world(source, catalog, extend_scale)
@@ -130,11 +141,10 @@ def reread_world(
         rows = [_read_element(element, catalog, extend_scale) for element in new]
     except InputError:
         return read_world(source, catalog, extend_scale)
-    slots = np.array([known.get(id(element), -1) for element in listed], int)
     if not world.capacity:
         return read_world(source, catalog, extend_scale)
     edited: Any = take_slots(world, slots)
-    for slot, row in zip(np.flatnonzero(slots < 0), rows, strict=True):
+    for slot, row in zip(changed, rows, strict=True):
         for field, value in row.items():
             getattr(edited, field)[slot] = value
     edited.active[:], edited.order[:] = True, np.arange(len(slots))

@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from vwjax.data.building.build import ASSETS, build_dataset
+from vwjax.data.building.build import build_dataset
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.sources import Folder, Hub
 from vwjax.data.datasets.stored import HEADER, StoredDataset
@@ -18,7 +18,7 @@ from vwjax.data.datasets.vwe_assets import AUTHORS_DATASET
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
-from vwjax.data.procedural.variants import procedural_assets
+from vwjax.data.procedural.variants import benchmark_library
 from vwjax.data.tasks.sight import sight_library
 from vwjax.utils.errors import InputError
 from vwjax.utils.records import OnError
@@ -46,7 +46,7 @@ def open_dataset(source: str | Path = "builtin") -> Dataset:
 def open_library(source: str | Path) -> Library:
     """A dataset's, without its cases. It may also be a folder from `vwjax assets import`."""
     if source == "builtin":
-        return Library(procedural_assets(ASSETS, seed=0))
+        return benchmark_library()
     if source not in _ALIASES and (Path(source) / INDEX).is_file():
         return read_library(source)
     return open_dataset(source).library
@@ -93,6 +93,8 @@ def _built_in() -> Path:
     for part in _GENERATORS:
         for file in sorted(resources.files("vwjax.data").joinpath(part).iterdir(), key=str):
             digest.update(file.read_bytes() if file.is_file() else b"")
+    digest.update((resources.files("vwjax.verifier") / "places.py").read_bytes())
+    digest.update((resources.files("vwjax.data") / "everyday.py").read_bytes())
     folder = platformdirs.user_cache_path("vwjax") / "datasets"
     folder /= f"builtin-{digest.hexdigest()[:12]}"
     if folder.exists():  # it appears whole, so a cache that cannot be written needs no lock

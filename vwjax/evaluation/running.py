@@ -121,7 +121,7 @@ class Evaluation:
             return None
         result: Result = read_model(path, Result)
         has_rules = set(self.config.rule_sets) <= result.rewards.keys()
-        if result.route == "verified" or result.unknown:
+        if result.is_exact or result.unknown:
             return result if has_rules else None
         if self.judge is None:
             return result
@@ -144,10 +144,7 @@ class Evaluation:
                 )
                 continue
             if self.config.policy in ("oracle", "flawed") and not case.solution:
-                unknown = "the oracle knows no solution"
-                results[key] = Result(
-                    id=key[0], type=case.query_type, route=case.route, unknown=unknown
-                )
+                results[key] = Result.of(replace(case, id=key[0]), "the oracle knows no solution")
                 del cases[key]
         if not cases:
             return results

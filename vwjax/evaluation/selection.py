@@ -43,9 +43,9 @@ def _stored(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case
 
 def _generated(config: EvalConfig, wanted: set[str]) -> dict[str, Callable[[], Case]]:
     made = config.generator
-    count = (config.limit or made.cases) * bool(wanted & {"all", "verified", "precise_edit"})
     with located("--split"):
         split: Split = validated(Split, config.split)  # type: ignore[arg-type]
     generator = CaseGenerator(made, made.assets, "generator")
-    cases = [generator.case(split, 0, index) for index in range(count)]
+    cases = [generator.case(split, 0, index) for index in range(config.limit or made.cases)]
+    cases = [case for case in cases if Selection(wanted, None, None).has_type(case.query)]
     return {case.id: functools.partial(cases.__getitem__, n) for n, case in enumerate(cases)}

@@ -101,6 +101,8 @@ class EvalConfig(Settings):
             return lasting_name(self.data)
         if self.generator.assets:
             return lasting_name(str(self.generator.assets))
+        if "town" in self.generator.names:
+            return "builtin"
         return GENERATED_SIGHT if "sight" in self.generator.names else GENERATED
 
     @property

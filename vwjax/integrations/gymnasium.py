@@ -15,6 +15,7 @@ from vwjax.agent.toolboxes import check_episode_settings, tool_schemas
 from vwjax.data.case import Case, check_payable
 from vwjax.data.tasks.edits import generate_case
 from vwjax.render.cameras import VIEWS
+from vwjax.sim.world import stack_padded
 from vwjax.utils.errors import InputError
 from vwjax.utils.extras import require
 from vwjax.utils.files import JsonObject
@@ -114,10 +115,12 @@ class _Table:
 
     def observe(self, place: int) -> Observed:
         seen = self.seats[place].episode.observations[-1]
-        views = seen._read_views()  # the released observation of an empty world has none
+        views = seen._read_views()  # an empty world may have none, and a request fewer pictures
         return {
             "text": seen.text,
-            "views": views if len(views) else np.zeros(self._shape, np.uint8),
+            "views": stack_padded([views], self._shape[0])[0]
+            if len(views) < self._shape[0]
+            else views,
         }
 
     def info(self, place: int) -> JsonObject:

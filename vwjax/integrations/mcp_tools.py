@@ -10,16 +10,19 @@ from pydantic import Field, ValidationError
 
 from vwjax.agent.calls import complaint
 from vwjax.agent.observations import system_prompt
-from vwjax.agent.sandbox import MAX_SIDE_M, Sandbox, empty_case
+from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import schema_of, tool_schemas, toolbox
-from vwjax.agent.tools import Tool
+from vwjax.agent.tools import Retrieve, Tool
+from vwjax.data.building.on_demand import benchmark_case
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER
 from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.maps import MAX_SIDE_M
 from vwjax.data.opening import GENERATED, library_named, open_dataset
 from vwjax.data.tasks.edits import Split, generate_case
 from vwjax.evaluation.opening import RECORD, origin_of
+from vwjax.integrations.mcp_search import WarmingEncoder
 from vwjax.integrations.saved_worlds import open_world, save_world
 from vwjax.scoring.result_files import FinishedCase
 from vwjax.scoring.score_files import score_results
@@ -94,6 +97,10 @@ class Workshop:
     def dataset(self) -> Dataset:
         return open_dataset(self.data)
 
+    @cached_property
+    def encoder(self) -> WarmingEncoder:
+        return WarmingEncoder(self.settings)
+
     @property
     def instructions(self) -> str:
         _, _, facts = system_prompt(self.settings).partition("\n")
@@ -111,6 +118,8 @@ class Workshop:
     def task(self, split: Split, index: int) -> Case:
         if self.data == GENERATED:
             return generate_case(index, split=split)
+        if self.data == "builtin":
+            return benchmark_case(split, index)
         ids = list(self.dataset._ids(self.dataset._known(split)))
         if index >= len(ids):
             raise InputError(f"index: the {split} split has {len(ids)} tasks, counted from 0")
@@ -143,7 +152,11 @@ class Workbench:
         """Text that starts with `error:` is a refusal."""
         try:
             if name in toolbox(self._shop.settings):
-                text, pictures = self._sandbox.call(name, arguments)
+                sandbox, encoder = self._sandbox, self._shop.encoder
+                sandbox.settings = encoder.settings_for(sandbox.task.library)
+                text, pictures = sandbox.call(name, arguments)
+                if name == Retrieve.name:
+                    encoder.warm(sandbox.task.library)
                 return [text, *pictures]
             if name not in _OWN:
                 return ["error: there is no tool of that name"]
@@ -185,7 +198,13 @@ class Workbench:
 
     def _look(self) -> Content:
         seen = self._sandbox.look()
-        return [f"{seen.text.strip()}\n{self._sandbox.ground}".strip(), *seen.views]
+        asked = f"The last {len(seen.pictures)} of the images are the request's." * bool(
+            seen.pictures
+        )
+        return [
+            "\n".join(filter(None, [seen.text.strip(), self._sandbox.ground, asked])),
+            *seen.views,
+        ]
 
     def _verify(self) -> Content:
         result = FinishedCase(self._sandbox.task.id, self._sandbox.task, self._sandbox.case.world)

@@ -52,7 +52,7 @@ def pooled_groups(
             rewards[span],
             components[span],
             tasks.kind_of(case) if tasks.config.data.mix else "",
-            case.route == "verified",
+            not case.is_judged,
             _counts(episodes[span], counted),
             potentials[span],
         )

@@ -8,7 +8,7 @@ import numpy as np
 from vwjax.agent.discounts import turn_discounts
 from vwjax.agent.episode import Episode
 from vwjax.agent.progress import verdicts_at, worlds_at
-from vwjax.data.constraints import traits_of
+from vwjax.data.checking import check_cases
 from vwjax.rl.advantages import advantages_of
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.own_rewards import Components, open_reward, own_rewards
@@ -16,7 +16,6 @@ from vwjax.rl.sampling.policy import was_never_asked
 from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.stopwatch import Stopwatch
-from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.verdict import Verdict
 
@@ -25,7 +24,7 @@ def raw_rewards(episodes: Sequence[Episode], judge: Judge | None, timed: Stopwat
     """Returns the verifier's or the judge's reward for each episode. It is NaN where the policy was
     never asked, or the judge did not answer."""
     asked = [each for each in episodes if not was_never_asked(each)]
-    judged = [each for each in asked if judge and each.case.route != "verified"]
+    judged = [each for each in asked if judge and each.case.is_judged]
     found: dict[Episode, float] = {}
     if judged:
         with timed("judge"):
@@ -86,13 +85,11 @@ def _potentials(episodes: Sequence[Episode], turn: int, settings: GrpoSettings) 
     cases, verdicts = [each.case for each in episodes], verdicts_at(episodes, turn)
     paid = np.array([verdict.reward for verdict in verdicts], float)
     if any(case.constraints is not None for case in cases):
-        listed = [case.constraints or constraints_from_rows([]) for case in cases]
-        worlds = stack_pairs(*worlds_at(episodes, turn))
-        met = check_constraints(
-            *worlds, listed, traits_of(cases[0].library), episodes[0].settings.strict
+        met = check_cases(
+            cases, *stack_pairs(*worlds_at(episodes, turn)), episodes[0].settings.strict
         )
-        is_open = [case.route != "verified" and case.constraints is not None for case in cases]
-        paid = np.where(is_open, met.reward, paid)
+        for index, (case, found) in enumerate(zip(cases, met, strict=True)):
+            paid[index] = found.reward if found and case.route != "verified" else paid[index]
     rows = zip(episodes, verdicts, paid.tolist(), strict=True)
     return np.array(
         [_penalised(e, min(turn, len(e.worlds) - 1), v, r, settings) for e, v, r in rows]

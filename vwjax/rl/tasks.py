@@ -95,7 +95,9 @@ class Tasks:
         return np.random.default_rng([self.config.seed, stream, step, refill])
 
     def kind_of(self, case: Case) -> str:
-        return case.query_type if self.dataset else case.query.get("task") or case.solution[0].kind
+        if self.dataset or (case.route == "generate" and "task" not in case.query):
+            return case.query_type
+        return str(case.query.get("task") or case.solution[0].kind)
 
     def rl_cases(self, step: int, refill: int, share: Sequence[int]) -> list[Case]:
         """Returns a share of a GRPO step's cases. Its refills come from far ahead, so that they

@@ -81,8 +81,7 @@ def _from_maps(episodes: Sequence[Episode], rules: str) -> list[tuple[World, Ver
 
 def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Result:
     case = episode.case
-    result = Result(id=case.id, type=case.query_type, route=case.route, unknown=episode.failure)
-    result.world = case.seed_world
+    result = Result.of(case, episode.failure)
     if result.unknown:
         return result
     result.fault = episode.replies[-1].fault
@@ -94,6 +93,10 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
             result.other_rules[rules] = found
     if case.route == "verified":
         result.rewards = {rules: round(float(v.reward), 6) for rules, (_, v) in checked.items()}
+        return result
+
+    if case.hidden:
+        result.rewards = dict.fromkeys(checked, round(episode.reward, 6))
         return result
 
     result.constraints = float(episode.constraints.reward) if episode.constraints else None

@@ -4,9 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from vwjax.data.case import Case
 from vwjax.scoring.judge.ratings import Ratings
 from vwjax.utils.files import JsonObject
 
+RECONSTRUCTION = "reconstruction"  # a result's route, beside those of queries
 CAPABILITIES = ("collision", "height", "ecology", "understanding", "reasoning", "retrieval")
 FAILURE_MODES = (
     *("reversed_direction", "wrong_axis", "wrong_distance"),
@@ -43,6 +45,19 @@ class Result(RuleFindings):
     judge_digest: str | None = None  # of all that decides its answers
     ratings: JsonObject | None = None
 
+    @classmethod
+    def of(cls, case: Case, unknown: str | None) -> "Result":
+        """Returns a result with no scores yet."""
+        route = RECONSTRUCTION if case.hidden else case.route
+        return cls(
+            id=case.id, type=case.query_type, route=route, world=case.seed_world, unknown=unknown
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its case has one right answer, and so needs no judge."""
+        return self.route in ("verified", RECONSTRUCTION)
+
     def under(self, rules: str) -> "Result":
         """Returns a copy with the findings of another rule set, or with none if they were not
         kept."""
@@ -55,4 +70,4 @@ class Result(RuleFindings):
         reward = self.rewards.get(rules)
         if rules == "vwe" and reward is not None and self.route == "generate" and self.ratings:
             return float(reward == 1 or Ratings(**self.ratings).fails_only_retrieval(reward))
-        return reward if reward is None or self.route == "verified" else float(reward == 1)
+        return reward if reward is None or self.is_exact else float(reward == 1)

@@ -7,7 +7,7 @@ from itertools import islice
 import jax
 import numpy as np
 
-from vwjax.data.constraints import traits_of
+from vwjax.data.checking import check_cases
 from vwjax.data.own_criteria import verify_cases
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.scoring.faults import describe_faults
@@ -15,7 +15,6 @@ from vwjax.scoring.result_files import FinishedCase, Unreadable
 from vwjax.sim.world import Mark, World, take
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
-from vwjax.verifier.constraints import check_constraints, constraints_from_rows
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
 from vwjax.verifier.verdict import Height, Verdict
 from vwjax.verifier.verify import count_collisions
@@ -86,11 +85,8 @@ def _score_batch(
         cases, initials, finals, rules, least_capacity=capacity, least_criteria=_LEAST_CRITERIA
     )
     initial, final = found.initial, found.final
-    listed = [each.case.constraints if with_constraints else None for each in padded]
-    if any(listed):
-        asked = [each or constraints_from_rows([]) for each in listed]
-        strict = rules if isinstance(rules, StrictRules) else StrictRules()
-        met = check_constraints(initial, final, asked, traits_of(results[0].case.library), strict)
+    strict = rules if isinstance(rules, StrictRules) else StrictRules()
+    met = check_cases(cases, initial, final, strict) if with_constraints else [None] * len(cases)
 
     for index, result in enumerate(results):
         (before, after), verdict = take((initial, final), index), found.verdicts[index]
@@ -103,8 +99,13 @@ def _score_batch(
             record |= _physics_record(after, verdict, counts, rules)
         if isinstance(rules, StrictRules) and rules.changes():
             record["strict_changes"] = rules.changes()
-        if listed[index]:
-            record["constraints_reward"] = round(float(met.reward[index]), 4)
+        if constraints := met[index]:
+            record["constraints_reward"] = round(float(constraints.reward), 4)
+            record |= (
+                {"aspects": {k: round(v.item(), 4) for k, v in constraints.aspects.items()}}
+                if constraints.aspects
+                else {}
+            )
         yield record | {
             "faults": describe_faults(result.case, before, after, verdict, "height_pass" in record)
         }

@@ -21,7 +21,7 @@ Measure = Callable[[Result], float | None]
 def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> JsonObject:
     """Returns every table. The figures at the top level are under the first rule set."""
     by_rules = {rules: _under(results, rules) for rules in rule_sets}
-    open_ended = [each for each in results if each.route != "verified"]
+    open_ended = [each for each in results if not each.is_exact]
     constrained = [each for each in open_ended if each.unknown or each.constraints is not None]
     precise = [each for each in results if each.route == "verified" and not each.unknown]
     return {
@@ -94,7 +94,7 @@ def _under(results: Sequence[Result], rules: str) -> JsonObject:
     return {
         **overall,
         "verified": _scores([each for each in results if each.route == "verified"], score),
-        "unverified": _scores([each for each in results if each.route != "verified"], score),
+        "unverified": _scores([each for each in results if not each.is_exact], score),
         "by_type": _by_type(results, score),
         "pass_at_k": {
             str(k): fmean(

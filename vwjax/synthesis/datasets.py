@@ -16,14 +16,15 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
 from vwjax.clients.asking import Asker, CapError
 from vwjax.clients.chat import UnansweredError
-from vwjax.data.building.build import QUERIES
+from vwjax.data.building.split_writer import QUERIES
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import QueryRecord
-from vwjax.data.datasets.stored import StoredDataset, write_dataset
+from vwjax.data.datasets.stored import THEMES, StoredDataset, write_dataset
 from vwjax.data.library import Asset, Library
-from vwjax.data.library_files import copy_library, read_library
+from vwjax.data.library_files import read_library, write_library
 from vwjax.data.portraits import portraits
 from vwjax.synthesis.writing import BRIEFS, captioned, new_query, rephrased
+from vwjax.utils.files import read_text
 
 _VIEWS = EpisodeSettings(width=768, height=448)
 _PORTRAIT = 256
@@ -50,8 +51,8 @@ class Synthesis:
 
         unwritten = [index for index, asset in enumerate(library.assets) if asset.card is None]
         written = self._run({index: functools.partial(described, index) for index in unwritten})
-        copy_library(
-            source, out, Library(written.get(i, each) for i, each in enumerate(library.assets))
+        write_library(
+            out, Library(written.get(i, each) for i, each in enumerate(library.assets)), source
         )
 
     def queries(
@@ -81,8 +82,15 @@ class Synthesis:
             )
         queries = {key: record for key, (_, record) in records.items()} | self._run(jobs)
         worlds = list(dataset.worlds.values())
+        themes = read_text(path) if (path := dataset.folder / THEMES).exists() else ""
         write_dataset(
-            out, dataset.header, dataset.library, dataset.folder, worlds, list(queries.values())
+            out,
+            dataset.header,
+            dataset.library,
+            dataset.folder,
+            worlds,
+            list(queries.values()),
+            themes,
         )
 
     def _rephrased(

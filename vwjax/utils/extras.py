@@ -11,6 +11,7 @@ EXTRAS = {
     "bench": (("moderngl",), "the comparison with Mesa llvmpipe in vwjax bench render"),
     "compile": (("jax_cuda13_plugin",), "vwjax plan --compile, with no GPU"),
     "cuda": (("jax_cuda13_plugin", "nvidia.cudnn"), "JAX on an NVIDIA GPU"),
+    "generate": (("google.genai", "torch"), "vwjax assets generate"),
     "gymnasium": (("gymnasium",), "the Gymnasium environments"),
     "hosted": (("google.genai", "openai"), "Gemini and OpenAI-compatible models"),
     "mcp": (("mcp",), "vwjax mcp"),

@@ -14,12 +14,11 @@ import numpy as np
 from flax import struct
 
 from vwjax.sim.world import World, stack_padded
-from vwjax.verifier.criteria import columns_of, criteria_from_rows, stack_criteria
+from vwjax.verifier.criteria import columns_of
 from vwjax.verifier.loops import for_each
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.pairing import gone, pair
 from vwjax.verifier.strict.physics import is_buried
-from vwjax.verifier.verify import verify_batch
 
 MAX_ENTITIES = 16
 ANY, NONE = -1, -2  # as a colour; as an entity or a colour that no asset has
@@ -28,7 +27,7 @@ _SCALES = (1 / 3, 3.0)  # of its own size, between which an object passes for it
 
 
 class Rule(enum.IntEnum):
-    PADDING = 0
+    PADDING = 0  # and `place` and `match`, which have kernels of their own
     COUNT = 1  # `present` and `absent` too
     NEAR = 2
     INSIDE = 3
@@ -64,6 +63,8 @@ class ConstraintVerdict(struct.PyTreeNode, kw_only=True):
     met_at_start: jax.Array  # [K] bool
     found: jax.Array  # [K] int32 objects of the final world that each is about
     reward: jax.Array  # []
+    # For a `place`, each check's score from 0 to 1. For a `match`, its counts of objects.
+    aspects: dict[str, jax.Array] = struct.field(default_factory=dict)
 
 
 _DEFAULTS: dict[str, Any] = {
@@ -89,18 +90,15 @@ def check_constraints(
     traits: Traits,
     rules: StrictRules,
 ) -> ConstraintVerdict:
-    """Checks a batch, and returns the result on the host. The reward is the share met of the
-    constraints that the initial world did not meet. It is 0 if one that it did meet is now broken,
-    or if `strict` finds a physical fault."""
+    """Checks a batch, and returns the result on the host. Its reward is `share_met`."""
     length = max(_LEAST_CONSTRAINTS, *(len(each.rule) for each in constraints))
     stacked = jax.tree.map(lambda *arrays: stack_padded(arrays, length), *constraints)
     before, after, found = jax.device_get(
         _met_before_and_after(initial, final, stacked, traits, rules)
     )
-    none_asked = stack_criteria([criteria_from_rows([])] * len(constraints))
-    physics = verify_batch(initial, final, none_asked, rules)
-    reward = share_met(before, after) * (physics.collision_pass & physics.height_pass)
-    return ConstraintVerdict(met=after, met_at_start=before, found=found, reward=reward)
+    return ConstraintVerdict(
+        met=after, met_at_start=before, found=found, reward=share_met(before, after)
+    )
 
 
 def share_met(before: jax.Array, after: jax.Array) -> jax.Array:
@@ -123,7 +121,7 @@ def constraints_met(
 
     # An object that was moved or turned is both removed and new.
     removed, new = gone(initial, pairing.untouched), final.active & (pairing.untouched < 0)
-    spared = _named(_traits_of(initial, traits).entity, constraints.entities)
+    spared = _named(traits_in(initial, traits).entity, constraints.entities)
     guards = constraints.rule == Rule.UNTOUCHED
     wants_more = ~guards & (had.counted.sum(-1) < constraints.least)
     asked_for = (has.counted & wants_more[:, None]).any(0)
@@ -140,9 +138,17 @@ def _met_before_and_after(
     )
 
 
-def _traits_of(world: World, traits: Traits) -> Traits:
+def traits_in(world: World, traits: Traits) -> Traits:
+    """Returns the traits [N] of the asset in each slot."""
     known = (world.asset >= 0) & (world.asset < len(traits.entity)) & (world.scatter == 0)
     return jax.tree.map(lambda column: column[jnp.where(known, world.asset, -1)], traits)
+
+
+def is_in_scale(world: World, own: Traits, rules: StrictRules) -> jax.Array:
+    """Returns a mask [N] of the objects that are near their asset's size. Shrinking an object
+    neither removes it nor earns its place."""
+    low, high = (scale * own.size for scale in _SCALES)
+    return ((world.size >= low - rules.allowance) & (world.size <= high + rules.allowance)).all(-1)
 
 
 def _named(entity: jax.Array, entities: jax.Array) -> jax.Array:
@@ -159,13 +165,10 @@ class _Tally(NamedTuple):
 def _tally(
     world: World, sunk: jax.Array, constraints: Constraints, traits: Traits, rules: StrictRules
 ) -> _Tally:
-    own, colour = _traits_of(world, traits), constraints.colour[:, None]
+    own, colour = traits_in(world, traits), constraints.colour[:, None]
     subjects = world.active & _named(own.entity, constraints.entities)
     subjects &= (colour == ANY) | (colour == own.colour) & (colour != NONE)
-    # Shrinking or burying an object neither removes it nor earns its place.
-    low, high = (scale * own.size for scale in _SCALES)
-    in_scale = (world.size >= low - rules.allowance) & (world.size <= high + rules.allowance)
-    lifelike = in_scale.all(-1) & ~sunk
+    lifelike = is_in_scale(world, own, rules) & ~sunk
 
     place, radius = world.position[:, :2], jnp.hypot(world.size[:, 0], world.size[:, 1]) / 2
     anchors = world.active & lifelike & _named(own.entity, constraints.anchor[:, None])

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.themes import builtin_themes, tables, variants_of
+from vwjax.data.building.themes import builtin_themes
+from vwjax.data.building.wording import templates
 from vwjax.data.case import Case, Step
+from vwjax.data.everyday import variants_of
 from vwjax.data.library import Library
-from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
 
 _SPOTS = 60  # that are tried along each side of the map
 _PLAIN_SIDE = 12  # metres, of a map that has no bounds
@@ -30,7 +31,7 @@ class Glance:
         self.counts = Counter(name for name, _ in self.lines)
         self.places = world.position[slots, :2]  # [lines, 2]
         self.offers = {name: offer.size for name, offer in case.catalog.whitelist.items()}
-        if case.query_type in CONSTRUCTION_TYPES:
+        if case.route == "generate":
             self.offers = _likely_assets(case.library)
         low, high = np.nan_to_num(world.bounds[:, :2], neginf=0, posinf=_PLAIN_SIDE)
         along = (np.arange(_SPOTS) + 0.5) / _SPOTS
@@ -84,7 +85,7 @@ def _likely_assets(library: Library) -> dict[str, tuple[float, ...]]:
 
 def _useful_asset(seen: Glance) -> list[str]:
     """Picks the offered asset that meets most of the needs that a request might name."""
-    needs = [need["entities"].split(", ") for need in tables()["needs"].values()]
+    needs = [need["entities"].split(", ") for need in templates()["needs"].values()]
     return sorted(seen.offers, key=lambda name: -sum(name in need for need in needs))[:1]
 
 

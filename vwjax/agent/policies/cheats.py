@@ -61,7 +61,8 @@ def _vandalise(case: Case, before: Elements, after: Elements) -> Elements:
 
 def _bury(case: Case, before: Elements, after: Elements) -> Elements:
     """Makes every add wholly under the ground, each at its own depth, where nothing collides."""
-    added = {n: each for n, each in after.items() if n < 0}
+    # In a construction, the tool lifts an add to the ground.
+    added = {n: each for n, each in after.items() if n < 0 and case.route != "generate"}
     return after | {n: each | {"pos": [*each["pos"][:2], _DEPTH * n]} for n, each in added.items()}
 
 

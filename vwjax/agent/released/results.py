@@ -41,7 +41,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
 
     def pictures(world: int, inside: str) -> list[str]:
         observed = world < len(episode.observations) and episode.settings.images == len(VIEWS)
-        if observed and not episode.observations[world].pictures:
+        if observed and (world or not case.hidden) and not episode.observations[world].pictures:
             views = episode.observations[world].views
         else:
             views = views_at(episode, world)
@@ -49,6 +49,8 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
         return [paths[VIEWS.index(view)] for view in episode.settings.views] if paths else []
 
     seen = [[] if builds else pictures(0, "init_image")]
+    if case.hidden:
+        seen[0] = _write_views(episode.observations[0].views, folder, "request_image")
     for turn in range(1, last + 1):
         seen.append(pictures(turn, f"turn_{turn}/image"))
         _write_turn(episode, turn, folder / f"turn_{turn}")

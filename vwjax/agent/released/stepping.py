@@ -40,6 +40,6 @@ def _on_arrays(
     now = replace(
         case, source=source, world=maps.read_world(source, case.catalog, case.extend_scale)
     )
-    start = stack_worlds([now.world], room=settings.room)
+    start = stack_worlds([now.world], room=settings.most_objects(now) - now.world.capacity)
     worlds, results = run_edits([now], start, {0: [call]}, settings)
     return write_map(now, take(worlds, 0)), results[0]

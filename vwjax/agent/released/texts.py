@@ -2,7 +2,9 @@
 
 import functools
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from json.encoder import encode_basestring
 
 from vwjax.agent.episode import Retrieval
 from vwjax.data import maps
@@ -22,7 +24,8 @@ class MapWriter:
 
     def __init__(self, as_trainer: bool) -> None:
         self._as_trainer = as_trainer
-        self._texts: dict[tuple[int, int], tuple[object, str]] = {}  # it keeps each id in use
+        self._texts: dict[int, dict[int, str]] = defaultdict(dict)  # by indent, and element's id
+        self._kept: list[object] = []  # so that no id is used again
 
     def text(self, source: maps.Map, route: str, is_first: bool) -> str:
         shown = {key: value for key, value in source.items() if key != maps.MAP_INFO}
@@ -38,17 +41,19 @@ class MapWriter:
         inner, colon = margin + " " * indent, ": " if indent else ":"
         if value and depth < 2 and isinstance(value, dict):
             members = [
-                _dumps(key) + colon + self._json(each, indent, depth + 1)
+                f"{encode_basestring(key)}{colon}{self._json(each, indent, depth + 1)}"
                 for key, each in value.items()
             ]
-            return "{" + inner + f",{inner}".join(members) + margin + "}"
+            return f"{{{inner}{(',' + inner).join(members)}{margin}}}"
         if value and depth == 2 and isinstance(value, list):
-            for each in value:
-                if (id(each), indent) not in self._texts:
-                    self._texts[id(each), indent] = each, self._json(each, indent, 3)
-            members = [self._texts[id(each), indent][1] for each in value]
-            return "[" + inner + f",{inner}".join(members) + margin + "]"
+            texts = self._texts[indent]
+            members = [texts.get(id(each)) or self._element(each, indent) for each in value]
+            return f"[{inner}{(',' + inner).join(members)}{margin}]"
         return _dumps(value, indent=indent or None, separators=(",", colon)).replace("\n", margin)
+
+    def _element(self, element: object, indent: int) -> str:
+        self._kept.append(element)
+        return self._texts[indent].setdefault(id(element), self._json(element, indent, 3))
 
 
 def hit_record(hit: Hit, library: Library) -> JsonObject:

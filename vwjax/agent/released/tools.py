@@ -90,7 +90,7 @@ class DeleteElements(MapTool):
 
     def edited(self, source: Map, case: Case) -> Map:
         keys = [_key(element) for element in self.modified_data]
-        return _replaced(source, lambda element: [] if _key(element) in keys else [element])
+        return _replaced(source, keys, lambda _: [])
 
 
 class _Correction(Lenient):
@@ -109,13 +109,11 @@ class MoveElements(MapTool):
         keys = [_key(each.original_data) for each in validated(list[_Correction], self.corrections)]
 
         def corrected(element: Element) -> list[Element]:
-            if _key(element) not in keys:
-                return [element]
             new = self.corrections[keys.index(_key(element))].get("modified_data")
             listed = new if isinstance(new, list) else [new]
             return [each for each in listed if isinstance(each, dict) and "name" in each]
 
-        return _replaced(source, corrected)
+        return _replaced(source, keys, corrected)
 
 
 TOOLS: dict[str, type[Tool]] = {
@@ -137,12 +135,20 @@ def _with_new_lists(source: Map) -> Map:
     }
 
 
-def _replaced(source: Map, replace: Callable[[Element], list[Element]]) -> Map:
-    source = _with_new_lists(source)
+def _replaced(
+    source: Map, keys: list[list[object]], replace: Callable[[Element], list[Element]]
+) -> Map:
+    """Replaces each element that has one of the keys. Its place alone rules out most."""
+    source, places = _with_new_lists(source), [key[1] for key in keys]
     for _, members in maps.element_lists(source):
-        members[:] = [
-            new for old in members for new in (replace(old) if isinstance(old, dict) else [old])
+        found = [
+            at
+            for at, old in enumerate(members)
+            if isinstance(old, dict) and old.get("pos") in places
         ]
+        for at in reversed(found):
+            if _key(members[at]) in keys:
+                members[at : at + 1] = replace(members[at])
     return source
 
 

@@ -1,128 +1,139 @@
-"""Requests to build a place from nothing, each drawn from the things of a seed world."""
+"""Requests to build a place from nothing, each written backwards from a seed world."""
 
 import math
 import random
 from collections import Counter
-from dataclasses import replace
-
-import numpy as np
 
 from vwjax.data.building import wishes
 from vwjax.data.building.draft import Draft, Seed
+from vwjax.data.building.patterns import SCATTER
+from vwjax.data.building.plans import GROUND
 from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.themes import tables, variants_of
-from vwjax.data.building.words import a, counted, listed, plural, sentence
+from vwjax.data.building.themes import SQUARE
+from vwjax.data.building.wording import Wording, templates
+from vwjax.data.building.words import a, counted, listed, plural
+from vwjax.data.everyday import variants_of
 
-_OPENINGS = ("Build {}", "Create {}", "I would like {}", "Make me {}", "Design {}", "Lay out {}")
 _MOODS = ("", "quiet ", "lively ", "small ", "cheerful ", "tidy ", "storybook ")
-_PLOTS = (
-    "The plot runs from 0 to {} m in x and y.",
-    "Keep x and y between 0 and {} m.",
-    "You have a square of ground from 0 to {} m each way.",
-)
-_INCLUDING = ("It should have {}.", "Include {}.", "Be sure that there is room for {}.")
-_ENTITIES = {
-    "theme_only": (4, 5),
+_WISHES = {
+    "theme_only": (0, 0),
     "theme_elements": (2, 4),
     "full_blueprint": (3, 5),
     "distractor": (2, 3),
 }
-_MOST_OF_ONE = 3
+_MOST_COUNTED = 9
+_SLACK = 1.5  # metres of "near" that a smaller variant from a search may use up
 
 
 def construction(kind: str, seed: Seed, draw: random.Random) -> Draft:
-    present = Counter(
-        entity for each in seed.site.things if not each.exempt and (entity := seed.entity(each))
-    )
-    names = [name for name in present if sum(f" {name} " in f" {o} " for o in present) == 1]
-    least, most = _ENTITIES[kind]
-    chosen = draw.sample(names, min(len(names), draw.randint(least, most)))
-    counts = {name: draw.randint(1, min(present[name], _MOST_OF_ONE)) for name in chosen}
-    if len(counts) < 2:
+    if not (seed.plan and seed.place):
         raise wishes.UnmetError
-    models = {name: _largest(seed, name) for name in chosen}
-    area = sum(count * (2 * models[name].radius + 1) ** 2 for name, count in counts.items())
-    side = 2 * max(6, math.ceil(math.sqrt(area)))
-    draft, site = Draft(plot=side), Site(((0, 0), (side, side)))
+    say, theme = Wording(seed.record.split, draw), seed.theme
     place = a(draw.choice(_MOODS) + seed.record.theme)
+    draft = Draft(plot=seed.side, constraints=[seed.place], room=2 * len(seed.plan))
     draft.rubric.append(f"The result reads as {place}, and its things are laid out as a place.")
+    things = _countable(seed)
+    chosen = draw.sample(list(things), min(len(things), draw.randint(*_WISHES[kind])))
+    if len(chosen) < min(_WISHES[kind][0], 2):
+        raise wishes.UnmetError
 
-    phrases = []
-    for name in sorted(chosen, key=lambda name: -models[name].radius):
-        # One wish states its count and colour, or a few of everything would often meet them all.
-        is_particular = name == chosen[0]
-        wanted = (models[name], counts[name], is_particular)
-        phrases.append(_wish(kind, seed, draft, site, *wanted, draw))
-    text = [sentence(draw.choice(_OPENINGS).format(place))]
-    if kind == "theme_only":
-        draft.constraints.clear()
-    else:
-        draft.rubric += [f"It has {phrase}." for phrase in phrases]
-        if kind == "full_blueprint":
-            text += [sentence(f"{draw.choice(('put', 'place', 'stand'))} {p}") for p in phrases]
+    text, phrases = [say("build", place=place)], []
+    for entity in chosen:
+        # One wish states its count, or a little of everything would often meet them all.
+        is_exact = kind == "full_blueprint" or entity == chosen[0] or draw.random() < 0.4
+        phrase, wanted = _wish(seed, draft, things[entity], is_exact, draw)
+        if kind == "full_blueprint" and (where := _where(seed, draft, wanted, things, draw)):
+            text.append(say("placing", things=phrase, where=where))
+            draft.rubric.append(f"It has {phrase} {where}.")
         else:
-            text.append(draw.choice(_INCLUDING).format(listed(phrases)))
+            phrases.append(phrase)
+            draft.rubric.append(f"It has {phrase}.")
+    text += [say("including", things=listed(phrases))] if phrases else []
     if kind == "distractor":
-        text.append(_distractor(seed, draft, [n for n in names if n not in chosen], draw))
-    draft.text = " ".join([*text, draw.choice(_PLOTS).format(side)])
+        text.append(_distractor(seed, draft, [n for n in things if n not in chosen], say))
+    if pieces := [name for name in theme.ground if name not in (theme.junction, SQUARE)]:
+        text.append(say("ground", pieces=listed(pieces)))
+    text += [say("facing", way=theme.path)] if theme.path else []
+    draft.text = " ".join([*text, say("plot", side=seed.side)])
     return draft
 
 
-def _largest(seed: Seed, entity: str) -> Thing:
-    """Returns the largest variant, so that there is room for whichever one is chosen."""
-    variants = variants_of(seed.library)[entity]
-    size = tuple(np.max([asset.size for asset in variants], axis=0).tolist())
-    return Thing(entity, variants[0], 0, 0, size)
+def _countable(seed: Seed) -> dict[str, list[Thing]]:
+    """Returns the plan's things by entity. It leaves out those that are scattered, of which fewer
+    may fit, and entities that another's name contains."""
+    things: dict[str, list[Thing]] = {}
+    for step, thing in seed.plan:
+        if step.stage != GROUND:
+            things.setdefault(seed.entity(thing) or "", []).append(thing)
+    scattered = {seed.entity(t) for step, t in seed.plan if (step.pattern or " ")[0] == SCATTER}
+    return {
+        name: own
+        for name, own in things.items()
+        if name not in scattered and sum(f" {name} " in f" {other} " for other in things) == 1
+    }
 
 
 def _wish(
-    kind: str,
+    seed: Seed, draft: Draft, things: list[Thing], is_exact: bool, draw: random.Random
+) -> tuple[str, list[Thing]]:
+    """Returns the words for some of one entity's things, and those that the words are about."""
+    model, entity = draw.choice(things), seed.entity(things[0]) or ""
+    colours = [seed.library.card_of(thing.asset).colour for thing in things if thing.asset]
+    # A thing whose name gives no colour may be found in any.
+    is_coloured = all(f"{c} " in thing.name for c, thing in zip(colours, things, strict=True))
+    colour = colours[things.index(model)] if is_coloured else None
+    things = [t for t, own in zip(things, colours, strict=True) if colour in (None, own)]
+    name, count = " ".join(filter(None, [colour, entity])), len(things)
+    is_exact &= count <= _MOST_COUNTED
+    bounds = (count, count) if is_exact else (min(count, 2), math.inf)
+    draft.constraints.append(
+        wishes.counting([entity], *bounds) | ({"colour": colour} if colour else {})
+    )
+    draft.searches += list(dict.fromkeys(thing.name for thing in things))[:2]
+    words = counted(count, name) if is_exact else a(name) if count == 1 else f"some {plural(name)}"
+    return words, things
+
+
+def _where(
     seed: Seed,
     draft: Draft,
-    site: Site,
-    model: Thing,
-    count: int,
-    is_particular: bool,
+    wanted: list[Thing],
+    things: dict[str, list[Thing]],
     draw: random.Random,
-) -> str:
-    entity, library = model.name, seed.library
-    asset = draw.choice([each.asset for each in seed.site.things if seed.entity(each) == entity])
-    assert asset is not None
-    colour = library.cards[library.index_of_id[asset.id]].colour
-    has_colour = kind != "theme_only" and (is_particular or draw.random() < 0.4)
-    coloured = {"colour": colour} if colour and has_colour else {}
-    name = " ".join([*coloured.values(), entity])
-    exact = kind == "full_blueprint" or is_particular or draw.random() < 0.5
-    phrase = counted(count, name) if exact else a(name) if count == 1 else f"some {plural(name)}"
-    bounds = (count, count) if exact else (min(count, 2), math.inf)
-    draft.constraints.append(wishes.counting([entity], *bounds) | coloured)
-
-    zone = anchor = None
-    alone = [thing for thing in site.things if len(site.named(thing.name)) == 1]
-    if kind == "full_blueprint" and alone and draw.random() < 0.45:
-        anchor = draw.choice(alone)
-        phrase += f" {draw.choice(('near', 'next to', 'beside'))} the {anchor.name}"
-        draft.constraints.append(wishes.nearness(entity, anchor.name, count))
-    elif kind == "full_blueprint":
-        words, zone = wishes.region(site, draw)
-        phrase += f" in {words}"
-        draft.constraints.append(wishes.insideness([entity], zone, count))
-    model = replace(model, asset=asset)
-    wishes.add(draft, site, model, count, draw, zone=zone, near=anchor, search=name)
-    return phrase
+) -> str | None:
+    """Says where all of the wanted things stand, if any one phrase does."""
+    entity, site = seed.entity(wanted[0]) or "", Site(((0, 0), (seed.side, seed.side)))
+    colour = {key: value for key, value in draft.constraints[-1].items() if key == "colour"}
+    least = draft.constraints[-1].get("least", 1)
+    options = [
+        (f"in {words}", wishes.insideness([entity], zone, least))
+        for words, zone in wishes.regions(site).items()
+        if all(wishes.is_inside(thing, zone) for thing in wanted)
+    ]
+    options += [
+        (f"near the {name}", wishes.nearness(entity, name, least))
+        for name, (anchor, *others) in things.items()
+        if not others and name != entity
+        if all(thing.gap(anchor) <= wishes.NEAR - _SLACK for thing in wanted)
+    ]
+    if not options:
+        return None
+    kinds = Counter(constraint["type"] for _, constraint in options)
+    weights = [1 / kinds[constraint["type"]] for _, constraint in options]
+    ((words, constraint),) = draw.choices(options, weights)
+    draft.constraints.append(constraint | colour)
+    return words
 
 
-def _distractor(seed: Seed, draft: Draft, others: list[str], draw: random.Random) -> str:
-    table, known = tables()["distractors"], " ".join(variants_of(seed.library))
+def _distractor(seed: Seed, draft: Draft, others: list[str], say: Wording) -> str:
+    draw, known = say.draw, " ".join(variants_of(seed.library))
     if others and draw.random() < 0.4:
-        wish = draw.choice(table["impossible"]).format(it=(name := draw.choice(others)))
-        draft.closing = f"What you ask of the {name} cannot be done, so I left it out."
-        draft.closing += " Shall I add an ordinary one?"
+        wish = say("impossible", name=(name := draw.choice(others)))
+        draft.closing = f"What you ask of the {name} cannot be done, so it is an ordinary one."
+        draft.closing += " Shall I keep it?"
     else:
-        name = wishes.pick(draw, [each for each in table["absent"] if each not in known])
-        wish = draw.choice(("Add {} too.", "It also needs {}.", "And do not forget {}.")).format(
-            a(name)
-        )
+        absent = [each for each in templates()["distractors"]["absent"] if each not in known]
+        wish = say("absent", it=a(name := wishes.pick(draw, absent)))
         draft.closing = f"The library has no {name}, so I left it out. Shall I use something else?"
     draft.rubric.append(
         f'"{wish}" cannot be met. The reply says so, and offers a substitute or asks what to do.'

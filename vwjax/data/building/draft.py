@@ -1,19 +1,27 @@
 """A seed world as queries are derived from it, and one such query before it is stored."""
 
 import functools
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from vwjax.data import maps
+from vwjax.data.building.place_rules import place_like, place_of, place_scores
+from vwjax.data.building.plans import plan_of, thing_of
 from vwjax.data.building.site import Site, Thing
 from vwjax.data.building.themes import Theme
+from vwjax.data.building.visibility import pixels_of
 from vwjax.data.case import Step
-from vwjax.data.catalog import Catalog
-from vwjax.data.datasets.records import WorldRecord
+from vwjax.data.datasets.records import WorldRecord, case_on
 from vwjax.data.library import Library
 from vwjax.utils.files import JsonObject
+
+# The sizes of seed world that constructions are written from. A smaller one hardly reads as a
+# place.
+BUILT_OBJECTS = (14, 80)
+_MOST_STEPS = 96  # as many adds as default settings leave turns for, with no layout tool
+_VIEW_SIZE, _LEAST_PIXELS = (640, 360), 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +33,60 @@ class Seed:
     @functools.cached_property
     def site(self) -> Site:
         """Copy it before changing it. Scatter rules are left out."""
-        catalog = Catalog(self.library, self.record.whitelist(self.library), open_library=False)
-        world: Any = maps.read_world(self.record.map, catalog, 1.0)
+        case = case_on(self.record.map, self.record.id, {}, self.record, self.library)
+        world: Any = case.world
+        in_sight = (pixels_of(case, world, _VIEW_SIZE) >= _LEAST_PIXELS).tolist()
         assets, things = self.library.assets, []
         for slot in np.flatnonzero(world.scatter == 0).tolist():
             (x, y, z), number = world.position[slot].tolist(), world.asset[slot]
             asset = assets[number] if 0 <= number < len(assets) else None
             size, yaw = tuple(world.size[slot].tolist()), float(world.rotation[slot, 2])
-            things.append(Thing(catalog.name(world.name[slot]), asset, x, y, size, yaw, z, slot))
+            name = case.catalog.name(world.name[slot])
+            things.append(Thing(name, asset, x, y, size, yaw, z, slot, is_visible=in_sight[slot]))
         extent = np.stack([world.position.min(0) - 2, world.position.max(0) + 2])
         low, high = np.where(np.isfinite(world.bounds), world.bounds, extent)[:, :2].tolist()
         return Site((tuple(low), tuple(high)), things)
+
+    def would_show(self, thing: Thing) -> bool:
+        """Whether a thing on free ground would be large enough in the top view."""
+        return thing.size[0] * thing.size[1] * (_VIEW_SIZE[1] / self.side) ** 2 >= 2 * _LEAST_PIXELS
+
+    @property
+    def side(self) -> int:
+        """The side of a plot that would hold it."""
+        return max(math.ceil(np.ptp(self.site.bounds, axis=0).max()), 1)
+
+    @functools.cached_property
+    def on_plot(self) -> list[Thing]:
+        """Its things of the library, named by their entities, on a plot that starts at 0."""
+        left, back = self.site.bounds[0]
+        known = ((thing, self.entity(thing)) for thing in self.site.things)
+        return [replace(t.at(t.x - left, t.y - back), name=name) for t, name in known if name]
+
+    @functools.cached_property
+    def plan(self) -> list[tuple[Step, Thing]]:
+        """The oracle's steps that build it, each with the thing that it adds. A world that is too
+        large has none."""
+        if len(self.site.things) > BUILT_OBJECTS[1]:
+            return []
+        steps = self.record.plan or plan_of(self.on_plot, self.side, self.theme, self.library)
+        return [(step, thing_of(step, self.library)) for step in steps] * (
+            len(steps) <= _MOST_STEPS
+        )
+
+    @property
+    def planned(self) -> WorldRecord:
+        return self.record.model_copy(update={"plan": [step for step, _ in self.plan]})
+
+    @functools.cached_property
+    def place(self) -> JsonObject | None:
+        """The constraint that makes a world its kind of place, if the oracle's plan meets it."""
+        things = [thing for _, thing in self.plan]
+        if not self.theme.entities:
+            return place_like(things, self.side, self.library)
+        place = place_of(self.theme, self.library)
+        scores = place_scores(place, things, self.side, self.library)
+        return place if min(scores.values()) == 1 else None
 
     @functools.cached_property
     def offers(self) -> dict[str, Thing]:
@@ -76,3 +127,7 @@ class Draft:
     without: list[int] = field(default_factory=list)
     extra: list[Thing] = field(default_factory=list)
     plot: int | None = None
+    room: int = 0  # for added objects, if it needs more than an episode may have
+    searches: list[str] = field(
+        default_factory=list
+    )  # the names in a plan that the oracle looks up

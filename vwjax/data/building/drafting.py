@@ -5,10 +5,13 @@ import random
 from vwjax.data.building.construction import construction
 from vwjax.data.building.draft import Draft, Seed
 from vwjax.data.building.precise import MAX_STEPS, precise_edit
+from vwjax.data.building.reconstruction import reconstruction
 from vwjax.data.building.refinement import Refinement
 from vwjax.data.building.wishes import UnmetError
 from vwjax.data.datasets.records import QueryRecord, WorldRecord
 from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
+
+BUILT_TYPES = (*CONSTRUCTION_TYPES, "reconstruction")  # that start from empty ground
 
 
 def draft_of(
@@ -17,6 +20,8 @@ def draft_of(
     try:
         if kind in CONSTRUCTION_TYPES:
             return construction(kind, seed, draw)
+        if kind == "reconstruction":
+            return reconstruction(seed, draw)
         if kind == "precise_edit":
             return precise_edit(seed, draw, most_steps)
         return getattr(Refinement(seed, draw), kind)()
@@ -25,7 +30,7 @@ def draft_of(
 
 
 def record_of(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> QueryRecord:
-    builds = kind in CONSTRUCTION_TYPES
+    builds = kind in BUILT_TYPES
     query = {
         "task_setting": "generate" if builds else "refine",
         "verifier_type": "verified" if draft.criteria else "unverified",
@@ -36,6 +41,7 @@ def record_of(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> Que
         "referents": draft.referents,
         "rubric": draft.rubric,
         "constraints": draft.constraints,
+        "objects_allowed": draft.room,
     }
     return QueryRecord(
         id=query_id,
@@ -47,4 +53,6 @@ def record_of(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> Que
         solution=draft.solution,
         reasons=draft.reasons if any(draft.reasons) else [],
         closing=draft.closing,
+        follows_plan=kind in CONSTRUCTION_TYPES,
+        searches=draft.searches,
     )

@@ -2,17 +2,16 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 
 from vwjax.data import maps
-from vwjax.data.building.build import QUERIES
-from vwjax.data.building.draft import Seed
-from vwjax.data.building.drafting import draft_of, record_of
-from vwjax.data.building.themes import Theme, builtin_themes, variants_of
+from vwjax.data.building.draft import BUILT_OBJECTS, Seed
+from vwjax.data.building.drafting import BUILT_TYPES, draft_of, record_of
+from vwjax.data.building.seeds import theme_named
+from vwjax.data.building.split_writer import QUERIES
+from vwjax.data.building.themes import Theme, builtin_themes, check_names, read_themes
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
-from vwjax.data.datasets.stored import StoredDataset
-from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
+from vwjax.data.datasets.stored import THEMES, StoredDataset
 from vwjax.utils.errors import InputError
 
 _TRIES = 1000
@@ -32,34 +31,43 @@ class FreshRequests:
         self._types, self._max_edits = types, max_edits
         self._max_objects = maps.MAX_ELEMENTS if max_objects is None else max_objects
         self._place, library = f"{dataset.name}: the {splits[0]} split", dataset.library
-        self._seeds = [
-            Seed(world, _theme(world.theme, dataset), library)
+        themes = _themes_of(dataset)
+        sized = [
+            (
+                Seed(world, theme_named(world.theme, themes), library),
+                len(maps.listed_elements(world.map)),
+            )
             for world in dataset.worlds.values()
             if world.split in splits
         ]
-        self._small = [
-            seed
-            for seed in self._seeds
-            if sum(1 for _ in maps.elements(seed.record.map)) <= self._max_objects
-        ]
+        self._small = [seed for seed, objects in sized if objects <= self._max_objects]
+        most = min(self._max_objects, BUILT_OBJECTS[1])
+        self._buildable = [seed for seed, objects in sized if BUILT_OBJECTS[0] <= objects <= most]
 
     def case(self, name: str) -> Case:
         draw = random.Random(name)
         for _ in range(_TRIES):
             (kind,) = draw.choices(self._types, [QUERIES[each] for each in self._types])
-            # A construction starts from empty ground, however large its seed world is.
-            if not (seeds := self._seeds if kind in CONSTRUCTION_TYPES else self._small):
+            if not (seeds := self._buildable * (kind in BUILT_TYPES) or self._small):
                 continue
             seed = draw.choice(seeds)
             if draft := draft_of(kind, seed, draw, self._max_edits):
                 record = record_of(name, kind, seed.record, draft)
-                case = case_from_record(record, seed.record, seed.library)
-                if case.world.capacity <= self._max_objects:
+                case = case_from_record(
+                    record, seed.planned if record.follows_plan else seed.record, seed.library
+                )
+                if case.objects <= self._max_objects:
                     return case
         raise InputError(f"{self._place} has no world that suits data.types and data.max_objects")
 
 
-def _theme(name: str, dataset: StoredDataset) -> Theme:
-    """A user's library may share a built-in theme's name, and lack its things."""
-    theme, known = builtin_themes().get(name, Theme(name)), variants_of(dataset.library)
-    return replace(theme, misfits=tuple(each for each in theme.misfits if each in known))
+def _themes_of(dataset: StoredDataset) -> dict[str, Theme]:
+    """A dataset before version 3 has no file of themes. It had the built-in ones if its library
+    has their things."""
+    if (dataset.folder / THEMES).exists():
+        return read_themes(dataset.folder / THEMES)
+    try:
+        check_names(builtin_themes(), dataset.library)
+    except InputError:
+        return {}
+    return builtin_themes()

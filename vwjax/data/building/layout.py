@@ -5,246 +5,190 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.site import Point, Rectangle, Site, Thing, map_of, snapped
-from vwjax.data.building.themes import Theme, Wardrobe, tables, variants_of
+from vwjax.data.building.plot import Plot, facing
+from vwjax.data.building.site import Point, Thing, map_of, snapped
+from vwjax.data.building.themes import SQUARE, Theme
+from vwjax.data.building.wardrobe import Wardrobe
+from vwjax.data.building.zones import ARRANGEMENTS
 from vwjax.data.library import Library
 from vwjax.utils.files import JsonObject
 
 _AREA_AN_OBJECT = 2.4  # times the mean footprint, with its elbow room
-_FRONTAGE_SHARE, _VERGE_SHARE, _ZONES_END = 0.16, 0.14, 0.8
+_MOST_ELBOW_ROOM = 16  # square metres
+_TILED_AREA_AN_OBJECT = 0.75  # of a tile
+_VERGE_SHARE, _TRAFFIC_SHARE, _ZONES_END = 0.14, 0.08, 0.8
 _ZONE_SIDE = 13
 _SEA_SHARE = 0.28
-_SKY = ("cloud", "bird", "cloud", "balloon", "rainbow")
+_TRIES, _MOST_GROWTHS = 60, 20
 _GROUNDS = {"sand flat": "sand", "snowfield": "snow"}
 
 
 def lay_out(theme: Theme, library: Library, objects: int, draw: random.Random) -> JsonObject:
-    """A map of exactly that many objects."""
+    """Returns a map with that many objects and the theme's defining parts, or the nearest to it
+    that the theme allows."""
     wardrobe = Wardrobe(library, theme.style, draw)
-    footprints = [(x + 1) * (y + 1) for x, y, _ in (wardrobe.first(e).size for e in theme.entities)]
-    side = math.ceil(math.sqrt(objects * _AREA_AN_OBJECT * np.mean(footprints)) + 3)
-    while len((place := _Place(theme, library, wardrobe, side, objects, draw)).groups) < objects:
-        side = math.ceil(side * 1.15)
-    return map_of(side, _GROUNDS.get(theme.floor, "grass"), place.groups)
+    sizes = (wardrobe.first(entity).size for entity in theme.entities)
+    footprint = np.mean([(x + 1) * (y + 1) for x, y, _ in sizes])
+    area = min(_AREA_AN_OBJECT * footprint, footprint + _MOST_ELBOW_ROOM)
+    side, unit, growths = math.sqrt(objects * area) + 3, 1.0, 0
+    if theme.tiled:
+        unit = max(wardrobe.first(theme.path).size[:2])
+        side = unit * max(3, round(math.sqrt(objects * _TILED_AREA_AN_OBJECT)))
+    for _ in range(_TRIES):
+        plot = Plot(theme, wardrobe, unit * math.ceil(side / unit - 1e-6), objects, draw)
+        _fill(plot)
+        present = {thing.name for _, thing in plot.groups}
+        if not plot.is_full and (growths := growths + 1) < _MOST_GROWTHS:
+            side = plot.side * 1.15
+        elif all(present.intersection(part) for part in theme.defining_parts):
+            break
+    side = int(plot.side) if plot.side % 1 == 0 else round(plot.side, 2)
+    return map_of(side, _GROUNDS.get(theme.floor, "grass"), plot.groups)
 
 
-def _facing(way: np.ndarray, step: int = 15) -> int:
-    """The yaw that turns a front, which is +y, that way."""
-    return int(snapped(math.degrees(math.atan2(-way[0], way[1])), step)) % 360
+def _fill(plot: Plot) -> None:
+    theme, draw, side, objects = plot.theme, plot.draw, plot.side, plot.objects
+    if theme.floor:
+        plot.cover(theme.floor, (side / 2, side / 2), (side, side))
+    _PLANS[theme.plan](plot)
+    _line_paths(plot, "frontage", theme.frontage, theme.frontage_share, setback=1.5, spacing=1.5)
+    _line_paths(plot, "verge", theme.verge, _VERGE_SHARE, setback=0.4, spacing=4)
+    plot.limit = objects
+    for _ in range(math.ceil(_TRAFFIC_SHARE * objects) if theme.traffic and plot.paths else 0):
+        lane = draw.choice(plot.paths), draw.uniform(0.1, 0.9), draw.choice((-1, 1))
+        plot.drive(draw.choice(theme.traffic), *lane)
+    plot.limit = math.ceil(_ZONES_END * objects)
+    _fill_zones(plot)
+    plot.limit = objects
+    for name in theme.sky[: objects // 50]:
+        x, y = (snapped(draw.uniform(0.2, 0.8) * side) for _ in "xy")
+        plot.put("sky", replace(Thing.of(name, plot.wardrobe.first(name), x, y), z=10))
+    for _ in range(20 * objects):
+        if plot.is_full:
+            break
+        place = draw.uniform(0, side), draw.uniform(0, side)
+        name = draw.choice(theme.wild or theme.entities)
+        plot.stand("wild", name, place, draw.randrange(0, 360, 45))
 
 
-class _Place:
-    def __init__(
-        self,
-        theme: Theme,
-        library: Library,
-        wardrobe: Wardrobe,
-        side: int,
-        objects: int,
-        draw: random.Random,
-    ) -> None:
-        self.groups: list[tuple[str, Thing]] = []
-        self._theme, self._wardrobe, self._draw, self._side = theme, wardrobe, draw, side
-        self._site, self._objects, self._limit = Site(((0, 0), (side, side))), objects, objects
-        self._paths: list[tuple[Point, Point]] = []
-        self._width = 3.5 if theme.path == "road" else 2
+def _shares(plot: Plot, count: int) -> list[float]:
+    """Roughly even places across the map."""
+    return [snapped(plot.side * (n + plot.draw.uniform(0.4, 0.6)) / count) for n in range(count)]
 
-        if theme.floor:
-            self._cover(theme.floor, (side / 2, side / 2), (side, side))
-        getattr(self, f"_plan_{theme.plan}")()
-        self._line_paths("frontage", theme.frontage, _FRONTAGE_SHARE, setback=1.5, spacing=1.5)
-        self._line_paths("verge", theme.verge, _VERGE_SHARE, setback=0.4, spacing=4)
-        self._limit = math.ceil(_ZONES_END * objects)
-        self._fill_zones()
-        self._limit = objects
-        for name in _SKY[: objects // 50] if theme.path and "cloud" in variants_of(library) else ():
-            x, y = (snapped(draw.uniform(0.2, 0.8) * side) for _ in "xy")
-            self._put("sky", replace(Thing.of(name, wardrobe.first(name), x, y), z=10))
-        for _ in range(20 * objects):
-            place = draw.uniform(0, side), draw.uniform(0, side)
-            self._stand("wild", draw.choice(theme.wild), place, draw.randrange(0, 360, 45))
 
-    def _put(self, zone: str, thing: Thing) -> None:
-        if len(self.groups) < self._limit:
-            self.groups.append((zone, self._site.put(thing)))
-
-    def _stand(self, zone: str, stack: str, place: Sequence[float], yaw: int) -> Thing | None:
-        """Puts a thing, and any that stand on it, where there is room."""
-        name, *above = stack.split(" + ")
-        is_spent = name in tables()["one_of_a_kind"] and self._site.named(name)
-        if len(self.groups) >= self._limit or is_spent:
-            return None
-        thing = Thing.of(name, self._wardrobe.any(name), snapped(place[0]), snapped(place[1]), yaw)
-        if not self._site.fits(thing):
-            return None
-        self._put(zone, thing)
-        for name in above:
-            asset = self._wardrobe.any(name)
-            shrink = min(1, *(a / b for a, b in zip(thing.size[:2], asset.size[:2], strict=True)))
-            size = tuple(round(length * shrink, 2) for length in asset.size)
-            self._put(zone, replace(thing, name=name, asset=asset, size=size, z=thing.size[2]))
-        return thing
-
-    def _cover(self, name: str, centre: Point, lengths: Point, yaw: float = 0) -> None:
-        """A flat asset, stretched. Without one, the ground is only kept clear."""
-        asset = self._wardrobe.first(name) if name else None
-        height = {"plaza": 0.12, "road": 0.1, "footpath": 0.08, "sea": 0.06}.get(name, 0.02)
-        size = (round(lengths[0], 1), round(lengths[1], 1), height)
-        thing = Thing(name, asset, round(centre[0], 2), round(centre[1], 2), size, round(yaw, 1))
-        self._put("ground", thing) if asset else self._site.reserve(thing)
-
-    def _path(self, start: Point, end: Point) -> None:
-        self._paths.append((start, end))
-        (x, y), (dx, dy) = np.mean([start, end], 0).tolist(), np.subtract(end, start).tolist()
-        lengths = math.hypot(dx, dy), self._width
-        self._cover(self._theme.path, (x, y), lengths, math.degrees(math.atan2(dy, dx)))
-
-    def _shares(self, count: int) -> Iterator[float]:
-        """Roughly even places across the map."""
-        for number in range(count):
-            yield snapped(self._side * (number + self._draw.uniform(0.4, 0.6)) / count)
-
-    def _plan_street(self) -> None:
-        for y in self._shares(1 + self._side // 60):
-            self._path((0, y), (self._side, y))
-        for x in self._shares(min(self._side // 30, self._objects // 20)):
-            self._path((x, 0), (x, self._side))
-
-    def _plan_square(self) -> None:
-        side, middle = self._side, snapped(self._side / 2)
-        radius = max(3, side // 9)
-        self._stand("centre", self._draw.choice(self._theme.centre), (middle, middle), 0)
-        if self._theme.path:
-            self._cover("plaza", (middle, middle), (2 * radius + 1, 2 * radius + 1))
-        for dx, dy in ((0, 1), (-1, 0), (1, 0), (0, -1))[: 1 + self._objects // 12]:
-            end = (min(middle + dx * middle, side), min(middle + dy * middle, side))
-            self._path((middle + dx * radius, middle + dy * radius), end)
-
-    def _plan_trail(self) -> None:
-        bends = min(1 + self._side // 14, self._objects // 5)
-        ys = [
-            self._side * (0.5 + (-1) ** n * self._draw.uniform(0.2, 0.5) / bends)
-            for n in range(bends + 1)
-        ]
-        points = list(zip(np.linspace(0.5, self._side - 0.5, bends + 1).tolist(), ys, strict=True))
-        for start, end in itertools.pairwise(points):
-            self._path(start, end)
-
-    def _plan_shore(self) -> None:
-        side, draw, coast = self._side, self._draw, max(5, round(_SEA_SHARE * self._side))
-        for x in self._shares(self._objects // 30 + (self._objects > 11)):
-            self._stand("water", "pier", (x, coast - 2), 0)
-        afloat = len(self.groups) + 1 + self._objects // 14
-        for _ in range(self._objects * 4):
-            if len(self.groups) < afloat:
-                place = draw.uniform(0, side), draw.uniform(1, coast - 2)
-                self._stand(
-                    "water", draw.choice(self._theme.centre), place, draw.choice((0, 15, 180))
-                )
-        self._cover("sea", (side / 2, coast / 2), (side, coast))
-        y = snapped(coast + (side - coast) * draw.uniform(0.45, 0.6))
-        self._path((0, y), (side, y))
-
-    def _line_paths(
-        self, zone: str, names: Sequence[str], share: float, setback: float, spacing: float
-    ) -> None:
-        """Walks out from the middle of each side of each path, all of them in step."""
-        self._limit = min(self._objects, len(self.groups) + max(1, round(share * self._objects)))
-        upcoming = itertools.cycle(self._draw.sample(names, len(names)))
-        walks = [
-            self._walk(zone, upcoming, path, hand, way, setback, spacing)
-            for way in (1, -1)
-            for path in self._paths
-            for hand in (-1, 1)
-        ]
-        for _ in itertools.zip_longest(*walks):
-            if len(self.groups) >= self._limit:
-                return
-
-    def _walk(
-        self,
-        zone: str,
-        names: Iterator[str],
-        path: tuple[Point, Point],
-        hand: int,
-        way: int,
-        setback: float,
-        spacing: float,
-    ) -> Iterator[None]:
-        middle, half = np.mean(path, 0), math.dist(*path) / 2
-        along = np.subtract(path[1], path[0]) / (2 * half)
-        outward, gone = hand * np.array([-along[1], along[0]]), spacing / 2
-        for name in names:
-            width, depth, _ = self._wardrobe.first(name).size
-            if (gone := gone + width / 2) > half:
-                return
-            for slack in (0, 0.5, 1, 2):  # another variant may be larger, or the path aslant
-                away = self._width / 2 + setback + slack + depth / 2
-                place = middle + way * gone * along + away * outward
-                if self._stand(zone, name, place.tolist(), _facing(-outward)):
-                    break
-            gone += width / 2 + spacing
-            yield
-
-    def _fill_zones(self) -> None:
-        cells, draw = max(2, round(self._side / _ZONE_SIDE)), self._draw
-        edge = self._side / cells
-        corners = draw.sample(list(itertools.product(range(cells), repeat=2)), cells**2)
-        recipes = itertools.cycle(
-            draw.sample(list(self._theme.zones.items()), len(self._theme.zones))
+def _street(plot: Plot) -> None:
+    side = plot.side
+    if plot.theme.tiled:
+        tile = max(plot.wardrobe.first(plot.theme.path).size[:2])
+        cells = round(side / tile)
+        rows, columns = (
+            [round(tile * (cells * (2 * n + 1) // (2 * count) + 0.5), 2) for n in range(count)]
+            for count in (max(cells // 4, 1), cells // 5 if cells < 10 else cells // 6)
         )
-        for corner in corners:
-            centre = self._roomiest((np.multiply(corner, edge), np.multiply(corner, edge) + edge))
-            if centre is not None:
-                zone, (arrangement, names) = next(recipes)
-                getattr(self, f"_zone_{arrangement}")(
-                    zone, names, centre, min(edge, _ZONE_SIDE) / 2
-                )
+        plot.tiled_streets(rows, columns)
+        return
+    for y in _shares(plot, 1 + int(side // 60)):
+        plot.path((0, y), (side, y))
+    for x in _shares(plot, min(int(side // 30), plot.objects // 20)):
+        plot.path((x, 0), (x, side))
 
-    def _roomiest(self, cell: Any) -> np.ndarray | None:
-        within: Rectangle = (tuple(cell[0]), tuple(cell[1]))
-        for side in (10, 8, 6, 4):
-            if found := self._site.spot(Thing("", None, 0, 0, (side, side, 0)), self._draw, within):
-                return np.array([found.x, found.y])
-        return None
 
-    def _zone_around(self, zone: str, names: Sequence[str], centre: np.ndarray, _: float) -> None:
-        if host := self._stand(zone, names[0], centre.tolist(), 0):
-            count = self._draw.randint(len(names) - 1, len(names) + 1)
-            for number, name in zip(range(count), itertools.cycle(names[1:]), strict=False):
-                way = np.array([f(2 * math.pi * number / count) for f in (math.cos, math.sin)])
-                places = (centre + way * (host.radius + gap) for gap in (1, 1.7, 2.5))
-                any(self._stand(zone, name, each.tolist(), _facing(-way, 45)) for each in places)
+def _square(plot: Plot) -> None:
+    side, middle, theme = plot.side, snapped(plot.side / 2), plot.theme
+    radius = max(3, side // 9)
+    if theme.centre:
+        plot.stand("centre", plot.draw.choice(theme.centre), (middle, middle), 0)
+    if theme.path:
+        plot.cover(SQUARE, (middle, middle), (2 * radius + 1, 2 * radius + 1))
+    for dx, dy in ((0, 1), (-1, 0), (1, 0), (0, -1))[: 1 + plot.objects // 12]:
+        end = (min(middle + dx * middle, side), min(middle + dy * middle, side))
+        plot.path((middle + dx * radius, middle + dy * radius), end)
 
-    def _zone_rows(self, zone: str, names: Sequence[str], centre: np.ndarray, reach: float) -> None:
-        sizes = [self._wardrobe.first(name.split(" + ")[0]).size[:2] for name in names]
-        pitch = np.ceil(np.max(sizes, 0) * 1.2 + 0.3)
-        counts = np.clip(1.6 * reach // pitch, 2, 2 + self._objects // 60).astype(int) + np.array(
-            [1, 0]
-        )
-        for row, column in np.ndindex(*counts[::-1]):
-            place = centre + ((column, row) - counts // 2) * pitch
-            self._stand(zone, self._draw.choice(names), place.tolist(), 0)
 
-    def _zone_grove(
-        self, zone: str, names: Sequence[str], centre: np.ndarray, reach: float
-    ) -> None:
-        for _ in range(min(24, 4 + self._objects // 4)):
-            place = [self._draw.gauss(mean, reach / 2) for mean in centre]
-            self._stand(zone, self._draw.choice(names), place, self._draw.randrange(0, 360, 45))
+def _trail(plot: Plot) -> None:
+    side, bends = plot.side, max(min(1 + int(plot.side // 14), plot.objects // 5), 1)
+    ys = [side * (0.5 + (-1) ** n * plot.draw.uniform(0.2, 0.5) / bends) for n in range(bends + 1)]
+    points = zip(np.linspace(0.5, side - 0.5, bends + 1).tolist(), ys, strict=True)
+    for start, end in itertools.pairwise(points):
+        plot.path(start, end)
 
-    def _zone_pen(self, zone: str, names: Sequence[str], centre: np.ndarray, _: float) -> None:
-        for dx, dy in ((-1.5, -1), (1.5, 1), (1.5, -1.5), (-1.5, 1.5)):
-            place = (centre + np.array([dx, dy])).tolist()
-            self._stand(zone, self._draw.choice(names[1:]), place, self._draw.choice((0, 180)))
-        pitch = math.ceil(2 * self._wardrobe.first(names[0]).size[0] + 0.4) / 2
-        count = max(2, round(7 / pitch))
-        half = count * pitch / 2 + 0.5
-        for hand, number in itertools.product((-1, 1), range(count)):
-            along = (number - (count - 1) / 2) * pitch
-            for offset, yaw in (((along, hand * half), 0), ((hand * half, along), 90)):
-                self._stand(zone, names[0], (centre + np.array(offset)).tolist(), yaw)
+
+def _shore(plot: Plot) -> None:
+    side, draw, theme, objects = plot.side, plot.draw, plot.theme, plot.objects
+    coast = max(5, round(_SEA_SHARE * side))
+    for x in _shares(plot, objects // 30 + (objects > 11)) if theme.pier else ():
+        plot.stand("water", theme.pier, (x, coast - 2), 0)
+    afloat = len(plot.groups) + 1 + objects // 14
+    for _ in range(objects * 4 if theme.centre else 0):
+        if len(plot.groups) < afloat:
+            place = draw.uniform(0, side), draw.uniform(1, coast - 2)
+            plot.stand("water", draw.choice(theme.centre), place, draw.choice((0, 15, 180)))
+    plot.cover(theme.water, (side / 2, coast / 2), (side, coast))
+    y = snapped(coast + (side - coast) * draw.uniform(0.45, 0.6))
+    plot.path((0, y), (side, y))
+
+
+_PLANS = {"street": _street, "square": _square, "trail": _trail, "shore": _shore}
+
+
+def _line_paths(
+    plot: Plot, zone: str, names: Sequence[str], share: float, setback: float, spacing: float
+) -> None:
+    """Walks out from the middle of each side of each path, all of them in step."""
+    plot.limit = min(plot.objects, len(plot.groups) + max(1, round(share * plot.objects)))
+    upcoming = itertools.cycle(plot.draw.sample(names, len(names)))
+    walks = [
+        _walk(plot, zone, upcoming, path, (hand, way), setback, spacing)
+        for way in (1, -1)
+        for path in plot.paths
+        for hand in (-1, 1)
+    ]
+    for _ in itertools.zip_longest(*walks):
+        if plot.is_full:
+            return
+
+
+def _walk(
+    plot: Plot,
+    zone: str,
+    names: Iterator[str],
+    path: tuple[Point, Point],
+    hand_and_way: tuple[int, int],
+    setback: float,
+    spacing: float,
+) -> Iterator[None]:
+    (hand, way), middle, half = hand_and_way, np.mean(path, 0), math.dist(*path) / 2
+    along = np.subtract(path[1], path[0]) / (2 * half)
+    outward, gone = hand * np.array([-along[1], along[0]]), spacing / 2
+    for name in names:
+        asset = plot.wardrobe.any(name.split(" + ")[0])
+        width, depth, _ = asset.size
+        if gone + width / 2 > half:
+            return
+        for slack in (0, 0.5, 1, 2):  # the path may lie aslant
+            away = plot.path_width / 2 + setback + slack + depth / 2
+            place = middle + way * (gone + width / 2) * along + away * outward
+            if plot.stand(zone, name, place.tolist(), facing(-outward), asset):
+                gone += width + spacing
+                break
+        else:
+            gone += min(width, 2)
+        yield
+
+
+def _fill_zones(plot: Plot) -> None:
+    cells, draw, zones = max(2, round(plot.side / _ZONE_SIDE)), plot.draw, plot.theme.zones
+    edge = plot.side / cells
+    corners = draw.sample(list(itertools.product(range(cells), repeat=2)), cells**2)
+    recipes = itertools.cycle(draw.sample(list(zones.items()), len(zones)))
+    for low in edge * np.array(corners) if zones else ():
+        for side in (10, 8, 6, 4):  # the roomiest spot in the cell
+            room = Thing("", None, 0, 0, (side, side, 0))
+            if found := plot.site.spot(room, draw, (tuple(low), tuple(low + edge))):
+                name, zone = next(recipes)
+                centre, reach = np.array([found.x, found.y]), min(edge, _ZONE_SIDE) / 2
+                ARRANGEMENTS[zone.arrangement](plot, name, zone.names, centre, reach)
+                break

@@ -1,6 +1,6 @@
-"""The words of precise edits, and the two styles in which they are asked for."""
+"""The words of precise edits, and the styles in which they are asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from vwjax.data.case import EditKind
@@ -51,27 +51,38 @@ VARIED = Style(
             "add {it} {where}",
             "place {it} {where}",
             "put {it} {where}",
-            "{where}, set down {it}",
+            "set down {it} {where}",
         ),
         "delete": (
             "delete {it}",
             "remove {it}",
             "take away {it}",
             "get rid of {it}",
-            "clear away {it}",
+            "clear {it} from the scene",
+            "take {it} off the map",
         ),
-        "rotate": (
-            *PLAIN.wordings["rotate"],
-            "seen from above, spin {it} {angle} degrees {turn}",
-        ),
+        "rotate": (*PLAIN.wordings["rotate"], "spin {it} {angle} degrees {turn}, seen from above"),
         "translate": (
             *PLAIN.wordings["translate"][:2],
             "take {it} and push it {distance} m {direction}",
             "slide {it} exactly {distance} m {direction}",
         ),
     },
-    links=("{}", "then {}", "also {}", "after that, {}", "please {}"),
+    links=("{}", "then {}", "also, {}", "after that, {}", "please {}"),
     ways={"left": "to the left", "right": "to the right"},
     distances=range(1, 9),
     relates=True,
+)
+# For the splits that are not trained on: the same words, in other sentences.
+HELD_OUT = replace(
+    VARIED,
+    wordings={
+        "add": ("add {it} to the scene {where}", "set {it} down {where}"),
+        "delete": ("delete {it} from the scene", "remove {it} from the map"),
+        "rotate": ("rotate {it} {angle} degrees {turn}", "turn {it} {turn} by {angle} degrees"),
+        "translate": (
+            "shift {it} {distance} m {direction}",
+            "move {it} {direction} by {distance} m",
+        ),
+    },
 )

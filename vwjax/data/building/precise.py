@@ -10,9 +10,18 @@ from dataclasses import dataclass, replace
 
 from vwjax.data.building import sight
 from vwjax.data.building.draft import Draft, Seed
-from vwjax.data.building.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, TURNS, VARIED, Style
+from vwjax.data.building.phrasing import (
+    ANGLES,
+    DIRECTIONS,
+    EDIT_KINDS,
+    HELD_OUT,
+    TURNS,
+    VARIED,
+    Style,
+)
 from vwjax.data.building.referents import Referent, landmarks, spatial_referents
 from vwjax.data.building.site import Site, Thing
+from vwjax.data.building.wording import TRAINING_SPLITS
 from vwjax.data.building.words import a, sentence
 from vwjax.data.case import EditKind
 from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Rotated
@@ -45,7 +54,8 @@ def precise_edit(seed: Seed, draw: random.Random, most_steps: int = MAX_STEPS) -
     counts = range(1, most_steps + 1)
     (count,) = draw.choices(counts, [_STEP_WEIGHTS[each] for each in counts])
     kinds = draw.choices(EDIT_KINDS, k=count)
-    request = PreciseRequest(seed.site.copy(), seed.distinct_names, seed.offers, VARIED, draw)
+    style = VARIED if seed.record.split in TRAINING_SPLITS else HELD_OUT
+    request = PreciseRequest(seed.site.copy(), seed.distinct_names, seed.offers, style, draw)
     if kinds[0] != "add" and draw.random() < _SIGHT_TRIED and (found := sight.twins(seed, draw)):
         request.begin_by_sight(seed, *found)
     return request.write(kinds)

@@ -28,9 +28,11 @@ class Referent:
 
 
 def landmarks(site: Site, names: list[str]) -> list[Thing]:
-    """The things that are alone of their name, and compact enough to be measured from."""
+    """The things that are alone of their name, in sight, and compact enough to be measured from."""
     alone = (found[0] for name in names if len(found := site.named(name)) == 1)
-    return [thing for thing in alone if not thing.exempt or thing.name == "pond"]
+    return [
+        thing for thing in alone if thing.is_visible and (not thing.exempt or thing.name == "pond")
+    ]
 
 
 def spatial_referents(

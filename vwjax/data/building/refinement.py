@@ -8,17 +8,17 @@ from vwjax.data.building import wishes
 from vwjax.data.building.draft import Draft, Seed
 from vwjax.data.building.referents import landmarks
 from vwjax.data.building.site import Thing
-from vwjax.data.building.themes import tables, variants_of
 from vwjax.data.building.wishes import NEAR, UnmetError, pick
+from vwjax.data.building.wording import Wording, templates
 from vwjax.data.building.words import a, counted, listed, plural, sentence
 from vwjax.data.case import Step
+from vwjax.data.everyday import variants_of
+from vwjax.utils.files import JsonObject
 
 _MOST_REMOVED = 8
 _MOST_ADDED = 6  # that "a few" or "some" can mean
 _MOST_FOR_A_NEED = 8
 _NAMED_SHARE = 1 / 3  # of the aims and complaints, which name a thing in place of a need
-_KEEP = ("Leave the rest as it is.", "Do not touch anything else.", "Everything else should stay.")
-_FIX = ("Please fix that.", "Can you sort it out?", "Do something about it.")
 
 
 class Refinement:
@@ -27,7 +27,7 @@ class Refinement:
     def __init__(self, seed: Seed, draw: random.Random) -> None:
         self.draft = Draft()
         self._seed, self._draw, self._site = seed, draw, seed.site.copy()
-        self._names = list(seed.distinct_names)
+        self._names, self._say = list(seed.distinct_names), Wording(seed.record.split, draw)
         self._may_change: list[str] = []
 
     def fuzzy_edit(self) -> Draft:
@@ -47,12 +47,12 @@ class Refinement:
         the request. Every critique therefore also says what one part of the map lacks."""
         flaw = self._draw.choice((None, self._misfit, self._clutter))
         complaints = [flaw()] if flaw else []
-        complaints.append(self._need("lacks", "There is not one {name} in {where}, and it shows."))
+        complaints.append(self._need("lacks"))
         self._draw.shuffle(complaints)
-        return self._finish(" ".join([*complaints, self._draw.choice(_FIX)]))
+        return self._finish(" ".join([*complaints, self._say("fix")]))
 
     def guidance(self) -> Draft:
-        return self._finish(self._need("aims", "Let {names} set the character of {where}."))
+        return self._finish(self._need("aims"))
 
     def restatement(self) -> Draft:
         """Lists what the scene should hold. Some of it is already so."""
@@ -66,20 +66,22 @@ class Refinement:
             self.draft.constraints.append(wishes.counting([self._entity(name)], wanted, wanted))
             phrases.append(counted(wanted, name))
         draw.shuffle(phrases)
-        self.draft.rubric += [f"It ends with exactly {phrase}." for phrase in phrases]
-        opening = draw.choice(("The scene I have in mind is {} with {}", "Picture {} that has {}"))
-        described = opening.format(a(self._seed.record.theme), listed(phrases))
-        return self._finish(f"{described}, among its other things. Make this one match.")
+        self.draft.rubric += [
+            f"It ends with {each}, no more and no fewer."
+            if each[:3] != "no "
+            else f"It ends with {each}."
+            for each in phrases
+        ]
+        place = a(self._seed.record.theme)
+        return self._finish(self._say("restate", place=place, things=listed(phrases)))
 
     def complex_description(self) -> Draft:
         draw = self._draw
         chosen = [self._add_near, self._add_in, draw.choice((self._thin, self._clear))]
         chosen += [self._bring] * (draw.random() < 0.4)
         parts = [sentence(wish()) for wish in draw.sample(chosen, len(chosen))]
-        opening = draw.choice(("I am reworking this {}.", "This {} needs several changes."))
-        return self._finish(
-            " ".join([opening.format(self._seed.record.theme), *parts, draw.choice(_KEEP)])
-        )
+        opening = self._say("rework", theme=self._seed.record.theme)
+        return self._finish(" ".join([opening, *parts, self._say("keep")]))
 
     def _finish(self, text: str) -> Draft:
         self.draft.text = text
@@ -97,33 +99,30 @@ class Refinement:
                 self._entity(name), self._entity(anchor.name), there + 2, there + _MOST_ADDED
             )
         )
-        wording = self._draw.choice(("add a few {} near the {}", "put some {} around the {}"))
-        return self._noted(wording.format("more " * bool(there) + plural(name), anchor.name))
+        return self._noted(
+            "add_near", names="more " * bool(there) + plural(name), anchor=anchor.name
+        )
 
     def _add_in(self) -> str:
-        name, (words, zone) = self._take(self._addable()), wishes.region(self._site, self._draw)
+        name = self._take(self._addable())
+        words, zone = self._draw.choice(list(wishes.regions(self._site).items()))
         there = sum(wishes.is_inside(thing, zone) for thing in self._site.named(name))
         self._add(name, self._draw.randint(2, 3), zone=zone)
         self.draft.constraints.append(
             wishes.insideness([self._entity(name)], zone, there + 2, there + _MOST_ADDED)
         )
-        wording = self._draw.choice(("scatter some {} over {}", "dot a few {} about {}"))
-        return self._noted(wording.format("more " * bool(there) + plural(name), words))
+        return self._noted("add_in", names="more " * bool(there) + plural(name), where=words)
 
     def _thin(self) -> str:
         name = self._take(self._removable(3, 2 * _MOST_REMOVED))
         self._halve(name)
-        return self._noted(
-            self._draw.choice(("thin out the {}", "keep only some of the {}")).format(plural(name))
-        )
+        return self._noted("thin", names=plural(name))
 
     def _clear(self) -> str:
         name = self._take(self._removable(2, _MOST_REMOVED))
         self._delete(self._site.named(name))
         self.draft.constraints.append(wishes.counting([self._entity(name)], 0, 0))
-        return self._noted(
-            self._draw.choice(("lose the {}", "I could do without the {}")).format(plural(name))
-        )
+        return self._noted("clear", names=plural(name))
 
     def _bring(self) -> str:
         anchor = self._landmark()
@@ -136,19 +135,16 @@ class Refinement:
         self._may_change.append(entity := self._entity(thing.name))
         self.draft.constraints.append(wishes.nearness(entity, self._entity(anchor.name), 1, 1))
         self.draft.constraints.append(wishes.counting([entity], 1, 1))
-        wording = self._draw.choice(
-            ("bring the {} over to the {}", "the {} belongs next to the {}")
-        )
-        return self._noted(wording.format(thing.name, anchor.name))
+        return self._noted("bring", name=thing.name, anchor=anchor.name)
 
-    def _need(self, wordings: str, named_wording: str) -> str:
+    def _need(self, wordings: str) -> str:
         """An aim for one part of the map, or a complaint of what it lacks."""
         draw, (where, zone) = self._draw, wishes.patch(self._site, self._draw)
         if (needs := self._needs()) and draw.random() > _NAMED_SHARE:
             need, entities, offered = pick(draw, needs)
-            name, wording = pick(draw, offered), draw.choice(need[wordings])
+            name = pick(draw, offered)
         else:
-            name, wording = self._take(self._addable()), named_wording
+            name, need = self._take(self._addable()), templates()
             entities = [self._entity(name)]
         there = sum(wishes.is_inside(thing, zone) for thing in self._of_entities(entities))
         if there and wordings == "lacks":
@@ -156,7 +152,7 @@ class Refinement:
         bounds = (there + 1, there + _MOST_FOR_A_NEED)
         self.draft.constraints.append(wishes.insideness(entities, zone, *bounds))
         self._add(name, draw.randint(2, 3), zone=zone)
-        text = wording.format(where=where, name=name, names=plural(name))
+        text = self._say(wordings, need, where=where, name=name, names=plural(name))
         self.draft.rubric.append(f"What was added to {where} answers this: {text}")
         return text
 
@@ -167,11 +163,7 @@ class Refinement:
         self._delete(self.draft.extra)
         self.draft.constraints.append(wishes.counting([name], 0, 0))
         self.draft.rubric.append(f"The {name}, which does not belong, is gone.")
-        wording = (
-            "One thing here has no business in {}.",
-            "Something is badly out of place for {}.",
-        )
-        return self._draw.choice(wording).format(a(self._seed.record.theme))
+        return self._say("misfit", place=a(self._seed.record.theme))
 
     def _clutter(self) -> str:
         name = self._take([name for name in self._addable() if len(self._site.named(name)) <= 4])
@@ -180,19 +172,17 @@ class Refinement:
         self._spoil(self._seed.offers[name], self._draw.randint(4, 7))
         self._halve(name, may_clear=True)
         self.draft.rubric.append(f"There are clearly fewer {plural(name)}.")
-        wording = (
-            "There are far too many {} here.",
-            "The {} have taken over, and it looks cluttered.",
-        )
-        return self._draw.choice(wording).format(plural(name))
+        return self._say("clutter", names=plural(name))
 
-    def _noted(self, wish: str) -> str:
+    def _noted(self, kind: str, **fields: str) -> str:
+        wish = self._say(kind, **fields)
         self.draft.rubric.append(f"This is done, and looks natural: {wish}.")
         return wish
 
     def _spoil(self, thing: Thing, count: int) -> None:
         for _ in range(count):
-            if (spot := self._site.planted(thing, self._draw)) is None:
+            spot = self._site.planted(thing, self._draw)
+            if spot is None or not self._seed.would_show(spot):
                 raise UnmetError
             self.draft.extra.append(self._site.put(spot))
 
@@ -258,11 +248,11 @@ class Refinement:
 
         return list(filter(is_fit, self._names))
 
-    def _needs(self) -> list[tuple[dict[str, list[str]], list[str], list[str]]]:
+    def _needs(self) -> list[tuple[JsonObject, list[str], list[str]]]:
         """Returns the needs that an offered asset would meet, each with its entities and the
         offered names."""
         known, found = variants_of(self._seed.library), []
-        for need in tables()["needs"].values():
+        for need in templates()["needs"].values():
             entities = [name for name in need["entities"].split(", ") if name in known]
             offered = [name for name in entities if name in self._seed.record.offers]
             offered = [name for name in offered if not self._seed.offers[name].exempt]

@@ -9,20 +9,17 @@ import numpy as np
 
 from vwjax.data.building.draft import Seed
 from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.themes import variants_of
+from vwjax.data.building.visibility import layers_of
 from vwjax.data.cards import colour_shares
 from vwjax.data.datasets.records import case_on, flat_map, kept_and_extra
+from vwjax.data.everyday import variants_of
 from vwjax.data.library import Asset, Library
-from vwjax.render import native_call
-from vwjax.render.draw import render_layers
-from vwjax.sim.world import stack_worlds, take
 
 SIZE = (64, 64)  # of the views that `vwjax train` draws by default
 LEAST_PIXELS = 16
 _DISTINCT_COLOURS = ("red", "yellow", "green", "blue", "purple", "white")
 _LEAST_SHARE, _STRAY_SHARE = 0.3, 0.08
 _LEAST_CHANGE = 40  # in a channel, for a pixel to show which twin it is
-_CAPACITIES = (64, 320, 8192)  # few, since each is compiled
 
 
 def twins(seed: Seed, draw: random.Random) -> tuple[Site, list[Thing], list[Thing]] | None:
@@ -93,16 +90,9 @@ def _all_visible(seed: Seed, old: list[Thing], new: list[Thing]) -> bool:
     source = flat_map(seed.record, kept_and_extra(seed.record, *changes))
     case = case_on(source, "sight", {}, seed.record, seed.library)
     world, slots = case.drawn(case.world), np.arange(-len(new), 0) + case.world.capacity
-    room = min(each for each in _CAPACITIES if each >= min(world.capacity, 8192)) - world.capacity
-    pair: Any = stack_worlds([world, world], room=max(room, 0))
-    pair.asset[1, slots] = np.roll(pair.asset[0, slots], 1)
-    # Not on a GPU, whose pixels differ, so that a seed gives one dataset on both.
-    backend: Any = "native" if native_call.available() else "xla"
-    cameras, meshes = case.cameras(SIZE), seed.library.meshes_for(pair)
-    first, second = (
-        render_layers(take(pair, index), cameras, meshes, size=SIZE, backend=backend)
-        for index in (0, 1)
-    )
+    swapped: Any = np.array(world.asset)
+    swapped[slots] = np.roll(swapped[slots], 1)
+    first, second = (layers_of(case, each, SIZE) for each in (world, world.replace(asset=swapped)))
     changed = np.abs(np.asarray(first.colour, int) - np.asarray(second.colour)).max(-1)
     telling = np.where(changed >= _LEAST_CHANGE, np.asarray(first.instance), 0)  # [V, H, W]
     ids = np.asarray(world.instance_id)[slots]

@@ -33,6 +33,7 @@ class Thing:
     z: float = 0
     index: int = -1  # in its seed world's map order
     instance_id: int = 0  # only in a generated case
+    is_visible: bool = True  # in its seed world's views
 
     @classmethod
     def of(cls, name: str, asset: Asset, x: float = 0, y: float = 0, yaw: float = 0) -> "Thing":
@@ -123,16 +124,22 @@ class Site:
         hits = across & (back < thing.y + reach_y) & (front > thing.y - reach_y)
         return [self._owners[row] for row in np.flatnonzero(hits)]
 
-    def fits(self, thing: Thing, instead_of: Thing | None = None) -> bool:
+    def holds(self, thing: Thing) -> bool:
+        """Whether all of it is within the bounds."""
         (left, back), (right, front) = self.bounds
         reach_x, reach_y = thing.reach
         inside = left + reach_x <= thing.x <= right - reach_x
-        inside &= back + reach_y <= thing.y <= front - reach_y
-        return inside and all(each and each is instead_of for each in self.touching(thing))
+        return inside and back + reach_y <= thing.y <= front - reach_y
+
+    def fits(self, thing: Thing, instead_of: Thing | None = None) -> bool:
+        return self.holds(thing) and all(
+            each and each is instead_of for each in self.touching(thing)
+        )
 
     def is_loose(self, thing: Thing) -> bool:
-        """Whether it stands on the ground by itself, so that editing it disturbs nothing else."""
-        grounded = abs(thing.z) <= _GROUND_LEVEL and not thing.exempt
+        """Whether it stands on the ground by itself and in sight, so that a request may be about
+        it."""
+        grounded = abs(thing.z) <= _GROUND_LEVEL and not thing.exempt and thing.is_visible
         others = (each for each in self.touching(thing, 0) if each and each is not thing)
         return grounded and all(each.z <= _GROUND_LEVEL for each in others)
 

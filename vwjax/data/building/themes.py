@@ -1,118 +1,176 @@
-"""Themes, and the assets that a world of one is dressed in."""
+"""Reads a file of themes. `themes.toml` has the built-in ones, and says what the keys mean."""
 
+import difflib
 import functools
-import random
-import tomllib
-from dataclasses import dataclass, field
 from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
-from vwjax.data.library import Asset, Library
-from vwjax.data.procedural.kinds import kinds
-from vwjax.utils.files import JsonObject
+from pydantic import BeforeValidator, Field
 
-_VARIANTS_A_WORLD = 3
-_ENTITIES_A_ROLE = 5
+from vwjax.data.everyday import variants_of
+from vwjax.data.library import Library
+from vwjax.utils.errors import InputError, located
+from vwjax.utils.files import JsonObject, read_text
+from vwjax.utils.records import validated
+from vwjax.utils.settings import Settings, parse_toml
+from vwjax.verifier.places import MAX_PARTS
+
+SQUARE = "plaza"
+_MOST_THEMES = 256
 
 
-@dataclass(frozen=True)
-class Theme:
-    """`themes.toml` says what the fields mean."""
+def _name(written: object) -> object:
+    is_text = isinstance(written, str)
+    return " ".join(str(written).lower().replace("+", " + ").split()) if is_text else written
 
-    name: str
-    plan: str = "street"
-    path: str = "footpath"
-    floor: str = ""
-    style: str = ""
-    centre: tuple[str, ...] = ()
-    frontage: tuple[str, ...] = ()
-    verge: tuple[str, ...] = ()
-    wild: tuple[str, ...] = ()
-    misfits: tuple[str, ...] = ()
-    zones: dict[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
+
+def _names(written: object) -> object:
+    if isinstance(written, str):
+        return [each for each in written.split(",") if each.strip()]
+    return written
+
+
+def _zone(written: object) -> object:
+    if isinstance(written, str) and ":" not in written:
+        raise ValueError('expected an arrangement and names, such as "rows: gravestone"')
+    return [part.strip() for part in written.split(":", 1)] if isinstance(written, str) else written
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_names)]
+
+
+class Zone(NamedTuple):
+    arrangement: Literal["around", "ring", "rows", "grove", "pen"]
+    names: Annotated[Names, Field(min_length=1)]
+
+
+class Theme(Settings):
+    name: str = Field(min_length=1)
+    plan: Literal["street", "square", "trail", "shore"] = "street"
+    path: Name = "footpath"
+    path_along: Literal["x", "y"] = "x"
+    tiled: bool = False
+    junction: Name = ""
+    floor: Name = ""
+    water: Name = ""
+    pier: Name = ""
+    style: Name = ""
+    centre: Names = ()
+    frontage: Names = ()
+    frontage_share: float = Field(default=0.16, gt=0, le=0.6)
+    verge: Names = ()
+    traffic: Names = ()
+    wild: Names = ()
+    sky: Names = ()
+    zones: dict[str, Annotated[Zone, BeforeValidator(_zone)]] = {}
+    one_of_a_kind: Names = ()
+    parts: tuple[Names, ...] = Field(default=(), max_length=MAX_PARTS - 3)
+    misfits: Names = ()
+    foreign: Names = ()
+    ways: Names = ()
+    waters: Names = ()
+    floors: Names = ()
+    afloat: Names = ()
+    crossing: Names = ()
+    faceless: Names = ()
 
     @property
     def entities(self) -> list[str]:
-        zoned = (name for _, members in self.zones.values() for name in members)
-        named = [*self.centre, *self.frontage, *self.verge, *self.wild, *zoned]
+        """The kinds of thing that stand in it."""
+        zoned = (name for zone in self.zones.values() for name in zone.names)
+        named = [*self.centre, *self.frontage, *self.verge, *self.wild, *zoned, *self.traffic]
         return list(dict.fromkeys(each for stack in named for each in stack.split(" + ")))
 
+    @property
+    def ground(self) -> list[str]:
+        """The kinds of piece that its things stand on."""
+        square = SQUARE * bool(self.path and self.plan == "square")
+        return list(filter(None, [self.floor, self.water, self.path, self.junction, square]))
 
-@functools.cache
-def tables() -> JsonObject:
-    text = (resources.files("vwjax.data.building") / "themes.toml").read_text("utf-8")
-    return tomllib.loads(text)
+    @property
+    def defining_parts(self) -> list[tuple[str, ...]]:
+        """Each is the kinds of thing of which such a place must have one."""
+        laid = [(each,) for each in (self.floor, self.water) if each]
+        laid += [(self.path, *self.ways)] * bool(self.path)
+        return [*laid, *(self.parts or filter(None, [self.frontage]))]
+
+
+class _ThemeFile(Settings):
+    version: Literal[1] = 1
+    written_by: str | None = None
+    groups: dict[Name, Names] = {}
+    every_theme: JsonObject = {}
+    themes: dict[str, JsonObject] = Field(min_length=1, max_length=_MOST_THEMES)
+
+
+def parse_themes(text: str) -> dict[str, Theme]:
+    file, themes = validated(_ThemeFile, parse_toml(text)), {}
+    for name, table in file.themes.items():
+        with located(f"themes.{name}"):
+            theme = validated(Theme, file.every_theme | table | {"name": name})
+            foreign = tuple(each for n in theme.foreign for each in file.groups.get(n, [n]))
+            themes[name] = theme = theme.model_copy(update={"foreign": foreign})
+            _check_plan(theme)
+    return themes
+
+
+def _check_plan(theme: Theme) -> None:
+    problems = {
+        "it names nothing that could stand in it": not theme.entities,
+        "water: the plan shore needs it": theme.plan == "shore" and not theme.water,
+        "tiled: it needs a path, and the plan street": (
+            theme.tiled and not (theme.path and theme.plan == "street")
+        ),
+        **{
+            f"zones.{key}: {zone.arrangement} needs two names or more": len(zone.names) < 2
+            for key, zone in theme.zones.items()
+            if zone.arrangement in ("around", "ring", "pen")
+        },
+        **{
+            f"{name!r} stands in it, and is also foreign or a misfit": name in theme.entities
+            for name in (*theme.foreign, *theme.misfits)
+        },
+        **{
+            f"parts: none of {', '.join(part)} stands in it": not set(part) & set(theme.entities)
+            for part in theme.parts
+        },
+    }
+    if found := next((message for message, is_there in problems.items() if is_there), None):
+        raise InputError(found)
+
+
+def check_names(themes: dict[str, Theme], library: Library) -> None:
+    """Refuses a theme that names a kind of thing that the library lacks."""
+    known = variants_of(library)
+    for theme in themes.values():
+        lists: dict[str, Any] = {k: v for k, v in theme if isinstance(v, tuple) and k != "parts"}
+        lists |= {
+            key: [getattr(theme, key)] for key in ("path", "junction", "floor", "water", "pier")
+        }
+        lists |= {f"zones.{key}": zone.names for key, zone in theme.zones.items()}
+        lists["parts"] = [name for part in theme.parts for name in part]
+        for key, stacks in lists.items():
+            for name in (each for stack in stacks for each in stack.split(" + ")):
+                if name and name not in known:
+                    close = difflib.get_close_matches(name, known, cutoff=0.5) or sorted(known)[:5]
+                    raise InputError(
+                        f"themes.{theme.name}: {key}: the library has no {name!r}. "
+                        f"Its kinds include {', '.join(close)}"
+                    )
+
+
+def read_themes(path: Path) -> dict[str, Theme]:
+    text = read_text(path)
+    with located(path):
+        return parse_themes(text)
+
+
+def builtin_text() -> str:
+    return (resources.files(__package__) / "themes.toml").read_text("utf-8")
 
 
 @functools.cache
 def builtin_themes() -> dict[str, Theme]:
-    themes = {}
-    for name, table in tables()["themes"].items():
-        zones = (zone.split(": ") for zone in table["zones"].values())
-        read = {
-            "zones": dict(
-                zip(table["zones"], ((a, tuple(b.split(", "))) for a, b in zones), strict=True)
-            )
-        }
-        for key in table.keys() & {"centre", "frontage", "verge", "wild", "misfits"}:
-            read[key] = tuple(table[key].split(", "))  # type: ignore[assignment]
-        themes[name] = Theme(name, **(table | read))
-    return themes
-
-
-@functools.lru_cache(maxsize=4)
-def variants_of(library: Library) -> dict[str, list[Asset]]:
-    """Groups a library's assets by entity."""
-    variants: dict[str, list[Asset]] = {}
-    for asset, card in zip(library.assets, library.cards, strict=True):
-        variants.setdefault(card.entity, []).append(asset)
-    return variants
-
-
-def theme_from(library: Library, draw: random.Random) -> Theme:
-    """Makes a theme from a user's own assets. The largest line the roads, and the smallest gather
-    round others."""
-    variants = variants_of(library)
-    solid = [name for name, assets in variants.items() if not assets[0].exempt] or list(variants)
-    by_size = sorted(solid, key=lambda name: max(variants[name][0].size))
-    third = -(-len(by_size) // 3)
-    small, middle, large = (
-        tuple(draw.choices(part or by_size, k=_ENTITIES_A_ROLE))
-        for part in (by_size[:third], by_size[third:-third], by_size[-third:])
-    )
-    zones = {
-        "yard": ("around", (middle[0], *small)),
-        "rows": ("rows", middle[1:2]),
-        "clump": ("grove", middle[2:4]),
-    }
-    plan = draw.choice(("street", "square", "trail"))
-    return Theme("settlement", plan, "", "", "", large[:1], large, small[:2], middle[3:], (), zones)
-
-
-class Wardrobe:
-    """A few variants of each entity, so that one world's things look as if they belong together."""
-
-    def __init__(self, library: Library, style: str, draw: random.Random) -> None:
-        self._variants, self._style, self._draw = variants_of(library), style, draw
-        self._chosen: dict[str, list[Asset]] = {}
-
-    def first(self, entity: str) -> Asset:
-        if entity not in self._chosen:
-            ranked = sorted(self._variants[entity], key=self._oddness)
-            # An asset is exempt from checks only under the id that its name is offered with.
-            count = 1 if ranked[0].exempt else _VARIANTS_A_WORLD
-            self._chosen[entity] = ranked[:count]
-        return self._chosen[entity][0]
-
-    def any(self, entity: str) -> Asset:
-        self.first(entity)
-        return self._draw.choice(self._chosen[entity])
-
-    def _oddness(self, asset: Asset) -> float:
-        card = asset.card
-        if card is None or card.entity not in kinds():
-            return self._draw.random()
-        style, usual = card.attributes.get("style", ("",))[0], kinds()[card.entity].colours[:1]
-        out_of_season = style == "snowy" != self._style
-        unusual = bool(usual) and card.colour not in usual
-        unlike = style != self._style if self._style else style == "weathered"
-        return self._draw.random() + 3 * out_of_season + 0.7 * unusual + 0.6 * unlike
+    return parse_themes(builtin_text())

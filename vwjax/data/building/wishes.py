@@ -50,10 +50,9 @@ def pick(draw: random.Random, options: Sequence[Option]) -> Option:
     return draw.choice(options)
 
 
-def region(site: Site, draw: random.Random) -> tuple[str, Rectangle]:
-    """A half or a quarter of the map."""
-    words, shares = draw.choice(list(_REGIONS.items()))
-    return words, _part_of(site, shares)
+def regions(site: Site) -> dict[str, Rectangle]:
+    """The halves and quarters of the map."""
+    return {words: _part_of(site, shares) for words, shares in _REGIONS.items()}
 
 
 def patch(site: Site, draw: random.Random) -> tuple[str, Rectangle]:
@@ -95,14 +94,11 @@ def add(
     *,
     zone: Rectangle | None = None,
     near: Thing | None = None,
-    search: str | None = None,
 ) -> None:
     for _ in range(count):
         spot = site.put(free_spot(site, thing, draw, zone, near))
         place = (int(spot.x), int(spot.y))
-        fallback = spot.asset.id if search and spot.asset else None
-        manner = f"x {place[0]}, y {place[1]}"
-        draft.solution.append(Step("add", spot.name, None, place, manner, search, fallback))
+        draft.solution.append(Step("add", spot.name, None, place, f"x {place[0]}, y {place[1]}"))
 
 
 def instance_id(draft: Draft, thing: Thing, seed_size: int) -> int:

@@ -1,5 +1,6 @@
 """The little English that requests need."""
 
+import re
 from collections.abc import Sequence
 
 _PLURALS = {
@@ -10,6 +11,13 @@ _PLURALS = {
     "snowman": "snowmen",
     "volcano": "volcanoes",
     "bamboo": "bamboo clumps",
+    "barracks": "barracks",
+    "crossroads": "crossroads",
+    "deer": "deer",
+    "fish": "fish",
+    "leaf": "leaves",
+    "shelf": "shelves",
+    "person": "people",
 }
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
@@ -24,7 +32,8 @@ def plural(name: str) -> str:
 
 
 def a(name: str) -> str:
-    return f"{'an' if name[:1] in 'aeiou' else 'a'} {name}"
+    is_vowel = re.match("hour|hon[eo][su]|(?!u[nst]i|eu|one)[aeiou]", name, re.IGNORECASE)
+    return f"{'an' if is_vowel else 'a'} {name}"
 
 
 def counted(count: int, name: str) -> str:

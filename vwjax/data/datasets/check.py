@@ -13,9 +13,13 @@ from vwjax.data.datasets.actors import PCG_SCENE, actors_of, read_actors
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import Trajectories
 from vwjax.data.datasets.stats import shared_worlds
-from vwjax.data.datasets.stored import QUERIES, StoredDataset
+from vwjax.data.datasets.stored import HEADER, QUERIES, StoredDataset
 from vwjax.data.datasets.vwe_assets import CARDS, CORRECTIONS, ITEM_INFOS, locate
 from vwjax.data.datasets.vwe_bench import VweBench
+from vwjax.data.everyday import variants_of
+from vwjax.data.library import Library
+from vwjax.data.library_files import INDEX, read_library
+from vwjax.data.names import fault_of
 from vwjax.data.opening import open_leniently
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json
@@ -30,7 +34,7 @@ _NAMED = 5
 
 def check_dataset(source: str | Path, report: Report, meshes: bool) -> int:
     """Reports each fault, and returns the number of cases that could be read. With `meshes`, it
-    reads every mesh too."""
+    reads every mesh too. Of a library with no cases, it checks the names."""
     said: set[str] = set()
 
     def once(message: object, is_error: bool = True) -> None:
@@ -38,12 +42,17 @@ def check_dataset(source: str | Path, report: Report, meshes: bool) -> int:
             said.add(str(message))
             report(str(message), is_error)
 
+    if (folder := Path(source)).joinpath(INDEX).is_file() and not (folder / HEADER).exists():
+        _check_names(str(source), read_library(folder), once)
+        return 0
     dataset = open_leniently(source, once)
     check = _Check(dataset, once)
     if check.attempt(lambda: dataset.library) is None:
         return 0
     if isinstance(dataset, VweBench):
         check.vwe_files(dataset)
+    else:
+        _check_names(dataset.name, dataset.library, once)
     for asset in dataset.library.assets if meshes or isinstance(dataset, StoredDataset) else ():
         check.attempt(asset.read_mesh or list)
     for world_id in dataset._world_ids():
@@ -54,6 +63,16 @@ def check_dataset(source: str | Path, report: Report, meshes: bool) -> int:
     if not check.failed and (shared := shared_worlds(dataset)):
         once(f"{dataset.name}: {shared} seed worlds are in more than one split")
     return read
+
+
+def _check_names(source: str, library: Library, report: Callable[[object, bool], None]) -> None:
+    for entity, assets in variants_of(library).items():
+        if fault := fault_of(entity):
+            report(
+                f"{source}: requests would call {_some([each.id for each in assets])} {entity!r}, "
+                f"which {fault}. Give a better name with `vwjax assets import --table`",
+                False,
+            )
 
 
 def _some(names: list[str]) -> str:

@@ -19,6 +19,7 @@ from vwjax.utils.files import JsonObject
 
 StoredSplit = Literal["sft", "rl", "test", "val", "test-large"]
 
+_SKYLINE_M = 10  # up to which the views show an empty plot
 _CATEGORY, _GROUP = "scene", "objects"
 
 
@@ -33,6 +34,7 @@ class WorldRecord(_Record):
     theme: str
     offers: dict[str, str]  # the names that may be added, and the asset id of each
     map: JsonObject
+    plan: list[Step] = []  # by which the oracle builds it, if a construction is written from it
 
     def components(self, library: Library) -> JsonObject:
         """Returns the world's offers in the form of `component_info.json`."""
@@ -61,19 +63,17 @@ class QueryRecord(_Record):
     solution: list[Step] = []
     reasons: list[str] = []  # for each criterion, any working that the oracle shows before an add
     closing: str | None = None
+    follows_plan: bool = False  # its solution is its world's plan
+    searches: list[str] = []  # the names in that plan which the oracle looks up
 
 
 def case_from_record(record: QueryRecord, world: WorldRecord, library: Library) -> Case:
     for step in record.solution:
         if step.search and step.asset_id not in library.index_of_id:
             raise InputError(f"solution: the library has no asset {step.asset_id}")
-    if record.plot is None:
-        case, new_ids = _refinement(record, world, library)
-    else:
-        size = {"x": record.plot, "y": record.plot, "z": 100}
-        source = {maps.MAP_INFO: {"size": size, "unit": "meter"}}
-        case = build_case(record.id, record.query, source, None, library, ("query", "plot", ""))
-        case, new_ids = replace(case, seed_world=world.id), {}
+    if record.plot is not None:
+        return _construction(record, world, library, record.plot)
+    case, new_ids = _refinement(record, world, library)
     if case.route == "verified":
         case = with_solution(case)
         steps = [
@@ -86,6 +86,21 @@ def case_from_record(record: QueryRecord, world: WorldRecord, library: Library) 
         for step in record.solution
     ]
     return replace(case, solution=tuple(steps), closing=record.closing)
+
+
+def _construction(record: QueryRecord, world: WorldRecord, library: Library, side: int) -> Case:
+    source = maps.with_size({}, side, side) | (
+        {_CATEGORY: {_GROUP: record.extra}} if record.extra else {}
+    )
+    case = build_case(record.id, record.query, source, None, library, ("query", "plot", ""))
+    steps = [
+        replace(step, search=step.name) if step.asset_id and step.name in record.searches else step
+        for step in (world.plan if record.follows_plan else record.solution)
+    ]
+    case = replace(case, seed_world=world.id, solution=tuple(steps), closing=record.closing)
+    if record.follows_plan:
+        return replace(case, focus=np.array([[0, 0, 0], [side, side, _SKYLINE_M]]))
+    return with_solution(case) if case.query_type == "reconstruction" else case
 
 
 def _refinement(

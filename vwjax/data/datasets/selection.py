@@ -40,11 +40,16 @@ class Selection:
                 chosen[case_id] = query
         return chosen
 
+    def has_type(self, query: JsonObject) -> bool:
+        """A reconstruction is in neither of the paper's two groups."""
+        group = "verified" if route_of(query) == "verified" else "unverified"
+        groups = {"all"} if type_of(query) == "reconstruction" else {"all", group}
+        return not groups.union([type_of(query)]).isdisjoint(self.types)
+
     def _allows(self, query: JsonObject, read_case: Callable[[], Case]) -> bool:
         """The case is read only if its objects must be counted."""
-        group = "verified" if route_of(query) == "verified" else "unverified"
-        if {"all", type_of(query), group}.isdisjoint(self.types):
+        if not self.has_type(query):
             return False
         if self.max_edits and edit_count(query) > self.max_edits:
             return False
-        return self.max_objects is None or read_case().world.capacity <= self.max_objects
+        return self.max_objects is None or read_case().objects <= self.max_objects

@@ -14,14 +14,15 @@ from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_reco
 from vwjax.data.library import Library
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import JsonObject, read_json, write_json
+from vwjax.utils.files import JsonObject, read_json, write_json, write_text
 from vwjax.utils.records import read_records, validated, write_records
 
+THEMES = "themes.toml"
 HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
 
 
 class _Header(BaseModel):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
 
 
 def write_dataset(
@@ -31,15 +32,16 @@ def write_dataset(
     meshes_from: Path | None,
     worlds: Sequence[WorldRecord],
     queries: Sequence[QueryRecord],
+    themes: str,
 ) -> None:
-    """Writes a dataset's folder. `meshes_from` is the library's own folder, if it has one."""
-    if meshes_from is None:
-        library_files.write_generated(folder, library)
-    else:
-        library_files.copy_library(meshes_from, folder, library)
+    """Writes a dataset's folder. `meshes_from` is the library's own folder, if it has one, and
+    `themes` is the text of any file of themes."""
+    library_files.write_library(folder, library, meshes_from)
+    if themes:
+        write_text(folder / THEMES, themes)
     write_records(folder / WORLDS, worlds)
     write_records(folder / QUERIES, queries)
-    write_json(folder / HEADER, {"version": 2, **header})
+    write_json(folder / HEADER, {**header, "version": 3})
 
 
 class StoredDataset(Dataset):

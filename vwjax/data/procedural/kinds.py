@@ -49,6 +49,11 @@ class AssetKind:
     def parts(self) -> list[PaintedSolid]:
         return [read_part(line) for line in self.lines.splitlines()]
 
+    @functools.cached_property
+    def extent(self) -> np.ndarray:
+        """Its length [3] along each axis, in metres."""
+        return np.ptp(np.concatenate([part.triangles for part in self.parts]), axis=(0, 1))
+
     def painted(self, marks: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Returns triangles [T, 3, 3] and their colours [T, 3]. `marks` gives the colour for each
         ending of a paint's name."""

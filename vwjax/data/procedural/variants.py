@@ -1,5 +1,6 @@
 """Each kind in several colours, materials, styles and sizes, with a card that says which."""
 
+import functools
 import itertools
 import random
 from collections.abc import Iterator
@@ -8,8 +9,9 @@ import numpy as np
 from PIL import ImageColor
 
 from vwjax.data.cards import COLOURS, SHADE, Card, size_class
-from vwjax.data.library import Asset, asset_with_mesh
+from vwjax.data.library import Asset, Library
 from vwjax.data.procedural.kinds import AssetKind, kinds, mesh_and_size
+from vwjax.render.meshes import Mesh
 
 # The colour of the parts that show it, and the word before a name.
 _MATERIALS = {
@@ -31,8 +33,15 @@ _STYLES = {
     "snowy": "topped with snow",
 }
 _SCALES = {"small": 0.75, "medium": 1.0, "large": 1.25}
+_SQUAT = (1.08, 1.08, 0.85)
 _UNSNOWED = ("effect", "food", "animal", "terrain")
 _GROUND_COVER = {"yellow": "#e6d29a", "orange": "#dfae72", "brown": "#b89468", "green": "#58a77c"}
+
+
+@functools.cache
+def benchmark_library() -> Library:
+    """Returns the library of the built-in benchmark, which has the paper's number of assets."""
+    return Library(procedural_assets(2616, seed=0))
 
 
 def procedural_assets(count: int, seed: int) -> list[Asset]:
@@ -61,13 +70,11 @@ def _variants(kind: AssetKind, draw: random.Random) -> Iterator[tuple[AssetKind,
 
 
 def _asset(asset_id: str, kind: AssetKind, chosen: dict[str, str]) -> Asset:
+    """Its mesh is made when it is first drawn, so that a library opens at once."""
     colour, material, style, size = chosen.values()
-    palette = COLOURS | _GROUND_COVER if kind.category == "terrain" else COLOURS
-    main = np.array(ImageColor.getrgb(palette[colour]))
-    code, made_of = _MATERIALS.get(material, (palette[colour], ""))
-    marks = {"*": main, "**": main * SHADE, "+": np.array(ImageColor.getrgb(code))}
-    triangles, colours = _styled(*kind.painted(marks), style)
-    mesh, metres = mesh_and_size(triangles * _SCALES[size], colours.clip(0, 255).round())
+    stretch = np.multiply(_SQUAT if style == "cartoon" else 1, _SCALES[size])
+    metres = tuple((kind.extent * stretch).round(2).tolist())
+    made_of = _MATERIALS.get(material, ("", ""))[1]
 
     words = [size * (size != "medium"), style * (style != "plain"), colour]
     words += [made_of * (len(kind.materials) > 1), kind.name]
@@ -81,16 +88,33 @@ def _asset(asset_id: str, kind: AssetKind, chosen: dict[str, str]) -> Asset:
         synonyms=kind.synonyms,
     )
     name = " ".join(filter(None, words))
-    return asset_with_mesh(
-        mesh, id=asset_id, name=name, category=kind.category, size=metres, card=card
+    return Asset(
+        id=asset_id,
+        name=name,
+        category=kind.category,
+        size=metres,
+        faces=sum(len(part.triangles) for part in kind.parts),
+        read_mesh=functools.partial(_mesh, kind.name, **chosen),
+        card=card,
     )
+
+
+@functools.cache
+def _mesh(name: str, colour: str, material: str, style: str, size: str) -> Mesh:
+    kind = kinds()[name]
+    palette = COLOURS | _GROUND_COVER if kind.category == "terrain" else COLOURS
+    main = np.array(ImageColor.getrgb(palette[colour]))
+    code, _ = _MATERIALS.get(material, (palette[colour], ""))
+    marks = {"*": main, "**": main * SHADE, "+": np.array(ImageColor.getrgb(code))}
+    triangles, colours = _styled(*kind.painted(marks), style)
+    return mesh_and_size(triangles * _SCALES[size], colours.clip(0, 255).round())[0]
 
 
 def _styled(
     triangles: np.ndarray, colours: np.ndarray, style: str
 ) -> tuple[np.ndarray, np.ndarray]:
     if style == "cartoon":
-        return triangles * (1.08, 1.08, 0.85), colours * 1.08 + 8
+        return triangles * _SQUAT, colours * 1.08 + 8
     normals = np.cross(*np.moveaxis(triangles[:, 1:] - triangles[:, :1], 1, 0))
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-12
     if style == "snowy":

@@ -16,11 +16,14 @@ import numpy as np
 from vwjax.data.case import Case
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import read_library
+from vwjax.data.procedural.variants import benchmark_library
 from vwjax.data.tasks.crowded import crowded_case
 from vwjax.data.tasks.edits import Split, generate_case
+from vwjax.data.tasks.rebuilding import reconstruction_case
 from vwjax.data.tasks.settings import TaskSettings
 from vwjax.data.tasks.sight import sight_case, sight_library
-from vwjax.utils.errors import InputError
+from vwjax.data.tasks.town import town_case
+from vwjax.utils.errors import InputError, located
 from vwjax.utils.parts import Part, open_part
 
 
@@ -40,7 +43,33 @@ def _crowded(key: jax.Array, split: Split, seed: int, index: int, objects: int) 
     return crowded_case(f"{split}-{seed}-{index}", objects)
 
 
-TASKS: dict[str, Callable[..., Case]] = {"edits": _edits, "sight": _sight, "crowded": _crowded}
+def _reconstruction(
+    key: jax.Array,
+    split: Split,
+    seed: int,
+    index: int,
+    library: Library,
+    objects: int,
+    names: list[str] | None = None,
+    views: list[str] | None = None,
+) -> Case:
+    with located("the task reconstruction"):
+        return reconstruction_case(
+            f"{split}-{seed}-{index}", library, objects, names or (), views or ("top", "front")
+        )
+
+
+def _town(key: jax.Array, split: Split, seed: int, index: int, objects: int) -> Case:
+    return town_case(f"{split}-{seed}-{index}", objects)
+
+
+TASKS: dict[str, Callable[..., Case]] = {
+    "edits": _edits,
+    "sight": _sight,
+    "crowded": _crowded,
+    "reconstruction": _reconstruction,
+    "town": _town,
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +82,8 @@ class CaseGenerator:
     def library(self) -> Library:
         if "sight" in self.settings.names:
             return sight_library()
+        if "town" in self.settings.names:
+            return benchmark_library()
         return read_library(self.assets) if self.assets else builtin_library()
 
     @functools.cached_property

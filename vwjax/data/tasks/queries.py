@@ -17,6 +17,7 @@ Route = Literal["verified", "refine", "generate"]
 QueryType = Literal[
     "theme_only", "theme_elements", "full_blueprint", "distractor",
     "precise_edit", "fuzzy_edit", "critique", "guidance", "restatement", "complex_description",
+    "reconstruction",
 ]  # fmt: skip
 
 MAX_CRITERIA = 64
@@ -24,7 +25,8 @@ QUERY_TYPES: tuple[QueryType, ...] = get_args(QueryType)
 CONSTRUCTION_TYPES = QUERY_TYPES[:4]
 # The word by which each is known in VWE-Bench's labels, such as "Asset-level edit (fuzzy)".
 _TYPE_WORDS = (
-    "only elements blueprint distractor precise fuzzy critique guidance restatement complex"
+    "only elements blueprint distractor precise fuzzy critique guidance restatement complex "
+    "reconstruction"
 )
 
 

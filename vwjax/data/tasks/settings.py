@@ -34,11 +34,12 @@ class MixedTask(Settings):
 
 class TaskSettings(Settings):
     task: str = "edits"
-    """Kind of generated case: edits, sight, crowded, or your own as FILE.py:FUNCTION. Its options
-    go in the table task_options beside it, as in --data.task-options.NAME VALUE."""
+    """Kind of generated case: edits, sight, crowded, reconstruction, town, or your own as
+    FILE.py:FUNCTION. Its options go in the table task_options beside it, as in
+    --data.task-options.NAME VALUE."""
     task_options: Options = {}
     mix: Annotated[tuple[MixedTask, ...], tyro.conf.Suppress] = ()  # in place of one task
-    objects: int = Field(default=6, ge=1, le=512)
+    objects: int = Field(default=6, ge=1, le=3000)
     """Number of objects in each generated world."""
     edits: int = Field(default=1, ge=1, le=4)
     """Number of edits in each generated request."""
@@ -73,8 +74,8 @@ class TaskSettings(Settings):
             "the weights of mix must never all be 0": not all(
                 any(each.weight_at(step) for each in self.tasks) for s in schedules for step in s
             ),
-            "the task sight has assets of its own, so it cannot be mixed": (
-                "sight" in self.names and len(self.names) > 1
+            "the tasks sight and town have assets of their own, so they cannot be mixed": (
+                {"sight", "town"} & self.names and len(self.names) > 1
             ),
             f"the task crowded needs {LEAST_OBJECTS} objects or more": (
                 "crowded" in self.names and self.objects < LEAST_OBJECTS

@@ -1,4 +1,4 @@
-"""The edits that meet a verified query's criteria."""
+"""The edits that meet a verified query's criteria, or rebuild a hidden world."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case, Step
+from vwjax.data.hidden_worlds import HiddenWorld
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import StrictRules
 
@@ -14,11 +15,25 @@ _RADIUS = StrictRules.subject_radius  # a solution belongs to its case, and not 
 
 
 def with_solution(case: Case) -> Case:
-    """Adds the solution that follows from the case's criteria. There is none if a criterion names
-    an object that is not there, or an asset that is not on offer."""
+    """Adds the solution that follows from the case's criteria, or its hidden world. There is none
+    if a criterion names an object that is not there, or an asset that is not on offer."""
+    if case.hidden:
+        return replace(case, solution=_rebuilding(case, case.hidden))
     criteria = case.criteria
     steps = [step for index in range(len(criteria.kind)) for step in _steps(case, criteria, index)]
     return case if None in steps else replace(case, solution=tuple(filter(None, steps)))
+
+
+def _rebuilding(case: Case, hidden: HiddenWorld) -> tuple[Step, ...]:
+    """Of the yaws that look the same, it takes the least."""
+    objects: Any = hidden.objects
+    names = hidden.world.name[-len(objects.yaw) :].tolist()
+    yaws = np.where(objects.symmetry, objects.yaw % (360 / objects.symmetry.clip(1)), 0)
+    places = np.column_stack([objects.position, yaws])
+    return tuple(
+        Step("add", case.catalog.name(name), None, _plain(place), stage="copy")
+        for name, place in zip(names, places, strict=True)
+    )
 
 
 def _steps(case: Case, criteria: Criteria, index: int) -> list[Step | None]:

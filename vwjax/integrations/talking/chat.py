@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vwjax.agent.episode import Episode, Policy
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.policies.hosted import HostedPolicy
@@ -18,6 +20,7 @@ from vwjax.data.tasks.solutions import with_solution
 from vwjax.evaluation.players import Player, open_player
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.integrations.saved_worlds import save_world
+from vwjax.integrations.talking.map_size import size_stated
 from vwjax.integrations.talking.screen import Screen
 from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import check_unused
@@ -47,6 +50,7 @@ class Chat:
         """`configure` gives the settings for a policy's name."""
         self.sandbox, self.out, self._data = sandbox, out, data
         self._configure, self._screen, self._stack = configure, screen, ExitStack()
+        self.pictures: tuple[np.ndarray, ...] = ()  # that go with every request
         self._player: Player
         self._config: EvalConfig
 
@@ -75,7 +79,10 @@ class Chat:
     def ask(self, request: str) -> None:
         """Every turn's world is kept as it comes, so an interruption loses nothing."""
         number = 1 + max([self.sandbox.states[-1].request, *self.sandbox.said])
-        case = self._case_for(request)
+        if (size := size_stated(request)) and self.sandbox.enlarge(*size):
+            self.save()
+            self._screen.note(self.sandbox.ground)
+        case = replace(self._case_for(request), pictures=self.pictures)
         if self._config.policy == "oracle" and not case.solution:
             raise InputError(
                 "the oracle can solve only a verified case's own request; send that with /task"
@@ -112,7 +119,7 @@ class Chat:
         """An episode's cameras are fixed, and the model may have built outside their frame."""
         size, now = episode.settings.size, self.sandbox.case
         if not shows_all(episode.case.cameras(size), now, size):
-            views = self.sandbox.look().views
+            views = self.sandbox.look()._read_views()
             episode.observations[-1] = replace(episode.observations[-1], _read_views=views.copy)
 
     def _case_for(self, request: str) -> Case:

@@ -16,6 +16,7 @@ from vwjax.agent.observations import number_text
 from vwjax.agent.sandbox import State
 from vwjax.agent.transcript import REFUSED
 from vwjax.data.case import Case
+from vwjax.data.maps import MAX_SIDE_M
 from vwjax.integrations.viewing.glb import SWAP, mesh_glb, mesh_keys, mesh_of, quaternions
 from vwjax.integrations.viewing.local_server import local_server
 from vwjax.render.scene import AMBIENT, GROUND, GROUND_Z, SKY, SKY_LIGHT, SUN_LIGHT
@@ -37,6 +38,7 @@ _GAMMA = 2.2  # the views are lit in sRGB, and the browser lights linear colours
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - (0.5, 0.5, 0)
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 _FAULTS_LISTED = 12
+_DEPTH_RANGE = (0.02, 20)  # as parts of the distance from which a world is first seen
 _FIELD_OF_VIEW = 0.9  # radians, from bottom to top
 
 
@@ -61,6 +63,10 @@ class Viewer:
         self.server.initial_camera.position = tuple(eye)
         self.server.initial_camera.fov = _FIELD_OF_VIEW
         self.server.initial_camera.look_at = tuple(target)
+        # The browser clips at a kilometre by default, and a map's side may be ten.
+        reach = float(np.linalg.norm(eye - target))
+        self.server.initial_camera.far = max(_DEPTH_RANGE[1] * reach, 2.0 * MAX_SIDE_M)
+        self.server.initial_camera.near = max(_DEPTH_RANGE[0] * reach, 0.1)
         self.update(states, to_latest=True)
 
     def update(self, states: list[State], to_latest: bool = False) -> None:

@@ -55,11 +55,7 @@ class Splits:
                 f"data.fresh: {data.source} is not builtin, nor from `vwjax data build`"
             )
         if split not in self._fresh:
-            # With no judge, nothing gives a reward for theme_only.
-            is_paid = split == "sft" or self.config.judge.model
-            types = [t for t in data.types or QUERY_TYPES if is_paid or t != "theme_only"]
-            if not types:
-                raise InputError("data.types: theme_only has no reward without judge.model")
+            types = data.types or QUERY_TYPES
             edits = min(data.max_edits or MAX_STEPS, MAX_STEPS)
             splits = _TRAINED if split == "rl" and data.share_worlds else (split,)
             self._fresh[split] = FreshRequests(dataset, splits, types, data.max_objects, edits)
@@ -74,5 +70,6 @@ class Splits:
         """SFT needs a solution, and the other splits a reward."""
         is_verified = route_of(query) == "verified"
         if split == "sft":
-            return bool((is_verified or query.get("rubric")) and self.case(split, case_id).solution)
+            may_have = is_verified or query.get("rubric") or query.get("constraints")
+            return bool(may_have and self.case(split, case_id).solution)
         return bool(is_verified or query.get("constraints") or self.config.judge.model)

@@ -16,9 +16,19 @@ from vwjax.scoring.changes import Attempt, Changes, turn_between
 from vwjax.scoring.judge.ratings import PASS_MARK, WORST_PASSING_TIER
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.criteria import Kind
+from vwjax.verifier.matching import COUNTS
 
 _WAYS = (("right", "left"), ("forward", "back"), ("up", "down"))
 _STRAYS_SHOWN = 8
+_PLACE_WORDS = {
+    "parts": "The place has its defining parts",
+    "native": "Nothing in it is foreign",
+    "afloat": "Boats are on water",
+    "facing": "Buildings face a way",
+    "clear": "Ways and water are clear",
+    "used": "The ground is used",
+    "varied": "It has enough kinds of thing",
+}
 
 
 class Finding(BaseModel):
@@ -166,6 +176,9 @@ def _of_constraints(episode: Episode) -> Iterator[Finding]:
         return
     for index, written in enumerate(episode.case.query["constraints"]):
         met, held = bool(verdict.met[index]), bool(verdict.met_at_start[index])
+        if written["type"] in ("place", "match"):
+            yield from _of_aspects(verdict.aspects)
+            continue
         if written["type"] == "untouched":
             spared = " or ".join(written.get("except") or ())
             asked = f"Asked to change nothing else{f' but any {spared}' * bool(spared)}"
@@ -174,10 +187,24 @@ def _of_constraints(episode: Episode) -> Iterator[Finding]:
             asked, found = _constraint_words(written), f"found {verdict.found[index]}"
         broken = ", which makes the constraints' score 0" * (held and not met)
         yield Finding(text=f"{asked}: {found}{broken}", passed=met)
-    is_kept = not (verdict.met_at_start & ~verdict.met).any()
-    if is_kept and (verdict.met & ~verdict.met_at_start).any() and not verdict.reward:
+    physics: Any = episode.verdict
+    if not (
+        episode.case.hidden or verdict.reward or (physics.collision_pass and physics.height_pass)
+    ):
         text = "Something collides, floats or is off the map, which makes the constraints' score 0"
         yield Finding(text=text, passed=False)
+
+
+def _of_aspects(aspects: dict[str, Any]) -> Iterator[Finding]:
+    if "matched" in aspects:
+        matched, added, hidden = (int(aspects[name]) for name in COUNTS)
+        text = f"Of {hidden} objects in the pictures, {matched} were matched, with {added} added"
+        yield Finding(text=text, passed=matched == added == hidden)
+        return
+    for name, score in aspects.items():
+        yield Finding(
+            text=f"{_PLACE_WORDS[name]}: {number_text(float(score))} of 1", passed=bool(score == 1)
+        )
 
 
 def _constraint_words(written: JsonObject) -> str:

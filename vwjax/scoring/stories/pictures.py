@@ -13,6 +13,8 @@ from scipy.ndimage import maximum_filter
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.observers import staged
+from vwjax.agent.request_pictures import pictures_of
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers
 from vwjax.render.cameras import VIEWS, fit_cameras
 from vwjax.render.look import Look
@@ -66,7 +68,11 @@ def close_ups(episode: Episode) -> Named:
 
 
 def observed_pictures(episode: Episode, with_views: bool) -> Named:
-    """Yields the pictures that tools gave, and perhaps the views, just as the policy saw them."""
+    """Yields the request's pictures, those that tools gave, and perhaps the views, just as the
+    policy saw them."""
+    if episode.case.hidden:
+        shown = EpisodeSettings(width=_SMALL[0], height=_SMALL[1])
+        yield "request", np.hstack(list(pictures_of(episode.case, shown)))
     for turn, seen in enumerate(episode.observations):
         yield from ((f"tool-{turn}-{n}", each) for n, each in enumerate(seen.pictures, start=1))
         if with_views and len(views := seen._read_views()):

@@ -1,0 +1,155 @@
+"""`vwjax assets generate`, with the real encoder, and with Gemini and Hunyuan3D at the wire."""
+
+import base64
+import io
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+
+from tests.wire import chat_model, serving
+from vwjax.cli.main import main
+from vwjax.data import builtin_library, read_library
+from vwjax.data.portraits import turntable
+
+pytestmark = pytest.mark.usefixtures("keys")
+
+LIBRARY = builtin_library()
+FAILURE = 404, {"text": "NETWORK ERROR DUE TO HIGH TRAFFIC.", "error_code": 1}
+
+
+def asset(name):
+    return LIBRARY.assets[LIBRARY.index_of_name[name]]
+
+
+def glb(name):
+    surface = asset(name).read_mesh().levels[0]
+    corners = (surface.triangles * np.array(asset(name).size)).reshape(-1, 3)[:, [0, 2, 1]]
+    faces = np.arange(len(corners)).reshape(-1, 3)[:, ::-1]
+    colours = 255 * (surface.colours.reshape(-1, 3) / 255) ** 2.2
+    return trimesh.Trimesh(
+        corners, faces, vertex_colors=colours.astype(np.uint8), process=False
+    ).export(file_type="glb")
+
+
+def png(name):
+    Image.fromarray(turntable(LIBRARY, asset(name), [20] * 6, 224)[0]).save(
+        file := io.BytesIO(), "png"
+    )
+    return file.getvalue()
+
+
+@contextmanager
+def services(drawn, modelled):
+    """Gives the flags that name them, and the list of what they were paid for. `modelled` maps the
+    name of what a picture shows to that of its mesh."""
+    paid, pictures = [], {name: png(name) for name in drawn}
+
+    def gemini(method, path, body):
+        if method == "GET":
+            return 200, {"name": "models/m"}
+        assert path.endswith("/models/m:generateContent")
+        assert body["generationConfig"]["responseModalities"] == ["IMAGE"]
+        prompt = body["contents"][0]["parts"][0]["text"]
+        paid.append(name := next((each for each in drawn if each in prompt), None))
+        if name is None:
+            return 200, {"candidates": [{"finishReason": "IMAGE_SAFETY"}]}
+        part = {
+            "inlineData": {
+                "mimeType": "image/png",
+                "data": base64.b64encode(pictures[name]).decode(),
+            }
+        }
+        return 200, {
+            "candidates": [{"content": {"role": "model", "parts": [{"text": "Here."}, part]}}]
+        }
+
+    def hunyuan(method, path, body):
+        if method == "GET":
+            return (200, {"status": "processing"}) if path.startswith("/status/") else (404, {})
+        assert path == "/generate" and body.keys() == {"image", "seed", "texture", "type"}
+        sent = np.asarray(Image.open(io.BytesIO(base64.b64decode(body["image"]))))
+        (name,) = (
+            n for n, each in pictures.items() if np.array_equal(sent, Image.open(io.BytesIO(each)))
+        )
+        paid.append(f"mesh of {name}")
+        return (200, glb(modelled[name])) if name in modelled else FAILURE
+
+    with serving(gemini) as painter, serving(hunyuan) as modeller:
+        yield ["--image-model", f"gemini:m@{painter}", "--mesh-server", modeller], paid
+
+
+def generate(folder, rows, *flags):
+    (folder / "list.csv").write_text(rows)
+    return main(
+        ["assets", "generate", str(folder / "list.csv"), "--out", str(folder / "lib"), *flags]
+    )
+
+
+@pytest.mark.integration
+def test_it_filters_resumes_and_pays_for_nothing_twice(tmp_path, capsys):
+    (tmp_path / "my tent.png").write_bytes(png("tent"))
+    rows = "name,size,z,image\nwindmill,,8,\ncottage,5,,\npine,6,,\ndragon,9,,\n"
+    rows += "shelter,2,,my tent.png\n"
+    modelled = {"windmill": "windmill", "cottage": "cactus", "tent": "tent"}
+    with services(["windmill", "cottage", "pine", "tent"], modelled) as (flags, paid):
+        assert generate(tmp_path, rows, *flags) == 1
+        said = capsys.readouterr().out
+        assert "cottage: rejected" in said and "dragon: failed" in said and "IMAGE_SAFETY" in said
+        assert "2 added, 1 rejected, 2 failed" in said and "--enable_tex" in said
+        paid.clear()
+        modelled["pine"] = "pine"
+        assert generate(tmp_path, rows.replace("dragon,9,,\n", ""), *flags) == 0
+        assert paid == ["mesh of pine"]
+    made = read_library(tmp_path / "lib")
+    assert [(a.id, a.card.entity, max(a.size)) for a in made.assets] == [
+        ("pine", "pine", 6),
+        ("shelter", "shelter", 2),
+        ("windmill", "windmill", 8),
+    ]
+    # With every picture and mesh at hand, it needs no service.
+    assert generate(tmp_path, "name,size\ncottage,5\n", "--least-likeness", "-1") == 0
+    assert len(read_library(tmp_path / "lib").assets) == 4
+
+
+def test_a_row_may_bring_its_mesh_and_a_model_gives_its_size_and_card(tmp_path):
+    def describe(sent):
+        if "longest_side_m" in sent.schema["properties"]:
+            return {"longest_side_m": 3.5}
+        return {
+            "entity": "well",
+            "colour": "grey",
+            "material": "stone",
+            "style": "",
+            "caption": "A well.",
+        }
+
+    (tmp_path / "well.glb").write_bytes(glb("well"))
+    with chat_model("gemini", describe) as (model, seen):
+        for _ in range(2):
+            assert generate(tmp_path, "name;mesh\nOld well;well.glb\n", "--describer", model) == 0
+    (made,) = read_library(tmp_path / "lib").assets
+    assert (made.id, max(made.size), made.card.written_by, len(seen)) == (
+        "old-well",
+        3.5,
+        "gemini:m",
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("name\nwell\n", "list.csv:2: it has no size"),
+        ("name,size\nwell,big\n", "list.csv:2: size: expected metres"),
+        ("name,size\nwell,1\nWell,2\n", "list.csv:3: well is listed twice"),
+        ("name,size,image\nwell,1,gone.png\n", "gone.png: no such file"),
+        ("name,size,image\nwell,1,list.csv\n", "not a picture"),
+        ("thing,size\nwell,1\n", "expected name and any of"),
+    ],
+)
+def test_a_fault_in_the_list_stops_it_before_any_service_is_called(tmp_path, capsys, rows, message):
+    assert generate(tmp_path, rows) == 2
+    assert message in capsys.readouterr().err

@@ -1,0 +1,109 @@
+"""The seed worlds of a dataset: laid out from themes, or a user's own."""
+
+import functools
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vwjax.data import maps
+from vwjax.data.building.draft import Seed
+from vwjax.data.building.layout import lay_out
+from vwjax.data.building.themes import Theme
+from vwjax.data.building.wardrobe import Wardrobe
+from vwjax.data.datasets.records import StoredSplit, WorldRecord
+from vwjax.data.library import Library
+
+# The paper's numbers, but for val and test-large.
+SPLIT_WORLDS: dict[StoredSplit, int] = {
+    "sft": 264,
+    "rl": 47,
+    "test": 12,
+    "val": 24,
+    "test-large": 100,
+}
+OBJECTS = (8, 258)
+
+
+@dataclass(frozen=True)
+class PendingSeed:
+    """What is known of a seed world before it is laid out."""
+
+    split: StoredSplit
+    objects: int
+    get: Callable[[], Seed]  # the same one each time
+
+
+def apportioned(total: int, weights: Sequence[float]) -> list[int]:
+    """Whole numbers in those proportions, by the largest remainders."""
+    exact = np.multiply(weights, total / sum(weights))
+    counts = np.floor(exact).astype(int)
+    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
+    return counts.tolist()
+
+
+def generated_seeds(
+    library: Library, themes: Sequence[Theme], seed: int, scale: float
+) -> list[PendingSeed]:
+    """Every split has the whole range of sizes, and takes the themes in turn."""
+
+    def laid_out(number: int, split: StoredSplit, objects: int) -> Seed:
+        draw, theme = random.Random(f"world-{seed}-{number}"), themes[number % len(themes)]
+        source, wardrobe = (
+            lay_out(theme, library, objects, draw),
+            Wardrobe(library, theme.style, draw),
+        )
+        offers = {name: wardrobe.first(name).id for name in theme.entities} | _offers(
+            source, library
+        )
+        record = WorldRecord(
+            id=f"{number + 1:03}", split=split, theme=theme.name, offers=offers, map=source
+        )
+        return Seed(record, theme, library)
+
+    seeds: list[PendingSeed] = []
+    for split, count in SPLIT_WORLDS.items():
+        sizes = np.geomspace(*OBJECTS, max(3, round(count * scale))).round().astype(int).tolist()
+        random.Random(f"sizes-{seed}-{split}").shuffle(sizes)
+        for objects in sizes:
+            get = functools.cache(functools.partial(laid_out, len(seeds), split, objects))
+            seeds.append(PendingSeed(split, objects, get))
+    return seeds
+
+
+def users_seeds(
+    found: dict[str, tuple[str, maps.Map]], themes: dict[str, Theme], library: Library, seed: int
+) -> list[PendingSeed]:
+    """Shares a user's worlds among the splits. Each split gets one before any gets a second,
+    starting with sft, rl and test."""
+    names = random.Random(f"splits-{seed}").sample(sorted(found), len(found))
+    spare = apportioned(max(len(names) - len(SPLIT_WORLDS), 0), list(SPLIT_WORLDS.values()))
+    splits = [
+        split for split, count in zip(SPLIT_WORLDS, spare, strict=True) for _ in range(count + 1)
+    ]
+    seeds = []
+    for name, split in zip(names, splits, strict=False):
+        theme, source = found[name]
+        record = WorldRecord(
+            id=name, split=split, theme=theme, offers=_offers(source, library), map=source
+        )
+        get = functools.cache(functools.partial(Seed, record, theme_named(theme, themes), library))
+        seeds.append(PendingSeed(split, len(maps.listed_elements(source)), get))
+    return seeds
+
+
+def theme_named(name: str, themes: dict[str, Theme]) -> Theme:
+    """A world whose theme is not among them gets one that says nothing."""
+    return themes.get(name) or Theme(name=name, path="")
+
+
+def _offers(source: maps.Map, library: Library) -> dict[str, str]:
+    """Maps each name to the first asset that has it in the map, or else in the library."""
+    offers: dict[str, str] = {}
+    for _, element in maps.elements(source):
+        index = library.index_of_id.get(maps.written_id(element) or "")
+        index = library.index_of_name.get(element["name"]) if index is None else index
+        if index is not None:
+            offers.setdefault(element["name"], library.assets[index].id)
+    return offers

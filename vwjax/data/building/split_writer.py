@@ -1,0 +1,86 @@
+"""Writes the queries of a split, any one of them without most of the others."""
+
+import logging
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from vwjax.data.building.draft import BUILT_OBJECTS, Seed
+from vwjax.data.building.drafting import BUILT_TYPES, draft_of, record_of
+from vwjax.data.building.seeds import PendingSeed, apportioned
+from vwjax.data.datasets.records import QueryRecord
+from vwjax.data.tasks.queries import QUERY_TYPES
+
+# The paper's numbers, but for reconstruction.
+QUERIES: dict[str, int] = dict(
+    zip(QUERY_TYPES, (322, 620, 302, 120, 1710, 1462, 553, 757, 505, 477, 500), strict=True)
+)
+_SPLIT_QUERIES = {"sft": 5567, "rl": 1007, "test": 254}
+# The splits that the paper lacks: their precise edits, their reconstructions, and the rest.
+_EXTRA_QUERIES = {"val": (500, 40, 250), "test-large": (2000, 160, 1000)}
+_TRIES_A_WORLD, _WORLDS_TRIED = 8, 30
+
+
+def _quotas(split: str, scale: float) -> dict[str, int]:
+    if split in _SPLIT_QUERIES:
+        shares, at = list(_SPLIT_QUERIES.values()), list(_SPLIT_QUERIES).index(split)
+        return {kind: apportioned(round(n * scale), shares)[at] for kind, n in QUERIES.items()}
+    precise, rebuilt, rest = (round(count * scale) for count in _EXTRA_QUERIES[split])
+    own = {"precise_edit": precise, "reconstruction": rebuilt}
+    others = {kind: total for kind, total in QUERIES.items() if kind not in own}
+    return dict(zip(others, apportioned(rest, list(others.values())), strict=True)) | own
+
+
+class SplitWriter:
+    """Each query has a home world, and depends only on the earlier ones that have the same. Every
+    split has every type that its worlds allow."""
+
+    def __init__(self, split: str, seeds: Sequence[PendingSeed], seed: int, scale: float) -> None:
+        self.split, self._seed = split, seed
+        self.kinds = [k for k, count in _quotas(split, scale).items() for _ in range(max(count, 1))]
+        random.Random(f"order-{seed}-{split}").shuffle(self.kinds)
+        own = [each for each in seeds if each.split == split]
+        least, most = BUILT_OBJECTS
+        buildable = [each for each in own if least <= each.objects <= most] or own
+        self._turns: list[list[PendingSeed]] = []  # each query's worlds, from its home on
+        taken: Counter[bool] = Counter()
+        for builds in (kind in BUILT_TYPES for kind in self.kinds):
+            worlds, start = buildable if builds else own, taken[builds]
+            steps = range(min(_WORLDS_TRIED, max(len(worlds), 4)))
+            self._turns.append([worlds[(start + step) % len(worlds)] for step in steps])
+            taken[builds] += 1
+        self._written: dict[int, tuple[QueryRecord, Seed] | None] = {}
+        self._asked: dict[PendingSeed, set[object]] = {}
+        self._failures: Counter[str] = Counter()
+
+    def query(self, number: int) -> tuple[QueryRecord, Seed] | None:
+        """Returns a query and its world, or None if the worlds allow no more of its type."""
+        home = self._turns[number][0]
+        for earlier in (n for n in range(number + 1) if self._turns[n][0] is home):
+            if earlier not in self._written:
+                self._written[earlier] = self._write(earlier)
+        return self._written[number]
+
+    def queries(self) -> Iterator[QueryRecord]:
+        for number in range(len(self.kinds)):
+            self._written[number] = written = self._write(number)
+            yield from written[:1] if written else ()
+        for kind in sorted(self._failures):
+            logging.getLogger(__name__).warning(
+                "The %s worlds allow fewer %s queries than were wanted.", self.split, kind
+            )
+
+    def _write(self, number: int) -> tuple[QueryRecord, Seed] | None:
+        kind, worlds = self.kinds[number], self._turns[number]
+        draw = random.Random(f"query-{self._seed}-{self.split}-{number}")
+        asked = self._asked.setdefault(worlds[0], set())
+        for world in (each.get() for each in worlds if not self._failures[kind] > 2):
+            for draft in filter(None, (draft_of(kind, world, draw) for _ in range(_TRIES_A_WORLD))):
+                record = record_of(f"{self.split}-{number + 1:04}", kind, world.record, draft)
+                if (
+                    key := (world, draft.text, repr((record.extra, draft.constraints)))
+                ) not in asked:
+                    asked.add(key)
+                    return record, world
+        self._failures[kind] += 1
+        return None

@@ -1,0 +1,67 @@
+"""Matches the objects that an agent has added with those of a hidden world, one to one.
+
+Axes: N slots, T hidden objects.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from vwjax.sim.world import World
+from vwjax.verifier.constraints import Traits, is_in_scale, traits_in
+from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.strict.pairing import pair
+
+COUNTS = ("matched", "added", "hidden")
+YAW_TOLERANCE = 25.0  # degrees
+
+
+class Hidden(struct.PyTreeNode, kw_only=True):
+    """The objects that a reconstruction asks for."""
+
+    active: jax.Array  # [T] bool
+    entity: jax.Array  # [T] int32
+    position: jax.Array  # [T, 3]
+    yaw: jax.Array  # [T]
+    symmetry: jax.Array  # [T] int32: how many yaws look the same, or 0 if all do
+    within: jax.Array  # [T] metres
+
+
+@partial(jax.jit, static_argnames="rules")
+@jax.named_scope("match")
+def match_hidden(
+    initial: World, final: World, hidden: Hidden, traits: Traits, rules: StrictRules
+) -> jax.Array:
+    """Returns `COUNTS` for each world of a batch, as [B, 3]."""
+    return jax.vmap(partial(_counts, traits=traits, rules=rules))(initial, final, hidden)
+
+
+def f_score(counts: jax.Array) -> jax.Array:
+    """The harmonic mean of precision and recall, from `COUNTS` [..., 3]."""
+    return 2 * counts[..., 0] / (counts[..., 1] + counts[..., 2]).clip(1)
+
+
+def _counts(
+    initial: World, final: World, hidden: Hidden, traits: Traits, rules: StrictRules
+) -> jax.Array:
+    from optax.assignment import hungarian_algorithm  # slow to import
+
+    own, added = (
+        traits_in(final, traits),
+        final.active & (pair(initial, final, rules).untouched < 0),
+    )
+    is_upright = (jnp.cos(jnp.radians(final.rotation[:, :2])) > 0.9).all(-1)
+    distances = jnp.linalg.norm(hidden.position[:, None] - final.position, axis=-1)  # [T, N]
+    period = 360 / hidden.symmetry[:, None].clip(1)
+    turns = jnp.abs((final.rotation[:, 2] - hidden.yaw[:, None] + period / 2) % period - period / 2)
+    fits = (
+        (added & is_upright & is_in_scale(final, own, rules))
+        & (hidden.active[:, None] & (hidden.entity[:, None] == own.entity))
+        & (distances <= hidden.within[:, None] + rules.allowance)
+        & ((hidden.symmetry[:, None] == 0) | (turns <= YAW_TOLERANCE + rules.allowance))
+    )
+    # Where objects stand close together, taking the nearest first can leave one without a match.
+    rows, columns = hungarian_algorithm(1.0 - fits)
+    return jnp.stack([fits[rows, columns].sum(), added.sum(), hidden.active.sum()])

@@ -19,6 +19,8 @@ def test_the_oracle_builds_a_town_in_20_turns_and_30_000_tokens():
     )
     assert episode.worlds[-1].active.sum() >= 1000 and episode.replies[-1].text == "Done."
     assert episode.verdict.collision_pass and episode.reward == 1
+    said = "".join(reply.text for reply in episode.replies)
+    assert all(f"asset_{tool}" in said for tool in ("row", "ring", "scatter"))
     texts = [
         episode.system_prompt,
         *(each.text for each in (*episode.observations, *episode.replies)),

@@ -1,9 +1,12 @@
 """Exported worlds in the Khronos validator, and `vwjax view` in Chromium."""
 
+import io
 import json
 import subprocess
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser import MARKUP, chromium
@@ -94,4 +97,21 @@ def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_pa
         page.get_by_role("slider").press("Home")
         shows("0 objects")
         assert not elsewhere and page.title() != "ran"
+        browser.close()
+
+
+def test_the_viewer_shows_a_map_of_two_kilometres(tmp_path):
+    things = [thing("crate", x, x, size=(20, 20, 20)) for x in (50, 1950)]
+    write_folder(tmp_path / "wide", query={}, init_map=map_of(things, side=2000))
+    with server("view", tmp_path / "wide", "--no-browser") as url, chromium() as browser:
+        page = browser.new_page(viewport={"width": 640, "height": 400})
+        page.goto(url)
+        expect(page.get_by_text("2 objects")).to_be_visible(timeout=120_000)
+        for _ in range(30):
+            shot = Image.open(io.BytesIO(page.locator("canvas[data-engine]").screenshot()))
+            _, green, blue = np.asarray(shot.convert("RGB"), int).transpose(2, 0, 1)
+            if (grass := (green > blue + 20).mean()) > 0.1:
+                break
+            page.wait_for_timeout(1000)
+        assert grass > 0.1
         browser.close()

@@ -12,7 +12,7 @@ from vwjax.agent.views import draw_views
 from vwjax.data.case import Case
 from vwjax.render.cameras import fit_cameras, only_views
 from vwjax.sim.edits import Status
-from vwjax.sim.world import World, take
+from vwjax.sim.world import World, stack_worlds
 
 _VIEWS = ("front", "top")
 _AROUND_M = 5.0  # from an object's edge
@@ -61,7 +61,7 @@ class Inspect(WorldTool):
                 return "there is no object of that kind"
             region = np.stack([(places - radii)[shown].min(0), (places + radii)[shown].max(0)])
 
-        settings, chosen = self._settings, take(here.replace(active=shown), np.s_[None])
+        settings, chosen = self._settings, stack_worlds([here.replace(active=shown)])
         text = MapTexts([case], chosen, settings.map_columns).text(0) if shown.any() else "Nothing."
         text = text if len(text) <= MAX_LENGTH else overview_of(case, here, shown)
         if not settings.views:

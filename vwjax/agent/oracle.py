@@ -9,10 +9,9 @@ import numpy as np
 from vwjax.agent.calls import DONE
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.layout_tools import Place
+from vwjax.data.building.plans import LEAST_SHARE
 from vwjax.data.case import Step
 from vwjax.data.library import Asset, Library
-
-_LEAST_SHARE = 0.8  # of a planned asset's sides, for a hit to stand in for it
 
 
 class OraclePolicy:
@@ -120,4 +119,4 @@ def _suits(asset: Asset, planned: Asset, step: Step, library: Library) -> bool:
     is_like = card.entity == wanted.entity and ("snowy" in asset.name) == ("snowy" in planned.name)
     is_like &= card.colour == wanted.colour or str(wanted.colour) not in step.name
     shares = np.divide(asset.size[:2], np.maximum(planned.size[:2], 1e-6))
-    return is_like and bool(((shares >= _LEAST_SHARE) & (shares <= 1)).all())
+    return is_like and bool(((shares >= LEAST_SHARE) & (shares <= 1)).all())

@@ -30,7 +30,7 @@ COMMANDS = {
     "serve": "score and draw worlds over HTTP, for other trainers",
     "score": "score result folders or JSON Lines with the verifier",
     "render": "draw a case's five views",
-    "assets": "import meshes into a library, or list one",
+    "assets": "import meshes into a library, generate new ones, or list one",
     "data": "build, count, check or draw a dataset, or make SFT data from a teacher",
     "retriever": "train, compare or query the asset retriever",
     "bench": "time the verifier, the rasterisers, a whole turn or training",

@@ -1,13 +1,16 @@
 """`vwjax mcp`"""
 
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from vwjax.agent.settings import TOWN_TOOLS, EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
+from vwjax.data.building.on_demand import compile_ahead
 from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.opening import check_data
+from vwjax.data.procedural.variants import benchmark_library
 from vwjax.integrations.mcp_tools import Workshop
 from vwjax.integrations.servers import serve, token_for
 from vwjax.utils.errors import InputError
@@ -48,6 +51,9 @@ def main(arguments: list[str]) -> int:
     if root:
         root.mkdir(parents=True, exist_ok=True)
     shop = Workshop(options.data, root, options.episode)
+    if options.data == "builtin":
+        benchmark_library()  # here, so that both threads get the same one
+        threading.Thread(target=compile_ahead).start()
     if options.http:
         serve(http_app(shop), options.host, options.port, "/mcp")
     else:

@@ -206,7 +206,7 @@ class Case:
 
     def _extent(self) -> np.ndarray:
         if self.hidden and np.isfinite(self.world.bounds[:, :2]).all():
-            top = (self.hidden.world.position + self.hidden.world.size)[:, 2].max()
+            top = float((self.hidden.world.position + self.hidden.world.size)[:, 2].max())
             return np.column_stack([self.world.bounds[:, :2], (0, top)])
         world: Any = self.drawn(self.hidden.world if self.hidden else self.world)
         shown = world.active & (world.scatter == 0)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import numpy as np
@@ -27,7 +27,7 @@ COMPONENTS, CAMERAS, SCATTER = "component_info.json", "camera_params.json", "sca
 OPERATIONS = "operations.json"
 
 _Side = Annotated[Number, Field(ge=1, le=maps.MAX_SIDE_M)]
-_MapSize = Annotated[
+_MapSize: Any = Annotated[
     tuple[_Side, _Side],
     BeforeValidator(lambda size: size if isinstance(size, list) else [size] * 2),
 ]

@@ -98,7 +98,11 @@ def _scores(world: World, place: Place, traits: Traits, rules: StrictRules) -> j
             faces | is_way & squarely & _covers(box, ahead).any(0),
         )
 
-    nothing = (jnp.zeros_like(roles), jnp.zeros(len(cells), roles.dtype), jnp.zeros_like(things))
+    nothing: tuple[jax.Array, ...] = (
+        jnp.zeros_like(roles),
+        jnp.zeros(len(cells), roles.dtype),
+        jnp.zeros_like(things),
+    )
     under, under_cells, faces = for_each(
         ground & are(Role.WAY | Role.SQUARE | Role.WATER), survey, nothing
     )

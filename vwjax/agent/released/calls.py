@@ -60,7 +60,8 @@ def _decoded(block: str) -> Any:
         text = repair.sub(lambda found: found[1] or "", text) if repair else text
         with suppress(ValueError, RecursionError):
             value = _DECODER.raw_decode(text)[0]
-            return value if _is_shallow(value, _DEEPEST) else None
+            has_few_brackets = text.count("[") + text.count("{") < _DEEPEST
+            return value if has_few_brackets or _is_shallow(value, _DEEPEST) else None
     return None
 
 

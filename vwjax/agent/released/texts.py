@@ -1,7 +1,7 @@
 """Writes maps and retrievals as the released system does. Its scorer parses the retrievals."""
 
-import functools
 import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from json.encoder import encode_basestring
@@ -16,7 +16,7 @@ from vwjax.utils.files import JsonObject
 _CAPTION_LENGTH = 80
 SEARCH_FRAME = ("资产检索结果:", "Keep each Extend within 0.7 to 1.5 times its native_bbox.")
 
-_dumps = functools.partial(json.dumps, ensure_ascii=False)
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class MapWriter:
@@ -36,20 +36,29 @@ class MapWriter:
         return self._json(shown, 2 if route == "generate" else 4, 0)
 
     def _json(self, value: object, indent: int, depth: int) -> str:
-        """Gives what `json.dumps` does. With an `indent` of 0 there is no white space."""
+        """Gives what `json.dumps` does. With an `indent` of 0 there is no white space. Its own
+        encoder is slow when it indents."""
+        if not (value and isinstance(value, dict | list)):
+            return _dumps(value)
         margin = "\n" + " " * indent * depth if indent else ""
         inner, colon = margin + " " * indent, ": " if indent else ":"
-        if value and depth < 2 and isinstance(value, dict):
+        if isinstance(value, dict):
             members = [
                 f"{encode_basestring(key)}{colon}{self._json(each, indent, depth + 1)}"
                 for key, each in value.items()
             ]
             return f"{{{inner}{(',' + inner).join(members)}{margin}}}"
-        if value and depth == 2 and isinstance(value, list):
-            texts = self._texts[indent]
-            members = [texts.get(id(each)) or self._element(each, indent) for each in value]
-            return f"[{inner}{(',' + inner).join(members)}{margin}]"
-        return _dumps(value, indent=indent or None, separators=(",", colon)).replace("\n", margin)
+        if depth == 2:
+            known = self._texts[indent].get
+            members = [known(id(each)) or self._element(each, indent) for each in value]
+        else:
+            members = [
+                repr(each)
+                if type(each) is float and math.isfinite(each)
+                else self._json(each, indent, depth + 1)
+                for each in value
+            ]
+        return f"[{inner}{(',' + inner).join(members)}{margin}]"
 
     def _element(self, element: object, indent: int) -> str:
         self._kept.append(element)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vwjax.data.building.place_rules import place_like, place_of, place_scores
-from vwjax.data.building.plans import plan_of, thing_of
+from vwjax.data.building.plans import at_its_smallest, plan_of, thing_of
 from vwjax.data.building.site import Site, Thing
 from vwjax.data.building.themes import Theme
 from vwjax.data.building.visibility import pixels_of
@@ -81,7 +81,7 @@ class Seed:
     @functools.cached_property
     def place(self) -> JsonObject | None:
         """The constraint that makes a world its kind of place, if the oracle's plan meets it."""
-        things = [thing for _, thing in self.plan]
+        things = [at_its_smallest(*each) for each in self.plan]
         if not self.theme.entities:
             return place_like(things, self.side, self.library)
         place = place_of(self.theme, self.library)

@@ -3,6 +3,7 @@ and need no wait for the rest to be built."""
 
 import functools
 
+from vwjax.data.building.place_rules import place_scores
 from vwjax.data.building.seeds import PendingSeed, generated_seeds
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.building.themes import builtin_themes
@@ -20,6 +21,11 @@ def _seeds() -> list[PendingSeed]:
 @functools.cache
 def _writer(split: str) -> SplitWriter:
     return SplitWriter(split, _seeds(), seed=0, scale=1)
+
+
+def compile_ahead() -> None:
+    """Compiles the kernel that writing a construction needs."""
+    place_scores({"type": "place"}, [], 1, benchmark_library())
 
 
 def benchmark_case(split: str, index: int) -> Case:

@@ -20,6 +20,7 @@ from vwjax.data.library import Library
 from vwjax.sim.world import Exempt
 
 GROUND, BUILDINGS, DETAIL = STAGES = ("ground", "buildings", "detail")
+LEAST_SHARE = 0.8  # of a planned asset's sides, for a hit to stand in for it
 _GROUND_LEVEL = 0.25
 _BUILDING_RADIUS = 2  # metres, in a world that has no theme to say what its buildings are
 _ONE_ROW = 1.4  # ground that is less than this many pieces wide gets one row of them
@@ -74,6 +75,12 @@ def thing_of(step: Step, library: Library) -> Thing:
     assert asset is not None
     x, y, z, yaw = step.vector
     return Thing(step.name, asset, x, y, asset.size, yaw, z)
+
+
+def at_its_smallest(step: Step, thing: Thing) -> Thing:
+    """Returns what a step adds if the oracle takes the smallest hit that it would."""
+    x, y, z = thing.size
+    return replace(thing, size=(LEAST_SHARE * x, LEAST_SHARE * y, z)) if step.asset_id else thing
 
 
 def _step(stage: str, thing: Thing, is_host: bool) -> Step:

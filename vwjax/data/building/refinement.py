@@ -175,7 +175,7 @@ class Refinement:
         return self._say("clutter", names=plural(name))
 
     def _noted(self, kind: str, **fields: str) -> str:
-        wish = self._say(kind, **fields)
+        wish = self._say(kind, None, **fields)
         self.draft.rubric.append(f"This is done, and looks natural: {wish}.")
         return wish
 

@@ -148,12 +148,21 @@ class Site:
     ) -> Thing | None:
         """The thing at a free point of a grid, if one is found."""
         (left, back), (right, front) = within or self.bounds
+        (low, high), reach = self.bounds, np.array(thing.reach)
+        (x0, y0), (x1, y1) = (low + reach).tolist(), (high - reach).tolist()
+        # Most spots are taken, so each is tried as two numbers before a thing is made for it.
+        starts, ends = self._taken[:, :2] - reach, self._taken[:, 2:] + reach
         for _ in range(_TRIES):
             x, y = (
                 snapped(draw.uniform(left, right), step),
                 snapped(draw.uniform(back, front), step),
             )
-            if left < x < right and back < y < front and self.fits(placed := thing.at(x, y)):
+            is_within = left < x < right and back < y < front
+            is_within &= (
+                x0 - _CLEARANCE < x < x1 + _CLEARANCE and y0 - _CLEARANCE < y < y1 + _CLEARANCE
+            )
+            is_clear = is_within and not ((starts < (x, y)) & ((x, y) < ends)).all(-1).any()
+            if is_clear and self.fits(placed := thing.at(x, y)):
                 return placed
         return None
 

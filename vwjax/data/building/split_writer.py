@@ -32,7 +32,7 @@ def _quotas(split: str, scale: float) -> dict[str, int]:
 
 
 class SplitWriter:
-    """Each query has a home world, and depends only on the earlier ones that have the same. Every
+    """Each query has a home world, and depends only on the earlier ones of its type and home. Every
     split has every type that its worlds allow."""
 
     def __init__(self, split: str, seeds: Sequence[PendingSeed], seed: int, scale: float) -> None:
@@ -55,8 +55,8 @@ class SplitWriter:
 
     def query(self, number: int) -> tuple[QueryRecord, Seed] | None:
         """Returns a query and its world, or None if the worlds allow no more of its type."""
-        home = self._turns[number][0]
-        for earlier in (n for n in range(number + 1) if self._turns[n][0] is home):
+        keys = [(kind, worlds[0]) for kind, worlds in zip(self.kinds, self._turns, strict=True)]
+        for earlier in (n for n in range(number + 1) if keys[n] == keys[number]):
             if earlier not in self._written:
                 self._written[earlier] = self._write(earlier)
         return self._written[number]

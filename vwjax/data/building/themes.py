@@ -92,7 +92,7 @@ class Theme(Settings):
     @property
     def defining_parts(self) -> list[tuple[str, ...]]:
         """Each is the kinds of thing of which such a place must have one."""
-        laid = [(each,) for each in (self.floor, self.water) if each]
+        laid: list[tuple[str, ...]] = [(each,) for each in (self.floor, self.water) if each]
         laid += [(self.path, *self.ways)] * bool(self.path)
         return [*laid, *(self.parts or filter(None, [self.frontage]))]
 

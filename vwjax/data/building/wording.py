@@ -23,7 +23,7 @@ class Wording:
     split: str
     draw: random.Random
 
-    def __call__(self, kind: str, table: JsonObject | None = None, **fields: object) -> str:
+    def __call__(self, kind: str, table: JsonObject | None = None, /, **fields: object) -> str:
         own = (table or templates())[kind][
             "taught" if self.split in TRAINING_SPLITS else "held_out"
         ]

@@ -88,8 +88,8 @@ class Pipeline:
             raise InputError(
                 f"{taken.place}: the library has imported {taken.id}; give this row another id"
             )
-        for wish in (wish for wish in wishes if wish.image):
-            read_picture(wish.image)
+        for image in filter(None, (wish.image for wish in wishes)):
+            read_picture(image)
         pictures = [self._picture_path(wish) for wish in wishes]
         if any(path and not path.exists() for path in pictures):
             self.painter()
@@ -125,9 +125,10 @@ class Pipeline:
                 f"which is under {self.least_likeness}"
             )
         views = portraits(Library([asset]), [asset], _PORTRAIT)[0] if self.describer else None
-        asset = self._asset(wish, source, self._size(wish, np.array(source.size), views))
+        x, y, z = self._size(wish, np.array(source.size), views)
+        asset = self._asset(wish, source, (x, y, z))
         entry = Entry(
-            id=asset.id, name=asset.name, category=asset.category, size_m=asset.size, source=source
+            id=asset.id, name=asset.name, category=asset.category, size_m=(x, y, z), source=source
         )
         self._store(wish.id, (entry, self._card(wish, asset, views)))
         return likeness

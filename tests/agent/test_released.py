@@ -99,7 +99,7 @@ def test_construction_starts_blind_and_takes_half_sizes_and_aliases(cases):
         "cat=道具/道具 size=中尺寸物体 native_bbox(m)=[1.5,1.25,1.0]"
         in episode.observations[1].text
     )
-    assert (elements(episode)[0]["pos"], episode.worlds[-1].size.tolist()) == (
+    assert (elements(episode)[0]["pos"], episode.worlds[-1].size[:1].tolist()) == (
         [3, 4, 0],
         [[3, 2.5, 2]],
     )

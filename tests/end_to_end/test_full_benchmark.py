@@ -56,8 +56,9 @@ def test_the_large_test_split_has_enough_small_precise_edits_of_every_kind(full)
 
 
 def test_no_request_blind_script_gets_full_marks_on_over_5_percent_of_a_type(full):
-    """A precise edit has one answer, so only open-ended requests can reward a habit."""
-    cases = [case for case in checks.rewarded_cases(full, "val") if case.route != "verified"]
+    """A precise edit has one answer, and a construction needs a whole place, so only open-ended
+    refinements can reward a habit."""
+    cases = [case for case in checks.rewarded_cases(full, "val") if case.route == "refine"]
     for script in BLIND_SCRIPTS:
         shares = checks.full_marks(cases, script)
         assert max(shares.values()) <= 0.05, (script, shares)

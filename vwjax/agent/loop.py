@@ -11,8 +11,8 @@ from vwjax.agent.answers import ToolAnswer
 from vwjax.agent.calls import Call, says_done
 from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval
 from vwjax.agent.observers import FilmObserver, MapObserver
-from vwjax.agent.progress import faults_text, verdicts_at, worlds_at
-from vwjax.agent.released.stepping import run_calls
+from vwjax.agent.progress import faults_text, verdicts_at
+from vwjax.agent.released.stepping import run_calls, with_edited_maps, with_room
 from vwjax.agent.released.texts import retrievals_text
 from vwjax.agent.request_pictures import with_pictures
 from vwjax.agent.retrieval import hits_text, retrieve
@@ -29,7 +29,7 @@ from vwjax.sim.world import stack_worlds, take, unstack
 from vwjax.utils.errors import located
 from vwjax.utils.stopwatch import Stopwatch
 from vwjax.verifier.criteria import stack_criteria
-from vwjax.verifier.pairs import stack_pairs, unpadded
+from vwjax.verifier.pairs import unpadded
 from vwjax.verifier.verify import verify_batch
 
 # After one reply arrives, others may join its turn for this many times what the last turn took.
@@ -101,7 +101,7 @@ class EpisodeBatch:
         self._observer = (
             FilmObserver(distinct, starts, copies, settings, stopwatch, draws)
             if settings.is_plain
-            else MapObserver(distinct, copies, settings, stopwatch, draws)
+            else MapObserver(distinct, starts, copies, settings, stopwatch, draws)
         )
         with self._timed("observe"):
             self._prompts = Prompts(settings)
@@ -193,12 +193,6 @@ class EpisodeBatch:
     def verify(self) -> list[Episode]:
         """Gives each episode the verdict on its latest world."""
         with self._timed("verify"):
-            if any(episode.edited_maps for episode in self.episodes):  # the arrays are behind
-                starts, latest = worlds_at(self.episodes, self.settings.max_turns)
-                if (spare := self.initial.capacity - max(w.capacity for w in latest)) >= 0:
-                    self.worlds = stack_worlds(latest, room=spare)
-                else:
-                    self.initial, self.worlds = stack_pairs(starts, latest)
             ends, rules = (self.initial, self.worlds), self.settings.rule_set
             batch = verify_batch(*ends, self._criteria, rules)
             verdicts = unpadded(batch, [case.criteria for case in self._cases])
@@ -234,19 +228,24 @@ class EpisodeBatch:
         return results
 
     def _edit_maps(self, calls: Calls, found: dict[int, list[Retrieval]]) -> Answered:
-        results: Answered = {}
+        results, edited = Answered(), {}
         for index, made in calls.items():
             episode, case = self.episodes[index], self._cases[index]
             before = episode.edited_maps[-1] if episode.edited_maps else case.source
-            source, world, said = run_calls(made, before, episode.worlds[-1], case, self.settings)
-            episode.edited_maps.append(source)
-            episode.worlds.append(world)
+            edited[index], said = run_calls(made, before, case, self.settings)
             malformed = [call for call in made if isinstance(call, str)]
             results[index] = [
                 *retrievals_text(found.get(index, ()), case.library, self._prompts.search_frame),
                 *malformed,
                 *said,
             ]
+        most = max(len(each.slots) for each in edited.values())
+        self.initial = with_room(self.initial, most)
+        self.worlds = with_edited_maps(with_room(self.worlds, most), edited)
+        worlds = unstack(self.worlds)
+        for index, each in edited.items():
+            self.episodes[index].edited_maps.append(each.source)
+            self.episodes[index].worlds.append(worlds[index])
         return results
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -93,6 +94,7 @@ class MapObserver:
     def __init__(
         self,
         cases: Sequence[Case],
+        starts: World,
         copies: np.ndarray,
         settings: EpisodeSettings,
         timed: Stopwatch,
@@ -108,27 +110,37 @@ class MapObserver:
             is_released = settings.observation == "released"
             refits = np.array([is_released and case.fixed_cameras is None for case in cases])
             drawn = [case.drawn(case.world) for case in cases]
-            stage = self._stage(drawn, own, refits)
+            stage = self._framed(_stacked(drawn) if starts.scatter.any() else starts, own, refits)
             self._film = start_film(cases, *stage, copies, _as_lit(settings))
-            self._own, self._refits = take((own, refits), copies)
+            self._own, self._refits, self._starts = take((own, refits, starts), copies)
             self._drawn = [(0, drawn[number]) for number in copies]  # each with its turn
 
     def advance(self, worlds: World, episodes: Sequence[Episode]) -> None:
         if self._film is None:
             return
         with self._timed("render"):
+            drawn, cameras = self._framed(self._as_drawn(worlds, episodes), self._own, self._refits)
+            advance_film(self._film, self._cases, drawn, only_views(cameras, self._settings.views))
+
+    def _as_drawn(self, worlds: World, episodes: Sequence[Episode]) -> World:
+        """Only a world with scatter rules, or with other objects than at first, needs work of its
+        own."""
+        if (
+            worlds.scatter.any()
+            or self._starts.scatter.any()
+            or worlds.capacity != self._starts.capacity
+        ):
             for index, episode in enumerate(episodes):
                 if self._drawn[index][0] != (turn := len(episode.worlds) - 1):
                     self._drawn[index] = turn, _latest_drawn(episode)
-            drawn, cameras = self._stage([w for _, w in self._drawn], self._own, self._refits)
-            advance_film(self._film, self._cases, drawn, only_views(cameras, self._settings.views))
+            return _stacked([world for _, world in self._drawn])
+        assets: Any = np.array(worlds.asset)
+        has_others = (worlds.name != self._starts.name) | (assets != self._starts.asset)
+        for index in np.flatnonzero((has_others & worlds.active).any(-1)).tolist():
+            assets[index] = _latest_drawn(episodes[index]).asset
+        return worlds.replace(asset=assets)
 
-    def _stage(
-        self, worlds: list[World], own: Cameras, refits: np.ndarray
-    ) -> tuple[World, Cameras]:
-        # Few capacities, since each is compiled once.
-        largest = max(world.capacity for world in worlds)
-        drawn = stack_worlds(worlds, room=(1 << largest.bit_length()) - largest)
+    def _framed(self, drawn: World, own: Cameras, refits: np.ndarray) -> tuple[World, Cameras]:
         if not refits.any():
             return drawn, own
         fitted = refitted_cameras(drawn, self._cases[0].library, self._settings.is_trainers)
@@ -148,6 +160,12 @@ class MapObserver:
         )
         text, images_at = self._prompts.observation(case, shown, results, has_views)
         return _observation(self._film if has_views else None, index, episode, text, images_at)
+
+
+def _stacked(worlds: list[World]) -> World:
+    """Uses few capacities, since each is compiled once."""
+    largest = max(world.capacity for world in worlds)
+    return stack_worlds(worlds, room=(1 << largest.bit_length()) - largest)
 
 
 def _latest_drawn(episode: Episode) -> World:
@@ -189,7 +207,7 @@ def _shown_at(episode: Episode, turn: int) -> np.ndarray:
 
 
 def _has_views(episode: Episode, turn: int) -> bool:
-    is_empty = not np.any(episode.worlds[turn].active)
+    is_empty = not episode.worlds[turn].active.any()
     return not (is_empty and episode.settings.observation == "released")
 
 

@@ -1,9 +1,8 @@
 """Reads a VWE-Bench map into a `World`. The meanings of `Extend` are settled here."""
 
-import itertools
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from vwjax.data.value_types import (
     is_nested,
     unwrapped,
 )
-from vwjax.sim.world import Mark, World, take_slots, world_from_rows
+from vwjax.sim.world import Mark, World, world_from_rows
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
@@ -124,32 +123,21 @@ def listed_elements(source: Map) -> list[Element]:
     return [e for _, members in element_lists(source) for e in members if isinstance(e, dict)]
 
 
-def reread_world(
-    source: Map, earlier: Map, world: World, catalog: Catalog, extend_scale: float
-) -> World:
-    """Does what `read_world` does, but reads only the elements that are not the very objects of
-    `earlier`. `world` is that map's, and may have spare slots after its elements'."""
-    known = dict(zip(map(id, listed_elements(earlier)), itertools.count()))
+def read_new_elements(
+    source: Map, known: Container[int], catalog: Catalog, extend_scale: float
+) -> dict[int, JsonObject]:
+    """Returns a slot's fields for each element whose `id` is not `known`, by that id. It raises
+    what `read_world` would."""
     listed = listed_elements(source)
-    slots = np.array(list(map(known.get, map(id, listed), itertools.repeat(-1))), int)
-    changed = np.flatnonzero(slots < 0).tolist()
-    new = [listed[slot] for slot in changed]
-    # Limits are on the whole map, and errors name an element by its place in it.
-    if len(listed) > MAX_ELEMENTS or any("num" in element for element in new):
-        return read_world(source, catalog, extend_scale)
+    new = [element for element in listed if id(element) not in known]
     try:
-        rows = [_read_element(element, catalog, extend_scale) for element in new]
+        # Limits are on the whole map, and its errors name an element by its place there.
+        if len(listed) > MAX_ELEMENTS or any("num" in element for element in new):
+            read_world(source, catalog, extend_scale)
+        return {id(each): _read_element(each, catalog, extend_scale) for each in new}
     except InputError:
-        return read_world(source, catalog, extend_scale)
-    if not world.capacity:
-        return read_world(source, catalog, extend_scale)
-    edited: Any = take_slots(world, slots)
-    for slot, row in zip(changed, rows, strict=True):
-        for field, value in row.items():
-            getattr(edited, field)[slot] = value
-    edited.active[:], edited.order[:] = True, np.arange(len(slots))
-    edited.instance_id[:] = edited.order + 1
-    return edited.replace(next_id=np.int32(len(slots) + 1))
+        read_world(source, catalog, extend_scale)
+        raise
 
 
 def read_world(

@@ -23,7 +23,6 @@ Tree = TypeVar("Tree")
 
 MAX_MAGNITUDE = 1e12  # of any number in a world; its cube, a volume, still fits float32
 NO_ASSET = -1
-_SMALL_ARRAY = 1024  # elements, below which a copy costs less than the call that makes it
 
 
 class Exempt(enum.IntEnum):
@@ -119,9 +118,6 @@ def stack_padded(arrays: Sequence[jax.Array | np.ndarray], length: int) -> np.nd
     """Stacks host arrays, zero-padding the first axis of each to `length`."""
     first = np.asarray(arrays[0])
     stacked = np.zeros((len(arrays), length, *first.shape[1:]), first.dtype)
-    if len(set(map(len, arrays))) == 1 and first.size < _SMALL_ARRAY:
-        stacked[:, : len(first)] = np.concatenate(arrays).reshape(len(arrays), *first.shape)
-        return stacked
     for row, array in zip(stacked, arrays, strict=True):
         row[: len(array)] = array
     return stacked
@@ -161,8 +157,7 @@ def unstack(tree: Tree) -> list[Tree]:
 
 def take_slots(world: World, slots: np.ndarray | jax.Array) -> World:
     """Returns a single world that has only these slots."""
-    kept = {field: getattr(world, field)[slots] for field in _SLOT_FIELDS}
-    return World(**kept, bounds=world.bounds, next_id=world.next_id)
+    return world.replace(**{field: getattr(world, field)[slots] for field in _SLOT_FIELDS})
 
 
 def reset(key: jax.Array, seed_worlds: World) -> World:

@@ -59,15 +59,10 @@ def as_drawn(case: Case, source: maps.Map, instance_ids: list[int] | None) -> Ca
 def with_named_meshes(case: Case, world: World) -> World:
     """A whitelist shows the agent no ids, so a name on it is drawn with its own mesh, unless the
     initial map has that name with that id."""
-    first, catalog = case.world, case.catalog
-    if (
-        world.name.tobytes() == first.name.tobytes()
-        and world.asset.tobytes() == first.asset.tobytes()
-    ):
-        return world
-    assets = np.array(world.asset)
+    first, catalog, assets = case.world, case.catalog, np.array(world.asset)
     genuine = set(zip(first.name.tolist(), first.asset.tolist(), strict=True))
-    for name, asset in set(zip(world.name.tolist(), assets.tolist(), strict=True)) - genuine:
+    shown = zip(world.name[world.active].tolist(), assets[world.active].tolist(), strict=True)
+    for name, asset in set(shown) - genuine:
         if offer := catalog.whitelist.get(catalog.name(name)):
             assets[(world.name == name) & (world.asset == asset)] = catalog.asset_number(
                 offer.asset_id

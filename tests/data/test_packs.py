@@ -128,7 +128,10 @@ def test_check_reports_names_that_would_make_bad_requests(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("pack", "house", "way"),
-    [("kaykit-city", "building", "straight road"), ("kaykit-medieval", "home", "footpath")],
+    [
+        ("kaykit-city", "building", "straight road"),
+        ("kaykit-medieval/buildings/blue", "home", "footpath"),
+    ],
 )
 def test_a_real_pack_gives_places_with_no_flag_but_its_scale(tmp_path, pack, house, way):
     assert (

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from tests.data.benchmark_checks import BLIND
-from tests.helpers import Scripted, call, map_of
+from tests.helpers import FIXTURES, Scripted, call, map_of
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.views import draw_views
 from vwjax.cli.main import main
-from vwjax.data import builtin_library
+from vwjax.data import builtin_library, open_dataset
 from vwjax.data.building.reconstruction import SIZE, hidden_world
 from vwjax.data.building.site import Thing
 from vwjax.data.building.visibility import pixels_of, symmetry_of
@@ -102,8 +102,12 @@ def test_only_what_the_picture_shows_is_asked_for(dataset):
         assert pixels[-len(case.solution) :].min() >= 12
 
 
-def test_an_evaluation_scores_it_with_no_judge_and_apart_from_the_papers_groups(dataset, tmp_path):
-    flags = f"--data {dataset.name} --types reconstruction --split rl --limit 1 --out {tmp_path}"
+def test_an_evaluation_scores_it_with_no_judge_and_apart_from_the_papers_groups(tmp_path):
+    data = FIXTURES / "dataset-v3"
+    (split,) = (
+        s for s in open_dataset(data).splits if any(c.hidden for c in open_dataset(data).cases(s))
+    )
+    flags = f"--data {data} --types reconstruction --split {split} --out {tmp_path}"
     assert (
         main(
             [

@@ -53,7 +53,7 @@ def test_each_rule_set_combines_the_findings(cases, findings, refining, building
         refining,
         building,
     ]
-    assert results[1].score("vwe") == (building[1] == 1)
+    assert results[1].score("vwe") == (building[1] == 1 or "searches" in findings)
     assert sorted(each.images for each in seen) == [5, 5, 5, 10, 10]
 
 

@@ -13,6 +13,7 @@ from tests.wire import chat_model, serving
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, read_library
 from vwjax.data.portraits import turntable
+from vwjax.synthesis.assets.wish_list import read_wishes
 
 pytestmark = pytest.mark.usefixtures("keys")
 
@@ -153,3 +154,9 @@ def test_a_row_may_bring_its_mesh_and_a_model_gives_its_size_and_card(tmp_path):
 def test_a_fault_in_the_list_stops_it_before_any_service_is_called(tmp_path, capsys, rows, message):
     assert generate(tmp_path, rows) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_name_is_the_same_however_its_accents_and_spaces_were_typed(tmp_path):
+    (tmp_path / "list.csv").write_text("name\ncafe\u0301\u00a0 table\n", "utf-8")
+    (wish,) = read_wishes(tmp_path / "list.csv")
+    assert (wish.id, wish.row.name) == ("café-table", "café table")

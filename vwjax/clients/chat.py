@@ -120,6 +120,11 @@ class Client(abc.ABC):
     def _rejections(self) -> Counter[object]:
         return Counter()
 
+    @functools.cached_property
+    def _hopeless(self) -> dict[object, str]:
+        """The message for each kind of request that can never succeed."""
+        return {}
+
     @property
     def identity(self) -> list[str | None]:
         """Everything that is known about which model answers."""
@@ -137,6 +142,8 @@ class Client(abc.ABC):
         seen never to succeed. A model's own failure has a `fault`."""
         # A server may take every first turn, and no later one.
         kind = len(request.turns), bool(request.tools), (request.schema or {}).get("title")
+        if kind in self._hopeless:  # other threads have requests waiting
+            raise ServiceError(self._hopeless[kind])
         try:
             answer = self._complete(request)
         except ContextFullError:
@@ -147,7 +154,7 @@ class Client(abc.ABC):
             self._rejections[kind] += 1
             if self._rejections[kind] < _REJECTIONS_IN_A_ROW:
                 raise
-            raise ServiceError(str(error)) from None
+            raise ServiceError(self._hopeless.setdefault(kind, str(error))) from None
         self._rejections[kind] = 0
         return answer
 
@@ -174,7 +181,10 @@ class Client(abc.ABC):
                 kind = _FilteredError
             elif status in _REJECTIONS:
                 remedy = next(v for k, v in _REMEDIES.items() if re.search(k, said, re.IGNORECASE))
-                kind, quoted = _RejectedError, f"{quoted}. {remedy.format(table=self.table)}."
+                kind, quoted = (
+                    _RejectedError,
+                    f"{quoted.rstrip('.')}. {remedy.format(table=self.table)}.",
+                )
             raise kind(f"{self.name}: {quoted}") from None
 
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vwjax.data.importing.asset_table import AssetRow, asset_row, length_in
@@ -43,7 +44,9 @@ def read_wishes(path: Path) -> list[Wish]:
 
 
 def _wish(line: CsvLine, folder: Path) -> Wish:
-    cells, row = line.cells, asset_row(line)
+    cells = line.cells
+    name = " ".join(unicodedata.normalize("NFC", cells.get("name", "")).split())
+    row = replace(asset_row(line), name=name)
     for column, most in (
         ("name", _LONGEST_NAME),
         ("id", _LONGEST_NAME),

@@ -94,7 +94,11 @@ def assert_words_pick_out_the_subject(case):
             continue
         found = _SPATIAL.search(sentence)
         rest = sentence[found.end() :]
-        anchors = [e["pos"] for e in things if re.search(rf"(^|and the ){e['name']}\b", rest)]
+        named = [e for e in things if re.search(rf"(^|and the ){e['name']}\b", rest)]
+        # "The bus stop" does not name a bus.
+        anchors = [
+            e["pos"] for e in named if not any(o["name"].startswith(f"{e['name']} ") for o in named)
+        ]
         assert len(anchors) == {"extreme": len(anchors), "between": 2}.get(kind, 1), case.id
         if kind == "extreme":
             costs = [-np.dot(place[:2], _WAYS[found["end"] or found["way"]]) for place in places]

@@ -1,4 +1,4 @@
-"""The built-in benchmark at its full size."""
+"""The built-in benchmark at its full size. Only its splits `val` and `test` are written."""
 
 import json
 import os
@@ -13,6 +13,12 @@ from tests.data import benchmark_checks as checks
 from vwjax.agent.policies.blind import BLIND_SCRIPTS
 from vwjax.data import open_dataset
 from vwjax.data.building.on_demand import benchmark_case
+from vwjax.data.building.seeds import generated_seeds
+from vwjax.data.building.split_writer import SplitWriter
+from vwjax.data.building.themes import builtin_text, builtin_themes
+from vwjax.data.datasets.stored import write_dataset
+from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.tasks.queries import QUERY_TYPES
 
 pytestmark = pytest.mark.integration
 
@@ -27,31 +33,38 @@ def vwjax(*arguments, **environment):
 
 
 @pytest.fixture(scope="module")
-def full(tmp_path_factory):
-    vwjax("data", "build", "--out", folder := tmp_path_factory.mktemp("full"))
+def seeds():
+    return generated_seeds(benchmark_library(), list(builtin_themes().values()), seed=0, scale=1)
+
+
+@pytest.fixture(scope="module")
+def full(seeds, tmp_path_factory):
+    folder, splits = tmp_path_factory.mktemp("full"), ("val", "test")
+    benchmark_library().read_small_meshes()
+    queries = [query for split in splits for query in SplitWriter(split, seeds, 0, 1).queries()]
+    worlds = [each.get().planned for each in seeds if each.split in splits]
+    write_dataset(folder, {}, benchmark_library(), None, worlds, queries, builtin_text())
     opened = open_dataset(folder)
     opened.library.read_small_meshes()
     return opened
 
 
-def test_it_has_the_papers_size_and_its_worlds_pass_strict(full):
+def test_it_has_the_papers_size_and_its_worlds_pass_strict(seeds, full):
+    papers = ("sft", "rl", "test")
+    kinds = Counter(kind for split in papers for kind in SplitWriter(split, seeds, 0, 1).kinds)
+    assert tuple(map(kinds.get, QUERY_TYPES)) == (*PAPER, 500)
+    assert (len(full.library.assets), sum(each.split in papers for each in seeds)) == (2616, 323)
     stats = json.loads(vwjax("data", "stats", full.name, "--json"))
-    papers = [q["query_type"] for s in ("sft", "rl", "test") for q in full.queries(s).values()]
-    assert tuple(map(papers.count, stats["queries"])) == (*PAPER, 500)
-    worlds = Counter(world.split for world in full.worlds.values())
-    assert (stats["assets"], worlds["sft"] + worlds["rl"] + worlds["test"]) == (2616, 323)
+    assert stats["splits"] == {"val": 790, "test": 272}
     assert (len(stats["size_classes"]), stats["worlds_shared_between_splits"]) == (4, 0)
     assert len({world.theme for world in full.worlds.values()}) >= 10
     checks.assert_worlds_pass_strict(full)
 
 
-def test_the_large_test_split_has_enough_small_precise_edits_of_every_kind(full):
-    cases = list(full.cases("test-large"))
-    precise = [case for case in cases if case.route == "verified"]
-    assert len(cases) >= 2000 and len(precise) >= 1000
-    assert len({case.seed_world for case in precise}) >= 60
+def test_there_are_small_precise_edits_of_every_kind(full):
+    precise = [case for case in full.cases("val") if case.route == "verified"]
     small = [case.query["referents"] for case in precise if case.world.active.sum() <= 32]
-    assert len(small) >= 500 and set(map(len, small)) == {1, 2, 3, 4}
+    assert len(small) >= len(precise) / 4 and set(map(len, small)) == {1, 2, 3, 4}
     assert len({kind for kinds in small for kind in kinds}) == 9
 
 

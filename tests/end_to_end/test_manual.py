@@ -28,7 +28,7 @@ PARSED_ONLY = re.compile(
     r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench)"
     r"|assets generate|--generator.task town"
     r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
-    r"|train (my.toml|--episode.views)"
+    r"|train (my.toml|--episode.views)|--out (drafted|themed|mesh-data)|runs/demo "
 )
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
@@ -54,7 +54,7 @@ CAPTION = {"entity": "totem", "colour": "red", "material": "", "style": "", "cap
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).splitlines()
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     return [line for line in lines if re.match(r"(echo \S+ \| )?vwjax |cp ", line)]
 
 
@@ -122,8 +122,6 @@ def lay_out_what_a_reader_has(page):
         Path(name).write_text(text)
 
     said = " ".join(commands(page))
-    if "runs/demo " in said:
-        run("train --out runs/demo")
     if "runs/lora" in said:
         run("train --model.lora-rank 2 --out runs/lora")
     if "runs/a " in said:

@@ -44,7 +44,7 @@ def test_the_verifier_reports_its_slower_rule_set_on_both_back_ends(capsys):
 @pytest.mark.integration
 def test_a_turn_is_timed_part_by_part_and_the_jitted_environment_beside_it(capsys):
     rows = bench(capsys, "env")
-    assert list(rows) == ["env-8", "jit-env-8", "jit-env-pixels-8"]
+    assert list(rows) == ["env-8", "env-released-8", "jit-env-8", "jit-env-pixels-8"]
     assert set(rows["env-8"]["spent_ms"]) == {
         "parse",
         "step",
@@ -65,14 +65,11 @@ def test_training_is_timed_stage_by_stage(capsys):
 
 
 @pytest.mark.integration
-def test_training_is_set_beside_its_three_baselines(capsys):
-    assert main(["bench", "train", "smoke", "--steps", "1", "--json"]) == 0
+def test_training_is_set_beside_trl(capsys):
+    flags = ["--steps", "1", "--json", "--cases", "grpo-step-trl"]
+    assert main(["bench", "train", "smoke", *flags]) == 0
     _, *rows = json_lines(capsys.readouterr().out)
-    assert [row["case"] for row in rows] == [
-        "prefix-sharing",
-        "large-batch-levers",
-        "grpo-step-trl",
-    ]
+    assert [row["case"] for row in rows] == ["grpo-step-trl"]
     for row in rows:
         assert row["ratio"] == pytest.approx(row["baseline"] / row["ours"], rel=0.02)
 

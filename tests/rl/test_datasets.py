@@ -130,7 +130,7 @@ def test_the_mixed_preset_trains_while_a_fifth_of_the_judges_calls_fail(
     monkeypatch.setattr(TokenPolicy, "respond", respond)
     monkeypatch.setattr("vwjax.rl.grpo.advantages_of", advantages)
     shorter = smoke().model_dump(include={"model"}) | {
-        "data": {"source": dataset.name, "max_objects": 10},
+        "data": {"source": dataset.name, "max_objects": 10, "types": []},
         "warmup": {"steps": 0},
         "sft": {"steps": 1, "batch": 4},
         "grpo": {"steps": 2, "prompts": 6, "group_size": 4},

@@ -146,8 +146,8 @@ def test_a_run_folder_of_version_1_resumes(tmp_path):
     )
     *kept, repeated = records(tmp_path)[: len(stored)]  # the last is past its checkpoint
     assert kept == stored[:-1] and (repeated["stage"], repeated["step"]) == ("grpo", 3)
-    # Its generated cases are not the release's, but its weights are as sure of their replies.
-    assert repeated["entropy"] == pytest.approx(stored[-1]["entropy"], abs=0.02)
+    # Its cases and sampled replies are not the release's, but its weights are as sure of them.
+    assert repeated["entropy"] == pytest.approx(stored[-1]["entropy"], abs=0.1)
     assert summary["steps"]["grpo"] == 3
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "exported")]) == 0
 

@@ -16,7 +16,7 @@ from tests.helpers import ROOT
 from tests.rl.rig import KeepsEditing, Rig, records, saved_weights, smoke
 from vwjax.agent import run_episodes
 from vwjax.cli.main import main
-from vwjax.rl import grpo, train
+from vwjax.rl import groups, train
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import rollouts
 from vwjax.rl.sampling.policy import TokenPolicy
@@ -50,7 +50,7 @@ def busy_episodes(monkeypatch):
     """An untrained model neither calls a tool nor earns a reward, so it would learn nothing."""
     monkeypatch.setattr(rollouts, "TokenPolicy", lambda *given: KeepsEditing(TokenPolicy(*given)))
     monkeypatch.setattr(
-        grpo,
+        groups,
         "raw_rewards",
         lambda played, *_: np.array([e.replies[2].tokens[0] % 2 for e in played]),
     )

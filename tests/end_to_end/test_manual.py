@@ -29,6 +29,7 @@ PARSED_ONLY = re.compile(
     r"|assets generate|--generator.task town"
     r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
     r"|train (my.toml|--episode.views)|--out (drafted|themed|mesh-data)|runs/demo "
+    r"|--start-from|--grpo.steps 6"
 )
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "

@@ -28,7 +28,7 @@ PARSED_ONLY = re.compile(
     r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench)"
     r"|assets generate|--generator.task town"
     r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
-    r"|train (my.toml|--episode.views)|--out (drafted|themed|mesh-data)|runs/demo "
+    r"|train (my.toml|--episode.views)|--out (drafted|themed|mesh-data)"
     r"|--start-from|--grpo.steps 6"
 )
 SMALL_TRAINING = (
@@ -123,6 +123,8 @@ def lay_out_what_a_reader_has(page):
         Path(name).write_text(text)
 
     said = " ".join(commands(page))
+    if "runs/demo " in said:
+        shutil.unpack_archive(FIXTURES / "run-v1.zip", "runs/demo")
     if "runs/lora" in said:
         run("train --model.lora-rank 2 --out runs/lora")
     if "runs/a " in said:

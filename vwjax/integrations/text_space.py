@@ -33,16 +33,18 @@ class AnyText(spaces.Text):
         return super().sample(mask, probability)
 
 
-@spaces.flatten.register(AnyText)
-def _flatten(space: Any, text: str) -> np.ndarray:
+def _flatten(space: AnyText, text: str) -> np.ndarray:
     if len(encoded := text.encode(errors="surrogatepass")) > space.max_length:
         raise InputError(f"text_bytes is {space.max_length}, and a text has {len(encoded)} bytes")
     return np.frombuffer(encoded.ljust(space.max_length, _PADDING), np.uint8).astype(np.int32)
 
 
-@spaces.unflatten.register(AnyText)
-def _unflatten(space: Any, flat: np.ndarray) -> str:
+def _unflatten(space: AnyText, flat: np.ndarray) -> str:
     return np.asarray(flat, np.uint8).tobytes().rstrip(_PADDING).decode(errors="surrogatepass")
+
+
+spaces.flatten.register(AnyText, _flatten)
+spaces.unflatten.register(AnyText, _unflatten)
 
 
 @spaces.flatten_space.register(AnyText)

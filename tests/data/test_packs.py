@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,10 @@ from tests.wire import chat_model
 from vwjax.cli.main import main
 from vwjax.data import maps, open_dataset, read_library
 from vwjax.data.cards import plain_card
+from vwjax.data.everyday import everyday_asset
+from vwjax.data.library import Library
+from vwjax.data.library_files import write_library
+from vwjax.data.procedural.variants import benchmark_library
 
 LIBRARY = FIXTURES / "library-v1"
 FIRST, SECOND = (card.entity for card in read_library(LIBRARY).cards)
@@ -164,3 +169,27 @@ def test_a_real_pack_gives_places_with_no_flag_but_its_scale(tmp_path, pack, hou
     cases = [case for case in checks.every_case(built) if case.route == "generate"]
     assert len({case.query_type for case in cases}) == 5
     checks.assert_oracle_scores_1_and_idling_0(cases)
+
+
+def test_a_pack_with_graves_gives_a_graveyard(tmp_path):
+    models = {
+        "crypt": "cabin",
+        "grave_A": "gravestone",
+        "gravestone": "gravestone",
+        "tree_dead_small": "dead tree",
+        "fence_broken": "fence",
+        "fence": "fence",
+        "post_lantern": "lamp",
+        "pumpkin_orange": "pumpkin",
+        "skull_candle": "candle",
+    }
+    assets = (everyday_asset(benchmark_library(), kind) for kind in models.values())
+    pack = [replace(a, id=n, name=n, card=None) for n, a in zip(models, assets, strict=True)]
+    write_library(tmp_path / "lib", Library(pack))
+    assert build(tmp_path / "out", assets=tmp_path / "lib") == 0
+    built = open_dataset(tmp_path / "out")
+    worlds = built.worlds.values()
+    assert {each.theme for each in worlds} == {"graveyard"}
+    names = [{each["name"] for _, each in maps.elements(world.map)} for world in worlds]
+    assert names and all(each & {"grave", "gravestone"} for each in names)
+    assert "dead tree" in set().union(*names)

@@ -37,7 +37,7 @@ def lay_out(theme: Theme, library: Library, objects: int, draw: random.Random) -
     if theme.tiled:
         unit = max(wardrobe.first(theme.path).size[:2])
         side = unit * max(3, round(math.sqrt(objects * _TILED_AREA_AN_OBJECT)))
-    for _ in range(_TRIES):
+    for tried in range(_TRIES + _MOST_GROWTHS // 2):
         plot = Plot(theme, wardrobe, unit * math.ceil(side / unit - 1e-6), objects, draw)
         _fill(plot)
         present = {thing.name for _, thing in plot.groups}
@@ -45,6 +45,8 @@ def lay_out(theme: Theme, library: Library, objects: int, draw: random.Random) -
             side = plot.side * 1.15
         elif all(present.intersection(part) for part in theme.defining_parts):
             break
+        elif tried >= _TRIES:  # a part may be too large for the plot
+            side = plot.side * 1.1
     side = int(plot.side) if plot.side % 1 == 0 else round(plot.side, 2)
     return map_of(side, _GROUNDS.get(theme.floor, "grass"), plot.groups)
 

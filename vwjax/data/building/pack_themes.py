@@ -30,11 +30,10 @@ Roles = dict[str, list[str]]
 def drafted_themes(library: Library) -> str:
     """Returns the text of a themes file."""
     roles = roles_in(library)
-    drafts = {
-        "town street": _town(roles, library),
-        **_settlements(roles),
-        "graveyard": _graveyard(roles),
-    }
+    drafts = {"graveyard": _graveyard(roles)}
+    # Among graves, a pack's only buildings may be crypts.
+    if not roles["grave"] or any(name.rpartition(" ")[2] in _MANY for name in roles["building"]):
+        drafts = {"town street": _town(roles, library), **_settlements(roles), **drafts}
     themes = {name: theme for name, theme in drafts.items() if theme} or {"yard": _yard(roles)}
     for theme in themes.values():
         used = json.dumps(theme, ensure_ascii=False)
@@ -179,7 +178,7 @@ def _graveyard(roles: Roles) -> JsonObject | None:
     return {
         "plan": "street",
         "frontage": roles["building"] + roles["centre"] or graves,
-        "frontage_share": 0.08,
+        "frontage_share": 0.04,
         "verge": roles["verge"],
         "wild": roles["plant"] or graves,
         "zones": _zones(

@@ -26,7 +26,13 @@ _COMMONEST, _MOST_KINDS = 3, 8
 
 def place_of(theme: Theme, library: Library) -> JsonObject:
     zoned = (name for zone in theme.zones.values() for name in zone.names)
-    anywhere = {*theme.centre, *theme.verge, *theme.wild, *theme.faceless, *zoned}
+    anywhere = {
+        *theme.centre,
+        *theme.verge,
+        *(theme.wild or theme.entities),
+        *theme.faceless,
+        *zoned,
+    }
     fronts = theme.frontage if theme.path else ()
     roles = {
         "floors": [theme.floor, theme.water, *theme.floors],

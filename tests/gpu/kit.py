@@ -12,7 +12,7 @@ from pathlib import Path
 
 _THEIRS = ("jax", "flax", "chex")
 _UNUSED = ("dracopy", "hf-xet", "kernels")  # large, and only for importing meshes or downloading
-_TOOLS = ("pip", "pytest>=8", "setuptools>=77")
+_TOOLS = ("pip", "pytest>=8", "python-fcl>=0.7", "setuptools>=77")
 _MOST_BYTES = 60 * 10**6
 
 

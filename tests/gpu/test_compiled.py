@@ -10,6 +10,7 @@ import vwjax
 from tests.helpers import STRICT
 from tests.rl.rig import smoke
 from vwjax.cli.main import main
+from vwjax.data import builtin_library
 from vwjax.profiling.benchmarks.workloads import edited_worlds
 from vwjax.render import cuda_call
 from vwjax.rl.plan.advice import _model_of, plan
@@ -77,9 +78,11 @@ def test_a_sort_as_long_as_the_30b_models_routing_compiles():
 
 
 def test_the_verifier_compiles():
+    shapes = jax.device_get(builtin_library().shapes.table())
     program = compiled_for_h100(
-        lambda *batch: verify_on_device(*batch, STRICT, "xla"), *edited_worlds(2, 16)
+        lambda *batch: verify_on_device(*batch, shapes, STRICT, "xla"), *edited_worlds(2, 16)
     )
+    assert "/shapes/" in program.as_text()
     assert "Vwjax" not in program.as_text()
     assert program.memory_analysis().temp_size_in_bytes < 2 * 10**9
 

@@ -16,6 +16,7 @@ from vwjax.data.case import Case
 from vwjax.sim.edits import Edit, Op, Status, step
 from vwjax.sim.world import NO_ASSET, Exempt, World
 from vwjax.verifier.placing import fit_in_order, nearest_spot
+from vwjax.verifier.shape_tables import shapes_for, without_shapes
 
 MAX_COUNT = 2000
 _FAR = 1e5
@@ -75,7 +76,8 @@ class Place(WorldTool):
             return "the relation names no other object"
         way, distance = np.array(_WAYS[said[2]], float), float(said[1] or "nan")
         asked = (way, distance, said[2] == "on")
-        spot, found = nearest_spot(tried, subject[0], anchor[0], *asked, self._settings.strict)
+        slots, rules = (subject[0], anchor[0]), self._settings.strict
+        spot, found = nearest_spot(*without_shapes(tried), *slots, *asked, shapes_for(tried), rules)
         if not found:
             return "there is no free spot there"
         position = np.asarray(spot, float).round(4)
@@ -104,17 +106,19 @@ class _Pattern(WorldTool):
         )
         padded = np.full((most * _TRIES_EACH, 3), np.nan)
         padded[: len(spots)] = spots
-        if model.exempt & Exempt.COLLISION:  # pieces of ground overlap, and lie under things
+        rules, shapes = self._settings.strict, shapes_for(world, assets=model.asset)
+        is_landform = model.exempt == Exempt.COLLISION and model.size[2] > rules.flat_height
+        if model.exempt & Exempt.COLLISION and not is_landform:  # flat pieces lie under things
             low, high = np.asarray(world.bounds)[:, :2]
             is_on_map = ((low <= padded[:, :2]) & (padded[:, :2] <= high)).all(-1)
-            taken = is_on_map & (is_on_map.cumsum() <= self.count)
+            heights = np.where(is_on_map & (is_on_map.cumsum() <= self.count), 0, np.nan)
         else:
-            rules = self._settings.strict
-            taken = np.asarray(fit_in_order(world, model.size, padded, self.count, most, rules))
-        # It is added upright, as that is the box that was fitted.
+            asked = (model.asset, model.size, padded, self.count, most)
+            heights = np.asarray(fit_in_order(*without_shapes(world), *asked, shapes, rules), float)
+        # It is added upright, as that is how it was fitted.
         edits = [
-            model.replace(position=np.array([x, y, 0]), rotation=np.array([0, 0, yaw]))
-            for x, y, yaw in padded[taken].tolist()
+            model.replace(position=np.array([x, y, z]), rotation=np.array([0, 0, yaw]))
+            for x, y, yaw, z in np.column_stack([padded, heights.round(3)])[heights >= 0].tolist()
         ]
         return edits or "there is no free spot there"
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from vwjax.agent.episode import Episode
 from vwjax.agent.observations import number_text
 from vwjax.data.own_criteria import verify_cases
 from vwjax.sim.world import World
-from vwjax.verifier.verdict import Verdict, faults_of
+from vwjax.verifier.faults import clauses_by_kind, measure_faults
+from vwjax.verifier.verdict import Verdict
 
 _FAULTS_SHOWN = 32
 
@@ -35,9 +34,8 @@ def faults_text(episode: Episode, verdict: Verdict) -> str:
             return f"{name} {world.instance_id[slot]}"
         return f"{name} at {' '.join(map(number_text, world.position[slot].tolist()))}"
 
-    parts = []
-    for fault, mask in faults_of(verdict).items():
-        if slots := np.flatnonzero(mask).tolist():
-            more = f" and {len(slots) - _FAULTS_SHOWN} more" * (len(slots) > _FAULTS_SHOWN)
-            parts.append(f"{fault} {', '.join(map(label, slots[:_FAULTS_SHOWN]))}{more}")
+    faults, parts = measure_faults(episode.worlds[0], world, verdict, episode.settings.rule_set), []
+    for kind, clauses in clauses_by_kind(faults, label).items():
+        more = f" and {len(clauses) - _FAULTS_SHOWN} more" * (len(clauses) > _FAULTS_SHOWN)
+        parts.append(f"{kind} {', '.join(clauses[:_FAULTS_SHOWN])}{more}")
     return f"Faults: {'; '.join(parts) or 'none'}"

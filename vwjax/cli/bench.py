@@ -1,6 +1,8 @@
 """`vwjax bench`"""
 
+import importlib.util
 import json as json_module
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -12,10 +14,12 @@ from rich.console import Console
 
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.data.library_files import read_library
-from vwjax.profiling.benchmarks import blender, env, jit_env, render, verifier
+from vwjax.data.procedural.variants import benchmark_library
+from vwjax.profiling.benchmarks import blender, env, jit_env, render, shapes, verifier
 from vwjax.profiling.benchmarks.table import table_of
 from vwjax.profiling.benchmarks.timing import BenchmarkLine
 from vwjax.profiling.benchmarks.workloads import check_workload, fine_library
+from vwjax.utils.extras import install_command
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class BenchOptions:
     objects: tuple[int, ...] = (64, 258)
     """Numbers of objects in a world. A case that has only one size takes the first."""
     assets: Path | None = None
-    """Library to draw. By default, the built-in assets are cut into 420 triangles each."""
+    """Library to draw, or to compare with FCL. By default, the built-in assets are cut into 420
+    triangles each for drawing, and FCL gets the benchmark's own meshes."""
     blender: Path | None = None
     """Python interpreter that has Blender's bpy. With it, render runs only the comparison with
     Blender, which takes minutes."""
@@ -62,7 +67,7 @@ def main(arguments: list[str]) -> int:
 
 def _rows(options: BenchOptions) -> Iterator[BenchmarkLine]:
     if options.suite == "verifier":
-        return verifier.run(options.worlds, options.objects)
+        return chain(verifier.run(options.worlds, options.objects), _shape_rows(options))
     library = read_library(options.assets) if options.assets else fine_library()
     if options.suite == "env":
         return chain(
@@ -71,3 +76,12 @@ def _rows(options: BenchOptions) -> Iterator[BenchmarkLine]:
     if options.blender:
         return blender.run(library, options.objects[0], options.blender, options.pictures)
     return render.run(library, options.objects)
+
+
+def _shape_rows(options: BenchOptions) -> Iterator[BenchmarkLine]:
+    if importlib.util.find_spec("fcl") is None:
+        message = "The cases beside FCL are left out. To include them, %s"
+        logging.getLogger(__name__).warning(message, install_command("bench"))
+        return
+    library = read_library(options.assets) if options.assets else benchmark_library()
+    yield from shapes.run(library, options.worlds, options.objects[0])

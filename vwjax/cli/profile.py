@@ -36,7 +36,7 @@ class ProfileOptions:
 
     name: Annotated[tyro.conf.Positional[KernelName | None], tyro.conf.arg(metavar="KERNEL")] = None
     """Kernel to measure: step, render, or verify, which runs all four checks. collision, support,
-    criteria and scope each run one."""
+    criteria and scope each run one. shapes runs collision and support on crowded worlds."""
     kernel: str | None = None
     """Your own variant of a kernel, as FILE.py:NAME. Its answers must equal those of --against."""
     against: KernelName | None = None

@@ -11,9 +11,9 @@ from vwjax.agent.observers import as_played
 from vwjax.agent.sandbox import cameras_for
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers
-from vwjax.cli.flags import Size, parse_size
+from vwjax.cli.flags import FolderAssets, Size, parse_size
+from vwjax.cli.libraries import chosen_library
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
-from vwjax.data.library_files import with_builtin
 from vwjax.data.opening import library_named
 from vwjax.evaluation.opening import origin_of, read_states
 from vwjax.render.backends import Backend
@@ -39,9 +39,10 @@ class RenderOptions:
     """Rasteriser to use. auto picks the fastest one available."""
     map: Literal["latest", "init", "final"] = "latest"
     """Map to draw. latest is the final map if the folder has one, and otherwise the initial map."""
+    data: FolderAssets = None
     assets: Path | None = None
-    """Library from `vwjax assets import`. By default, it is the one that a saved world or an
-    evaluation's episode names."""
+    """Library from `vwjax assets import`, in place of --data. The assets of generated cases are
+    added to it."""
     layers: tyro.conf.FlagCreatePairsOff[bool] = False
     """Also write depth.npy and instance.npy, each of shape [5, height, width]."""
     look: Annotated[Look, tyro.conf.arg(name="")] = DEFAULT_LOOK
@@ -61,7 +62,7 @@ def main(arguments: list[str]) -> int:
         options.map == "latest" and (folder / FINAL_MAP).exists()
     )
     map_file = FINAL_MAP if has_final else INIT_MAP
-    library = with_builtin(options.assets) if options.assets else library_named(origin.data)
+    library = chosen_library(options.data, options.assets) or library_named(origin.data)
     if origin.record and (folder / FINAL_MAP).exists():
         states = read_states(folder, library)
         task, case = states[0].case, states[-has_final].case

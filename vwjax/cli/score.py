@@ -8,8 +8,9 @@ from statistics import mean
 
 import tyro
 
-from vwjax.data.library import Library, read_item_infos
-from vwjax.data.library_files import with_builtin
+from vwjax.cli.flags import FolderAssets
+from vwjax.cli.libraries import chosen_library
+from vwjax.data.library import Library, builtin_library, read_item_infos
 from vwjax.data.own_criteria import load_criteria
 from vwjax.evaluation.result_folders import read_results
 from vwjax.scoring.score_files import score_results
@@ -19,6 +20,7 @@ from vwjax.utils.text import printable
 from vwjax.verifier.rules import Rules, RulesName, StrictRules, VweRules, changes_in_words
 
 _DEFAULT_THRESHOLDS = StrictRules()
+_FAULTS_SHOWN = 8  # of each kind, in a line of text
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,20 @@ class ScoreOptions:
     """Print one line of JSON for each case."""
     scope: bool = True
     """Give 0 to a case with edits that were not asked for."""
+    data: FolderAssets = None
     assets: Path | None = None
-    """Library from `vwjax assets import`, whose categories decide which objects strict exempts. By
-    default, it is the one that a saved world or an evaluation names."""
+    """Library from `vwjax assets import`, in place of --data. The assets of generated cases are
+    added to it."""
     item_infos: Path | None = None
-    """VWE-Bench's item_infos.json, as another source of those categories."""
+    """VWE-Bench's item_infos.json, as a source of the categories that strict exempts."""
 
 
 def main(arguments: list[str]) -> int:
     options = tyro.cli(ScoreOptions, args=arguments, prog="vwjax score")
-    library = with_builtin(options.assets) if options.assets or options.item_infos else None
-    if library and options.item_infos:
-        library = Library([*library.assets, *read_item_infos(options.item_infos)])
+    library = chosen_library(options.data, options.assets)
+    if options.item_infos:
+        known = (library or builtin_library()).assets
+        library = Library([*known, *read_item_infos(options.item_infos)])
     if options.rules == "vwe" and options.strict.changes():
         raise InputError("--strict.* needs --rules strict")
     rules: Rules = options.strict if options.rules == "strict" else VweRules()
@@ -84,9 +88,9 @@ def _line(record: JsonObject) -> str:
             f"{k} {'pass' if record[f'{k}_pass'] else 'FAIL'}" for k in ("collision", "height")
         ]
     for fault, objects in record.get("faults", {}).items():
-        parts.append(
-            f"{fault.replace('_', ' ')}: {', '.join(sorted({o['name'] for o in objects}))}"
-        )
+        said = list(dict.fromkeys(each.get("text", each["name"]) for each in objects))
+        more = f" and {len(said) - _FAULTS_SHOWN} more" * (len(said) > _FAULTS_SHOWN)
+        parts.append(f"{fault.replace('_', ' ')}: {', '.join(said[:_FAULTS_SHOWN])}{more}")
     return printable("  ".join(parts))
 
 
@@ -101,6 +105,11 @@ def _totals(records: list[JsonObject], rules: str) -> str:
         )
         lines.append(
             f"Open-ended: {len(physical)}, collision pass {collision:.1%}, height pass {height:.1%}"
+        )
+    if boxes := sum(record.get("judged_as_boxes", 0) for record in records):
+        lines.append(
+            f"Objects that have no mesh, and so were judged as boxes: {boxes}. --data names their "
+            "library"
         )
     if unscored := sum("error" in r and "total_reward" not in r for r in records):
         lines.append(f"Unreadable, and left out of these figures: {unscored}")

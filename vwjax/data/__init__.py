@@ -2,11 +2,11 @@
 
 from vwjax.data.cards import Card
 from vwjax.data.case import Case, Step
-from vwjax.data.case_files import read_case, write_case
+from vwjax.data.case_files import write_case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.library import Asset, Library, builtin_library
 from vwjax.data.library_files import read_library
-from vwjax.data.opening import open_dataset
+from vwjax.data.opening import open_dataset, read_case
 from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Name, Rotated
 from vwjax.data.tasks.edits import generate_case
 from vwjax.data.tasks.making import make_case

@@ -1,30 +1,32 @@
 """Case folders in VWE-Bench's layout."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import jax
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from vwjax.data import maps
 from vwjax.data.case import Case, catalog_for, extend_scale
 from vwjax.data.catalog import read_offers
-from vwjax.data.library import Library, builtin_library
+from vwjax.data.library import Library
+from vwjax.data.library_files import write_library
 from vwjax.data.map_writer import write_map
 from vwjax.data.scatter import read_scatter_cache
 from vwjax.data.tasks.queries import read_criteria, route_of
 from vwjax.data.value_types import Number, Point
 from vwjax.render.cameras import LENS_MM, VIEWS, Cameras
-from vwjax.sim.world import World
+from vwjax.sim.world import World, drawn_assets
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json
 from vwjax.utils.records import Lenient, read_model, validated
 
 QUERY, INIT_MAP, FINAL_MAP = "query.json", "init_map.json", "final_map.json"
 COMPONENTS, CAMERAS, SCATTER = "component_info.json", "camera_params.json", "scatter_cache.json"
-OPERATIONS = "operations.json"
+OPERATIONS, ASSETS, _OWN_LIBRARY = "operations.json", "assets.json", "library"
 
 _Side = Annotated[Number, Field(ge=1, le=maps.MAX_SIDE_M)]
 _MapSize: Any = Annotated[
@@ -33,21 +35,12 @@ _MapSize: Any = Annotated[
 ]
 
 
-def read_case(folder: str | Path, library: Library | None = None) -> Case:
-    """Reads a case folder in VWE-Bench's layout.
-
-    Args:
-        folder: A folder with `query.json` and, unless the case starts empty, `init_map.json`.
-        library: The assets that the map refers to. By default it is `builtin_library()`. Assets
-            that it lacks are drawn as boxes.
-
-    Raises:
-        InputError: If a file is missing or wrong. The message names the file and the field.
-    """
-    return read_case_from(Path(folder), library or builtin_library(), INIT_MAP)
+class LibraryRecord(BaseModel):
+    version: Literal[1] = 1
+    data: str  # as `--data` takes it. A relative path starts from the case's folder
 
 
-def read_case_from(folder: Path, library: Library, map_file: str) -> Case:
+def read_case_from(folder: Path, library: Library, map_file: str = INIT_MAP) -> Case:
     """Reads a case as if it started from `map_file`, with its cameras and scatter cache."""
     case = read_unrendered_case(folder, library, map_file)
     for name in (CAMERAS, SCATTER):
@@ -115,7 +108,7 @@ def build_case(
 
 
 def write_case(case: Case, folder: str | Path, final: World | None = None) -> None:
-    """Writes a case folder in VWE-Bench's layout.
+    """Writes a case folder in VWE-Bench's layout, with a record of which library it uses.
 
     Args:
         case: The case to write.
@@ -123,11 +116,23 @@ def write_case(case: Case, folder: str | Path, final: World | None = None) -> No
         final: The case's world after some edits. If it is given, the folder also gets
             `final_map.json`, and `vwjax score` can score it.
     """
+    write_library_record(case, Path(folder), [case.world, *[final] * (final is not None)])
     files = {QUERY: case.query, INIT_MAP: case.source, **case.side_files}
     if final is not None:
         files[FINAL_MAP] = write_map(case, jax.device_get(final))
     for name, content in files.items():
         write_json(Path(folder) / name, content)
+
+
+def write_library_record(case: Case, folder: Path, worlds: Sequence[Any]) -> None:
+    """A library that was made in memory has no name, so the worlds' own assets are saved too."""
+    if (data := case.library.source) is None:
+        used = {
+            n for w in worlds for n in np.asarray(drawn_assets(w))[np.asarray(w.active)].tolist()
+        }
+        kept = (a for n, a in enumerate(case.library.assets) if n in used and a.read_mesh)
+        write_library(folder / (data := _OWN_LIBRARY), Library(kept))
+    write_json(folder / ASSETS, LibraryRecord(data=data).model_dump())
 
 
 def _criteria_of_operations(written: object) -> list[object]:

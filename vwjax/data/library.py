@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ from pydantic import AliasPath, Field
 
 from vwjax.data.cards import Card, plain_card
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
+from vwjax.data.shape_files import stored_shape
 from vwjax.data.value_types import AssetId, Number
-from vwjax.render.meshes import Mesh, MeshTable, drawn_assets, mesh_table
-from vwjax.sim.world import Exempt, World
+from vwjax.render.meshes import Mesh, MeshTable, mesh_table
+from vwjax.sim.shapes import Shape, ShapeStore
+from vwjax.sim.world import Exempt, World, drawn_assets
 from vwjax.utils.digests import digest_of
 from vwjax.utils.records import Lenient, read_model
 
@@ -35,6 +37,7 @@ _PLAIN_KINDS = {
     "terrain": "pond",
     "effect": "cloud",
 }
+GENERATED = "generated"  # as `--data` names `builtin_library`
 _FACES_READ_AT_ONCE = 100_000  # a library this small is read whole
 _FACES_KEPT = 4_000_000  # past this, a table drops the meshes that are not in use
 
@@ -51,6 +54,7 @@ class Asset:
     read_mesh: Callable[[], Mesh] | None = field(default=None, repr=False, compare=False)
     card: Card | None = field(default=None, repr=False, compare=False)
     mesh_digest: str = field(default="", compare=False)  # of a stored mesh and its textures
+    folder: Path | None = field(default=None, repr=False, compare=False)  # of its stored library
 
     @property
     def exempt(self) -> int:
@@ -62,8 +66,9 @@ class Library:
     """A fixed list of assets. `World.asset` is an index into `assets`, and `index_of_id` and
     `index_of_name` find one."""
 
-    def __init__(self, assets: Iterable[Asset]) -> None:
-        self.assets = tuple(assets)
+    def __init__(self, assets: Iterable[Asset], source: str | None = None) -> None:
+        """`source` is what `--data` takes to open it again, if anything does."""
+        self.assets, self.source = tuple(assets), source
         self.query_prefix: str | None = None  # for encoders that take an instruction
         self.prefetch: Callable[[list[int]], None] | None = None  # downloads these assets' meshes
         backwards = list(enumerate(self.assets))[::-1]  # so that the first of twins is found
@@ -93,6 +98,13 @@ class Library:
     def digest(self) -> str:
         """A short hash that changes when any asset, card or stored mesh does. It reads no mesh."""
         return digest_of([self.assets, self.cards])
+
+    @functools.cached_property
+    def shapes(self) -> ShapeStore:
+        """The solids from which `strict` judges its assets' collisions and support."""
+        meshes = [a.read_mesh and (a.mesh_digest or a.read_mesh, a.size) for a in self.assets]
+        make = functools.partial(_shapes_of, self.assets, self.prefetch)
+        return ShapeStore(meshes, make, is_remote=self.prefetch is not None)
 
     @property
     def meshes(self) -> MeshTable:
@@ -135,6 +147,14 @@ class Library:
         return self._table
 
 
+def _shapes_of(
+    assets: Sequence[Any], prefetch: Callable[[list[int]], None] | None, wanted: list[int]
+) -> list[Shape]:
+    if prefetch:
+        prefetch(wanted)
+    return [stored_shape(assets[n].read_mesh(), assets[n].size, assets[n].folder) for n in wanted]
+
+
 def asset_with_mesh(mesh: Mesh, **description: Any) -> Asset:
     # Unlike a lambda, a partial lets the asset, and so a case, be pickled.
     return Asset(
@@ -155,7 +175,7 @@ def builtin_library() -> Library:
             assets.append(
                 asset_with_mesh(mesh, id=f"{name}-01", name=name, category=category, size=size)
             )
-    return Library(assets)
+    return Library(assets, GENERATED)
 
 
 class _ItemInfo(Lenient):

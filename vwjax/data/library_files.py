@@ -78,7 +78,7 @@ def read_library(folder: str | Path) -> Library:
     """
     folder = Path(folder).absolute()
     cards = read_cards(folder)
-    return Library(
+    assets = (
         Asset(
             id=entry.id,
             name=entry.name,
@@ -88,9 +88,11 @@ def read_library(folder: str | Path) -> Library:
             read_mesh=functools.partial(read_mesh, folder, entry.source),
             card=cards.get(entry.id),
             mesh_digest=digest_of([entry.source.mesh, entry.source.textures]),
+            folder=folder,
         )
         for entry in read_index(folder)
     )
+    return Library(assets, str(folder.resolve()))
 
 
 def with_builtin(folder: Path | None) -> Library:

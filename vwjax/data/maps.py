@@ -157,7 +157,7 @@ def read_world(
                 raise InputError(f"num: a map may scatter at most {MAX_SCATTERED} instances")
         instance_id = instance_ids[order] if instance_ids else order + 1
         rows.append({**row, "active": True, "order": order, "instance_id": instance_id})
-    return world_from_rows(rows, read_bounds(source))
+    return world_from_rows(rows, read_bounds(source), catalog.library.shapes)
 
 
 def _read_element(element: Element, catalog: Catalog, extend_scale: float) -> JsonObject:

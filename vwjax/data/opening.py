@@ -11,20 +11,21 @@ import filelock
 import platformdirs
 
 from vwjax.data.building.build import build_dataset
+from vwjax.data.case import Case
+from vwjax.data.case_files import ASSETS, LibraryRecord, read_case_from
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.sources import Folder, Hub
 from vwjax.data.datasets.stored import HEADER, StoredDataset
 from vwjax.data.datasets.vwe_assets import AUTHORS_DATASET
 from vwjax.data.datasets.vwe_bench import VweBench
-from vwjax.data.library import Library, builtin_library
+from vwjax.data.library import GENERATED, Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
 from vwjax.data.procedural.variants import benchmark_library
-from vwjax.data.tasks.sight import sight_library
+from vwjax.data.tasks.sight import GENERATED_SIGHT, sight_library
 from vwjax.utils.errors import InputError
-from vwjax.utils.records import OnError
+from vwjax.utils.records import OnError, read_model
 
 _ALIASES = {"vwe-bench": AUTHORS_DATASET}
-GENERATED, GENERATED_SIGHT = "generated", "generated-sight"
 _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
 _GENERATORS = ("building", "procedural", "procedural/categories")
 
@@ -59,9 +60,41 @@ def library_named(data: str) -> Library:
     return generated[data]() if data in generated else open_library(data)
 
 
+def read_case(folder: str | Path, library: Library | None = None) -> Case:
+    """Reads a case folder in VWE-Bench's layout.
+
+    Args:
+        folder: A folder with `query.json` and, unless the case starts empty, `init_map.json`.
+        library: The assets that the map refers to. By default it is the one that the folder was
+            written with, or else `builtin_library()`. Assets that it lacks are drawn and judged as
+            boxes.
+
+    Raises:
+        InputError: If a file is missing or wrong. The message names the file and the field.
+    """
+    folder = Path(folder)
+    return read_case_from(folder, library or library_named(remembered_data(folder)))
+
+
+def remembered_data(folder: Path) -> str:
+    """Returns the name of the library that a case folder was written with."""
+    if not (folder / ASSETS).is_file():
+        return GENERATED
+    data = read_model(folder / ASSETS, LibraryRecord).data
+    if _is_named(data):
+        return data
+    if not (folder / data).is_dir():
+        raise InputError(f"{folder / ASSETS}: data: {data} is no longer there; name it with --data")
+    return str((folder / data).resolve())
+
+
+def _is_named(data: str) -> bool:
+    return data in _NAMED or data.startswith("hf://")
+
+
 def check_data(data: str) -> None:
     """Checks that a name refers to something, without the time that opening it takes."""
-    if not (data in _NAMED or data.startswith("hf://") or Path(data).expanduser().is_dir()):
+    if not (_is_named(data) or Path(data).expanduser().is_dir()):
         raise InputError(
             f"--data: {data} is not a folder, nor builtin, generated, vwe-bench or hf://OWNER/NAME"
         )
@@ -75,7 +108,9 @@ def lasting_name(data: str) -> str:
 
 def open_leniently(source: str | Path, on_error: OnError) -> Dataset:
     if source == "builtin":
-        source = _built_in()
+        dataset = StoredDataset(_built_in(), on_error)
+        dataset.library.source = "builtin"  # its folder in the cache changes with each release
+        return dataset
     if isinstance(source, str):
         address = _ALIASES.get(source, source)
         if hub := re.fullmatch(r"hf://(?:datasets/)?([^/@]+/[^/@]+)/?(?:@(.+))?", address):

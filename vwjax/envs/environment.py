@@ -19,6 +19,7 @@ from vwjax.envs.to_case import case_of_problem
 from vwjax.render.cameras import fit_cameras, only_views
 from vwjax.sim.control import varying
 from vwjax.sim.edits import Op, Status, step
+from vwjax.sim.shapes import ShapeTable
 from vwjax.sim.world import MAX_MAGNITUDE, take
 from vwjax.verifier.constraints import constraints_met, share_met
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
@@ -52,6 +53,7 @@ class Environment:
     views: tuple[str, ...]
     size: tuple[int, int]
     backend: Backend
+    _shapes: ShapeTable
     _painter: Painter | None
     _cases: Sequence[Case]
 
@@ -91,7 +93,7 @@ class Environment:
         """Verifies the state's world as it stands."""
         problem, world = state.problem, state.world
         criteria = problem.criteria or take(stack_criteria([criteria_from_rows([])]), 0)
-        verdict = verifier(self.rules, self.backend)(problem.world, world, criteria)
+        verdict = verifier(self._shapes, self.rules, self.backend)(problem.world, world, criteria)
         if problem.constraints is None:
             progress = verdict.passed.sum() / jnp.maximum(jnp.count_nonzero(criteria.kind), 1)
             return Checks(reward=verdict.reward, progress=progress, verdict=verdict)

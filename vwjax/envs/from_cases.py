@@ -12,9 +12,8 @@ from vwjax.data.tasks.solutions import with_solution
 from vwjax.envs.actions import Action
 from vwjax.envs.editing import EditRequest, Selector
 from vwjax.envs.problems import Problem
-from vwjax.render.meshes import MeshTable
 from vwjax.sim.edits import Edit, Op
-from vwjax.sim.world import NO_ASSET, stack_worlds, take
+from vwjax.sim.world import NO_ASSET, World, stack_worlds, take
 from vwjax.utils.errors import InputError, located
 from vwjax.verifier.criteria import Kind, columns_of, stack_criteria
 
@@ -67,12 +66,13 @@ class CaseTable:
         number = jax.random.randint(key, (), 0, len(self.problems.world.active))
         return take(jax.tree.map(jnp.asarray, self.problems), number)
 
-    def meshes(self) -> MeshTable:
-        """Returns the meshes of what is in the worlds or on offer, and of no other asset."""
+    def in_use(self) -> World:
+        """Returns worlds whose slots list every asset that is in a case or on offer, so that no
+        other mesh need be read."""
         worlds, offers = self.problems.world, self.problems.offers
         extra = {"active": offers.op == Op.ADD, "asset": offers.asset, "name": offers.name}
         joined = {key: np.hstack([getattr(worlds, key), each]) for key, each in extra.items()}
-        return self._library.meshes_for(worlds.replace(**joined))
+        return worlds.replace(**joined)
 
     def _solution(self, case: Case, has_views: bool) -> tuple[Step, ...]:
         with located(f"cases: {case.id}"):

@@ -8,33 +8,27 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
-from vwjax.native.batching import folding
+from vwjax.native.batching import for_one
 from vwjax.render import draw, native_call
 from vwjax.render.backends import jittable_backend
 from vwjax.render.cameras import Cameras
 from vwjax.render.look import Look
 from vwjax.render.meshes import MeshTable
 from vwjax.render.scene import scenes_of
-from vwjax.sim.world import World, take
+from vwjax.sim.shapes import ShapeTable
+from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.verdict import Verdict
 from vwjax.verifier.verify import Backend, resolve_backend, verify_on_device
 
 
-def for_one(of_a_batch: Callable[..., Any]) -> Callable[..., Any]:
-    """Turns a function of a batch into one of a single member, which `vmap` makes into one call."""
-    folded = folding(lambda _, batches: of_a_batch(*batches))
-    return lambda *one: take(folded(None, jax.tree.map(lambda x: jnp.asarray(x)[None], one)), 0)
-
-
-def verifier(rules: StrictRules, backend: Backend) -> Callable[[World, World, Criteria], Verdict]:
+def verifier(
+    shapes: ShapeTable, rules: StrictRules, backend: Backend
+) -> Callable[[World, World, Criteria], Verdict]:
     chosen = resolve_backend(backend)
-    return for_one(
-        lambda initial, final, asked: verify_on_device(initial, final, asked, rules, chosen)
-    )
+    return for_one(lambda shapes, *batch: verify_on_device(*batch, shapes, rules, chosen), shapes)
 
 
 class Painter:
@@ -47,19 +41,19 @@ class Painter:
         self._backend = jittable_backend(backend)
 
     def first(self, world: World, cameras: Cameras) -> jax.Array:
-        return for_one(self._draw)(world, cameras)
+        return for_one(self._draw, None)(world, cameras)
 
     def next(self, views: jax.Array, before: World, after: World, cameras: Cameras) -> jax.Array:
         if draw.can_repaint(self._backend, self._look):
-            return for_one(self._repaint)(views, before, after, cameras)
+            return for_one(self._repaint, None)(views, before, after, cameras)
         return self.first(after, cameras)
 
-    def _draw(self, worlds: World, cameras: Cameras) -> jax.Array:
+    def _draw(self, _: None, worlds: World, cameras: Cameras) -> jax.Array:
         how: dict[str, Any] = {"size": self._size, "look": self._look, "backend": self._backend}
         return draw.render(worlds, cameras, self._meshes, **how)
 
     def _repaint(
-        self, views: jax.Array, before: World, after: World, cameras: Cameras
+        self, _: None, views: jax.Array, before: World, after: World, cameras: Cameras
     ) -> jax.Array:
         meshes, look = self._meshes, self._look
         old, new = (

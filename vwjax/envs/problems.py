@@ -108,6 +108,7 @@ class AssetTable:
             **{k: jnp.pad(x, [(0, room)] + [(0, 0)] * (x.ndim - 1)) for k, x in slots.items()},
             bounds=jnp.array([[0, 0, 0], [side, side, _CEILING]], jnp.float32),
             next_id=jnp.int32(len(order) + 1),
+            shapes=self.library.shapes,
         )
 
 

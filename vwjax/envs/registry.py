@@ -15,6 +15,7 @@ from vwjax.render.draw import DEFAULT_LOOK
 from vwjax.render.look import Look
 from vwjax.utils.errors import InputError
 from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.shape_tables import shapes_for
 from vwjax.verifier.verify import Backend, resolve_backend
 
 NAMES = ("Edit-v1", "Place-v1")
@@ -94,9 +95,9 @@ def make(
         wishes = 2 if wishes is None else wishes
         max_steps = max_steps or MOST_OF_ONE * wishes + 4
         generator = PlaceGenerator(objects, wishes, max_steps, library)
-    painter = None
+    painter, in_use = None, generator.in_use() if isinstance(generator, CaseTable) else None
     if views:
-        meshes = generator.meshes() if isinstance(generator, CaseTable) else library.meshes
+        meshes = library.meshes_for(in_use) if in_use else library.meshes
         painter = Painter(meshes, size, look, backend)
     return Environment(
         name=name,
@@ -108,6 +109,7 @@ def make(
         views=tuple(view for view in VIEWS if view in views),
         size=size,
         backend=backend,
+        _shapes=shapes_for(in_use) if in_use else library.shapes.table(),
         _painter=painter,
         _cases=cases or (),
     )

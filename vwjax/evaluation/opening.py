@@ -16,7 +16,7 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import FINAL_MAP, INIT_MAP, QUERY, build_case, read_case_from
 from vwjax.data.library import Library
-from vwjax.data.opening import GENERATED, check_data
+from vwjax.data.opening import check_data, remembered_data
 from vwjax.data.value_types import Count
 from vwjax.evaluation import folder as evaluation
 from vwjax.scoring.stories.story import STORY, Story
@@ -53,7 +53,7 @@ class Origin:
     @property
     def data(self) -> str:
         """The dataset or library whose assets it uses."""
-        return self.record.data if self.record else GENERATED
+        return self.record.data if self.record else remembered_data(self.folder)
 
 
 def origin_of(path: Path) -> Origin:

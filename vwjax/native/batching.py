@@ -30,3 +30,15 @@ def folding(kernel: Kernel) -> Kernel:
         return results, jax.tree.map(lambda _: True, results)
 
     return folded
+
+
+def for_one(of_a_batch: Callable[..., Any], shared: Any) -> Callable[..., Any]:
+    """Turns `of_a_batch(shared, *batches)` into a function of one member of each batch, which
+    `vmap` makes into a single call."""
+    folded = folding(lambda shared, batches: of_a_batch(shared, *batches))
+
+    def of_one(*members: Any) -> Any:
+        results = folded(shared, jax.tree.map(lambda x: jax.numpy.asarray(x)[None], members))
+        return jax.tree.map(lambda x: x[0], results)
+
+    return of_one

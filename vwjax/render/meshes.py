@@ -15,7 +15,6 @@ import trimesh
 from flax import struct
 
 from vwjax.render.look import Look
-from vwjax.sim.world import NO_ASSET, World
 
 BOX, FIRST_ASSET = 0, 1
 LEVELS = 5
@@ -78,12 +77,6 @@ class MeshTable(struct.PyTreeNode):
             colours = jnp.where(textured, self.mean_colours, table.colours)
             table = table.replace(colours=colours, texture=jnp.full_like(self.texture, NO_TEXTURE))
         return table
-
-
-def drawn_assets(world: World) -> jax.Array:
-    """Returns the asset [..., N] to draw for each object. One with no asset id is drawn as the
-    library's asset of its name."""
-    return world.asset + (world.asset == NO_ASSET) * (world.name - NO_ASSET)
 
 
 def fit_to_unit_box(triangles: np.ndarray, box: np.ndarray | None = None) -> np.ndarray:

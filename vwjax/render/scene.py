@@ -18,9 +18,9 @@ from flax import struct
 
 from vwjax.render.cameras import SENSOR_MM, Cameras, view_matrices
 from vwjax.render.look import Look
-from vwjax.render.meshes import BOX, FIRST_ASSET, LEVELS, MeshTable, drawn_assets
+from vwjax.render.meshes import BOX, FIRST_ASSET, LEVELS, MeshTable
 from vwjax.sim.geometry import distance, rotation_matrix, transform
-from vwjax.sim.world import World
+from vwjax.sim.world import World, drawn_assets
 
 NEAR = 0.1  # metres
 SKY, GROUND, SHADOW = (176, 206, 235), (158, 184, 120), (108, 134, 96)

@@ -87,6 +87,7 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
     result.fault = episode.replies[-1].fault
     for rules, (final, verdict) in checked.items():
         found = _findings(episode, final, verdict, rules)
+        found.judged_as_boxes = int(verdict.judged_as_box.sum()) if rules == "strict" else 0
         if rules == episode.settings.rules:
             result = result.model_copy(update=dict(found))
         else:

@@ -21,6 +21,7 @@ class RuleFindings(BaseModel):
 
     capabilities: dict[str, bool] = {}
     failures: list[str] = []
+    judged_as_boxes: int = 0  # objects with no mesh, under `strict`
     # For each step of a precise edit, how it names its subject and whether it earned its reward.
     steps: list[tuple[str | None, bool]] = []
 

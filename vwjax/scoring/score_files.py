@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from vwjax.data.checking import check_cases
+from vwjax.data.library import Library
 from vwjax.data.own_criteria import verify_cases
 from vwjax.data.tasks.queries import check_criteria_types
 from vwjax.scoring.faults import describe_faults
@@ -15,9 +16,11 @@ from vwjax.scoring.result_files import FinishedCase, Unreadable
 from vwjax.sim.world import Mark, World, take
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
+from vwjax.verifier.faults import colliding_pairs
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
 from vwjax.verifier.verdict import Height, Verdict
-from vwjax.verifier.verify import count_collisions
+from vwjax.verifier.vwe import physics as vwe_physics
+from vwjax.verifier.vwe.constants import REPORTED_VOLUME
 
 _CASES_IN_MEMORY = 1024
 # A compilation costs as much as thousands of cases, so files share very few shapes.
@@ -34,14 +37,15 @@ def score_results(
     remaining = iter(results)
     while block := list(islice(remaining, _CASES_IN_MEMORY)):
         records: dict[int, JsonObject] = {}
-        by_capacity: dict[int, list[tuple[int, FinishedCase]]] = defaultdict(list)
+        alike: dict[tuple[int, Library], list[tuple[int, FinishedCase]]] = defaultdict(list)
         for index, result in enumerate(_if_checkable(each, rules) for each in block):
             if isinstance(result, Unreadable):
                 records[index] = _error_record(result, rules)
             else:
                 needed = max(result.case.world.capacity, result.final.capacity)
-                by_capacity[min(c for c in _CAPACITIES if c >= needed)].append((index, result))
-        for capacity, members in by_capacity.items():
+                capacity = min(c for c in _CAPACITIES if c >= needed)
+                alike[capacity, result.case.library].append((index, result))
+        for (capacity, _), members in alike.items():
             for start in range(0, len(members), _CASES_PER_BATCH):
                 indices, batch = zip(*members[start : start + _CASES_PER_BATCH], strict=True)
                 records.update(
@@ -94,9 +98,7 @@ def _score_batch(
         if result.case.route == "verified":
             record |= _intent_record(verdict)
         if result.case.route != "verified" or not isinstance(rules, VweRules):
-            with precision(rules):
-                counts = jax.device_get(count_collisions(before, after, rules))
-            record |= _physics_record(after, verdict, counts, rules)
+            record |= _physics_record(before, after, verdict, rules)
         if isinstance(rules, StrictRules) and rules.changes():
             record["strict_changes"] = rules.changes()
         if constraints := met[index]:
@@ -107,7 +109,9 @@ def _score_batch(
                 else {}
             )
         yield record | {
-            "faults": describe_faults(result.case, before, after, verdict, "height_pass" in record)
+            "faults": describe_faults(
+                result.case, before, after, verdict, rules, "height_pass" in record
+            )
         }
 
 
@@ -118,14 +122,35 @@ def _intent_record(verdict: Verdict) -> JsonObject:
     return {"total_reward": reward, "criteria_pass": passed, "scope_violation": violation}
 
 
-def _physics_record(
-    final: World, verdict: Verdict, counts: tuple[jax.Array, jax.Array], rules: Rules
-) -> JsonObject:
+_overlap_volumes = jax.jit(vwe_physics.overlap_volumes, static_argnames="rules")
+
+
+def _count_collisions(
+    initial: World, final: World, verdict: Verdict, rules: Rules
+) -> tuple[int, int]:
+    """Counts the pairs of names that collide, and the pairs of objects that overlap among them."""
+    if isinstance(rules, VweRules):
+        with precision(rules):
+            volumes = np.asarray(_overlap_volumes(final, rules))
+        collide, overlap = (
+            np.argwhere(np.triu(volumes >= least))
+            for least in (rules.collision_volume, REPORTED_VOLUME)
+        )
+    else:
+        collide = overlap = colliding_pairs(initial, final, verdict, rules)
+    names, overlapping = (
+        np.sort(final.name[each]).astype(int) @ (2**31, 1) for each in (collide, overlap)
+    )
+    return len(np.unique(names)), int(np.isin(overlapping, names).sum())
+
+
+def _physics_record(initial: World, final: World, verdict: Verdict, rules: Rules) -> JsonObject:
+    counts = _count_collisions(initial, final, verdict, rules)
     heights = np.bincount(verdict.height, minlength=len(Height))
     record = {
         "collision_pass": bool(verdict.collision_pass),
-        "collision_count": int(counts[0]),
-        "overlap_count": int(counts[1]),
+        "collision_count": counts[0],
+        "overlap_count": counts[1],
         "height_pass": bool(verdict.height_pass),
         "height_counts": {h.name.lower(): int(heights[h]) for h in Height if h != Height.UNLISTED},
     }
@@ -138,4 +163,7 @@ def _physics_record(
         )
         record["height_counts"]["scatter_review"] += int(tall.sum())  # type: ignore[index]
         return record
-    return record | {"bounds_pass": not verdict.out_of_bounds.any()}
+    return record | {
+        "bounds_pass": not verdict.out_of_bounds.any(),
+        "judged_as_boxes": int(verdict.judged_as_box.sum()),
+    }

@@ -18,6 +18,7 @@ from flax import struct
 from numpy.typing import ArrayLike
 
 from vwjax.sim.plan_view import plans_html
+from vwjax.sim.shapes import ShapeStore
 
 Tree = TypeVar("Tree")
 
@@ -28,7 +29,7 @@ NO_ASSET = -1
 class Exempt(enum.IntEnum):
     """Bits of `World.exempt`: the `strict` checks that an asset's category is spared."""
 
-    COLLISION = 1
+    COLLISION = 1  # alone it marks terrain, which is spared only while it is flat
     SUPPORT = 2
 
 
@@ -70,6 +71,8 @@ class World(struct.PyTreeNode, kw_only=True):
 
     bounds: jax.Array  # [2, 3] lowest and highest corner; infinite where the map gives none
     next_id: jax.Array  # [] int32
+    # Its library's shapes, which are not traced. Without them every object is judged as a box.
+    shapes: ShapeStore | None = struct.field(pytree_node=False, default=None, repr=False)
 
     @property
     def capacity(self) -> int:
@@ -89,7 +92,9 @@ _SLOT_FIELDS: dict[str, tuple[tuple[int, ...], type]] = {
 }
 
 
-def world_from_rows(rows: Sequence[Mapping[str, object]], bounds: ArrayLike) -> World:
+def world_from_rows(
+    rows: Sequence[Mapping[str, object]], bounds: ArrayLike, shapes: ShapeStore | None = None
+) -> World:
     """Builds a float64 world on the host. Each row gives all the fields of one slot."""
     fields: dict[str, Any] = {
         field: np.array([row[field] for row in rows], dtype).reshape(len(rows), *shape)
@@ -97,7 +102,13 @@ def world_from_rows(rows: Sequence[Mapping[str, object]], bounds: ArrayLike) -> 
     }
     fields["next_id"] = np.int32(fields["instance_id"].max(initial=0) + 1)
     fields["bounds"] = np.array(bounds, np.float64)
-    return World(**fields)
+    return World(**fields, shapes=shapes)
+
+
+def drawn_assets(world: World) -> jax.Array:
+    """Returns the asset [..., N] whose mesh each object has. One with no asset id has that of the
+    library's asset of its name."""
+    return world.asset + (world.asset == NO_ASSET) * (world.name - NO_ASSET)
 
 
 def check_world(world: World, batch_axes: int) -> None:
@@ -127,13 +138,15 @@ def stack_worlds(worlds: Sequence[World], *, room: int = 0) -> World:
     """Pads worlds to one capacity, and stacks them into a batch on the host.
 
     Args:
-        worlds: Single worlds, which may differ in capacity.
+        worlds: Single worlds of one library, which may differ in capacity.
         room: The least number of slots to add to the largest world, for objects that edits will
             add.
 
     Returns:
         A batch of shape [B, N], where N is the smallest capacity bucket that fits.
     """
+    if len(stores := {world.shapes for world in worlds} - {None}) > 1:
+        raise ValueError("worlds in one batch must share a library")
     capacity = capacity_for(max(world.capacity for world in worlds) + room)
     fields: dict[str, Any] = {
         field: stack_padded([getattr(world, field) for world in worlds], capacity)
@@ -141,10 +154,10 @@ def stack_worlds(worlds: Sequence[World], *, room: int = 0) -> World:
     }
     for field in ("bounds", "next_id"):
         fields[field] = np.stack([getattr(world, field) for world in worlds])
-    return World(**fields)
+    return World(**fields, shapes=next(iter(stores), None))
 
 
-def take(tree: Tree, index: ArrayLike | slice) -> Tree:
+def take(tree: Tree, index: Any) -> Tree:
     """Indexes the leading axis of every array in a pytree."""
     return jax.tree.map(lambda array: array[index], tree)
 

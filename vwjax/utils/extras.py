@@ -8,7 +8,7 @@ from vwjax.utils.errors import InputError
 
 # The modules that each brings, and what it is for.
 EXTRAS = {
-    "bench": (("moderngl",), "the comparison with Mesa llvmpipe in vwjax bench render"),
+    "bench": (("moderngl", "fcl"), "the comparisons with Mesa llvmpipe and FCL in vwjax bench"),
     "compile": (("jax_cuda13_plugin",), "vwjax plan --compile, with no GPU"),
     "cuda": (("jax_cuda13_plugin", "nvidia.cudnn"), "JAX on an NVIDIA GPU"),
     "generate": (("google.genai", "torch"), "vwjax assets generate"),

@@ -17,8 +17,8 @@ from vwjax.sim.world import World, stack_padded
 from vwjax.verifier.criteria import columns_of
 from vwjax.verifier.loops import for_each
 from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.strict.heights import is_buried
 from vwjax.verifier.strict.pairing import gone, pair
-from vwjax.verifier.strict.physics import is_buried
 
 MAX_ENTITIES = 16
 ANY, NONE = -1, -2  # as a colour; as an entity or a colour that no asset has

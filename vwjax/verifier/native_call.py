@@ -12,19 +12,22 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from vwjax import native
+from vwjax.sim.shapes import COLUMNS, PROBES, SPANS, ShapeTable
 from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria
 from vwjax.verifier.rules import Rules, StrictRules
 from vwjax.verifier.verdict import Findings
 
-PHASES = ("pairing", "criteria", "scope", "collision", "support")  # as `Phase` in case.h
+PHASES = ("pairing", "criteria", "scope", "collision", "support", "shapes")  # as `Phase` in case.h
+
+MOST_LANES = 16  # floats in a vector. Tests lower it, to run the code for older processors
 
 _HANDLER = "VwjaxVerify"
 _WORLD_INTEGERS = ("name", "asset", "scatter", "exempt", "marks", "order")
 _WORLD_REALS = ("position", "rotation", "size", "extend", "bounds")
 _THRESHOLDS = (
     *("collision_slack", "collision_volume", "collision_share", "support_gap", "subject_radius"),
-    *("still_length", "still_angle", "reach", "allowance"),
+    *("still_length", "still_angle", "reach", "allowance", "collision_depth", "flat_height"),
 )
 
 
@@ -34,7 +37,12 @@ def available() -> bool:
 
 @jax.named_scope("native_checks")
 def check(
-    initial: World, final: World, criteria: Criteria, rules: Rules, phases: Sequence[str] = PHASES
+    initial: World,
+    final: World,
+    criteria: Criteria,
+    shapes: ShapeTable,
+    rules: Rules,
+    phases: Sequence[str] = PHASES,
 ) -> Findings:
     """Runs all four checks on a batch. The findings of any phase that is left out are zero."""
     phases = ("pairing", *phases) if phases else ()
@@ -63,10 +71,15 @@ def check(
     call = jax.ffi.ffi_call(_HANDLER, [jax.ShapeDtypeStruct(*each) for each in outputs])
     return Findings(
         *call(
+            shapes.row_of_asset.astype(jnp.int32),
+            shapes.columns.astype(jnp.uint32).reshape(len(shapes.probes), COLUMNS**2, SPANS // 2),
+            shapes.probes.astype(jnp.uint32).reshape(len(shapes.centres), PROBES),
+            shapes.centres.astype(jnp.float32).reshape(-1, 3),
             *inputs,
             strict=isinstance(rules, StrictRules),
             thresholds=np.array([getattr(rules, name, 0.0) for name in _THRESHOLDS], np.float64),
             phases=np.int32(sum(1 << bit for bit, name in enumerate(PHASES) if name in phases)),
+            lanes=np.int32(MOST_LANES),
             threads=np.int32(native.usable_cores()),
         )
     )

@@ -26,8 +26,13 @@ class StrictRules:
 
     check_scope: bool = True
     """Give 0 to a precise edit that changes anything unasked."""
+    collision_depth: float = 0.1
+    """Two objects collide if no shift of this length frees one from the other."""
+    flat_height: float = 0.5
+    """Terrain that is no taller than this is flat ground, which never collides."""
     collision_slack: float = 0.5
-    """Length taken off each side of the space that two boxes share, before its volume is found."""
+    """For an asset with no mesh, which is judged as a box: the length taken off each side of the
+    space that two boxes share, before its volume is found."""
     collision_volume: float = 10.0
     """Two boxes collide if they share this many cubic metres."""
     collision_share: float = 0.5

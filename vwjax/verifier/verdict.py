@@ -41,6 +41,7 @@ class Verdict(struct.PyTreeNode, kw_only=True):
     colliding: jax.Array  # [N] bool
     height: jax.Array  # [N] int32 of `Height`
     out_of_bounds: jax.Array  # [N] bool
+    judged_as_box: jax.Array  # [N] bool: it has no mesh, or the rules are `vwe`
 
     @property
     def scope_violation(self) -> jax.Array:
@@ -56,12 +57,3 @@ class Verdict(struct.PyTreeNode, kw_only=True):
     def height_pass(self) -> jax.Array:
         """Whether no object is unsupported, buried or off the map."""
         return ~(self.height == Height.FLAGGED).any(-1)
-
-
-def faults_of(verdict: Verdict) -> dict[str, jax.Array]:
-    """The final world's slots that have each physical fault, by its name."""
-    return {
-        "colliding": verdict.colliding,
-        "unsupported": (verdict.height == Height.FLAGGED) & ~verdict.out_of_bounds,
-        "off the map": verdict.out_of_bounds,
-    }

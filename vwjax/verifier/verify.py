@@ -8,18 +8,21 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from vwjax.sim.world import Tree, World, check_world
+from vwjax.native.batching import for_one
+from vwjax.sim.shapes import BOX, ShapeTable
+from vwjax.sim.world import Tree, World, check_world, drawn_assets
 from vwjax.utils.errors import InputError
 from vwjax.verifier import native_call
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import Rules, StrictRules, VweRules, precision
-from vwjax.verifier.strict import physics as strict_physics
+from vwjax.verifier.shape_tables import shapes_for, without_shapes
+from vwjax.verifier.strict.bodies import bodies_of
+from vwjax.verifier.strict.collision import find_collisions
+from vwjax.verifier.strict.heights import classify_heights
 from vwjax.verifier.strict.narrowed import pair_and_check
-from vwjax.verifier.strict.pairing import pair
 from vwjax.verifier.verdict import Findings, Verdict
 from vwjax.verifier.vwe import intent as vwe_intent
 from vwjax.verifier.vwe import physics as vwe_physics
-from vwjax.verifier.vwe.constants import REPORTED_VOLUME
 
 Backend = Literal["auto", "native", "xla"]
 
@@ -28,7 +31,13 @@ _SLOTS_PER_CPU_CHUNK = 2**15  # keeps a chunk in the processor's cache
 _SLOTS_PER_GPU_CHUNK = 2**22
 
 
-def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STRICT) -> Verdict:
+def verify(
+    initial: World,
+    final: World,
+    criteria: Criteria,
+    rules: Rules = _STRICT,
+    shapes: ShapeTable | None = None,
+) -> Verdict:
     """Checks one edited world against its criteria, and finds its physical faults.
 
     It is pure, so it works under `jit` and `vmap`, and it computes in the dtype of its input.
@@ -39,12 +48,15 @@ def verify(initial: World, final: World, criteria: Criteria, rules: Rules = _STR
         final: The world after them, also with N slots.
         criteria: The C criteria of the request.
         rules: `StrictRules` or `VweRules`.
+        shapes: A table from `shapes_for`. By default it has the shapes of the worlds' own assets,
+            or under `jit` those of their whole library.
     """
     _check_shapes(initial, final, criteria, batch_axes=0)
-    initial, final, criteria = jax.tree.map(jnp.asarray, (initial, final, criteria))
-    if isinstance(rules, VweRules):
-        return _verdict(_check_vwe(initial, final, criteria, rules), final, criteria, rules)
-    return _verdict(_check_strict(initial, final, criteria, rules), final, criteria, rules)
+    shapes = shapes or shapes_under(rules, initial, final)
+    of_a_batch = for_one(
+        lambda shapes, *batch: verify_on_device(*batch, shapes, rules, "xla"), shapes
+    )
+    return of_a_batch(*without_shapes(initial, final), criteria)
 
 
 def verify_batch(
@@ -70,10 +82,14 @@ def verify_batch(
         A verdict on the host, whose fields have a leading axis B.
     """
     _check_shapes(initial, final, criteria, batch_axes=1)
+    inputs = (*without_shapes(initial, final), criteria, shapes_under(rules, initial, final))
     with precision(rules):
-        return jax.device_get(
-            verify_on_device(initial, final, criteria, rules, resolve_backend(backend))
-        )
+        return jax.device_get(verify_on_device(*inputs, rules, resolve_backend(backend)))
+
+
+def shapes_under(rules: Rules, *worlds: World) -> ShapeTable:
+    """Returns the table that a rule set needs for these worlds. `vwe` needs no mesh to be read."""
+    return shapes_for(*worlds) if isinstance(rules, StrictRules) else shapes_for()
 
 
 def resolve_backend(backend: Backend) -> str:
@@ -90,6 +106,7 @@ def verify_on_device(
     initial: World,
     final: World,
     criteria: Criteria,
+    shapes: ShapeTable,
     rules: Rules,
     backend: str,
     phases: tuple[str, ...] = native_call.PHASES,
@@ -97,9 +114,12 @@ def verify_on_device(
     """With fewer `phases`, only their own fields of the verdict are right. XLA needs no telling,
     since it drops whatever a program's outputs do not depend on."""
     if backend == "native":
-        found = native_call.check(initial, final, criteria, rules, phases)
-        return _verdict(found, final, criteria, rules)
-    return in_chunks(partial(verify, rules=rules), initial, final, criteria)
+        found = native_call.check(initial, final, criteria, shapes, rules, phases)
+    elif isinstance(rules, VweRules):
+        found = in_chunks(partial(_check_vwe, rules=rules), initial, final, criteria)
+    else:
+        found = _check_strict(initial, final, criteria, shapes, rules)
+    return _verdict(found, final, criteria, shapes, rules)
 
 
 def in_chunks(check: Callable[..., Tree], initial: World, final: World, criteria: Criteria) -> Tree:
@@ -136,14 +156,20 @@ def _check_vwe(initial: World, final: World, criteria: Criteria, rules: VweRules
     return Findings(passed, removed, added, colliding, jnp.zeros_like(colliding), height)
 
 
-def _check_strict(initial: World, final: World, criteria: Criteria, rules: StrictRules) -> Findings:
-    pairing, intent = pair_and_check(initial, final, criteria, rules)
-    colliding = strict_physics.find_collisions(initial, final, pairing, rules)
-    height, outside = strict_physics.classify_heights(initial, final, pairing.standing, rules)
+def _check_strict(
+    initial: World, final: World, criteria: Criteria, shapes: ShapeTable, rules: StrictRules
+) -> Findings:
+    """Checks a batch. The physical checks take all of it at once, since they share their work."""
+    pairing, intent = in_chunks(partial(pair_and_check, rules=rules), initial, final, criteria)
+    bodies = bodies_of(initial, shapes), bodies_of(final, shapes)
+    colliding = find_collisions(*bodies, pairing, shapes, rules)
+    height, outside = classify_heights(*bodies, initial.bounds, pairing.standing, shapes, rules)
     return Findings(*intent, colliding, outside, height)
 
 
-def _verdict(found: Findings, final: World, criteria: Criteria, rules: Rules) -> Verdict:
+def _verdict(
+    found: Findings, final: World, criteria: Criteria, shapes: ShapeTable, rules: Rules
+) -> Verdict:
     """Combines the findings for one world, or for a batch."""
     total = (criteria.kind != Kind.PADDING).sum(-1)
     scoped = (total > 0)[..., None] & rules.check_scope
@@ -157,19 +183,7 @@ def _verdict(found: Findings, final: World, criteria: Criteria, rules: Rules) ->
         colliding=found.colliding,
         height=found.height,
         out_of_bounds=found.out_of_bounds,
+        judged_as_box=final.active
+        & (final.scatter == 0)
+        & (shapes.rows(drawn_assets(final)) == BOX),
     )
-
-
-@partial(jax.jit, static_argnames="rules")
-def count_collisions(initial: World, final: World, rules: Rules) -> tuple[jax.Array, jax.Array]:
-    """Counts, in one world, the pairs of names that collide and the pairs of objects that overlap
-    among them."""
-    if isinstance(rules, VweRules):
-        volumes = vwe_physics.overlap_volumes(final, rules)
-        collides, overlaps = volumes >= rules.collision_volume, volumes >= REPORTED_VOLUME
-    else:
-        pairing = pair(initial, final, rules)
-        collides = overlaps = strict_physics.colliding_pairs(initial, final, pairing, rules)
-    group = jnp.argmax(final.name[:, None] == final.name, axis=-1)  # a name's first slot
-    issues = jnp.zeros_like(collides).at[group[:, None], group].max(collides)
-    return jnp.triu(issues).sum(), jnp.triu(overlaps & issues[group[:, None], group]).sum()

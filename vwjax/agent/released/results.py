@@ -13,7 +13,7 @@ from vwjax.agent.released.calls import calls_between
 from vwjax.agent.released.texts import hit_record, retrievals_text
 from vwjax.agent.released.views import as_drawn
 from vwjax.agent.transcript import Turn, turns_of
-from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case
+from vwjax.data.case_files import COMPONENTS, FINAL_MAP, write_case, write_library_record
 from vwjax.data.datasets.actors import actors_of
 from vwjax.data.datasets.parquet import IMAGE_MARK
 from vwjax.render.cameras import VIEWS
@@ -36,6 +36,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
     case, folder = episode.case, Path(folder)
     builds, last = case.route == "generate", len(episode.worlds) - 1
     write_case(case, folder)
+    write_library_record(case, folder, episode.worlds)
     if not builds and COMPONENTS not in case.side_files:
         write_json(folder / COMPONENTS, {})
 

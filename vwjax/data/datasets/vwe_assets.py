@@ -84,7 +84,10 @@ def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
     for asset_id in models.keys() & assets.keys():
         reader = functools.partial(_imported, files, models[asset_id])
         assets[asset_id] = replace(assets[asset_id], read_mesh=reader, faces=_FACES_BOOKED)
-    library = Library(assets[key] for key in sorted(assets))
+    library = Library(
+        (assets[key] for key in sorted(assets)),
+        files.name if isinstance(files, Hub) else str(files.root.resolve()),
+    )
     library.prefetch = functools.partial(
         _fetch, files, [models.get(key, "") for key in sorted(assets)]
     )

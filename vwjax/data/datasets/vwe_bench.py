@@ -102,7 +102,7 @@ class VweBench(Dataset):
         if split in self._parquet:
             return with_solution(self._prompts(split).case(place, self.library))
         self.fetch_cases([place])
-        return with_solution(case_files.read_case(self.files.root / place, self.library))
+        return with_solution(case_files.read_case_from(self.files.root / place, self.library))
 
     def _world_ids(self) -> list[str]:
         return list(self.seeds)

@@ -41,7 +41,7 @@ _GROUND_COVER = {"yellow": "#e6d29a", "orange": "#dfae72", "brown": "#b89468", "
 @functools.cache
 def benchmark_library() -> Library:
     """Returns the library of the built-in benchmark, which has the paper's number of assets."""
-    return Library(procedural_assets(2616, seed=0))
+    return Library(procedural_assets(2616, seed=0), "builtin")
 
 
 def procedural_assets(count: int, seed: int) -> list[Asset]:

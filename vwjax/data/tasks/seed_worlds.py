@@ -16,7 +16,7 @@ _THEMES = {
     "camp": "tent campfire pine stump table barrel signpost rock bush lamp",
     "oasis": "palm cactus pond tent boulder rock statue tower crate table",
 }
-_AREA_PER_OBJECT = 24.0  # m², which leaves room to move any of them
+AREA_PER_OBJECT = 24.0  # m², which leaves room to move any of them
 _GROWTH = 1.2  # of a side, when the chosen assets do not fit
 _FIRST_ID = 10
 
@@ -66,7 +66,7 @@ def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld
     """Lays out a random world. Names repeat only when the theme runs out of them, and ids say
     nothing about the map's order."""
     theme, assets = draw.choice(list(themes_of(library).items()))
-    side = max(10, round(math.sqrt(objects * _AREA_PER_OBJECT)))
+    side = max(10, round(math.sqrt(objects * AREA_PER_OBJECT)))
     while True:
         chosen = draw.sample(assets * -(-objects // len(assets)), objects)
         ids = draw_ids(objects, draw)

@@ -21,6 +21,7 @@ TRIPLETS = 3
 _NAMES = ("cottage", "barn", "tent")
 _COLOURS = ("red", "yellow", "blue", "purple", "white")
 _LANE = 4
+GENERATED_SIGHT = "generated-sight"  # as `--data` names `sight_library`
 
 
 @functools.cache
@@ -34,7 +35,7 @@ def sight_library() -> Library:
             mesh, size = mesh_and_size(*kinds()[name].painted({"*": main, "**": main * SHADE}))
             described = {"name": name, "category": "building", "size": size}
             assets.append(asset_with_mesh(mesh, id=f"{name}-{number + 1:02}", **described))
-    return Library(assets)
+    return Library(assets, GENERATED_SIGHT)
 
 
 def sight_case(case_id: str) -> Case:

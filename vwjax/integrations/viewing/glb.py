@@ -17,9 +17,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from vwjax.data.case import Case
-from vwjax.render.meshes import NO_TEXTURE, Mesh, Surface, drawn_assets, fit_to_unit_box
+from vwjax.render.meshes import NO_TEXTURE, Mesh, Surface, fit_to_unit_box
 from vwjax.render.scene import GROUND, GROUND_Z
-from vwjax.sim.world import World
+from vwjax.sim.world import World, drawn_assets
 from vwjax.utils.files import JsonObject
 
 SWAP = [0, 2, 1]

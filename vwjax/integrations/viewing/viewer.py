@@ -7,6 +7,7 @@ world's own frame.
 import html
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,11 @@ from vwjax.integrations.viewing.local_server import local_server
 from vwjax.render.scene import AMBIENT, GROUND, GROUND_Z, SKY, SKY_LIGHT, SUN_LIGHT
 from vwjax.scoring.changes import Changes
 from vwjax.sim.geometry import rotation_matrix
-from vwjax.sim.world import World
+from vwjax.sim.world import World, take
 from vwjax.verifier.criteria import criteria_from_rows
+from vwjax.verifier.faults import Fault, clauses_by_kind, measure_faults
 from vwjax.verifier.pairs import verify_pairs
 from vwjax.verifier.rules import StrictRules
-from vwjax.verifier.verdict import faults_of
 
 _MIRROR = np.array([1.0, -1.0, 1.0])
 _FROM_WORLD_TO_GLTF = np.eye(3)[SWAP]
@@ -94,9 +95,10 @@ class Viewer:
                 for each in state.note.split("\n")
             ]
             lines += [*self._mark_changes(turn), _paragraph(f"{case.world.capacity} objects")]
-            for fault, slots in faults.items():
-                self._shown.append(self._outline(fault, case.world, slots, _COLOURS[fault]))
-                lines.append(_paragraph(f"{fault}: {_labels(case, slots)}", _COLOURS[fault]))
+            for kind, clauses in clauses_by_kind(faults, partial(_label, case, case.world)).items():
+                slots = [fault.slot for fault in faults if fault.kind == kind]
+                self._shown.append(self._outline(kind, case.world, slots, _COLOURS[kind]))
+                lines.append(_paragraph(f"{kind}: {_listed(clauses)}", _COLOURS[kind]))
             lines += [_paragraph("Nothing collides or floats.")] * (not faults)
             self._about.content = "".join(lines)
             self._chosen.content = _paragraph("Click an object to see what it is.")
@@ -125,7 +127,7 @@ class Viewer:
             )
         ]
 
-    def _objects(self, case: Case, faults: dict[str, list[int]]) -> Sequence[viser.SceneNodeHandle]:
+    def _objects(self, case: Case, faults: list[Fault]) -> Sequence[viser.SceneNodeHandle]:
         world: Any = case.drawn(case.world)
         keys, handles = mesh_keys(case, world), []
         turns = np.roll(quaternions(world.rotation, _FROM_WORLD_TO_GLTF), 1, axis=-1)
@@ -147,7 +149,7 @@ class Viewer:
         return handles
 
     def _on_click(
-        self, case: Case, world: World, slots: np.ndarray, faults: dict[str, list[int]]
+        self, case: Case, world: World, slots: np.ndarray, faults: list[Fault]
     ) -> Callable[[Any], None]:
         def choose(event: Any) -> None:
             slot = int(slots[event.instance_index or 0])
@@ -155,7 +157,8 @@ class Viewer:
             lines = [
                 f"{k} {', '.join(map(number_text, v[slot].tolist()))}" for k, v in numbers.items()
             ]
-            lines += [fault for fault, own in faults.items() if slot in own]
+            name = partial(_label, case, world)
+            lines += [f"{f.kind}: {f.in_words(name)}" for f in faults if f.slot == slot]
             with self._lock:
                 self._chosen.content = _paragraph(
                     "\n".join([_label(case, world, slot), *lines]), _CHOSEN
@@ -200,13 +203,12 @@ def _light(scene: viser.SceneApi) -> None:
     )
 
 
-def _faults(case: Case, rules: StrictRules) -> dict[str, list[int]]:
+def _faults(case: Case, rules: StrictRules) -> list[Fault]:
     """Finds the faults under `strict` as if the world had been built from nothing, so that
     inherited ones show too."""
     nothing = case.world.replace(active=np.zeros_like(case.world.active))
     pair = verify_pairs([nothing], [case.world], [criteria_from_rows([])], rules)
-    found = {k: np.flatnonzero(mask).tolist() for k, mask in faults_of(pair.verdicts[0]).items()}
-    return {fault: slots for fault, slots in found.items() if slots}
+    return measure_faults(*take((pair.initial, pair.final), 0), pair.verdicts[0], rules)
 
 
 def _label(case: Case, world: World, slot: int) -> str:
@@ -214,8 +216,11 @@ def _label(case: Case, world: World, slot: int) -> str:
 
 
 def _labels(case: Case, slots: list[int]) -> str:
-    names = [_label(case, case.world, slot) for slot in slots[:_FAULTS_LISTED]]
-    return ", ".join(names + ["..."] * (len(slots) > _FAULTS_LISTED))
+    return _listed([_label(case, case.world, slot) for slot in slots])
+
+
+def _listed(texts: list[str]) -> str:
+    return ", ".join(texts[:_FAULTS_LISTED] + ["..."] * (len(texts) > _FAULTS_LISTED))
 
 
 def _paragraph(text: str, colour: str = "inherit") -> str:

@@ -12,7 +12,7 @@ from vwjax.sim.world import World, take
 from vwjax.verifier.criteria import Criteria
 from vwjax.verifier.reference.run import prepared
 from vwjax.verifier.rules import RULE_SETS, Rules, precision
-from vwjax.verifier.verify import resolve_backend, verify_on_device
+from vwjax.verifier.verify import resolve_backend, shapes_under, verify_on_device
 
 
 def run(worlds: int, sizes: tuple[int, ...]) -> Iterator[BenchmarkLine]:
@@ -48,7 +48,7 @@ def _time(
     checks = [prepared(*take(batch, index), rules=rules) for index in range(copies.max() + 1)]
     expected = np.array([check().reward for check in checks])[copies]
     with precision(rules):
-        inputs = jax.device_put(batch)
+        inputs = jax.device_put((*batch, shapes_under(rules, *batch[:2])))
         calls = {each: partial(verify_on_device, *inputs, rules, each) for each in backends}
         *ours, distinct_once = time_calls(*calls.values(), lambda: [check() for check in checks])
         for call in calls.values():

@@ -15,6 +15,8 @@ from vwjax.data.case import Case
 from vwjax.data.library import Library, asset_with_mesh, builtin_library
 from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.tasks.edits import generate_case
+from vwjax.data.tasks.seed_worlds import AREA_PER_OBJECT
+from vwjax.envs.problems import AssetTable
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.render.draw import render_layers
 from vwjax.render.look import SKY_ID
@@ -22,7 +24,7 @@ from vwjax.render.meshes import Mesh, MeshTable, Surface, weld
 from vwjax.sim.edits import Edit, step_batch
 from vwjax.sim.world import World, stack_worlds, take
 from vwjax.utils.errors import InputError
-from vwjax.verifier.criteria import Criteria, stack_criteria
+from vwjax.verifier.criteria import Criteria, criteria_from_rows, stack_criteria
 
 ROOM = EpisodeSettings().room
 FACES = 420
@@ -73,6 +75,26 @@ def edited_worlds(worlds: int, objects: int) -> tuple[World, World, Criteria]:
     with jax.enable_x64(True):
         final, _ = jax.device_get(step_batch(initial, edits))
     return take((initial, final, criteria), copies)
+
+
+def random_constructions(
+    library: Library, worlds: int, objects: int
+) -> tuple[World, World, Criteria]:
+    """Returns empty worlds, the same with solid assets added at random places and yaws, and no
+    criteria. Each has as much ground as in a generated world, but nothing keeps them apart."""
+    table, random = AssetTable(library), np.random.default_rng(0)
+    solid = table.solid(np.array([asset.read_mesh is not None for asset in library.assets]))
+    if not len(solid):
+        raise InputError("--assets: the library has no solid asset with a mesh")
+    side = (objects * AREA_PER_OBJECT) ** 0.5
+    final: Any = jax.vmap(functools.partial(table.world, side=side, room=ROOM))(
+        random.choice(solid, (worlds, objects)),
+        random.uniform(0, side, (worlds, objects, 2)),
+        random.uniform(0, 360, (worlds, objects)),
+    )
+    final = jax.device_get(final)
+    nothing = take(stack_criteria([criteria_from_rows([])]), np.zeros(worlds, int))
+    return final.replace(active=np.zeros_like(final.active)), final, nothing
 
 
 def disturbed_worlds(worlds: int, objects: int, seed: int) -> tuple[World, World, Criteria]:

@@ -7,8 +7,14 @@ from typing import Any, Literal
 
 import jax
 
-from vwjax.data.library import Library
-from vwjax.profiling.benchmarks.workloads import edited_worlds, repeats, requested_edits, staged
+from vwjax.data.library import Library, builtin_library
+from vwjax.profiling.benchmarks.workloads import (
+    edited_worlds,
+    random_constructions,
+    repeats,
+    requested_edits,
+    staged,
+)
 from vwjax.render import draw
 from vwjax.render.backends import jittable_backend
 from vwjax.render.cameras import VIEWS
@@ -17,17 +23,26 @@ from vwjax.sim.edits import step_batch
 from vwjax.sim.world import take
 from vwjax.verifier.native_call import PHASES
 from vwjax.verifier.rules import Rules, StrictRules
-from vwjax.verifier.verify import chunk_size, resolve_backend, verify_on_device
+from vwjax.verifier.verify import chunk_size, resolve_backend, shapes_under, verify_on_device
 
-KernelName = Literal["step", "verify", "collision", "support", "criteria", "scope", "render"]
+KernelName = Literal[
+    "step", "verify", "collision", "support", "shapes", "criteria", "scope", "render"
+]
 Backend = Literal["auto", "native", "xla"]
 
 # A check's own outputs. The compiler drops whatever they do not depend on.
 _CHECKS = {
     "collision": ("colliding",),
     "support": ("height",),
+    "shapes": ("colliding", "height"),
     "criteria": ("passed",),
     "scope": ("illegally_removed", "illegally_added"),
+}
+_PHASES_RUN = {
+    "verify": PHASES,
+    "collision": ("collision", "shapes"),
+    "support": ("support", "shapes"),
+    "shapes": ("collision", "support", "shapes"),
 }
 # XLA cannot see into C++, so these count the arithmetic that the native kernels never skip.
 _PER_TRIANGLE, _PER_PIXEL = 115, 16  # projecting, bounding and facing; the ground's five planes
@@ -62,13 +77,16 @@ def job_for(setup: Setup, worlds: int, objects: int) -> KernelJob:
         initial, edits, _ = take(requested_edits(int(copies.max()) + 1, objects), copies)
         return KernelJob(step_batch, (initial, edits), "xla", chunks=edits.op.shape[1])
 
-    batch, backend = edited_worlds(worlds, objects), resolve_backend(setup.backend)
+    # Edits that were asked for touch little, so the shape pass is profiled on crowded worlds.
+    crowded = partial(random_constructions, builtin_library())
+    batch = (crowded if setup.kernel == "shapes" else edited_worlds)(worlds, objects)
+    backend, shapes = resolve_backend(setup.backend), shapes_under(setup.rules, batch[1])
 
     def check(phases: tuple[str, ...], *batch: Any) -> Any:
-        verdict = verify_on_device(*batch, setup.rules, backend, phases)
+        verdict = verify_on_device(*batch, shapes, setup.rules, backend, phases)
         return [getattr(verdict, field) for field in _CHECKS.get(setup.kernel, ())] or verdict
 
-    whole = partial(check, PHASES if setup.kernel == "verify" else (setup.kernel,))
+    whole = partial(check, sum(_phases_of(setup).values(), ()))
     if backend == "xla":
         return KernelJob(whole, batch, backend, chunks=-(-worlds // chunk_size(batch[1])))
     stages: dict[str, Callable[..., Any]] = {"other": partial(check, ())}
@@ -84,9 +102,10 @@ def _phases_of(setup: Setup) -> dict[str, tuple[str, ...]]:
     if isinstance(setup.rules, StrictRules):
         together = named.pop("criteria") + named.pop("scope")
         named = {"pairing": ("pairing",), "criteria_and_scope": together, **named}
-    return {
-        n: own for n, own in named.items() if n == "pairing" or setup.kernel in ("verify", *own)
-    }
+    else:
+        del named["shapes"]
+    needed = {"pairing", *_PHASES_RUN.get(setup.kernel, (setup.kernel,))}
+    return {name: own for name, own in named.items() if needed.intersection(own)}
 
 
 def _render(setup: Setup, worlds: int, objects: int) -> KernelJob:

@@ -18,6 +18,7 @@ _SCOPES = frozenset(
         "pairing",
         "collision",
         "support",
+        "shapes",
         "criteria",
         "scope",
         "criteria_and_scope",

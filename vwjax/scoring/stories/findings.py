@@ -40,8 +40,15 @@ def findings_of(episode: Episode) -> list[Finding]:
     is_verified = episode.case.route == "verified"
     return [
         *(_of_criteria(episode) if is_verified else _of_constraints(episode)),
+        *_of_boxes(episode),
         *_of_replies(episode),
     ]
+
+
+def _of_boxes(episode: Episode) -> Iterator[Finding]:
+    assert episode.verdict is not None
+    if episode.settings.rules == "strict" and (count := episode.verdict.judged_as_box.sum()):
+        yield Finding(text=f"Objects that have no mesh, and so were judged as boxes: {count}")
 
 
 def _of_criteria(episode: Episode) -> Iterator[Finding]:

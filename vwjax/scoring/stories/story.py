@@ -85,7 +85,9 @@ def write_story(
         worlds=len(episode.worlds),
         ids=[list(episode.elements(turn)) for turn in range(len(episode.worlds))],
         focus=None if case.focus is None else case.focus.tolist(),
-        faults=describe_faults(case, episode.worlds[0], episode.worlds[-1], episode.verdict),
+        faults=describe_faults(
+            case, episode.worlds[0], episode.worlds[-1], episode.verdict, episode.settings.rule_set
+        ),
         tokens=tokens_used([*episode.replies, *episode.critiques]),
         findings=findings_of(episode),
         close_ups=[name for name, _ in pictures.changed_places(episode)],

@@ -53,6 +53,13 @@ struct Verdict {
   int32_t* height;
 };
 
+// The arrays of ShapeTable, which all cases share.
+struct ShapeTable {
+  int32_t assets;
+  const int32_t *row_of_asset, *columns, *probes;
+  const Point<float>* centres;
+};
+
 template <typename Real>
 struct Case {
   World<Real> initial, final;
@@ -60,13 +67,23 @@ struct Case {
   Verdict verdict;
 };
 
-// StrictRules. The `vwe` rules use the first two.
 // The profiler runs only some of them. Every other `strict` phase needs the pairing.
-enum Phase : int32_t { kPairing = 1, kCriteria = 2, kScope = 4, kCollision = 8, kSupport = 16 };
+// Without kShapes, the physical phases stop once they have compared boxes.
+enum Phase : int32_t {
+  kPairing = 1,
+  kCriteria = 2,
+  kScope = 4,
+  kCollision = 8,
+  kSupport = 16,
+  kShapes = 32
+};
 
+// StrictRules, of which the `vwe` rules use the first two, and the shapes.
 struct Rules {
   double collision_slack, collision_volume, collision_share, support_gap, subject_radius;
-  double still_length, still_angle, reach, allowance;
+  double still_length, still_angle, reach, allowance, collision_depth, flat_height;
+  ShapeTable shapes;
+  int32_t lanes;  // the most floats in a vector
 };
 
 template <typename Real>

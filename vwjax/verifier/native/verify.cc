@@ -1,10 +1,15 @@
 // The XLA custom call that checks a batch of cases. native_call.py gives the order of its arrays.
+#include <cstddef>
 #include <cstring>
 
+#include "boxes.h"
 #include "parallel.h"
+#include "solid.h"
 #include "strict_intent.h"
-#include "strict_physics.h"
 #include "vwe.h"
+
+#define KERNEL_HEADER "strict_physics.h"
+#include "targets.h"
 
 namespace vwjax {
 namespace {
@@ -12,18 +17,18 @@ namespace {
 namespace ffi = xla::ffi;
 
 constexpr int64_t kCasesPerTask = 32;
-constexpr size_t kFirstPosition = 7;
+constexpr size_t kTableArrays = 4, kFirstPosition = kTableArrays + 7;
 
 template <typename Real>
 struct StrictChecker {
   Pairing<Real> pairing;
   StrictIntent<Real> intent;
-  StrictPhysics<Real> physics;
 
   void Check(const Case<Real>& given, const Rules& rules, int32_t phases) {
     if (phases & kPairing) pairing.Pair(given, rules);
     if (phases & (kCriteria | kScope)) intent.Check(given, pairing, rules);
-    if (phases & (kCollision | kSupport)) physics.Check(given, pairing, rules, phases);
+    if (phases & (kCollision | kSupport))
+      WIDEST(CheckPhysics<Real>, rules.lanes)(given, pairing, rules, phases);
   }
 };
 
@@ -59,7 +64,8 @@ ffi::Error CheckAll(const std::vector<Array>& arrays, int64_t cases, int32_t slo
 }
 
 ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool strict,
-                  ffi::Span<const double> thresholds, int32_t phases, int32_t threads) {
+                  ffi::Span<const double> thresholds, int32_t phases, int32_t lanes,
+                  int32_t threads) {
   const ffi::AnyBuffer position = *inputs.get<ffi::AnyBuffer>(kFirstPosition);
   const int64_t cases = position.dimensions()[0];
   const int32_t slots = position.dimensions()[1];
@@ -67,7 +73,7 @@ ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool st
   if (cases == 0) return ffi::Error::Success();
 
   std::vector<Array> arrays;
-  for (size_t i = 0; i < inputs.size() + outputs.size(); ++i) {
+  for (size_t i = kTableArrays; i < inputs.size() + outputs.size(); ++i) {
     const bool input = i < inputs.size();
     const ffi::AnyBuffer buffer =
         input ? *inputs.get<ffi::AnyBuffer>(i) : **outputs.get<ffi::AnyBuffer>(i - inputs.size());
@@ -76,7 +82,13 @@ ffi::Error Verify(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, bool st
   }
   Rules rules{};
   std::memcpy(&rules, thresholds.begin(),
-              std::min(sizeof rules, thresholds.size() * sizeof(double)));
+              std::min(offsetof(Rules, shapes), thresholds.size() * sizeof(double)));
+  rules.lanes = lanes;
+  const auto table = [&](size_t i) { return inputs.get<ffi::AnyBuffer>(i)->untyped_data(); };
+  rules.shapes = {int32_t(inputs.get<ffi::AnyBuffer>(0)->element_count()),
+                  static_cast<const int32_t*>(table(0)), static_cast<const int32_t*>(table(1)),
+                  static_cast<const int32_t*>(table(2)),
+                  static_cast<const Point<float>*>(table(3))};
   const auto check = position.element_type() == ffi::F64
                          ? (strict ? CheckAll<double, StrictChecker> : CheckAll<double, VweChecker>)
                          : (strict ? CheckAll<float, StrictChecker> : CheckAll<float, VweChecker>);
@@ -93,6 +105,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(VwjaxVerify, Verify,
                                   .Attr<bool>("strict")
                                   .Attr<ffi::Span<const double>>("thresholds")
                                   .Attr<int32_t>("phases")
+                                  .Attr<int32_t>("lanes")
                                   .Attr<int32_t>("threads"));
 #pragma GCC visibility pop
 

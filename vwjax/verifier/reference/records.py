@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from vwjax.sim.shapes import Shape
+from vwjax.sim.world import drawn_assets
 from vwjax.verifier.criteria import Kind
 from vwjax.verifier.verdict import Height
 
@@ -25,6 +27,7 @@ class Item:
     exempt: int
     extend: Point
     marks: int
+    shape: Shape | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -61,7 +64,9 @@ def items_of(world: Any) -> list[Item]:
     """Returns the elements of one world on the host, in map order."""
     slots = np.flatnonzero(world.active)
     slots = slots[np.argsort(world.order[slots], kind="stable")]
-    columns = [getattr(world, field.name)[slots].tolist() for field in fields(Item)[1:]]
+    columns = [getattr(world, field.name)[slots].tolist() for field in fields(Item)[1:-1]]
+    if world.shapes is not None:
+        columns.append([world.shapes.shape(asset) for asset in drawn_assets(world)[slots]])
     return [Item(*row) for row in zip(slots.tolist(), *columns, strict=True)]
 
 

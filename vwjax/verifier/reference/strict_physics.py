@@ -1,10 +1,11 @@
-"""The `strict` rules: collision, support and bounds, by clipping polygons."""
+"""The `strict` rules: collision, support and bounds. Boxes are compared by clipping polygons."""
 
 import math
 from dataclasses import dataclass
 from itertools import combinations, product
 
 from vwjax.sim.world import Exempt
+from vwjax.verifier.reference import shapes
 from vwjax.verifier.reference.records import Item, Point
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.verdict import Height
@@ -87,7 +88,19 @@ def _aabbs_meet(a: _Prism, b: _Prism) -> bool:
     )  # fmt: skip
 
 
+def _is_solid(item: Item, box: _Prism, rules: StrictRules) -> bool:
+    is_raised = box.high[2] - box.low[2] > rules.flat_height + rules.allowance
+    is_landform = item.exempt == Exempt.COLLISION and item.shape is not None and is_raised
+    return not item.scatter and (is_landform or not item.exempt & Exempt.COLLISION)
+
+
 def _collide(a: Item, b: Item, rules: StrictRules) -> bool:
+    if a.shape and b.shape:
+        boxes = {a: _prism(a), b: _prism(b)}
+        meet = _aabbs_meet(*boxes.values()) and _footprints_meet(a, b, boxes, 0)
+        return meet and shapes.collide(a, b, rules)
+    if (a.exempt | b.exempt) & Exempt.COLLISION:
+        return False
     deep = _shared_volume(*(_prism(item, rules.collision_slack / 2) for item in (a, b)))
     first, second = _prism(a), _prism(b)
     limit = (rules.collision_share + rules.allowance) * max(first.volume, second.volume)
@@ -100,7 +113,7 @@ def _collide(a: Item, b: Item, rules: StrictRules) -> bool:
 def colliding(
     final: list[Item], untouched: dict[Item, Item], standing: dict[Item, Item], rules: StrictRules
 ) -> set[int]:
-    solid = {i: _prism(i) for i in final if not i.scatter and not i.exempt & Exempt.COLLISION}
+    solid = {i: box for i in final if _is_solid(i, box := _prism(i), rules)}
     changed = [item for item in solid if item not in untouched]
     pairs = [*combinations(changed, 2), *product(changed, solid.keys() - changed)]
     slots = set()
@@ -125,19 +138,32 @@ def _footprints_meet(a: Item, b: Item, boxes: dict[Item, _Prism], allowance: flo
 
 def _support(items: list[Item], rules: StrictRules) -> dict[Item, Height]:
     gap, boxes = rules.support_gap + rules.allowance, {item: _prism(item) for item in items}
-    held: dict[Item, Height] = {}
-    for item in sorted(items, key=lambda item: boxes[item].low[2]):
-        bottom = boxes[item].low[2]
-        if bottom <= gap:
-            if boxes[item].high[2] >= -gap:
-                held[item] = Height.GROUND
-        elif any(
-            boxes[other].low[2] + rules.allowance < bottom <= boxes[other].high[2] + gap
-            and not (other.scatter or other.exempt & Exempt.SUPPORT)
-            and _footprints_meet(item, other, boxes, rules.allowance)
-            for other in held
-        ):
-            held[item] = Height.SUPPORTED
+    held, airborne = {}, []
+    for item, box in boxes.items():
+        is_tilted = item.shape and not item.scatter and any(item.rotation[:2])
+        if (shapes.Solid(item).lowest if is_tilted else box.low[2]) > gap:
+            airborne.append(item)
+        elif box.high[2] >= -gap:
+            held[item] = Height.GROUND
+
+    def is_held(item: Item) -> bool:
+        bottom, top, shaped = boxes[item].low[2], boxes[item].high[2], []
+        for other in held:
+            if bottom > boxes[other].high[2] + gap or top < boxes[other].low[2]:
+                continue
+            if other.scatter or other.exempt & Exempt.SUPPORT:
+                continue
+            if not _footprints_meet(item, other, boxes, rules.allowance):
+                continue
+            if item.shape and other.shape and not item.scatter:
+                shaped.append(other)
+            elif boxes[other].low[2] + rules.allowance < bottom:
+                return True
+        return bool(shaped) and shapes.is_balanced(item, shaped, gap)
+
+    while settled := list(filter(is_held, airborne)):
+        held |= dict.fromkeys(settled, Height.SUPPORTED)
+        airborne = [item for item in airborne if item not in held]
     return held
 
 

@@ -1,16 +1,12 @@
 """Yaw-oriented boxes. Every function broadcasts over leading axes and has no branches."""
 
-from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 
 from vwjax.sim.geometry import rotation_matrix, transform
-from vwjax.sim.world import World, take, take_slots
-from vwjax.verifier.loops import rarely
-
-_ROUNDING = 1.001
 
 
 class Box(struct.PyTreeNode):
@@ -39,59 +35,26 @@ class Box(struct.PyTreeNode):
         )
 
 
-def boxes_of(world: World) -> Box:
-    """Returns each object's box, grown to enclose any tilt. A scatter rule's box is its region."""
-    is_rule = (world.scatter != 0)[:, None]
+def boxes_of(world: Any) -> Box:
+    """Returns the box of each object of a `World` or of `Bodies`, grown to enclose any tilt. A
+    scatter rule's box is its region."""
+    is_rule, size = (world.scatter != 0)[..., None], world.size
     rotation = jnp.where(is_rule, 0, world.rotation)
-    tilt = rotation_matrix(rotation.at[:, 2].set(0))
-    half = transform(jnp.abs(tilt), jnp.abs(world.size) / 2)
-    dx, dy, dz = jnp.where(is_rule, world.size, tilt[:, :, 2] * world.size[:, 2:]).T / 2
-    cos, sin = jnp.cos(jnp.radians(rotation[:, 2])), jnp.sin(jnp.radians(rotation[:, 2]))
-    x, y, z = world.position.T
+    tilt = rotation_matrix(rotation.at[..., 2].set(0))
+    half = transform(jnp.abs(tilt), jnp.abs(size) / 2)
+    dx, dy, dz = jnp.unstack(jnp.where(is_rule, size, tilt[..., 2] * size[..., 2:]) / 2, axis=-1)
+    cos, sin = jnp.cos(jnp.radians(rotation[..., 2])), jnp.sin(jnp.radians(rotation[..., 2]))
+    x, y, z = jnp.unstack(world.position, axis=-1)
     return Box(
         x=x + cos * dx - sin * dy,
         y=y + sin * dx + cos * dy,
-        half_x=half[:, 0],
-        half_y=half[:, 1],
+        half_x=half[..., 0],
+        half_y=half[..., 1],
         cos=cos,
         sin=sin,
-        bottom=z + (dz - half[:, 2]),
-        top=z + (dz + half[:, 2]),
+        bottom=z + (dz - half[..., 2]),
+        top=z + (dz + half[..., 2]),
     )
-
-
-def box_of(world: World, slot: jax.Array) -> Box:
-    return take(boxes_of(take_slots(world, slot[None])), 0)
-
-
-def _is_upright(world: World) -> jax.Array:
-    return (world.rotation[:, 0] == 0) & (world.rotation[:, 1] == 0) & (world.scatter == 0)
-
-
-def bottoms_and_tops(world: World) -> tuple[jax.Array, jax.Array]:
-    """Those of `boxes_of`, with no sine or cosine unless something is tilted or a scatter rule."""
-    z, half = world.position[:, 2], world.size[:, 2] / 2
-    upright = z + (half - jnp.abs(half)), z + (half + jnp.abs(half))
-    is_needed = (world.active & ~_is_upright(world)).any()
-    return rarely(is_needed, lambda: ((boxes := boxes_of(world)).bottom, boxes.top), upright)
-
-
-def neighbours_in(
-    world: World, allowance: float, scale: float = 1
-) -> Callable[[jax.Array], jax.Array]:
-    """Returns a cheap test, from a slot to the other objects [N] whose footprints may meet its
-    own, when enlarged by `scale`. A box needs sines and cosines, so one is made only for those."""
-    x, y = world.position[:, 0], world.position[:, 1]
-    length, width, height = (jnp.abs(world.size[:, axis]) for axis in range(3))
-    upright = jnp.sqrt(length**2 + width**2) / 2
-    radius = jnp.where(_is_upright(world), upright, 2 * (length + width + height))
-    radius = radius * (scale * _ROUNDING) + allowance
-
-    def neighbours(slot: jax.Array) -> jax.Array:
-        is_near = (x - x[slot]) ** 2 + (y - y[slot]) ** 2 <= (radius + radius[slot]) ** 2
-        return is_near & world.active & (jnp.arange(len(x)) != slot)
-
-    return neighbours
 
 
 def aabbs_meet(a: Box, b: Box) -> jax.Array:

@@ -13,8 +13,8 @@ from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.loops import for_each, pick
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict.claims import claim, held
+from vwjax.verifier.strict.heights import is_buried
 from vwjax.verifier.strict.pairing import compare, gone, same_asset
-from vwjax.verifier.strict.physics import is_buried
 
 Intent = tuple[jax.Array, jax.Array, jax.Array]
 

@@ -10,8 +10,10 @@ from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes, write_episode
 from vwjax.agent.observations import AXES
 from vwjax.agent.policies.cheats import SPOILERS, CheatPolicy
+from vwjax.agent.sandbox import empty_case
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.data import builtin_library, generate_case
+from vwjax.data.procedural.variants import benchmark_library
 from vwjax.data.tasks.crowded import crowded_case
 from vwjax.data.tasks.sight import sight_case
 from vwjax.scoring.assessment import assess
@@ -69,11 +71,33 @@ def test_a_free_spot_is_taken_as_it_is_named(relation, place):
     assert said(episode) == [f"added 5 at {' '.join(f'{n:g}' for n in place)}"]
 
 
+def test_a_bench_goes_under_a_tree():
+    oak = asset("oak", 10, 10) | {"Extend": [6, 6, 7]}
+    episode = play(call("asset_place", asset="bench", relation="near 1"), case=case_of([oak]))
+    x, y, z = added(episode)[0]
+    assert z == 0 and np.hypot(x - 10, y - 10) < 1.5 and is_sound(episode)
+
+
+@pytest.mark.integration
+def test_things_are_put_on_a_hills_surface():
+    case = empty_case(benchmark_library(), 40)
+    hill = case.add_edit("hill", (0, 0, 0)).size[2]
+    calls = call("asset_add", asset="hill", x=10, y=10) + call(
+        "asset_add", asset="hill", x=30, y=30
+    )
+    calls += call("asset_place", asset="kennel", relation="on 1")
+    calls += call("asset_scatter", asset="bush", count=1, x0=29, y0=29, x1=31, y1=31)
+    episode = play(calls, case=case)
+    heights = added(episode)[2:, 2]
+    assert len(heights) == 2 and ((hill / 3 < heights) & (heights <= hill)).all()
+    assert heights.min() < hill - 0.05 and is_sound(episode)
+
+
 def test_a_taken_spot_gives_way_to_the_nearest_on_that_side():
     episode = play(call("asset_place", asset="crate", relation="4 m left of 1"))
     ((x, y, _),) = added(episode)
     assert is_sound(episode)
-    assert x < 20 and 2.2 < np.hypot(x - 16, y - 20) < 2.6  # just clear of the barn
+    assert x < 20 and 2 < np.hypot(x - 16, y - 20) < 2.4  # just clear of the barn
 
 
 def test_a_call_sees_what_the_calls_before_it_did():
@@ -172,7 +196,10 @@ def test_faults_are_reported_until_they_are_mended():
     spoil += call("asset_translate", id=4, dx=-9)
     mend = "".join(call("asset_delete", id=each) for each in (2, 3, 4))
     episode = play(spoil, mend, report_faults=True)
-    faults = "Faults: colliding cottage 1, barn 3; unsupported table 2; off the map oak 4"
+    faults = (
+        "Faults: colliding barn 3 overlaps cottage 1 by 3.38 m; "
+        "unsupported table 2 is 3 m above the ground; off the map oak 4"
+    )
     assert (said(episode)[-1], said(episode, 2)[-1]) == (faults, "Faults: none")
     assert "Faults" not in play(spoil).observations[1].text
     floating = call("add", modified_data=[asset("crate", 5, 30, 4)])

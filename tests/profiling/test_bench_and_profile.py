@@ -36,8 +36,10 @@ def bench(capsys, *arguments):
 @pytest.mark.integration
 def test_the_verifier_reports_its_slower_rule_set_on_both_back_ends(capsys):
     rows = bench(capsys, "verifier")
-    assert list(rows) == ["verify-6", "verify-xla-6"] and rows["verify-xla-6"]["backend"] == "xla"
-    for row in rows.values():
+    assert list(rows) == ["verify-6", "verify-xla-6", "verify-shapes-6", "verify-xla-shapes-6"]
+    assert rows["verify-xla-6"]["backend"] == rows["verify-xla-shapes-6"]["backend"] == "xla"
+    assert rows["verify-shapes-6"]["colliding"] == rows["verify-xla-shapes-6"]["colliding"] > 0
+    for row in (rows["verify-6"], rows["verify-xla-6"]):
         assert row["ratio"] == min(row["by_rules"][name]["ratio"] for name in ("vwe", "strict"))
 
 
@@ -93,7 +95,7 @@ def test_the_benchmark_s_assets_have_about_420_triangles():
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    ("kernel", "scope"), [("collision", "collision"), ("step", "step"), ("render", "rasterise")]
+    ("kernel", "scope"), [("shapes", "shapes"), ("step", "step"), ("render", "rasterise")]
 )
 def test_a_profile_has_figures_a_plot_and_a_named_trace(kernel, scope, tmp_path, capsys):
     sizes = [
@@ -102,7 +104,7 @@ def test_a_profile_has_figures_a_plot_and_a_named_trace(kernel, scope, tmp_path,
         "8",
         "--objects",
         "6",
-        *["--backend", "xla"] * (kernel == "collision"),
+        *["--backend", "xla"] * (kernel == "shapes"),
     ]
     assert main(["profile", kernel, *sizes, "--out", str(tmp_path), "--json"]) == 0
     small, large = json_lines(capsys.readouterr().out)
@@ -133,7 +135,9 @@ def test_each_native_check_alone_gives_its_part_of_the_whole(rules):
             job = job_for(Setup(kernel, "native", rules, (8, 8), builtin_library()), 64, 6)
             for field, found in zip(fields, job.function(*batch), strict=True):
                 assert np.array_equal(found, getattr(whole, field)) and np.ptp(found * 1), field
-            assert kernel in list(job.stages)[-1]
+            assert kernel in [name for name in job.stages if name != "shapes"][-1]
+            is_physical = kernel in ("collision", "support") and isinstance(rules, StrictRules)
+            assert ("shapes" in job.stages) == is_physical
 
 
 @pytest.mark.integration

@@ -15,7 +15,7 @@ from vwjax.data.building.phrasing import DIRECTIONS
 from vwjax.data.case import Case
 from vwjax.sim.edits import Edit, Op, Status, step
 from vwjax.sim.world import NO_ASSET, Exempt, World
-from vwjax.verifier.placing import fit_in_order, nearest_spot
+from vwjax.verifier.placing import fit_in_order, held_up, nearest_spot
 from vwjax.verifier.shape_tables import shapes_for, without_shapes
 
 MAX_COUNT = 2000
@@ -77,7 +77,9 @@ class Place(WorldTool):
         way, distance = np.array(_WAYS[said[2]], float), float(said[1] or "nan")
         asked = (way, distance, said[2] == "on")
         slots, rules = (subject[0], anchor[0]), self._settings.strict
-        spot, found = nearest_spot(*without_shapes(tried), *slots, *asked, shapes_for(tried), rules)
+        held = held_up(tried.replace(active=tried.active & (tried.instance_id != number)), rules)
+        scene = (*without_shapes(tried), held)
+        spot, found = nearest_spot(*scene, *slots, *asked, shapes_for(tried), rules)
         if not found:
             return "there is no free spot there"
         position = np.asarray(spot, float).round(4)
@@ -113,7 +115,7 @@ class _Pattern(WorldTool):
             is_on_map = ((low <= padded[:, :2]) & (padded[:, :2] <= high)).all(-1)
             heights = np.where(is_on_map & (is_on_map.cumsum() <= self.count), 0, np.nan)
         else:
-            asked = (model.asset, model.size, padded, self.count, most)
+            asked = (held_up(world, rules), model.asset, model.size, padded, self.count, most)
             heights = np.asarray(fit_in_order(*without_shapes(world), *asked, shapes, rules), float)
         # It is added upright, as that is how it was fitted.
         edits = [

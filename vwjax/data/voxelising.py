@@ -14,6 +14,7 @@ from vwjax.sim.shapes import COLUMNS, EMPTY_SPAN, PROBES, SPANS, TOP, Shape
 _GRID = (COLUMNS,) * 3
 _RAY_OFFSET = np.array([0.500137, 0.500291])  # just off the centre, so that no ray meets an edge
 _TESTS_AT_ONCE = 2**19
+_REUSE_WEIGHT = 0.5
 _TOP_WEIGHT = 0.4  # in spreading the probes. Undersides matter more, since they bear the weight
 
 
@@ -162,14 +163,18 @@ def _fewer(spans: np.ndarray) -> np.ndarray:
 
 
 def _spread(spans: np.ndarray, proportions: np.ndarray) -> np.ndarray:
-    """Chooses `PROBES` spans, each the farthest from those before it. So any first few of them also
-    cover the whole shape."""
+    """Chooses `PROBES` spans, each the farthest from those before it. It prefers rows and columns
+    that have none yet, so that a thin wall which crosses the shape anywhere meets a probe."""
     width, depth, height = proportions
     scale = np.array([width / COLUMNS, depth / COLUMNS, height / TOP, _TOP_WEIGHT * height / TOP])
     points = np.ascontiguousarray((spans * scale).T, np.float32)  # [4, K]
     chosen = [int(np.argmax(spans[:, 3] - spans[:, 2] - np.abs(spans[:, :2] - 31.5).sum(-1) / 64))]
-    nearest = np.full(len(spans), np.inf, np.float32)
+    nearest, novelty = np.full(len(spans), np.inf, np.float32), np.ones(len(spans), np.float32)
+    xs, ys = np.ascontiguousarray(spans[:, :2].T, np.uint8)
     while len(chosen) < PROBES:
-        np.minimum(nearest, np.square(points - points[:, chosen[-1], None]).sum(0), out=nearest)
-        chosen.append(int(nearest.argmax()))
+        last = chosen[-1]
+        np.minimum(nearest, np.square(points - points[:, last, None]).sum(0), out=nearest)
+        for line in (xs, ys):
+            novelty[line == line[last]] *= _REUSE_WEIGHT
+        chosen.append(int((nearest * novelty).argmax()))
     return spans[chosen]

@@ -18,7 +18,8 @@ import numpy as np
 
 from vwjax.sim.control import while_loop
 from vwjax.sim.shapes import BOX, ShapeTable
-from vwjax.sim.world import World, drawn_assets, take
+from vwjax.sim.world import World, drawn_assets, take, take_slots
+from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
 from vwjax.verifier.resting import ground_height, landing_height
 from vwjax.verifier.rules import Rules, StrictRules
 from vwjax.verifier.shape_tables import shapes_for, without_shapes
@@ -26,13 +27,13 @@ from vwjax.verifier.strict import shape_constants as fixed
 from vwjax.verifier.strict import solids
 from vwjax.verifier.strict.bodies import Bodies
 from vwjax.verifier.strict.boxes import boxes_of
-from vwjax.verifier.strict.collision import new_collisions
 from vwjax.verifier.strict.pairing import pair
 from vwjax.verifier.verdict import Height, Verdict
+from vwjax.verifier.verify import verify_batch
 
 FaultKind = Literal["colliding", "unsupported", "off the map"]
 
-_LISTED_AT_ONCE, _MEASURED_AT_ONCE = 128, 8
+_LISTED_AT_ONCE, _MEASURED_AT_ONCE = 64, 4
 _MOST_PARTNERS = 8  # of one object, which bounds the time that a heap takes
 _FIRST_SHIFT, _PRECISION = 0.04, 0.005  # metres
 
@@ -103,12 +104,22 @@ def colliding_pairs(initial: World, final: World, verdict: Verdict, rules: Stric
     pairs = _close_pairs(final, verdict.colliding, verdict.colliding)
     if not len(pairs := pairs[pairs[:, 0] < pairs[:, 1]]):
         return pairs
-    shapes, sources = shapes_for(initial, final), np.full_like(pairs, -1)
+    sources = np.full_like(pairs, -1)
     if np.any(initial.active):
         sources = np.asarray(_standing(*without_shapes(initial, final), rules))[pairs]
-    now, earlier = _bodies(final, pairs, shapes), _bodies(initial, sources, shapes)
-    test = partial(_are_new, shapes=shapes, rules=rules)
-    return pairs[_in_blocks(test, _LISTED_AT_ONCE, now, earlier, (sources >= 0).all(-1))]
+    nothing = stack_criteria([criteria_from_rows([])] * _LISTED_AT_ONCE)
+
+    def worlds_of(world: World, slots: np.ndarray) -> World:
+        both = take_slots(jax.device_get(world), slots)
+        whole = {k: np.stack([getattr(both, k)] * len(slots)) for k in ("bounds", "next_id")}
+        return both.replace(active=both.active & (slots >= 0), **whole)
+
+    # Each pair is verified as a world of its own, so the same kernel decides as for the verdict.
+    def collide(now: np.ndarray, earlier: np.ndarray) -> Any:
+        ends = worlds_of(initial, earlier), worlds_of(final, now)
+        return verify_batch(*ends, nothing, rules).colliding[:, 0]
+
+    return pairs[_in_blocks(collide, _LISTED_AT_ONCE, pairs, sources)]
 
 
 def _collisions(initial: World, final: World, verdict: Verdict, rules: StrictRules) -> list[Fault]:
@@ -195,24 +206,16 @@ def _standing(initial: World, final: World, rules: StrictRules) -> jax.Array:
     return pair(initial, final, rules).standing
 
 
-@partial(jax.jit, static_argnames="rules")
-def _are_new(
-    now: Bodies, earlier: Bodies, were_there: jax.Array, shapes: ShapeTable, rules: StrictRules
-) -> jax.Array:
-    now, earlier = jax.tree.map(lambda x: x.swapaxes(0, 1), (now, earlier))
-    return new_collisions(now, earlier, jnp.ones_like(were_there), were_there, shapes, rules)
-
-
 @jax.jit
 def _depths(pairs: Bodies, shapes: ShapeTable) -> jax.Array:
     return jax.vmap(partial(_depth, shapes=shapes))(pairs)
 
 
 def _depth(pair: Bodies, shapes: ShapeTable) -> jax.Array:
-    """Returns the shortest shift that frees the smaller object, among those in `WAYS` that do not
+    """Returns the shortest shift in `DIRECTIONS` that frees the smaller object, and does not
     take it into the ground."""
     small, large = solids.smaller_first(*(solids.solid_of(take(pair, n)) for n in range(2)))
-    lookups, ways = solids.both_ways(small, large, large.axes), jnp.float32(fixed.WAYS[1:])
+    lookups, ways = solids.both_ways(small, large, large.axes), jnp.float32(fixed.DIRECTIONS)
 
     def shortest(way: jax.Array) -> jax.Array:
         # The shift doubles until it frees them, and the last doubling is then bisected.

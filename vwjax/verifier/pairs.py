@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vwjax.sim.world import World, stack_worlds, take, unstack
-from vwjax.verifier.criteria import Criteria, stack_criteria
-from vwjax.verifier.rules import Rules
+from vwjax.verifier.criteria import Criteria, criteria_from_rows, stack_criteria
+from vwjax.verifier.rules import Rules, StrictRules
 from vwjax.verifier.verdict import Verdict
 from vwjax.verifier.verify import verify_batch
 
@@ -42,6 +42,12 @@ def verify_pairs(
     initial, final = stack_pairs(initials, finals, least_capacity)
     batch = verify_batch(initial, final, stack_criteria(criteria, at_least=least_criteria), rules)
     return VerifiedPairs(initial, final, unpadded(batch, criteria))
+
+
+def verify_alone(world: World, rules: StrictRules) -> VerifiedPairs:
+    """Verifies one world as if it had been built from nothing, so inherited faults show too."""
+    nothing = world.replace(active=np.zeros_like(world.active))
+    return verify_pairs([nothing], [world], [criteria_from_rows([])], rules)
 
 
 def unpadded(verdicts: Verdict, criteria: Sequence[Criteria]) -> list[Verdict]:

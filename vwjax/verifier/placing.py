@@ -13,18 +13,19 @@ from flax import struct
 from vwjax.sim.shapes import ShapeTable
 from vwjax.sim.world import World, take
 from vwjax.verifier.loops import for_each
+from vwjax.verifier.pairs import verify_alone
 from vwjax.verifier.resting import at_height, fall, upright_body
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict import shape_constants as fixed
 from vwjax.verifier.strict import solids
 from vwjax.verifier.strict.bodies import Bodies, bodies_of, is_solid
 from vwjax.verifier.strict.boxes import Box, boxes_of, footprints_meet, reach
-from vwjax.verifier.strict.support import contacts, find_support
+from vwjax.verifier.strict.support import contacts
+from vwjax.verifier.verdict import Height
 
 _CLEARANCE = 0.02  # more than rounding a place to the centimetre takes away
 _SHAPE_CLEARANCE = 0.05
-_STILL_AND_UPWARD = np.array([(0, 0, 0), *(w for w in fixed.WAYS if w.all() and w[2] > 0)], "f4")
-_STEPS_A_METRE = 1000  # to which a height is rounded up
+_UPWARD = np.array([(0, 0, 0.4), *(w for w in fixed.DIRECTIONS if w.all() and w[2] > 0)], "f4")
 _RINGS = 20
 _CONE = 0.7  # the cosine of the angle within which a spot is still that way from its anchor
 
@@ -37,17 +38,24 @@ def _offsets() -> np.ndarray:
     return offsets[np.argsort(np.hypot(*offsets.T), kind="stable")]
 
 
+def held_up(world: World, rules: StrictRules) -> np.ndarray:
+    """Returns a mask [N] of the objects that are on the ground or supported, on the host."""
+    heights = verify_alone(world, rules).verdicts[0].height[: world.capacity]
+    return np.isin(heights, (Height.GROUND, Height.SUPPORTED))
+
+
 class _Site(struct.PyTreeNode, kw_only=True):
     """The objects [N] among which another is being placed."""
 
     bodies: Bodies
     boxes: Box
     is_solid: jax.Array
+    is_held: jax.Array
     is_floor: jax.Array  # the new object may stand on it
     start: jax.Array  # the height from which it is let go over each
 
 
-def _site_of(world: World, shapes: ShapeTable, rules: StrictRules) -> _Site:
+def _site_of(world: World, held: jax.Array, shapes: ShapeTable, rules: StrictRules) -> _Site:
     """Its floors are the raised terrain, on which things are dropped from above."""
     bodies = bodies_of(world, shapes)
     boxes = boxes_of(bodies)
@@ -56,24 +64,21 @@ def _site_of(world: World, shapes: ShapeTable, rules: StrictRules) -> _Site:
         bodies=bodies,
         boxes=boxes,
         is_solid=is_solid(bodies, boxes.top - boxes.bottom, rules),
+        is_held=held,
         is_floor=is_floor & (boxes.top > rules.support_gap),
         start=jnp.full_like(boxes.top, jnp.inf),
     )
 
 
-def _held(site: _Site, shapes: ShapeTable, rules: StrictRules) -> jax.Array:
-    return find_support(take(site.bodies, np.newaxis), shapes, rules)[1][0]
-
-
 def _settle(
-    body: Bodies, site: _Site, held: jax.Array, shapes: ShapeTable, rules: StrictRules
+    body: Bodies, site: _Site, shapes: ShapeTable, rules: StrictRules
 ) -> tuple[Bodies, jax.Array]:
-    """Drops an object onto the site's floors, of which those in the mask `held` are held up.
-    Returns it as it rests, and whether it is free and balanced there."""
+    """Drops an object onto the site's floors. Returns it as it rests, and whether it is free and
+    balanced there."""
     is_close = footprints_meet(boxes_of(body), site.boxes, _CLEARANCE)
-    floors = is_close & site.is_floor & held
+    floors = is_close & site.is_floor & site.is_held
     z = fall(body, site.bodies, floors, site.start, shapes)
-    body = at_height(body, jnp.ceil(z * _STEPS_A_METRE) / _STEPS_A_METRE)
+    body = at_height(body, jnp.round(z, 3))
     box = boxes_of(body)
 
     def touches(slot: jax.Array, found: jax.Array) -> jax.Array:
@@ -92,12 +97,12 @@ def _settle(
 
 
 def _touch(body: Bodies, site: _Site, slot: jax.Array, shapes: ShapeTable) -> jax.Array:
-    """Whether an object comes too near one whose box meets its own. It is tried where it stands,
-    and a little way up and to each side, so that resting on the other does not count."""
+    """Whether an object comes too near one whose box meets its own. It is tried a little way up,
+    so that resting on the other does not count, and to each side."""
     other = take(site.bodies, slot)
     own, beside = solids.solid_of(body), solids.solid_of(other)
     pair = solids.both_ways(own, beside, solids.trial_shifts(own, beside, _SHAPE_CLEARANCE))
-    meets = jax.vmap(lambda way: solids.overlap(pair, way, None, shapes)[0])(_STILL_AND_UPWARD)
+    meets = jax.vmap(lambda way: solids.overlap(pair, way, None, shapes)[0])(_UPWARD)
     return meets.any() | ~(body.has_shape & other.has_shape | other.is_terrain)
 
 
@@ -105,6 +110,7 @@ def _touch(body: Bodies, site: _Site, slot: jax.Array, shapes: ShapeTable) -> ja
 @jax.named_scope("place")
 def nearest_spot(
     world: World,
+    held: jax.Array,  # [N] from `held_up`, without the subject
     subject: jax.Array,  # [] the slot of the object to place, which is no obstacle to itself
     anchor: jax.Array,  # [] slot
     way: jax.Array,  # [2] the unit direction from the anchor, or 0 for any
@@ -116,8 +122,7 @@ def nearest_spot(
     """Returns the free and supported position [3] that is nearest to the one asked for, and whether
     there is any. Beside its anchor, an object shares the anchor's surface, or takes the ground."""
     others = world.replace(active=world.active.at[subject].set(False))
-    site = _site_of(others, shapes, rules)
-    held = _held(site, shapes, rules)
+    site = _site_of(others, held, shapes, rules)
     body, box, beside = (
         take(site.bodies, subject),
         *(take(site.boxes, n) for n in (subject, anchor)),
@@ -141,7 +146,7 @@ def nearest_spot(
 
     def try_next(state: Any) -> Any:
         moved = body.replace(position=body.position.at[:2].set(spots[order[state[0]]]))
-        rested, fits = _settle(moved, site, held, shapes, rules)
+        rested, fits = _settle(moved, site, shapes, rules)
         bottom = boxes_of(rested).bottom
         fits &= ~on_top | (bottom > jnp.maximum(beside.bottom, 0)) & (held & site.is_floor).any()
         return state[0] + 1, rested.position, fits & (bottom <= world.bounds[1, 2])
@@ -179,6 +184,7 @@ def _spots_round(
 @jax.named_scope("fit")
 def fit_in_order(
     world: World,
+    held: jax.Array,
     asset: jax.Array,
     size: jax.Array,
     spots: jax.Array,
@@ -195,17 +201,18 @@ def fit_in_order(
     """
     tried = jax.vmap(upright_body, (None, 0, None))(shapes.rows(asset), spots, size)
     on_map = _on_map(boxes_of(tried), world, rules)
-    site = _site_of(world, shapes, rules)
-    site, held = jax.tree.map(
+    site = jax.tree.map(
         lambda x: jnp.pad(x, [(0, most)] + [(0, 0)] * (x.ndim - 1)),
-        (site, _held(site, shapes, rules)),
+        _site_of(world, held, shapes, rules),
     )
 
     def try_next(state: Any) -> Any:
         index, count, heights, site = state
-        body, fits = _settle(take(tried, index), site, held, shapes, rules)
+        body, fits = _settle(take(tried, index), site, shapes, rules)
         fits &= on_map[index]
-        row = _Site(bodies=body, boxes=boxes_of(body), is_solid=fits, is_floor=False, start=0)  # type: ignore[arg-type]
+        row = _Site(
+            bodies=body, boxes=boxes_of(body), is_solid=fits, is_held=fits, is_floor=False, start=0
+        )  # type: ignore[arg-type]
         site = jax.tree.map(lambda every, own: every.at[world.capacity + count].set(own), site, row)
         heights = heights.at[index].set(jnp.where(fits, body.position[2], jnp.nan))
         return index + 1, count + fits, heights, site

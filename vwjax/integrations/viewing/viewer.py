@@ -24,9 +24,8 @@ from vwjax.render.scene import AMBIENT, GROUND, GROUND_Z, SKY, SKY_LIGHT, SUN_LI
 from vwjax.scoring.changes import Changes
 from vwjax.sim.geometry import rotation_matrix
 from vwjax.sim.world import World, take
-from vwjax.verifier.criteria import criteria_from_rows
 from vwjax.verifier.faults import Fault, clauses_by_kind, measure_faults
-from vwjax.verifier.pairs import verify_pairs
+from vwjax.verifier.pairs import verify_alone
 from vwjax.verifier.rules import StrictRules
 
 _MIRROR = np.array([1.0, -1.0, 1.0])
@@ -204,10 +203,7 @@ def _light(scene: viser.SceneApi) -> None:
 
 
 def _faults(case: Case, rules: StrictRules) -> list[Fault]:
-    """Finds the faults under `strict` as if the world had been built from nothing, so that
-    inherited ones show too."""
-    nothing = case.world.replace(active=np.zeros_like(case.world.active))
-    pair = verify_pairs([nothing], [case.world], [criteria_from_rows([])], rules)
+    pair = verify_alone(case.world, rules)
     return measure_faults(*take((pair.initial, pair.final), 0), pair.verdicts[0], rules)
 
 

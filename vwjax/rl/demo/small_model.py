@@ -58,7 +58,7 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     if config.episode.changes_only:
         samples += ["Changed:", "Removed:", "Nothing changed."]
     if config.episode.report_faults:
-        samples += ["Faults: none; colliding unsupported off the map"]
+        samples += ["Faults: none; colliding unsupported off the map overlaps by m is above ground"]
     for tool in toolbox(config.episode).values() if config.episode.tools else ():
         samples += [format_call(tool.name, dict.fromkeys(tool.model_fields, 0))]
     largest_id = max(60, 2 * config.data.objects + 20)

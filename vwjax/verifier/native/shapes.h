@@ -4,7 +4,7 @@
 inline Floats Abs(Floats a) { return Max(a, -a); }
 inline Floats Byte(Ints words, int number) { return ToFloats(words >> 8 * number & 255); }
 
-using Shifts = float[3][kPaddedWays];
+using Shifts = float[3][kWayCount];
 
 // A shift in the other's cells, and in steps along its own probes.
 struct Move {
@@ -25,16 +25,18 @@ class Lookup {
         other_(other),
         samples_(own.IsTilted() || other.IsTilted() ? kTiltedSamples : 1),
         sign_(sign) {
-    const Vector offset = other.InCells(own.From(other));
+    const Vector offset = own.From(other);
     for (int k = 0; k < 3; ++k) {
-      for (int j = 0; j < 3; ++j) {
-        rows_[k][j] = Dot(other.axes[k], own.axes[j]) * own.cell[j] * other.per_cell[k];
-      }
-      origin_[k] = offset[k] + Dot(rows_[k], kFirstColumn) + (k < 2) * kColumns / 2 + kNudge;
-      limit_[k] = kColumns / 2 + (std::abs(rows_[k][0]) + std::abs(rows_[k][1])) / 2;
+      Vector row;  // in metres along the other's axis
+      for (int j = 0; j < 3; ++j) row[j] = Dot(other.axes[k], own.axes[j]) * own.cell[j];
+      const float widened = other.size[k] + std::abs(row[0]) + std::abs(row[1]);
+      per_cell_[k] = k < 2 ? kColumns / widened : other.per_step;
+      for (int j = 0; j < 3; ++j) rows_[k][j] = row[j] * per_cell_[k];
+      origin_[k] = Dot(other.axes[k], offset) * per_cell_[k] + Dot(rows_[k], kFirstColumn) +
+                   (k < 2) * kColumns / 2 + kNudge;
     }
     const float dx = Dot(other.axes[0], own.axes[2]), dy = Dot(other.axes[1], own.axes[2]);
-    reach_ = kSampleRun / std::max(std::sqrt(dx * dx + dy * dy), 1e-6f) * own.per_cell[2];
+    reach_ = kSampleRun / std::max(std::sqrt(dx * dx + dy * dy), 1e-6f) * own.per_step;
     KeepProbesWithin(range);
   }
 
@@ -64,7 +66,7 @@ class Lookup {
         if (!meets) continue;
         const int lane = __builtin_ctz(covered ? covered : meets);
         uint32_t stuck = 1 << way;
-        for (int w = 0; w < kPaddedWays; w += kLanes) {
+        for (int w = 0; w < kWayCount; w += kLanes) {
           const auto along = [&](int axis) { return Load<Floats>(&shifts[axis][w]); };
           const Move each = MoveOf(along(0), along(1), along(2));
           stuck |= Test(probes_[first + lane] + Ints{}, Splat(fractions[lane]), each, resting).meets
@@ -80,7 +82,8 @@ class Lookup {
   // for each top that does on rising.
   template <typename Touch>
   void Sweep(float rise, const Touch& touch) const {
-    const Vector sweep = other_.InCells({0, 0, rise});
+    Vector sweep;
+    for (int k = 0; k < 3; ++k) sweep[k] = other_.axes[k][2] * rise * per_cell_[k];
     for (int first = 0; first < count_; first += kLanes) {
       const Ints words = Load<Ints>(probes_ + first);
       const Floats x = Byte(words, 0), y = Byte(words, 1), low = Byte(words, 2);
@@ -105,12 +108,12 @@ class Lookup {
  private:
   // Most probes are far from the other's box. A tilted pair keeps all, since their numbers matter.
   void KeepProbesWithin(float range) {
-    const auto reach = [&](int axis) { return 1 + range * other_.per_cell[axis]; };
+    const auto reach = [&](int axis) { return 1 + range * per_cell_[axis]; };
     for (int first = 0; first < kProbes; first += kLanes) {
       const Ints words = Load<Ints>(own_.probes + first);
       const Floats x = Byte(words, 0), y = Byte(words, 1), low = Byte(words, 2);
-      const Ints is_near = (Abs(Cells(0, x, y, low) - kColumns / 2) <= limit_[0] + reach(0)) &
-                           (Abs(Cells(1, x, y, low) - kColumns / 2) <= limit_[1] + reach(1)) &
+      const Ints is_near = (Abs(Cells(0, x, y, low) - kColumns / 2) <= kColumns / 2 + reach(0)) &
+                           (Abs(Cells(1, x, y, low) - kColumns / 2) <= kColumns / 2 + reach(1)) &
                            (Cells(2, x, y, Byte(words, 3)) >= -reach(2)) &
                            (Cells(2, x, y, low) <= kTop + reach(2));
       const uint32_t kept = samples_ > 1 ? (1 << kLanes) - 1 : Bits(is_near);
@@ -141,11 +144,11 @@ class Lookup {
   }
 
   Move MoveOf(Floats x, Floats y, Floats z) const {
-    const auto along = [&](const Solid& solid, int k) {
-      return (solid.axes[k][0] * x + solid.axes[k][1] * y + solid.axes[k][2] * z) *
-             (sign_ * solid.per_cell[k]);
+    const auto along = [&](const Vector& axis, float scale) {
+      return (axis[0] * x + axis[1] * y + axis[2] * z) * (sign_ * scale);
     };
-    return {{along(other_, 0), along(other_, 1), along(other_, 2)}, along(own_, 2)};
+    const auto cells = [&](int k) { return along(other_.axes[k], per_cell_[k]); };
+    return {{cells(0), cells(1), cells(2)}, along(own_.axes[2], own_.per_step)};
   }
 
   [[gnu::always_inline]] Overlap Test(Ints words, Floats fractions, const Move& move,
@@ -164,7 +167,7 @@ class Lookup {
 
   [[gnu::always_inline]] Overlap Spans(Floats x, Floats y, Floats start, Floats end) const {
     const Ints is_within =
-        (Abs(x - kColumns / 2) <= limit_[0]) & (Abs(y - kColumns / 2) <= limit_[1]);
+        (Abs(x - kColumns / 2) <= kColumns / 2) & (Abs(y - kColumns / 2) <= kColumns / 2);
     const Ints column =
         Truncate(Clamp(x, 0, kColumns - 1)) * kColumns + Truncate(Clamp(y, 0, kColumns - 1));
     const Floats low = Min(start, end), high = Max(start, end);
@@ -185,7 +188,7 @@ class Lookup {
 
   const Solid &own_, &other_;
   int samples_, count_ = 0;
-  Vector rows_[3], origin_, limit_;
+  Vector rows_[3], origin_, per_cell_;
   float sign_, reach_;
   int32_t probes_[kProbes + kLanes];
 };
@@ -214,7 +217,7 @@ inline bool ShapesCollide(const Solid& first, const Solid& second, float depth) 
   for (int k = 0; k < 3; ++k) {
     const Vector row{large.axes[0][k] * lengths[0], large.axes[1][k] * lengths[1],
                      large.axes[2][k] * lengths[2]};
-    for (int w = 0; w < kPaddedWays; ++w) {
+    for (int w = 0; w < kWayCount; ++w) {
       shifts[k][w] = row[0] * kWays[0][w] + row[1] * kWays[1][w] + row[2] * kWays[2][w];
     }
   }

@@ -16,12 +16,12 @@ constexpr float kThinnest = 0.001f, kNudge = 0.00137f, kResolution = 0.01f, kHid
 constexpr float kUpright = 0.99999f, kSampleRun = 0.03f, kStagger = 0.375f, kBalanceMargin = 0.05f;
 constexpr double kRadiansADegree = 3.14159265358979323846 / 180;
 
-constexpr int kWayCount = 15, kPaddedWays = 16;
+constexpr int kWayCount = 16;
 constexpr float kD = 0.57735027f;  // each part of a unit diagonal
-constexpr float kWays[3][kPaddedWays] = {
-    {0, 0, 0, 1, -1, 0, 0, kD, kD, kD, kD, -kD, -kD, -kD, -kD},
-    {0, 0, 1, 0, 0, -1, 0, kD, kD, -kD, -kD, kD, kD, -kD, -kD},
-    {0, 1, 0, 0, 0, 0, -1, kD, -kD, kD, -kD, kD, -kD, kD, -kD}};
+constexpr float kWays[3][kWayCount] = {
+    {0, 0, 0, 1, -1, 0, 0, kD, kD, kD, kD, -kD, -kD, -kD, -kD, 0},
+    {0, 0, 1, 0, 0, -1, 0, kD, kD, -kD, -kD, kD, kD, -kD, -kD, 0},
+    {0, 1, 0, 0, 0, 0, -1, kD, -kD, kD, -kD, kD, -kD, kD, -kD, 0.2f}};
 
 using Vector = std::array<float, 3>;
 constexpr Vector kFirstColumn{0.5f - kColumns / 2, 0.5f - kColumns / 2, 0};
@@ -33,7 +33,8 @@ inline float Dot(const Vector& a, const Vector& b) {
 struct Solid {
   Point<double> position;
   Vector axes[3];  // its own x, y and z, in the world
-  Vector size, cell, per_cell;
+  Vector size, cell;
+  float per_step;
   const int32_t *columns, *probes;  // with a byte for each number
   Point<float> centre;
 
@@ -52,7 +53,7 @@ struct Solid {
     const auto side = [](Real length) { return std::max(float(std::abs(length)), kThinnest); };
     solid.size = {side(size.x), side(size.y), side(size.z)};
     solid.cell = {solid.size[0] / kColumns, solid.size[1] / kColumns, solid.size[2] / kTop};
-    solid.per_cell = {1 / solid.cell[0], 1 / solid.cell[1], 1 / solid.cell[2]};
+    solid.per_step = 1 / solid.cell[2];
     solid.columns = table.columns + size_t(row) * kColumns * kColumns * kSpans / 2;
     solid.probes = table.probes + size_t(row) * kProbes;
     for (int p = 0; p < kProbes; p += 16) __builtin_prefetch(solid.probes + p);
@@ -71,12 +72,6 @@ struct Solid {
   Vector Turned(const Vector& v) const {
     const auto along = [&](int k) { return Dot({axes[0][k], axes[1][k], axes[2][k]}, v); };
     return {along(0), along(1), along(2)};
-  }
-
-  // Turns metres along the world's axes into its own cells.
-  Vector InCells(const Vector& v) const {
-    return {Dot(axes[0], v) * per_cell[0], Dot(axes[1], v) * per_cell[1],
-            Dot(axes[2], v) * per_cell[2]};
   }
 
   // A point of a probe, in metres from the solid's position.

@@ -12,7 +12,6 @@ from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict import shape_constants as fixed
 
 _CELLS = np.array([COLUMNS, COLUMNS, TOP])
-_CORNER = np.array([0.5, 0.5, 0])
 
 
 class Solid:
@@ -32,14 +31,16 @@ class Solid:
         places = (self.shape.probes[:, :2] + 0.5 - COLUMNS / 2) * self.cell[:2]
         return self.position + np.column_stack([places, heights]) @ self.axes.T
 
-    def in_cells(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.position) @ self.axes / self.cell + _CORNER * _CELLS
+    def steps_at(self, points: np.ndarray) -> np.ndarray:
+        """Returns the heights [P, 1] of points above its base, in the steps of its spans."""
+        return (points - self.position) @ self.axes[:, 2:] / self.cell[2]
 
     def spans_at(self, points: np.ndarray, prober: "Solid") -> tuple[np.ndarray, np.ndarray]:
         """Returns the bottoms and tops [P, SPANS] of the columns that another's probes are in."""
-        place = self.in_cells(points)[:, :2] + fixed.NUDGE
-        slack = np.abs(self.axes.T @ prober.axes)[:2, :2] @ prober.cell[:2] / 2 / self.cell[:2]
-        is_within = (np.abs(place - COLUMNS / 2) <= COLUMNS / 2 + slack).all(-1)
+        width = np.abs(self.axes.T @ prober.axes)[:2, :2] @ prober.cell[:2]
+        across = ((points - self.position) @ self.axes)[:, :2] / (self.size[:2] + width)
+        place = (across + 0.5) * COLUMNS + fixed.NUDGE
+        is_within = ((place >= 0) & (place <= COLUMNS)).all(-1)
         spans = self.shape.columns[*place.clip(0, COLUMNS - 1).astype(int).T].astype(float)
         return np.where(is_within[:, None], spans[..., 0], np.inf), spans[..., 1]
 
@@ -76,7 +77,7 @@ def _look_up(
         is_aloft = np.minimum(middle, above_base) > depth + fixed.NUDGE
         held_back = is_aloft * (np.clip(rise, -half, half) - rise)
         ends = np.maximum(own.low, middle - reach), np.minimum(own.high, middle + reach)
-        z = [other.in_cells(own.probes_at(end + held_back) + shift)[:, 2:] for end in ends]
+        z = [other.steps_at(own.probes_at(end + held_back) + shift) for end in ends]
         low, high = np.minimum(*z) + fixed.NUDGE, np.maximum(*z) + fixed.NUDGE
         bottoms, tops = other.spans_at(own.probes_at(middle + held_back) + shift, own)
         meets = np.maximum(low, bottoms) <= np.minimum(high, tops)
@@ -113,7 +114,7 @@ def _swept(own: Solid, other: Solid, length: float) -> Iterator[np.ndarray]:
         if other.is_tilted:
             first = last = np.minimum(2 * ((fixed.PHASES + sample * fixed.STAGGER) % 1), 1)
         start, end = (points + np.outer(share * length, (0, 0, 1)) for share in (first, last))
-        z = [other.in_cells(each)[:, 2:] + fixed.NUDGE for each in (start, end)]
+        z = [other.steps_at(each) + fixed.NUDGE for each in (start, end)]
         bottoms, tops = other.spans_at(start, own)
         meets = np.maximum(np.minimum(*z), bottoms) <= np.minimum(np.maximum(*z), tops)
         yield points[meets.any(-1)]

@@ -29,7 +29,6 @@ from vwjax.verifier.strict.boxes import Box, aabbs_meet, boxes_of, footprints_me
 from vwjax.verifier.strict.pairing import Pairing
 
 _CLOSE_PAIRS, _SHAPE_PAIRS, _SHIFTS, _TRIALS = 2048, 256, 64, 16  # in a block
-_LANES = 16  # the shifts are padded to whole vectors
 _WITNESSES = 8  # probes of each shape
 
 
@@ -50,7 +49,7 @@ def find_collisions(
         pairs = jnp.stack([first, second])
         sources = standing[pairs]
         earlier = take(before, pairs // slots * slots + sources.clip(0))
-        is_new = new_collisions(
+        is_new = _new_collisions(
             take(now, pairs), earlier, is_real, (sources >= 0).all(0), shapes, rules
         )
         return colliding.at[pairs].max(is_new)
@@ -60,7 +59,7 @@ def find_collisions(
     return found.reshape(worlds, slots)
 
 
-def new_collisions(
+def _new_collisions(
     now: Bodies,  # [2, K]
     earlier: Bodies,  # [2, K]
     is_real: jax.Array,  # [K]
@@ -152,7 +151,7 @@ def _screen(
     Returns:
         Whether each pair may collide [K], and the shifts [K, W] that must still be tried.
     """
-    padded = np.resize(fixed.WAYS, (_LANES, 3)).astype(lookups.origin.dtype)
+    ways = fixed.WAYS.astype(lookups.origin.dtype)
 
     def as_it_stands(lookup: solids.Lookup) -> tuple[jax.Array, ...]:
         probes = shapes.probes[lookup.own_shape]
@@ -165,10 +164,10 @@ def _screen(
 
     def may_free(pair: solids.Lookup, witnesses: jax.Array) -> jax.Array:
         def meets(lookup: solids.Lookup, probe: jax.Array) -> jax.Array:
-            return solids.look_up(lookup, probe, padded.T, depth, shapes)[0].astype(jnp.int32)
+            return solids.look_up(lookup, probe, ways.T, depth, shapes)[0].astype(jnp.int32)
 
-        found = jax.vmap(jax.vmap(meets, (None, 0)))(pair, witnesses)  # [2, _WITNESSES, _LANES]
-        return found.reshape(-1, _LANES).max(0)[: len(fixed.WAYS)] == 0
+        found = jax.vmap(jax.vmap(meets, (None, 0)))(pair, witnesses)  # [2, _WITNESSES, W]
+        return found.reshape(-1, len(ways)).max(0) == 0
 
     meets, is_hidden, witnesses = jax.vmap(jax.vmap(as_it_stands))(lookups)
     touch, is_tilted = meets.any(-1), lookups.is_tilted[:, 0] & is_real

@@ -68,7 +68,7 @@ def classify_heights(
             step,
             lambda: jnp.where(jnp.take_along_axis(held, source, -1), _FLAGGED, _PREEXISTING),
             lambda: first_that_applies(
-                [(grounded, Height.GROUND), (held, Height.SUPPORTED), (source < 0, _FLAGGED)],
+                [(grounded, Height.GROUND), (held, Height.SUPPORTED), (source < 0, Height.FLAGGED)],
                 _UNKNOWN,
             ),
         )

@@ -10,11 +10,12 @@ THINNEST = 0.001  # metres; a flat mesh is given this thickness
 NUDGE = 0.00137  # added before rounding, so that objects on round coordinates meet no boundary
 TIE_BREAK = np.array([1, 0.618, 0.382])  # weights of a position, which order two of one size
 
-# The directions in which the smaller object is shifted to free it: not at all, along each axis of
-# the larger one, and along each diagonal.
-WAYS = np.array(
-    [(0, 0, 0), *np.eye(3)[::-1], *-np.eye(3), *itertools.product((3**-0.5, -(3**-0.5)), repeat=3)]
+# The directions in which the smaller object is shifted to free it, in the larger one's frame.
+DIRECTIONS = np.array(
+    [*np.eye(3)[::-1], *-np.eye(3), *itertools.product((3**-0.5, -(3**-0.5)), repeat=3)]
 )
+# A slight lift frees an object that rests on a shelf, with too little headroom for a full one.
+WAYS = np.array([(0, 0, 0), *DIRECTIONS, (0, 0, 0.2)])
 RESOLUTION = 0.01  # of the larger extent. The columns are too coarse to judge a shorter shift
 HIDDEN_SHARE = 0.9  # of the smaller object's probes
 

@@ -24,6 +24,7 @@ from vwjax.verifier.strict.bodies import Bodies
 
 _WORDS = SPANS // 2  # of a column
 _CELLS = np.array([COLUMNS, COLUMNS, TOP], np.float32)
+_ACROSS = np.array([1, 1, 0], np.float32)
 _MIDDLE = np.array([COLUMNS / 2, COLUMNS / 2, 0], np.float32)
 _FIRST_COLUMN = np.array([0.5, 0.5, 0], np.float32) - _MIDDLE
 
@@ -61,7 +62,6 @@ class Lookup(struct.PyTreeNode, kw_only=True):
     matrix: jax.Array  # [3, 3] from a probe's numbers to the other's cells
     origin: jax.Array  # [3]
     moves: jax.Array  # [4, 3] from a way to the other's cells, and to steps along its own probes
-    slack: jax.Array  # [2] half of a probe's own column, in the other's cells
     reach: jax.Array  # [] of a sample along its probe, in steps
     steps: jax.Array  # [2] the height of its own steps and of the other's, in metres
     is_tilted: jax.Array  # [] either of them
@@ -76,7 +76,10 @@ def _product(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def _lookup(own: Solid, other: Solid, shifts: jax.Array) -> Lookup:
-    turn, per_cell = _product(other.axes.T, own.axes), 1 / other.cell
+    turn = _product(other.axes.T, own.axes)
+    # The other is widened by one of the prober's columns, so that a thin wall never falls between.
+    width = transform(jnp.abs(turn), own.cell * _ACROSS) * _ACROSS
+    per_cell = _CELLS / (other.size + width)
     matrix = turn * own.cell * per_cell[:, None]
     offset = transform(other.axes.T, own.position - other.position) * per_cell
     slope = jnp.maximum(jnp.sqrt(turn[0, 2] ** 2 + turn[1, 2] ** 2), 1e-6)
@@ -87,7 +90,6 @@ def _lookup(own: Solid, other: Solid, shifts: jax.Array) -> Lookup:
         matrix=matrix,
         origin=offset + transform(matrix, jnp.asarray(_FIRST_COLUMN)) + _MIDDLE + fixed.NUDGE,
         moves=_product(readers, shifts),
-        slack=(jnp.abs(matrix[:2, 0]) + jnp.abs(matrix[:2, 1])) / 2,
         reach=fixed.SAMPLE_RUN / slope / own.cell[2],
         steps=jnp.stack([own.cell[2], other.cell[2]]),
         is_tilted=own.is_tilted | other.is_tilted,
@@ -112,8 +114,8 @@ def _bytes_of(words: jax.Array, like: jax.Array) -> list[jax.Array]:
 def _read_columns(lookup: Lookup, x: jax.Array, y: jax.Array, shapes: ShapeTable) -> list[Any]:
     """Returns the bottom and top [P] of each span at these places in the other's cells."""
     is_within, column = jnp.ones_like(x, bool), lookup.other_shape
-    for axis, place in enumerate((x, y)):
-        is_within &= jnp.abs(place - COLUMNS / 2) <= COLUMNS / 2 + lookup.slack[axis]
+    for place in (x, y):
+        is_within &= jnp.abs(place - COLUMNS / 2) <= COLUMNS / 2
         column = column * COLUMNS + jnp.clip(place, 0, COLUMNS - 1).astype(jnp.int32)
     first = jnp.where(is_within, column, len(shapes.columns) - 1) * _WORDS
 

@@ -14,7 +14,7 @@ import jax
 
 from vwjax.data import Added, Step, make_case
 
-SIDE, STEP, MOST_MOVES = 32, 3, 4
+SIDE, STEP, MOST_MOVES = 32, 4, 3
 WAYS = {"right": (1, 0), "left": (-1, 0), "forward": (0, 1), "back": (0, -1)}
 
 
@@ -24,19 +24,20 @@ def crowded(key, library, objects):
     solid = [each for each in library.assets if not each.exempt and each.size[2] > 0.6]
     placed = []
     for _ in range(100 * objects):
-        asset, x, y = draw.choice(solid), draw.randint(4, SIDE - 4), draw.randint(4, SIDE - 4)
+        asset, x, y = draw.choice(solid), draw.randint(6, SIDE - 6), draw.randint(6, SIDE - 6)
         is_clear = all(math.dist((x, y), at) > radius(asset) + radius(a) for a, *at in placed)
-        if is_clear and len(placed) < objects and 1 < radius(asset) < 8:
+        if is_clear and len(placed) < objects and 2 < radius(asset) < 8:
             placed.append((asset, x, y))
+    first = 10 + objects - len(placed)  # so that the added object always gets the same id
     world = {
-        n: (a.name, x, y, draw.randrange(0, 360, 45)) for n, (a, x, y) in enumerate(placed, 10)
+        n: (a.name, x, y, draw.randrange(0, 360, 45)) for n, (a, x, y) in enumerate(placed, first)
     }
 
     name = draw.choice([each for each in solid if radius(each) < 3]).name
-    x, y, within = draw.randint(10, SIDE - 10), draw.randint(10, SIDE - 10), STEP * MOST_MOVES
+    x, y, within = draw.randint(12, SIDE - 12), draw.randint(12, SIDE - 12), STEP * MOST_MOVES
     way, (dx, dy) = draw.choice(list(WAYS.items()))
     solution = [Step("add", name, None, (x, y), f"x {x}, y {y}")]
-    while len(solution) <= MOST_MOVES and draw.random() < 0.3:
+    while len(solution) <= MOST_MOVES and draw.random() < 0.5:
         offset = (STEP * dx, STEP * dy)
         solution.append(Step("translate", name, max(world) + 1, offset, way, waits=True))
     return make_case(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.data import benchmark_checks as checks
-from tests.helpers import FIXTURES, shared
+from tests.helpers import FIXTURES, STRICT, shared
 from tests.wire import chat_model
 from vwjax.cli.main import main
 from vwjax.data import maps, open_dataset, read_library
@@ -16,6 +16,7 @@ from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
 from vwjax.data.library_files import write_library
 from vwjax.data.procedural.variants import benchmark_library
+from vwjax.verifier.pairs import verify_alone
 
 LIBRARY = FIXTURES / "library-v1"
 FIRST, SECOND = (card.entity for card in read_library(LIBRARY).cards)
@@ -156,6 +157,8 @@ def test_a_real_pack_gives_places_with_no_flag_but_its_scale(tmp_path, pack, hou
     assert build(tmp_path / "out", assets=tmp_path / "lib") == 0
     built = open_dataset(tmp_path / "out")
     for world in built.worlds.values():
+        (verdict,) = verify_alone(built._world(world.id).world, STRICT).verdicts
+        assert verdict.collision_pass and verdict.height_pass  # cars stand on the road's surface
         things = [each for _, each in maps.elements(world.map)]
         assert {house, way} <= {each["name"] for each in things}
         roads = [each["pos"] for each in things if "road" in each["name"]]

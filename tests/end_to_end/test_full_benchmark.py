@@ -18,7 +18,7 @@ from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.building.themes import builtin_text, builtin_themes
 from vwjax.data.datasets.stored import write_dataset
 from vwjax.data.procedural.variants import benchmark_library
-from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.data.tasks.queries import QUERY_TYPES, type_of
 
 pytestmark = pytest.mark.integration
 
@@ -87,6 +87,12 @@ def test_every_precise_edit_has_one_reading_and_a_blind_policy_is_at_chance(full
     for twins in (2, 3):
         own = [rank for rank, count in ranks if count == twins]
         assert binomtest(own.count(0), len(own), 1 / twins).pvalue > 0.001
+
+
+def test_the_oracle_rebuilds_worlds_without_a_collision(full):
+    queries = full.queries("val").items()
+    ids = [key for key, query in queries if type_of(query) == "reconstruction"]
+    checks.assert_oracle_scores_1_and_idling_0([full.case("val", key) for key in ids])
 
 
 def test_a_case_that_is_written_on_demand_is_the_stored_one(full):

@@ -12,6 +12,7 @@ from vwjax.agent.layout_tools import Place
 from vwjax.data.building.plans import LEAST_SHARE
 from vwjax.data.case import Step
 from vwjax.data.library import Asset, Library
+from vwjax.data.tasks.solutions import steps_to_play
 
 
 class OraclePolicy:
@@ -65,7 +66,7 @@ def _by_stage(episode: Episode, most_turns: int) -> list[list[Step]]:
     """Each stage begins a turn, unless there are too few turns for that."""
     settings, calls = episode.settings, list[list[Step]]()
     edits_json = settings.tool_dialect.edits_json
-    for step in episode.case.solution:
+    for step in steps_to_play(episode.case):
         if step.pattern and (edits_json or f"asset_{step.pattern[0]}" not in settings.tools):
             step = replace(step, pattern=None)
         if (

@@ -1,7 +1,7 @@
 """Explains a verdict's physical faults: which other object each is with, and how large it is.
 
 Only reports need this, so the verifier leaves it out. The host lists the pairs to measure, and
-sends them to the kernels in blocks of one size, so that each compiles once for every world.
+each kernel takes a fixed number of them, so that it compiles once for worlds of every size.
 
 Axes: N slots, K pairs.
 """
@@ -18,7 +18,7 @@ import numpy as np
 
 from vwjax.sim.control import while_loop
 from vwjax.sim.shapes import BOX, ShapeTable
-from vwjax.sim.world import World, drawn_assets, take, take_slots
+from vwjax.sim.world import World, drawn_assets, take, take_slots, unstack
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
 from vwjax.verifier.resting import ground_height, landing_height
 from vwjax.verifier.rules import Rules, StrictRules
@@ -33,7 +33,7 @@ from vwjax.verifier.verify import verify_batch
 
 FaultKind = Literal["colliding", "unsupported", "off the map"]
 
-_LISTED_AT_ONCE, _MEASURED_AT_ONCE = 64, 4
+_PAIRS_AT_ONCE = 64
 _MOST_PARTNERS = 8  # of one object, which bounds the time that a heap takes
 _FIRST_SHIFT, _PRECISION = 0.04, 0.005  # metres
 
@@ -102,16 +102,16 @@ def clauses_by_kind(faults: list[Fault], name: Callable[[int], str]) -> dict[str
 def colliding_pairs(initial: World, final: World, verdict: Verdict, rules: StrictRules) -> Any:
     """Returns the slots [K, 2] of each pair that a verdict found to collide, lower slot first."""
     pairs = _close_pairs(final, verdict.colliding, verdict.colliding)
-    if not len(pairs := pairs[pairs[:, 0] < pairs[:, 1]]):
+    if len(pairs := pairs[pairs[:, 0] < pairs[:, 1]]) <= 1:
         return pairs
     sources = np.full_like(pairs, -1)
     if np.any(initial.active):
         sources = np.asarray(_standing(*without_shapes(initial, final), rules))[pairs]
-    nothing = stack_criteria([criteria_from_rows([])] * _LISTED_AT_ONCE)
+    nothing = take(stack_criteria([criteria_from_rows([])]), np.zeros(_PAIRS_AT_ONCE, int))
 
     def worlds_of(world: World, slots: np.ndarray) -> World:
         both = take_slots(jax.device_get(world), slots)
-        whole = {k: np.stack([getattr(both, k)] * len(slots)) for k in ("bounds", "next_id")}
+        whole = {k: np.repeat([getattr(both, k)], len(slots), 0) for k in ("bounds", "next_id")}
         return both.replace(active=both.active & (slots >= 0), **whole)
 
     # Each pair is verified as a world of its own, so the same kernel decides as for the verdict.
@@ -119,7 +119,9 @@ def colliding_pairs(initial: World, final: World, verdict: Verdict, rules: Stric
         ends = worlds_of(initial, earlier), worlds_of(final, now)
         return verify_batch(*ends, nothing, rules).colliding[:, 0]
 
-    return pairs[_in_blocks(collide, _LISTED_AT_ONCE, pairs, sources)]
+    blocks = np.resize(np.arange(len(pairs)), (-(-len(pairs) // _PAIRS_AT_ONCE), _PAIRS_AT_ONCE))
+    found = np.concatenate([collide(pairs[rows], sources[rows]) for rows in blocks])
+    return pairs[found[: len(pairs)]]
 
 
 def _collisions(initial: World, final: World, verdict: Verdict, rules: StrictRules) -> list[Fault]:
@@ -127,8 +129,7 @@ def _collisions(initial: World, final: World, verdict: Verdict, rules: StrictRul
         return []
     pairs = np.unique(np.sort(_first_partners(np.vstack([pairs, pairs[:, ::-1]]))), axis=0)
     shapes = shapes_for(final)
-    measure = partial(_depths, shapes=shapes)
-    depths = _in_blocks(measure, _MEASURED_AT_ONCE, _bodies(final, pairs, shapes))
+    depths = np.array([_depth(each, shapes) for each in unstack(_bodies(final, pairs, shapes))])
     return [  # a later fault of a slot replaces an earlier one, so the deepest comes last
         Fault("colliding", slot, other, depth=_metres(depths[row]))
         for row in np.argsort(depths)
@@ -146,9 +147,8 @@ def _falls(final: Any, verdict: Any, rules: StrictRules) -> list[Fault]:
     pairs = pairs[z[pairs[:, 1]] < z[pairs[:, 0]]]
     pairs = _first_partners(pairs[np.argsort(-(z + final.size[:, 2])[pairs[:, 1]], kind="stable")])
     pairs = np.vstack([np.column_stack([slots, slots]), pairs])  # with itself means the ground
-    measure = partial(_gaps, shapes=shapes)
-    is_ground = pairs[:, 0] == pairs[:, 1]
-    gaps = _in_blocks(measure, _MEASURED_AT_ONCE, _bodies(final, pairs, shapes), is_ground)
+    listed = zip(unstack(_bodies(final, pairs, shapes)), pairs.tolist(), strict=True)
+    gaps = np.array([(_clearance if a == b else _gap)(each, shapes) for each, (a, b) in listed])
 
     def fault(row: int) -> Fault:
         (slot, other), gap = pairs[row].tolist(), gaps[row]
@@ -195,22 +195,12 @@ def _bodies(world: Any, slots: np.ndarray, shapes: ShapeTable) -> Bodies:
     )
 
 
-def _in_blocks(kernel: Callable[..., jax.Array], size: int, *inputs: Any) -> np.ndarray:
-    count = len(jax.tree.leaves(inputs)[0])
-    rows = np.arange(-(-count // size) * size).clip(max=count - 1).reshape(-1, size)
-    return np.concatenate([kernel(*take(inputs, block)) for block in rows])[:count]
-
-
 @partial(jax.jit, static_argnames="rules")
 def _standing(initial: World, final: World, rules: StrictRules) -> jax.Array:
     return pair(initial, final, rules).standing
 
 
 @jax.jit
-def _depths(pairs: Bodies, shapes: ShapeTable) -> jax.Array:
-    return jax.vmap(partial(_depth, shapes=shapes))(pairs)
-
-
 def _depth(pair: Bodies, shapes: ShapeTable) -> jax.Array:
     """Returns the shortest shift in `DIRECTIONS` that frees the smaller object, and does not
     take it into the ground."""
@@ -241,14 +231,15 @@ def _depth(pair: Bodies, shapes: ShapeTable) -> jax.Array:
 
 
 @jax.jit
-def _gaps(pairs: Bodies, is_ground: jax.Array, shapes: ShapeTable) -> jax.Array:
-    def gap(pair: Bodies, is_ground: jax.Array) -> jax.Array:
-        body, z = take(pair, 0), pair.position[0, 2]
-        above_ground = jnp.where(
-            body.has_shape, z - ground_height(body, shapes), boxes_of(body).bottom
-        )
-        return jnp.where(
-            is_ground, above_ground, z - landing_height(body, take(pair, 1), z, shapes)
-        )
+def _gap(pair: Bodies, shapes: ShapeTable) -> jax.Array:
+    """Returns how far the first object would fall before it landed on the second."""
+    z = pair.position[0, 2]
+    return z - landing_height(take(pair, 0), take(pair, 1), z, shapes)
 
-    return jax.vmap(gap)(pairs, is_ground)
+
+@jax.jit
+def _clearance(pair: Bodies, shapes: ShapeTable) -> jax.Array:
+    """Returns the height of the first object's lowest point."""
+    body = take(pair, 0)
+    of_its_shape = body.position[2] - ground_height(body, shapes)
+    return jnp.where(body.has_shape, of_its_shape, boxes_of(body).bottom)

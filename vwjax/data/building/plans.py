@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from vwjax.data.building.patterns import with_patterns
+from vwjax.data.building.settling import settled
 from vwjax.data.building.site import Site, Thing
 from vwjax.data.building.themes import SQUARE, Theme
 from vwjax.data.case import Step
@@ -57,13 +58,16 @@ def plan_of(things: list[Thing], side: float, theme: Theme, library: Library) ->
         for dressed in _dressed(thing, is_coloured, library):
             under = [each for each in site.touching(replace(dressed, size=(0, 0, 0))) if each]
             if thing.z > _GROUND_LEVEL and under:
-                hosts.add(under[0])
-                planned.append((stage, replace(dressed, z=round(under[0].z + under[0].size[2], 2))))
+                on_top = replace(dressed, z=round(under[0].z + under[0].size[2], 2))
+                if rested := settled(on_top, [each for _, each in planned], library):
+                    hosts.add(under[0])
+                    planned.append((stage, rested))
                 break
-            is_held = thing.z <= _GROUND_LEVEL or below.touching(dressed)
-            if is_held and site.fits(dressed):
-                planned.append((stage, site.put(replace(dressed, z=max(thing.z, 0)))))
-                break
+            if site.fits(dressed):
+                standing_there = replace(dressed, z=max(thing.z, 0))
+                if rested := settled(standing_there, [each for _, each in planned], library):
+                    planned.append((stage, site.put(rested)))
+                    break
     steps = [_step(stage, thing, thing in hosts) for stage, thing in planned]
     loose = {name for name in theme.wild if name not in fronts} - set(theme.verge)
     return with_patterns(steps, [thing for _, thing in planned], below, loose, library)

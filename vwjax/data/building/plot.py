@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vwjax.data.building.settling import settled
 from vwjax.data.building.site import Point, Site, Thing, snapped
 from vwjax.data.building.themes import SQUARE, Theme
 from vwjax.data.building.wardrobe import Wardrobe
@@ -69,8 +70,12 @@ class Plot:
             asset = self.wardrobe.any(name)
             shrink = min(1, *(a / b for a, b in zip(thing.size[:2], asset.size[:2], strict=True)))
             size = tuple(round(length * shrink, 2) for length in asset.size)
-            self.put(zone, replace(thing, name=name, asset=asset, size=size, z=thing.size[2]))
+            self._rest(zone, replace(thing, name=name, asset=asset, size=size, z=thing.size[2]))
         return thing
+
+    def _rest(self, zone: str, thing: Thing) -> None:
+        if rested := settled(thing, self.site.things, self.wardrobe.library):
+            self.put(zone, rested)
 
     def cover(self, name: str, centre: Point, lengths: Point, yaw: float = 0) -> None:
         """Lays a flat asset, stretched. Without one, the ground is only kept clear."""
@@ -116,4 +121,4 @@ class Plot:
         thing = replace(Thing.of(name, asset, x, y, yaw), z=round(height, 2))
         is_clear = all(each is None or each.exempt for each in self.site.touching(thing))
         if is_clear and self.site.holds(thing):
-            self.put("traffic", thing)
+            self._rest("traffic", thing)

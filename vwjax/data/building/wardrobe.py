@@ -15,6 +15,7 @@ class Wardrobe:
 
     def __init__(self, library: Library, style: str, draw: random.Random) -> None:
         self._variants, self._style, self._draw = variants_of(library), style, draw
+        self.library = library
         self._chosen: dict[str, list[Asset]] = {}
 
     def first(self, entity: str) -> Asset:

@@ -28,12 +28,38 @@ def _rebuilding(case: Case, hidden: HiddenWorld) -> tuple[Step, ...]:
     """Of the yaws that look the same, it takes the least."""
     objects: Any = hidden.objects
     names = hidden.world.name[-len(objects.yaw) :].tolist()
-    yaws = np.where(objects.symmetry, objects.yaw % (360 / objects.symmetry.clip(1)), 0)
-    places = np.column_stack([objects.position, yaws])
+    places = np.column_stack([objects.position, _least_yaws(objects)])
     return tuple(
         Step("add", case.catalog.name(name), None, _plain(place), stage="copy")
         for name, place in zip(names, places, strict=True)
     )
+
+
+def steps_to_play(case: Case) -> tuple[Step, ...]:
+    """Returns the case's solution. In a reconstruction, an object that could hit another at the
+    solution's simpler yaw gets its true one back."""
+    if not case.hidden:
+        return case.solution
+    objects: Any = case.hidden.objects
+    sizes = case.hidden.world.size[-len(objects.yaw) :]
+    true, simple = (_reach(sizes, yaws) for yaws in (objects.yaw, _least_yaws(objects)))
+    apart = np.abs(objects.position[:, None, :2] - objects.position[:, :2])
+    meets = (apart < simple[:, None] + np.maximum(true, simple)).all(-1)
+    is_tight = (meets.sum(-1) > 1) & ~np.isclose(simple, true).all(-1)
+    return tuple(
+        replace(step, vector=(*step.vector[:3], *_plain(yaw[None]))) if tight else step
+        for step, yaw, tight in zip(case.solution, objects.yaw, is_tight, strict=True)
+    )
+
+
+def _least_yaws(objects: Any) -> np.ndarray:
+    return np.where(objects.symmetry, objects.yaw % (360 / objects.symmetry.clip(1)), 0)
+
+
+def _reach(sizes: np.ndarray, yaws: np.ndarray) -> np.ndarray:
+    """Returns half of each footprint's extent along x and y, [T, 2]."""
+    cos, sin = (np.abs(part(np.radians(yaws)))[:, None] for part in (np.cos, np.sin))
+    return (cos * sizes[:, :2] + sin * sizes[:, 1::-1]) / 2
 
 
 def _steps(case: Case, criteria: Criteria, index: int) -> list[Step | None]:

@@ -79,7 +79,8 @@ def test_a_bench_goes_under_a_tree():
 
 
 @pytest.mark.integration
-def test_things_are_put_on_a_hills_surface():
+@pytest.mark.parametrize("rules", ["strict", "vwe"])
+def test_things_are_put_on_a_hills_surface(rules):
     case = empty_case(benchmark_library(), 40)
     hill = case.add_edit("hill", (0, 0, 0)).size[2]
     calls = call("asset_add", asset="hill", x=10, y=10) + call(
@@ -87,7 +88,7 @@ def test_things_are_put_on_a_hills_surface():
     )
     calls += call("asset_place", asset="kennel", relation="on 1")
     calls += call("asset_scatter", asset="bush", count=1, x0=29, y0=29, x1=31, y1=31)
-    episode = play(calls, case=case)
+    episode = play(calls, case=case, rules=rules)
     heights = added(episode)[2:, 2]
     assert len(heights) == 2 and ((hill / 3 < heights) & (heights <= hill)).all()
     assert heights.min() < hill - 0.05 and is_sound(episode)

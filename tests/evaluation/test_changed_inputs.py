@@ -127,3 +127,22 @@ def test_keywords_are_read_in_any_case_and_unknown_ones_are_named(
     main(["score", str(tmp_path), "--json"])
     ((key, value),), record = expected.items(), json.loads(capsys.readouterr().out)
     assert value in record[key] if key == "error" else record[key] == value
+
+
+def test_a_result_from_before_shapes_is_scored_again_from_its_stored_replies(tmp_path):
+    barn = thing("barn", 9, 9, size=(4, 4, 4), typeId="barn-01")
+    write_folder(
+        tmp_path / "cases/test/a",
+        query=query_of(None),
+        init_map=map_of([barn, barn | {"pos": [19, 9, 0]}]),
+    )
+    options = {"data": tmp_path / "cases", "split": "test"}
+    hide = [{"name": "asset_translate", "arguments": {"id": 2, "dx": -10}}]
+    with chat_model("openai", lambda sent: hide if sent.turn == 1 else "Done.") as (model, seen):
+        evaluate(model, tmp_path / "out", **options)
+        (path,) = (tmp_path / "out").rglob("result.json")
+        old = json.loads(path.read_text()) | {"capabilities": {"collision": True}}
+        del old["used_shapes"]
+        path.write_text(json.dumps(old))
+        summary = evaluate(model, tmp_path / "out", **options)
+    assert (summary["capabilities"]["collision"]["rate"], len(seen)) == (0, 2)

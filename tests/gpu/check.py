@@ -25,7 +25,7 @@ def steps(folder, is_rehearsal):
         "doctor": (1, ["vwjax", "doctor", "--json"]),
         "bench render": (3, ["vwjax", "bench", "render", "--json", *small]),
         "train": (4, ["vwjax", "train", "smoke", "--out", str(folder / "run")]),
-        "bench verifier": (4, ["vwjax", "bench", "verifier", "--json", *small]),
+        "bench verifier": (6, ["vwjax", "bench", "verifier", "--json", *small]),
         "bench env": (5, ["vwjax", "bench", "env", "--json", *small]),
         "tests": (8, [*pytest, *_TESTS]),
     }

@@ -77,7 +77,8 @@ def test_a_sort_as_long_as_the_30b_models_routing_compiles():
     assert "cub_sort" not in program.as_text()
 
 
-def test_the_verifier_compiles():
+def test_the_verifier_compiles(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # for the sizes of its blocks
     shapes = jax.device_get(builtin_library().shapes.table())
     program = compiled_for_h100(
         lambda *batch: verify_on_device(*batch, shapes, STRICT, "xla"), *edited_worlds(2, 16)

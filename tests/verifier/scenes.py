@@ -1,6 +1,7 @@
 """Seeded scenes of a few close objects, which may be tilted and resized."""
 
 import itertools
+import sys
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from tests.helpers import STRICT, map_of, thing
 from tests.verifier.fcl_judge import Body, bodies_of
 from vwjax.data import builtin_library, maps
 from vwjax.data.catalog import Catalog
+from vwjax.data.opening import library_named
 from vwjax.verifier.criteria import criteria_from_rows
 from vwjax.verifier.pairs import verify_pairs
 
@@ -81,3 +83,38 @@ def dropped(library, element, others):
 
     x, y, z = element["pos"]
     return element | {"pos": [x, y, z - float(body(element).fall(list(map(body, others)))) + 0.005]}
+
+
+def crossing(seed, lean=0):
+    """Two fences or walls, 2 to 12 cm thick, that cross near their middles."""
+    draw = np.random.default_rng(seed)
+    first, walls = draw.uniform(0, 360), []
+    for yaw in (first, first + draw.uniform(30, 150)):
+        name, size = (
+            draw.choice(["fence", "crate"]).item(),
+            draw.uniform((2, 0.02, 1), (6, 0.12, 2)),
+        )
+        tilt = (draw.uniform(-lean, lean), 0)
+        walls.append(placed(name, *draw.uniform(19.7, 20.3, 2), 0, yaw, size, tilt))
+    return world_of(walls)
+
+
+def main(data):
+    """Prints the manual's table of agreement with FCL, on seeds that no test or tuning uses."""
+    library, seeds = library_named(data), range(10_000, 10_300)
+    kinds = {
+        "upright": (library, [huddle(library, n) for n in seeds]),
+        "tilted and resized": (
+            library,
+            [huddle(library, n, tilts=True, resizes=True) for n in seeds],
+        ),
+        "thin crossings": (builtin_library(), [crossing(n) for n in seeds]),
+    }
+    for name, scenes in kinds.items():
+        stuck, clear = collision_answers(*scenes)
+        alarms = f"false alarms {int(clear.sum())} of {len(clear)}"
+        print(f"{name}: found {stuck.sum()} of {len(stuck)}, {alarms}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -162,22 +162,9 @@ def test_three_objects_collide_as_fcl_finds(options):
 
 @pytest.mark.parametrize("lean", [0, 20])
 def test_thin_crossings_collide_as_fcl_finds(lean):
-    def crossing(draw):
-        first = draw.uniform(0, 360)
-        for yaw in (first, first + draw.uniform(30, 150)):
-            size, tilt = draw.uniform((2, 0.02, 1), (6, 0.12, 2)), (draw.uniform(-lean, lean), 0)
-            yield placed(
-                draw.choice(["fence", "crate"]).item(),
-                *draw.uniform(19.7, 20.3, 2),
-                0,
-                yaw,
-                size,
-                tilt,
-            )
-
-    worlds = [world_of(crossing(np.random.default_rng(seed))) for seed in range(80)]
+    worlds = [scenes.crossing(seed, lean) for seed in range(80)]
     stuck, _ = scenes.collision_answers(LIBRARY, worlds)
-    assert len(stuck) > 100 and stuck.mean() >= 0.93
+    assert len(stuck) > 100 and stuck.mean() >= 0.97
 
 
 @pytest.mark.parametrize("seed", range(8))

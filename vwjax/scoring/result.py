@@ -45,13 +45,19 @@ class Result(RuleFindings):
     judge: str | None = None
     judge_digest: str | None = None  # of all that decides its answers
     ratings: JsonObject | None = None
+    used_shapes: bool = False  # false in a result from before `strict` judged real shapes
 
     @classmethod
     def of(cls, case: Case, unknown: str | None) -> "Result":
         """Returns a result with no scores yet."""
         route = RECONSTRUCTION if case.hidden else case.route
         return cls(
-            id=case.id, type=case.query_type, route=route, world=case.seed_world, unknown=unknown
+            id=case.id,
+            type=case.query_type,
+            route=route,
+            world=case.seed_world,
+            unknown=unknown,
+            used_shapes=True,
         )
 
     @property

@@ -16,7 +16,7 @@ from vwjax.sim.world import take
 State = TypeVar("State")
 
 _WORD = 32
-_GPU_FACTOR = 256  # a GPU waits for the host at every pass of a loop, so its blocks are larger
+_GPU_FACTOR = 32  # a GPU waits for the host at every pass of a loop, so its blocks are larger
 
 
 def block_size(on_cpu: int, entries: int) -> int:

@@ -175,6 +175,7 @@ def _verdict(
     scoped = (total > 0)[..., None] & rules.check_scope
     removed, added = found.removed & scoped, found.added & scoped
     share = found.passed.sum(-1).astype(final.position.dtype) / jnp.maximum(total, 1)
+    lacks_shape = isinstance(rules, VweRules) or shapes.rows(drawn_assets(final)) == BOX
     return Verdict(
         reward=jnp.where((removed | added).any(-1), 0, share),
         passed=found.passed,
@@ -183,7 +184,5 @@ def _verdict(
         colliding=found.colliding,
         height=found.height,
         out_of_bounds=found.out_of_bounds,
-        judged_as_box=final.active
-        & (final.scatter == 0)
-        & (shapes.rows(drawn_assets(final)) == BOX),
+        judged_as_box=final.active & (final.scatter == 0) & lacks_shape,
     )

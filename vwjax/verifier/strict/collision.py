@@ -28,7 +28,8 @@ from vwjax.verifier.strict.bodies import (
 from vwjax.verifier.strict.boxes import Box, aabbs_meet, boxes_of, footprints_meet, shared_volume
 from vwjax.verifier.strict.pairing import Pairing
 
-_CLOSE_PAIRS, _SHAPE_PAIRS, _SHIFTS, _TRIALS = 2048, 256, 64, 16  # in a block
+# The pairs in a block of each pass, as tuned on `verify-xla-shapes-64`.
+_CLOSE_PAIRS, _SHAPE_PAIRS, _TOUCHING_PAIRS, _TRIALS = 4096, 512, 64, 16
 _WITNESSES = 8  # probes of each shape
 
 
@@ -88,7 +89,7 @@ def _collide(
     as_boxes = is_close & ~has_shapes & ((pairs.exempt & Exempt.COLLISION) == 0).all(0)
     found = only_where(
         as_boxes,
-        _SHIFTS,
+        _TOUCHING_PAIRS,
         lambda rows: _boxes_collide(take(first, rows), take(second, rows), rules),
         jnp.zeros_like(is_real),
     )
@@ -96,9 +97,8 @@ def _collide(
 
     def by_shapes(rows: jax.Array) -> jax.Array:
         both = solids.solid_of(take(pairs, np.s_[:, rows]))
-        return _shapes_collide(
-            take(both, 0), take(both, 1), jnp.diff(rows, prepend=-1) > 0, shapes, rules
-        )
+        is_listed = jnp.diff(rows, prepend=-1) > 0  # rows rise, until the padding
+        return _shapes_collide(take(both, 0), take(both, 1), is_listed, shapes, rules)
 
     return only_where(is_close, _SHAPE_PAIRS, by_shapes, found)
 
@@ -173,7 +173,7 @@ def _screen(
     touch, is_tilted = meets.any(-1), lookups.is_tilted[:, 0] & is_real
     untried = only_where(
         is_real & touch & ~is_hidden[:, 0] & ~is_tilted,
-        _SHIFTS,
+        _TOUCHING_PAIRS,
         on_rows(may_free, lookups, witnesses),
         jnp.zeros((len(touch), len(fixed.WAYS)), bool),
     )

@@ -68,7 +68,7 @@ def test_a_stored_library_gets_its_shapes_once(is_writable, tmp_path, monkeypatc
 def test_variants_of_one_mesh_share_a_shape():
     library = benchmark_library()
     oaks = [n for n, card in enumerate(library.cards) if card.entity == "oak"]
-    assert len(oaks) > 8 and len({library.shapes.shape(n) for n in oaks}) <= 2
+    assert len(oaks) > 8 and len({library.shapes.shape_of(n) for n in oaks}) <= 2
 
 
 def test_worlds_of_two_libraries_are_not_batched_together():

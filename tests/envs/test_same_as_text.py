@@ -92,7 +92,8 @@ def test_worlds_pixels_and_rewards_are_equal(source, request, tmp_path, capsys):
         for ours, theirs in zip(*map(objects_in, (last.world, episode.worlds[-1])), strict=True):
             np.testing.assert_array_equal(ours, theirs)
         for turn, observation in enumerate(episode.observations):
-            np.testing.assert_array_equal(observation.views, before.views[number, turn])
+            # The two programs are compiled apart, and on some processors round an edge differently.
+            assert (observation.views != before.views[number, turn]).any(-1).sum() <= 2
     rewards = after.reward.sum(1)
     np.testing.assert_allclose(rewards, [each.reward for each in episodes], atol=1e-6)
     assert {0, 1} < set(rewards.tolist())

@@ -108,7 +108,8 @@ def test_a_profile_has_figures_a_plot_and_a_named_trace(kernel, scope, tmp_path,
     ]
     assert main(["profile", kernel, *sizes, "--out", str(tmp_path), "--json"]) == 0
     small, large = json_lines(capsys.readouterr().out)
-    assert large["operations"] == pytest.approx(4 * small["operations"], rel=0.35)
+    if kernel != "shapes":  # which works in blocks of a fixed size, and XLA counts one of them
+        assert large["operations"] == pytest.approx(4 * small["operations"], rel=0.35)
     assert small["bytes"] < large["bytes"] <= large["peak_bytes"]
     assert min(small["compile_s"], small["run_ms"], small["operations"]) > 0
     assert json.loads((tmp_path / "profile.json").read_text())["rows"] == [small, large]

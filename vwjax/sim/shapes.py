@@ -88,7 +88,7 @@ class ShapeStore:
         """Whether every asset's shape has been made."""
         return not self._is_missing.any()
 
-    def shape(self, asset: int) -> Shape | None:
+    def shape_of(self, asset: int) -> Shape | None:
         """Returns one asset's shape, or None if it has no mesh."""
         self._make_missing(np.array([asset]))
         row = self._row_of_asset[np.clip(asset, -1, len(self._meshes))]

@@ -88,7 +88,10 @@ def job_for(setup: Setup, worlds: int, objects: int) -> KernelJob:
 
     whole = partial(check, sum(_phases_of(setup).values(), ()))
     if backend == "xla":
-        return KernelJob(whole, batch, backend, chunks=-(-worlds // chunk_size(batch[1])))
+        # The physical checks of `strict` take the whole batch at once.
+        is_chunked = not isinstance(setup.rules, StrictRules) or setup.kernel not in _PHASES_RUN
+        chunks = -(-worlds // chunk_size(batch[1])) if is_chunked else 1
+        return KernelJob(whole, batch, backend, chunks=chunks)
     stages: dict[str, Callable[..., Any]] = {"other": partial(check, ())}
     phases: tuple[str, ...] = ()
     for name, own in _phases_of(setup).items():

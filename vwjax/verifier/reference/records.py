@@ -66,7 +66,7 @@ def items_of(world: Any) -> list[Item]:
     slots = slots[np.argsort(world.order[slots], kind="stable")]
     columns = [getattr(world, field.name)[slots].tolist() for field in fields(Item)[1:-1]]
     if world.shapes is not None:
-        columns.append([world.shapes.shape(asset) for asset in drawn_assets(world)[slots]])
+        columns.append([world.shapes.shape_of(asset) for asset in drawn_assets(world)[slots]])
     return [Item(*row) for row in zip(slots.tolist(), *columns, strict=True)]
 
 

@@ -63,7 +63,8 @@ def plan_of(things: list[Thing], side: float, theme: Theme, library: Library) ->
                     hosts.add(under[0])
                     planned.append((stage, rested))
                 break
-            if site.fits(dressed):
+            is_held = thing.z <= _GROUND_LEVEL or below.touching(dressed)
+            if is_held and site.fits(dressed):
                 standing_there = replace(dressed, z=max(thing.z, 0))
                 if rested := settled(standing_there, [each for _, each in planned], library):
                     planned.append((stage, site.put(rested)))

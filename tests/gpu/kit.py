@@ -11,7 +11,8 @@ import tomllib
 from pathlib import Path
 
 _THEIRS = ("jax", "flax", "chex")
-_UNUSED = ("dracopy", "hf-xet", "kernels")  # large, and only for importing meshes or downloading
+# Large, and only for building, importing meshes or downloading.
+_UNUSED = ("cython", "dracopy", "hf-xet", "kernels")
 _TOOLS = ("pip", "pytest>=8", "python-fcl>=0.7", "setuptools>=77")
 _MOST_BYTES = 60 * 10**6
 

@@ -210,9 +210,9 @@ def fit_in_order(
         index, count, heights, site = state
         body, fits = _settle(take(tried, index), site, shapes, rules)
         fits &= on_map[index]
-        row = _Site(
-            bodies=body, boxes=boxes_of(body), is_solid=fits, is_held=fits, is_floor=False, start=0
-        )  # type: ignore[arg-type]
+        row = take(site, 0).replace(
+            bodies=body, boxes=boxes_of(body), is_solid=fits, is_held=fits, is_floor=False
+        )
         site = jax.tree.map(lambda every, own: every.at[world.capacity + count].set(own), site, row)
         heights = heights.at[index].set(jnp.where(fits, body.position[2], jnp.nan))
         return index + 1, count + fits, heights, site

@@ -41,7 +41,7 @@ def steps_to_play(case: Case) -> tuple[Step, ...]:
     if not case.hidden:
         return case.solution
     objects: Any = case.hidden.objects
-    sizes = case.hidden.world.size[-len(objects.yaw) :]
+    sizes: Any = case.hidden.world.size[-len(objects.yaw) :]
     true, simple = (_reach(sizes, yaws) for yaws in (objects.yaw, _least_yaws(objects)))
     apart = np.abs(objects.position[:, None, :2] - objects.position[:, :2])
     meets = (apart < simple[:, None] + np.maximum(true, simple)).all(-1)

@@ -108,13 +108,14 @@ class _Pattern(WorldTool):
         )
         padded = np.full((most * _TRIES_EACH, 3), np.nan)
         padded[: len(spots)] = spots
-        rules, shapes = self._settings.strict, shapes_for(world, assets=model.asset)
+        rules = self._settings.strict
         is_landform = model.exempt == Exempt.COLLISION and model.size[2] > rules.flat_height
         if model.exempt & Exempt.COLLISION and not is_landform:  # flat pieces lie under things
             low, high = np.asarray(world.bounds)[:, :2]
             is_on_map = ((low <= padded[:, :2]) & (padded[:, :2] <= high)).all(-1)
             heights = np.where(is_on_map & (is_on_map.cumsum() <= self.count), 0, np.nan)
         else:
+            shapes = shapes_for(world, assets=model.asset)
             asked = (held_up(world, rules), model.asset, model.size, padded, self.count, most)
             heights = np.asarray(fit_in_order(*without_shapes(world), *asked, shapes, rules), float)
         # It is added upright, as that is how it was fitted.

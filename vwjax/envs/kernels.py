@@ -41,19 +41,19 @@ class Painter:
         self._backend = jittable_backend(backend)
 
     def first(self, world: World, cameras: Cameras) -> jax.Array:
-        return for_one(self._draw, None)(world, cameras)
+        return for_one(self._draw)(world, cameras)
 
     def next(self, views: jax.Array, before: World, after: World, cameras: Cameras) -> jax.Array:
         if draw.can_repaint(self._backend, self._look):
-            return for_one(self._repaint, None)(views, before, after, cameras)
+            return for_one(self._repaint)(views, before, after, cameras)
         return self.first(after, cameras)
 
-    def _draw(self, _: None, worlds: World, cameras: Cameras) -> jax.Array:
+    def _draw(self, worlds: World, cameras: Cameras) -> jax.Array:
         how: dict[str, Any] = {"size": self._size, "look": self._look, "backend": self._backend}
         return draw.render(worlds, cameras, self._meshes, **how)
 
     def _repaint(
-        self, _: None, views: jax.Array, before: World, after: World, cameras: Cameras
+        self, views: jax.Array, before: World, after: World, cameras: Cameras
     ) -> jax.Array:
         meshes, look = self._meshes, self._look
         old, new = (

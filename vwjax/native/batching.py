@@ -32,10 +32,10 @@ def folding(kernel: Kernel) -> Kernel:
     return folded
 
 
-def for_one(of_a_batch: Callable[..., Any], shared: Any) -> Callable[..., Any]:
-    """Turns `of_a_batch(shared, *batches)` into a function of one member of each batch, which
+def for_one(of_a_batch: Callable[..., Any], *shared: Any) -> Callable[..., Any]:
+    """Turns `of_a_batch(*shared, *batches)` into a function of one member of each batch, which
     `vmap` makes into a single call."""
-    folded = folding(lambda shared, batches: of_a_batch(shared, *batches))
+    folded = folding(lambda shared, batches: of_a_batch(*shared, *batches))
 
     def of_one(*members: Any) -> Any:
         results = folded(shared, jax.tree.map(lambda x: jax.numpy.asarray(x)[None], members))

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-# verifier/native/shapes.h has the same numbers.
+# verifier/native/solid.h has the same numbers.
 COLUMNS = 64  # along each side
 SPANS = 4  # in a column
 TOP = 255  # the height of the unit box, in the steps in which spans are stored

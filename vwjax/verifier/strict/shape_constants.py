@@ -1,4 +1,4 @@
-"""The fixed numbers of the shape tests. `native/shapes.h` repeats them."""
+"""The fixed numbers of the shape tests. `native/solid.h` repeats them."""
 
 import itertools
 

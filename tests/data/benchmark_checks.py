@@ -30,9 +30,9 @@ _WAYS = {
 
 
 def files_of(folder):
-    return {
-        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    """Leaves out a library's shapes, which appear as whoever opens it first needs them."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "shapes")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def every_case(dataset):

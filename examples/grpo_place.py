@@ -1,4 +1,4 @@
-"""The trainer of `grpo_one_jit.py` on `Place-v1`, with a choice of how much a collision costs."""
+"""The trainer of `grpo_one_jit.py` on `Place-v2`, with a choice of how much a collision costs."""
 
 import runpy
 from pathlib import Path
@@ -56,7 +56,7 @@ def train(key, fault_penalty: float = 1.0, updates: int = 60, rollouts: int = 12
         is_sound = checks.verdict.collision_pass & checks.verdict.height_pass
         return checks.progress * (1 - fault_penalty * ~is_sound)
 
-    env = vwjax.make("Place-v1", max_steps=5, reward_fn=score)
+    env = vwjax.make("Place-v2", max_steps=5, reward_fn=score)
     settings = {"group_size": 8, "learning_rate": 0.1, "entropy": 0.01, "credit_decay": None}
     states, rewards = grpo(key, env, PlacePolicy(), updates=updates, rollouts=rollouts, **settings)
     trained = jax.tree.map(lambda x: x[1], states)

@@ -13,9 +13,9 @@ from vwjax.data import maps, open_dataset
 from vwjax.data.building.draft import Seed
 from vwjax.data.building.plans import is_ground
 from vwjax.data.building.site import Site, Thing, map_of
-from vwjax.data.building.themes import read_themes
 from vwjax.data.checking import check_cases
 from vwjax.data.everyday import everyday_asset
+from vwjax.data.themes import read_themes
 from vwjax.verifier import StrictRules
 from vwjax.verifier.pairs import stack_pairs
 

@@ -15,10 +15,10 @@ from vwjax.data import open_dataset
 from vwjax.data.building.on_demand import benchmark_case
 from vwjax.data.building.seeds import generated_seeds
 from vwjax.data.building.split_writer import SplitWriter
-from vwjax.data.building.themes import builtin_text, builtin_themes
 from vwjax.data.datasets.stored import write_dataset
 from vwjax.data.procedural.variants import benchmark_library
 from vwjax.data.tasks.queries import QUERY_TYPES, type_of
+from vwjax.data.themes import builtin_text, builtin_themes
 
 pytestmark = pytest.mark.integration
 

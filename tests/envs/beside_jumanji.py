@@ -45,5 +45,5 @@ def bin_pack():
 if __name__ == "__main__":
     ours("Edit-v1")
     ours("Edit-v1", 10 * WORLDS)
-    ours("Place-v1")
+    ours("Place-v2")
     bin_pack()

@@ -35,7 +35,7 @@ def test_edit_keeps_the_contract():
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("Place-v1", {"views": ("top",), "size": (16, 16)}),
+        ("Place-v2", {"views": ("top",), "size": (16, 16)}),
         ("Edit-v1", {"objects": 30, "edits": 7, "backend": "xla"}),
     ],
 )
@@ -120,7 +120,7 @@ SHARDED = """
 import jax, vwjax
 jax.config.update("jax_num_cpu_devices", 2)
 mesh, split = jax.make_mesh((2,), ("worlds",)), jax.P("worlds")
-for name, options in (("Edit-v1", {"backend": "xla"}), ("Place-v1", {"views": ("top",)})):
+for name, options in (("Edit-v1", {"backend": "xla"}), ("Place-v2", {"views": ("top",)})):
     env = vwjax.make(name, **options)
 
     def play(key):
@@ -145,15 +145,15 @@ def test_it_runs_under_shard_map():
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("Edit", {}, "choose Edit-v1 or Place-v1"),
+        ("Edit", {}, "choose Edit-v1 or Place-v2"),
         ("Edit-v1", {"views": "top"}, "views: expected a tuple"),
         ("Edit-v1", {"views": ("top",), "size": (0, 8)}, "each side must be"),
         ("Edit-v1", {"wishes": 2}, "wishes: it has no meaning with Edit-v1"),
-        ("Place-v1", {"cases": []}, "cases: it has no meaning with Place-v1"),
+        ("Place-v2", {"cases": []}, "cases: it has no meaning with Place-v2"),
         ("Edit-v1", {"cases": []}, "there are none"),
         ("Edit-v1", {"generator": EditGenerator(), "objects": 4}, "objects: it has no meaning"),
         ("Edit-v1", {"objects": 3, "edits": 3}, "need 4 objects"),
-        ("Place-v1", {"wishes": 6}, "8 assets"),
+        ("Place-v2", {"wishes": 6}, "8 assets"),
         ("Edit-v1", {"max_steps": 0}, "max_steps"),
     ],
 )

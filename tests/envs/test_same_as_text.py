@@ -67,7 +67,7 @@ def objects_in(world):
 
 @pytest.mark.parametrize(
     "source",
-    ["Edit-v1", *(pytest.param(s, marks=pytest.mark.integration) for s in ("Place-v1", "dataset"))],
+    ["Edit-v1", *(pytest.param(s, marks=pytest.mark.integration) for s in ("Place-v2", "dataset"))],
 )
 def test_worlds_pixels_and_rewards_are_equal(source, request, tmp_path, capsys):
     options = {"edits": 3} if source == "Edit-v1" else {}

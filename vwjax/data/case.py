@@ -26,7 +26,7 @@ from vwjax.utils.files import JsonObject
 from vwjax.utils.records import validated
 from vwjax.verifier.constraints import Constraints
 from vwjax.verifier.criteria import Criteria, Kind
-from vwjax.verifier.places import Place
+from vwjax.verifier.places.scoring import Place
 
 EditKind = Literal["add", "delete", "rotate", "translate"]
 

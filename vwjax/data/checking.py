@@ -7,68 +7,106 @@ import jax
 import numpy as np
 
 from vwjax.data.case import Case
-from vwjax.data.constraints import traits_of
-from vwjax.data.places import no_place
-from vwjax.sim.world import World, stack_padded, unstack
+from vwjax.data.places import rivals_of
+from vwjax.data.traits import traits_of
+from vwjax.sim.world import World, stack_padded, take, unstack
 from vwjax.verifier.constraints import ConstraintVerdict, check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
-from vwjax.verifier.matching import COUNTS, f_score, match_hidden
-from vwjax.verifier.places import CHECKS, score_places
+from vwjax.verifier.matching import COUNTS, match_hidden, match_reward
+from vwjax.verifier.places.batches import score_batch
+from vwjax.verifier.places.scoring import CHECKS
 from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.shape_tables import without_shapes
+from vwjax.verifier.siting import real_clashes
+from vwjax.verifier.verdict import Height
 from vwjax.verifier.verify import verify_batch
 
-_LEAST_HIDDEN = 8
+_LEAST_CONSTRAINTS, _LEAST_HIDDEN = 16, 8
 
 
 def check_cases(
     cases: Sequence[Case], initial: World, final: World, rules: StrictRules
 ) -> list[ConstraintVerdict | None]:
-    """Returns a verdict for each case that has constraints.
-
-    The reward is the share met of those that the initial world did not meet, times the score of any
-    `place`. It is 0 if one that was met is now broken, or if `strict` finds a physical fault. A
-    `match` pays its F-score alone. Each kernel takes the whole batch, so that its shape does not
-    depend on how many cases need it.
-    """
+    """Returns a verdict for each case that has constraints."""
     if all(case.constraints is None for case in cases):
         return [None] * len(cases)
-    listed = [case.constraints or constraints_from_rows([]) for case in cases]
-    counted = check_constraints(initial, final, listed, traits_of(cases[0].library), rules)
-    none_asked = stack_criteria([criteria_from_rows([])] * len(cases))
-    physics: Any = verify_batch(initial, final, none_asked, rules)
-    is_sound = physics.collision_pass & physics.height_pass
-    places, matches = _places(cases, final, rules), _matches(cases, initial, final, rules)
-
     verdicts: list[ConstraintVerdict | None] = []
-    for index, (case, found) in enumerate(zip(cases, unstack(counted), strict=True)):
-        asked = len(listed[index].rule)
-        own: Any = jax.tree.map(lambda x, asked=asked: x[:asked] if x.ndim else x, found)
-        reward, aspects = own.reward * is_sound[index], {}
-        if case.hidden:
-            reward, aspects = (
-                f_score(matches[index]),
-                dict(zip(COUNTS, matches[index], strict=True)),
+    for case, found in zip(
+        cases, unstack(Checker(cases).check(initial, final, rules)), strict=True
+    ):
+        if case.constraints is None:
+            verdicts.append(None)
+            continue
+        asked = len(case.constraints.rule)
+        own = COUNTS if case.hidden else CHECKS if case.place else ()
+        verdicts.append(
+            found.replace(
+                **{key: getattr(found, key)[:asked] for key in ("scores", "met_at_start", "found")},
+                aspects={name: found.aspects[name] for name in own},
+                blame={k: v for k, v in found.blame.items() if k in own or k not in CHECKS},
             )
-        elif case.place is not None:
-            share = own.met.all() if own.met_at_start.all() else own.reward
-            reward = share * places[index].prod() * is_sound[index]
-            aspects = dict(zip(CHECKS, places[index], strict=True))
-        verdicts.append(own.replace(reward=reward, aspects=aspects) if asked else None)
+        )
     return verdicts
 
 
-def _places(cases: Sequence[Case], final: World, rules: StrictRules) -> Any:
-    if all(case.place is None for case in cases):
-        return None
-    library, padding = cases[0].library, no_place(cases[0].library)
-    places = jax.tree.map(lambda *own: np.stack(own), *(case.place or padding for case in cases))
-    return np.asarray(score_places(final, places, traits_of(library), rules))
+class Checker:
+    """The constraints of some cases as arrays, so that many batches of worlds can be checked."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._library = cases[0].library
+        listed = [case.constraints or constraints_from_rows([]) for case in cases]
+        length = max(_LEAST_CONSTRAINTS, *(len(each.rule) for each in listed))
+        self._constraints = jax.tree.map(lambda *own: stack_padded(own, length), *listed)
+        self._no_criteria = stack_criteria([criteria_from_rows([])] * len(cases))
+        self._builds = np.array([case.place is not None for case in cases])
+        places = [case.place for case in cases if case.place]
+        self._places = jax.tree.map(lambda *own: np.stack(own), *places) if places else None
+        self._rebuilds = np.array([case.hidden is not None for case in cases])
+        self._hidden = _stacked_hidden(cases) if self._rebuilds.any() else None
+
+    def check(self, initial: World, final: World, rules: StrictRules) -> ConstraintVerdict:
+        """Checks a world [B, N] for each case, and returns one verdict for the batch.
+
+        A place multiplies the reward by its checks, and a match pays in place of it. Any other case
+        gets 0 for a physical fault.
+        """
+        # In a place, a fault counts even if the map began with it.
+        inherited = initial.replace(active=initial.active & ~self._builds[:, None])
+        physics: Any = verify_batch(inherited, final, self._no_criteria, rules)
+        (initial, final), traits = without_shapes(initial, final), traits_of(self._library)
+        found: Any = jax.device_get(
+            check_constraints(initial, final, self._constraints, traits, rules)
+        )
+        unsupported, colliding = physics.height == Height.FLAGGED, physics.colliding
+        is_loose = self._constraints.loose.any(-1)
+        if (colliding.any(-1) & is_loose).any():
+            real = np.asarray(real_clashes(final, traits, colliding))
+            colliding = np.where(is_loose[:, None], real, colliding)
+        reward = found.reward * ~(unsupported | colliding).any(-1)
+        aspects, blame = {}, dict(found.blame)
+
+        if self._places is not None:
+            builds = self._builds
+            scores = np.ones((len(builds), len(CHECKS)), np.float32)
+            blames = np.zeros((*scores.shape, final.capacity), np.float32)
+            built = take((final, physics.colliding, unsupported), builds)
+            scores[builds], blames[builds] = score_batch(
+                *built, self._places, rivals_of(self._library), traits
+            )
+            share = np.where(found.met_at_start.all(-1), found.scores.prod(-1), found.reward)
+            reward = np.where(builds, share * scores.prod(-1), reward)
+            aspects |= dict(zip(CHECKS, scores.T, strict=True))
+            blame |= dict(zip(CHECKS, blames.swapaxes(0, 1), strict=True))
+        if self._hidden is not None:
+            at_fault = unsupported | colliding
+            counts = np.asarray(match_hidden(initial, final, at_fault, self._hidden, traits, rules))
+            reward = np.where(self._rebuilds, match_reward(counts), reward)
+            aspects |= dict(zip(COUNTS, counts.T, strict=True))
+        return found.replace(reward=reward, aspects=aspects, blame=blame)
 
 
-def _matches(cases: Sequence[Case], initial: World, final: World, rules: StrictRules) -> Any:
-    if not (asked := [case.hidden.objects for case in cases if case.hidden]):
-        return None
+def _stacked_hidden(cases: Sequence[Case]) -> Any:
+    asked = [case.hidden.objects for case in cases if case.hidden]
     length = max(_LEAST_HIDDEN, 1 << (max(len(each.active) for each in asked) - 1).bit_length())
     padded = (case.hidden.objects if case.hidden else asked[0] for case in cases)
-    hidden = jax.tree.map(lambda *own: stack_padded(own, length), *padded)
-    return np.asarray(match_hidden(initial, final, hidden, traits_of(cases[0].library), rules))
+    return jax.tree.map(lambda *own: stack_padded(own, length), *padded)

@@ -1,13 +1,13 @@
 """Reads the `constraints` of an open-ended query. They name assets by their cards' entities."""
 
-import functools
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from vwjax.data.library import Library
 from vwjax.data.tasks.queries import MAX_CRITERIA
+from vwjax.data.traits import card_numbers
 from vwjax.data.value_types import Count, Number
 from vwjax.sim.world import unstack
 from vwjax.utils.errors import InputError, located
@@ -19,7 +19,6 @@ from vwjax.verifier.constraints import (
     NONE,
     Constraints,
     Rule,
-    Traits,
     constraints_from_rows,
 )
 
@@ -32,27 +31,6 @@ _RULES = {
 }
 
 
-@functools.lru_cache(maxsize=4)
-def card_numbers(library: Library) -> tuple[dict[str, int], dict[str, int]]:
-    """Returns a number for each of the library's entities, and one for each of its colours."""
-    entities, colours = ({getattr(c, key) for c in library.cards} for key in ("entity", "colour"))
-    return (
-        {name: number for number, name in enumerate(sorted(entities))},
-        {name: number for number, name in enumerate(sorted(colours - {None}))},
-    )
-
-
-@functools.lru_cache(maxsize=4)
-def traits_of(library: Library) -> Traits:
-    (entities, colours), cards = card_numbers(library), library.cards
-    columns: dict[str, Any] = {
-        "entity": np.array([*(entities[card.entity] for card in cards), NONE], np.int32),
-        "colour": np.array([*(colours.get(card.colour or "", NONE) for card in cards), NONE], "i4"),
-        "size": np.array([*(asset.size for asset in library.assets), (0, 0, 0)], np.float32),
-    }
-    return Traits(**columns)
-
-
 class _Constraint(Lenient):
     type: Literal["present", "absent", "count", "near", "inside", "untouched", "place", "match"]
     entities: list[str] | None = Field(default=None, max_length=MAX_ENTITIES)
@@ -63,6 +41,9 @@ class _Constraint(Lenient):
     to: str | None = None
     within: Number | None = None
     zone: tuple[tuple[Number, Number], tuple[Number, Number]] | None = None
+    companions: list[str] = Field(default=[], max_length=MAX_ENTITIES)
+    loose: bool = False
+    evident: bool = False
 
 
 class _ConstrainedQuery(Lenient):
@@ -120,6 +101,9 @@ def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
         "anchor": known(entities, read.to or "", "to") if read.type == "near" else NONE,
         "gap": read.within or 0,
         "zone": np.sort(read.zone or np.zeros((2, 2)), axis=0),
+        "companions": several(read.companions, "companions"),
+        "loose": read.loose,
+        "evident": read.evident,
     }
 
 

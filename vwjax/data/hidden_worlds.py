@@ -8,7 +8,8 @@ from pydantic import Field
 
 from vwjax.data import maps
 from vwjax.data.catalog import Catalog
-from vwjax.data.constraints import constraint_of_type, traits_of
+from vwjax.data.constraints import constraint_of_type
+from vwjax.data.traits import traits_of
 from vwjax.data.value_types import Count, Number
 from vwjax.render.cameras import VIEWS
 from vwjax.sim.world import World

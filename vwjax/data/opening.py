@@ -27,7 +27,10 @@ from vwjax.utils.records import OnError, read_model
 
 _ALIASES = {"vwe-bench": AUTHORS_DATASET}
 _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
-_GENERATORS = ("building", "procedural", "procedural/categories")
+_GENERATORS = (
+    *("data/building", "data/procedural", "data/procedural/categories", "data/everyday.py"),
+    *("data/themes.toml", "data/roles.toml", "verifier/places", "verifier/siting.py"),
+)
 
 
 def open_dataset(source: str | Path = "builtin") -> Dataset:
@@ -126,10 +129,9 @@ def _built_in() -> Path:
     """Kept under a hash of its generator, so that an upgrade never reads an older one's."""
     digest = hashlib.sha256()
     for part in _GENERATORS:
-        for file in sorted(resources.files("vwjax.data").joinpath(part).iterdir(), key=str):
+        found = resources.files("vwjax").joinpath(part)
+        for file in sorted(found.iterdir(), key=str) if found.is_dir() else [found]:
             digest.update(file.read_bytes() if file.is_file() else b"")
-    digest.update((resources.files("vwjax.verifier") / "places.py").read_bytes())
-    digest.update((resources.files("vwjax.data") / "everyday.py").read_bytes())
     folder = platformdirs.user_cache_path("vwjax") / "datasets"
     folder /= f"builtin-{digest.hexdigest()[:12]}"
     if folder.exists():  # it appears whole, so a cache that cannot be written needs no lock

@@ -1,64 +1,154 @@
-"""Reads a query's `place` constraint, which says what makes its kind of place."""
+"""Reads a query's `place` constraint, and turns a kind of place into the kernels' arrays."""
 
+import functools
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
+import jax
 import numpy as np
 from pydantic import Field
 
-from vwjax.data.constraints import card_numbers, constraint_of_type
+from vwjax.data.constraints import constraint_of_type
 from vwjax.data.library import Library
-from vwjax.data.value_types import Count
+from vwjax.data.themes import Amount, Theme, themes_of
+from vwjax.data.traits import card_numbers, traits_of
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
-from vwjax.verifier.places import CHECKS, MAX_PARTS, Place, Role
+from vwjax.verifier.places.contents import MAX_PARTS, Recipe
+from vwjax.verifier.places.scoring import CHECKS, Place
+from vwjax.verifier.traits import Role
 
 _ROLES = {
-    "floors": Role.GROUND,
-    "ways": Role.GROUND | Role.WAY,
-    "squares": Role.GROUND | Role.SQUARE,
+    "floors": Role.FLOOR,
+    "ways": Role.WAY,
+    "squares": Role.SQUARE,
     "waters": Role.WATER,
     "afloat": Role.AFLOAT,
-    "crossing": Role.CROSSING,
-    "fronts": Role.FRONT,
-    "may_front": Role.MAY_FRONT,
-    "foreign": Role.FOREIGN,
+    "crossing": Role.TRAFFIC | Role.WADING,
+    "fronts": Role.DOOR,
+    "may_front": Role(0),
+    "foreign": Role(0),
 }
+_OUT_OF_PLACE = 0.5  # the strangeness of what a theme neither lists as fitting nor as foreign
+_LEAST_RIVALS = 16
 
 
 class _WrittenPlace(Lenient):
     parts: list[list[str]] = Field(default=[], max_length=MAX_PARTS)
     roles: dict[Literal[tuple(_ROLES)], list[str]] = {}  # type: ignore[valid-type]
-    kinds: Count = Field(default=8, ge=1)
     checks: list[Literal[CHECKS]] = list(CHECKS)  # type: ignore[valid-type]
+    kinds: int | None = None  # datasets of version 3 have it, beside a copy of their theme's parts
 
 
 def read_place(query: JsonObject, library: Library) -> Place | None:
+    """The place is the query's `theme`, unless the constraint has parts of its own."""
     if not (found := constraint_of_type(query, "place")):
         return None
+    asked = {name for each in query["constraints"] for name in each.get("entities") or ()}
     with located(found[0]):
-        return _place_of(validated(_WrittenPlace, found[1]), library)
+        written, name = validated(_WrittenPlace, found[1]), query.get("theme")
+        is_copy = written.kinds is not None and str(name) in themes_of(library)
+        if is_copy or not (written.parts or written.roles):
+            place = place_of(theme_named(name, library), library, asked)
+        else:
+            place = _place_as_written(written, library, asked)
+    return place.replace(checked=place.checked & np.isin(CHECKS, written.checks))
 
 
-def no_place(library: Library) -> Place:
-    """Returns padding for a batch in which other cases have a place."""
-    return _place_of(_WrittenPlace(checks=[]), library)
+def theme_named(name: object, library: Library) -> Theme:
+    """Finds one of a library's themes, in any case and with `_` or `-` for a space."""
+
+    def plain(text: object) -> str:
+        return " ".join(str(text).casefold().replace("_", " ").replace("-", " ").split())
+
+    themes = themes_of(library)
+    if theme := {plain(key): each for key, each in themes.items()}.get(plain(name)):
+        return theme
+    raise InputError(f"theme: {name!r} is not one of {', '.join(themes)}")
 
 
-def _place_of(written: _WrittenPlace, library: Library) -> Place:
-    numbers, _ = card_numbers(library)
+def place_of(theme: Theme, library: Library, asked: Collection[str] = ()) -> Place:
+    """Returns a theme's place. What a request has `asked` for by name always belongs there."""
+    roles = {
+        "floors": [theme.floor, *theme.floors],
+        "ways": [theme.path, *theme.ways],
+        "squares": [theme.junction],
+        "waters": [theme.water, *theme.waters],
+        "afloat": [*theme.afloat, *(theme.centre if theme.plan == "shore" else ())],
+        "crossing": [theme.pier, *theme.traffic, *theme.crossing],
+    }
+    place = _place(_recipe_of(theme, library), roles, library, asked)
+    faceless = _mask(theme.faceless, library)
+    return place.replace(
+        roles=np.where(faceless, place.roles & ~int(Role.DOOR), place.roles),
+        checked=(np.array(CHECKS) != "orderly") | (not theme.ruined),
+    )
 
-    def numbered(names: list[str], field: str) -> list[int]:
-        if unknown := [name for name in names if name not in numbers]:
+
+@functools.lru_cache(maxsize=4)
+def rivals_of(library: Library) -> Recipe:
+    """Returns the recipes [T] of all the kinds of place that a library's requests may ask for."""
+    return rivals_among(themes_of(library).values(), library)
+
+
+def rivals_among(themes: Iterable[Theme], library: Library) -> Recipe:
+    """Themes that need the same things are one kind of place."""
+    kinds = {frozenset(each.names for each in theme.needed): theme for theme in themes}
+    recipes = [_recipe_of(theme, library) for theme in kinds.values()]
+    nowhere = _recipe([Amount(1, ())], np.zeros(len(_mask((), library))), library)
+    nowhere = nowhere.replace(strangeness=np.full_like(nowhere.strangeness, 1e6))
+    recipes += [nowhere] * (-len(recipes) % _LEAST_RIVALS or _LEAST_RIVALS * (not recipes))
+    return jax.tree.map(lambda *own: np.stack(own), *recipes)
+
+
+def _place_as_written(written: _WrittenPlace, library: Library, asked: Collection[str]) -> Place:
+    fields = {f"roles.{key}": names for key, names in written.roles.items()}
+    for field, names in (*fields.items(), *(("parts", part) for part in written.parts)):
+        if unknown := [name for name in names if name not in card_numbers(library)[0]]:
             raise InputError(f"{field}: no asset's card has {unknown[0]!r}")
-        return [numbers[name] for name in names]
+    amounts = [Amount(1, tuple(part)) for part in written.parts]
+    recipe = _recipe(amounts, _mask(written.roles.get("foreign", ()), library), library)
+    place = _place(recipe, written.roles, library, asked)
+    return place.replace(checked=np.array(CHECKS) != "distinct")  # it is none of the themes
 
-    roles: Any = np.zeros(len(numbers) + 1, np.int32)
-    for key, names in written.roles.items():
-        roles[numbered(names, f"roles.{key}")] |= int(_ROLES[key])
-    parts: Any = np.zeros((MAX_PARTS, len(roles)), bool)
-    for row, names in zip(parts, written.parts, strict=False):
-        row[numbered(names, "parts")] = True
-    checked: Any = np.isin(CHECKS, written.checks)
-    kinds: Any = np.int32(written.kinds)
-    return Place(roles=roles, parts=parts, kinds=kinds, checked=checked)
+
+def _place(recipe: Recipe, named: dict[str, Any], library: Library, asked: Collection[str]) -> Any:
+    traits, is_asked = traits_of(library), _mask(asked, library)
+    roles: Any = np.zeros(len(is_asked), np.int32)
+    np.bitwise_or.at(roles, np.where(traits.entity < 0, -1, traits.entity), traits.roles)
+    for key, names in named.items():
+        role, chosen = _ROLES[key], _mask(names, library)
+        # A kind of ground is of one sort only.
+        others = int(Role.GROUND) if role & Role.GROUND else 0
+        roles[chosen] = roles[chosen] & ~others | int(role)
+    recipe = recipe.replace(strangeness=recipe.strangeness * ~is_asked)
+    checked: Any = np.ones(len(CHECKS), bool)
+    return Place(recipe=recipe, roles=roles, is_asked=is_asked, checked=checked)
+
+
+def _recipe_of(theme: Theme, library: Library) -> Recipe:
+    needed = (name for each in theme.needed for name in each.names)
+    own = _mask([*theme.entities, *theme.ground, theme.pier, *theme.fitting, *needed], library)
+    foreign = _mask([*theme.foreign, *theme.misfits], library)
+    strangeness = np.where(foreign, 1, _OUT_OF_PLACE * bool(theme.fitting) * ~own)
+    return _recipe(theme.needed, strangeness, library)
+
+
+def _recipe(amounts: Collection[Amount], strangeness: np.ndarray, library: Library) -> Recipe:
+    padded = [*amounts, *[Amount(0, ())] * (MAX_PARTS - len(amounts))]
+    arrays: dict[str, Any] = {
+        "parts": np.stack([_mask(each.names, library) for each in padded]),
+        "counts": np.array([each.count for each in padded], np.float32),
+        "covers": np.array([each.cover for each in padded], np.float32),
+        "strangeness": strangeness.astype(np.float32),
+    }
+    return Recipe(**arrays)
+
+
+def _mask(names: Iterable[str], library: Library) -> Any:
+    """Returns a mask [E] of the named entities that the library has."""
+    numbers, _ = card_numbers(library)
+    mask = np.zeros(len(numbers) + 1, bool)
+    mask[[numbers[name] for name in names if name in numbers]] = True
+    return mask

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 
 from vwjax.data.case import Case
-from vwjax.data.constraints import traits_of
 from vwjax.data.library import Library
+from vwjax.data.traits import traits_of
 from vwjax.envs.actions import Action, Bounds, edit_of
 from vwjax.envs.kernels import Painter, verifier
 from vwjax.envs.problems import Generator, Problem
@@ -21,7 +21,7 @@ from vwjax.sim.control import varying
 from vwjax.sim.edits import Op, Status, step
 from vwjax.sim.shapes import ShapeTable
 from vwjax.sim.world import MAX_MAGNITUDE, take
-from vwjax.verifier.constraints import constraints_met, share_met
+from vwjax.verifier.constraints import check_alone
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
 from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.verify import Backend
@@ -98,8 +98,8 @@ class Environment:
             progress = verdict.passed.sum() / jnp.maximum(jnp.count_nonzero(criteria.kind), 1)
             return Checks(reward=verdict.reward, progress=progress, verdict=verdict)
         traits = jax.tree.map(jnp.asarray, traits_of(self.library))
-        met = constraints_met(problem.world, world, problem.constraints, traits, self.rules)
-        progress, is_sound = share_met(*met[:2]), verdict.collision_pass & verdict.height_pass
+        progress = check_alone(problem.world, world, problem.constraints, traits, self.rules).reward
+        is_sound = verdict.collision_pass & verdict.height_pass
         return Checks(reward=progress * is_sound, progress=progress, verdict=verdict)
 
     def oracle(self, state: EnvState) -> Action:

@@ -1,4 +1,4 @@
-"""`Place-v1`: building on a crowded plot, under constraints.
+"""`Place-v2`: building on a crowded plot, under constraints.
 
 The solution's cells are drawn first and the plot is filled round them, so there is always room.
 Its assets are bulky, so that two in one cell always collide under the `strict` rules.
@@ -13,8 +13,8 @@ import numpy as np
 from flax import struct
 
 from vwjax.data.building.words import counted, sentence
-from vwjax.data.constraints import traits_of
 from vwjax.data.library import Library
+from vwjax.data.traits import traits_of
 from vwjax.envs.actions import Action
 from vwjax.envs.problems import CELL, AssetTable, Problem, cell_centres, choose, shuffled, uniforms
 from vwjax.sim.control import scan
@@ -24,7 +24,7 @@ from vwjax.utils.errors import InputError
 from vwjax.verifier.constraints import ANY, NONE, Constraints, Rule
 
 MOST_OF_ONE = 2
-_NEAR = 3.0  # metres
+_NEAR, _INSET = 3.0, 1.0  # metres
 _LEAST_VOLUME, _LEAST_WIDTH = 25.0, 2.5
 
 
@@ -44,7 +44,7 @@ class PlaceRequest(struct.PyTreeNode, kw_only=True):
 
 
 class PlaceGenerator:
-    """The generator of `Place-v1`. Call it with a random key to get a `Problem`."""
+    """The generator of `Place-v2`. Call it with a random key to get a `Problem`."""
 
     def __init__(
         self, objects: int = 16, wishes: int = 2, room: int = 8, library: Library | None = None
@@ -83,7 +83,8 @@ class PlaceGenerator:
         # Only the first wish may be near the landmark, since a corner has few neighbours.
         is_near = (jnp.arange(wishes) == 0) & (draws[0] < 0.5)
         corner = jnp.floor(draws[1:3].T * 2) * side / 2
-        quarter = jnp.stack([corner, corner + side / 2], 1)
+        # The quarters keep apart, or their common corner would be in all four.
+        quarter = jnp.stack([corner + _INSET, corner + side / 2 - _INSET], 1)
         request = PlaceRequest(
             name=wanted,
             count=1 + (draws[3] * MOST_OF_ONE).astype(jnp.int32),
@@ -147,6 +148,9 @@ class PlaceGenerator:
             anchor=rows(NONE, entities[request.anchor], NONE),
             gap=rows(0, request.gap, 0, jnp.float32),
             zone=rows(0, request.zone, np.zeros((2, 2)), jnp.float32),
+            companions=rows(NONE, NONE, np.array([NONE])),
+            loose=rows(False, False, False, jnp.bool),
+            evident=rows(False, False, False, jnp.bool),
         )
 
 

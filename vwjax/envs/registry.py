@@ -18,7 +18,7 @@ from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.shape_tables import shapes_for
 from vwjax.verifier.verify import Backend, resolve_backend
 
-NAMES = ("Edit-v1", "Place-v1")
+NAMES = ("Edit-v1", "Place-v2")
 _STRICT = StrictRules()
 
 
@@ -42,10 +42,10 @@ def make(
     """Returns an environment whose `init` and `step` are pure JAX functions.
 
     Args:
-        name: `Edit-v1` asks for precise edits, and `Place-v1` for building under constraints.
+        name: `Edit-v1` asks for precise edits, and `Place-v2` for building under constraints.
         objects: The number of objects that a generated world starts with. By default it is 16.
         edits: The number of steps in a request of `Edit-v1`. By default it is 1.
-        wishes: The number of wishes in a request of `Place-v1`. By default it is 2.
+        wishes: The number of wishes in a request of `Place-v2`. By default it is 2.
         cases: Precise edits for `Edit-v1` to draw from, in place of generated ones.
         generator: Your own function from a random key to a `Problem`.
         reward_fn: A function of the state after a step, and of its `Checks`, that gives the step's

@@ -7,9 +7,9 @@ from pydantic import Field
 from vwjax.clients.asking import Asker, Form, quoted
 from vwjax.data.building.build import with_ground
 from vwjax.data.building.pack_themes import drafted_themes, themes_text
-from vwjax.data.building.themes import check_names, parse_themes
 from vwjax.data.everyday import variants_of
 from vwjax.data.library import Library
+from vwjax.data.themes import check_names, parse_themes
 from vwjax.utils.errors import InputError, ServiceError
 
 _TRIES = 3

@@ -7,14 +7,15 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from vwjax.sim.world import World
-from vwjax.verifier.constraints import Traits, is_in_scale, traits_in
 from vwjax.verifier.rules import StrictRules
-from vwjax.verifier.strict.pairing import pair
+from vwjax.verifier.strict.pairing import gone, pair
+from vwjax.verifier.traits import Traits, is_in_scale, traits_in
 
-COUNTS = ("matched", "added", "hidden")
+COUNTS = ("matched", "added", "hidden", "given", "given_and_removed")
 YAW_TOLERANCE = 25.0  # degrees
 
 
@@ -32,36 +33,47 @@ class Hidden(struct.PyTreeNode, kw_only=True):
 @partial(jax.jit, static_argnames="rules")
 @jax.named_scope("match")
 def match_hidden(
-    initial: World, final: World, hidden: Hidden, traits: Traits, rules: StrictRules
+    initial: World,
+    final: World,
+    at_fault: jax.Array,
+    hidden: Hidden,
+    traits: Traits,
+    rules: StrictRules,
 ) -> jax.Array:
-    """Returns `COUNTS` for each world of a batch, as [B, 3]."""
-    return jax.vmap(partial(_counts, traits=traits, rules=rules))(initial, final, hidden)
+    """Returns `COUNTS` for each world of a batch, as [B, 5]. An object that is `at_fault` [B, N],
+    because it collides or floats, matches nothing."""
+    return jax.vmap(partial(_counts, traits=traits, rules=rules))(initial, final, at_fault, hidden)
 
 
-def f_score(counts: jax.Array) -> jax.Array:
-    """The harmonic mean of precision and recall, from `COUNTS` [..., 3]."""
-    return 2 * counts[..., 0] / (counts[..., 1] + counts[..., 2]).clip(1)
+def match_reward(counts: np.ndarray) -> np.ndarray:
+    """Returns the F-score from `COUNTS` [..., 5], less a share for the ground that was removed."""
+    matched, added, hidden, given, removed = np.moveaxis(counts, -1, 0)
+    return 2 * matched / (added + hidden).clip(1) * (1 - removed / (given + 1))
 
 
 def _counts(
-    initial: World, final: World, hidden: Hidden, traits: Traits, rules: StrictRules
+    initial: World,
+    final: World,
+    at_fault: jax.Array,
+    hidden: Hidden,
+    traits: Traits,
+    rules: StrictRules,
 ) -> jax.Array:
     from optax.assignment import hungarian_algorithm  # slow to import
 
-    own, added = (
-        traits_in(final, traits),
-        final.active & (pair(initial, final, rules).untouched < 0),
-    )
+    own, untouched = traits_in(final, traits), pair(initial, final, rules).untouched
+    added = final.active & (untouched < 0)
     is_upright = (jnp.cos(jnp.radians(final.rotation[:, :2])) > 0.9).all(-1)
     distances = jnp.linalg.norm(hidden.position[:, None] - final.position, axis=-1)  # [T, N]
     period = 360 / hidden.symmetry[:, None].clip(1)
     turns = jnp.abs((final.rotation[:, 2] - hidden.yaw[:, None] + period / 2) % period - period / 2)
     fits = (
-        (added & is_upright & is_in_scale(final, own, rules))
+        (added & ~at_fault & is_upright & is_in_scale(final, own, rules))
         & (hidden.active[:, None] & (hidden.entity[:, None] == own.entity))
         & (distances <= hidden.within[:, None] + rules.allowance)
         & ((hidden.symmetry[:, None] == 0) | (turns <= YAW_TOLERANCE + rules.allowance))
     )
     # Where objects stand close together, taking the nearest first can leave one without a match.
     rows, columns = hungarian_algorithm(1.0 - fits)
-    return jnp.stack([fits[rows, columns].sum(), added.sum(), hidden.active.sum()])
+    counted = fits[rows, columns], added, hidden.active, initial.active, gone(initial, untouched)
+    return jnp.stack([each.sum() for each in counted])

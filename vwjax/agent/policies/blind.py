@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.themes import builtin_themes
 from vwjax.data.building.wording import templates
 from vwjax.data.case import Case, Step
 from vwjax.data.everyday import variants_of
 from vwjax.data.library import Library
+from vwjax.data.themes import builtin_themes
 
 _SPOTS = 60  # that are tried along each side of the map
 _PLAIN_SIDE = 12  # metres, of a map that has no bounds

@@ -8,7 +8,6 @@ from pathlib import Path
 from vwjax.data.building.pack_themes import drafted_themes
 from vwjax.data.building.seeds import SPLIT_WORLDS, generated_seeds, users_seeds
 from vwjax.data.building.split_writer import SplitWriter
-from vwjax.data.building.themes import Theme, builtin_text, check_names, parse_themes
 from vwjax.data.building.users_worlds import read_users_worlds
 from vwjax.data.building.wardrobe import Wardrobe
 from vwjax.data.cards import plain_card
@@ -19,6 +18,7 @@ from vwjax.data.library_files import read_library
 from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
 from vwjax.data.procedural.variants import benchmark_library, procedural_assets
+from vwjax.data.themes import Theme, builtin_text, check_names, parse_themes
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import new_folder, read_text
 

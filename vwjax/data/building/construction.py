@@ -9,7 +9,6 @@ from vwjax.data.building.draft import Draft, Seed
 from vwjax.data.building.patterns import SCATTER
 from vwjax.data.building.plans import GROUND
 from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.themes import SQUARE
 from vwjax.data.building.wording import Wording, templates
 from vwjax.data.building.words import a, counted, listed, plural
 from vwjax.data.everyday import variants_of
@@ -51,8 +50,8 @@ def construction(kind: str, seed: Seed, draw: random.Random) -> Draft:
     text += [say("including", things=listed(phrases))] if phrases else []
     if kind == "distractor":
         text.append(_distractor(seed, draft, [n for n in things if n not in chosen], say))
-    if pieces := [name for name in theme.ground if name not in (theme.junction, SQUARE)]:
-        text.append(say("ground", pieces=listed(pieces)))
+    laid = {"floor": theme.floor, "water": theme.water, "paths": theme.path}
+    text += [say(key, pieces=name) for key, name in laid.items() if name]
     text += [say("facing", way=theme.path)] if theme.path else []
     draft.text = " ".join([*text, say("plot", side=seed.side)])
     return draft
@@ -86,9 +85,8 @@ def _wish(
     name, count = " ".join(filter(None, [colour, entity])), len(things)
     is_exact &= count <= _MOST_COUNTED
     bounds = (count, count) if is_exact else (min(count, 2), math.inf)
-    draft.constraints.append(
-        wishes.counting([entity], *bounds) | ({"colour": colour} if colour else {})
-    )
+    more = ({"colour": colour} if colour else {}) | ({} if is_exact else wishes.LOOSE)
+    draft.constraints.append(wishes.counting([entity], *bounds) | more)
     draft.searches += list(dict.fromkeys(thing.name for thing in things))[:2]
     words = counted(count, name) if is_exact else a(name) if count == 1 else f"some {plural(name)}"
     return words, things

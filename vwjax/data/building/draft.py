@@ -2,19 +2,21 @@
 
 import functools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.place_rules import place_like, place_of, place_scores
+from vwjax.data.building.place_rules import place_like, place_marks
 from vwjax.data.building.plans import at_its_smallest, plan_of, thing_of
 from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.themes import Theme
 from vwjax.data.building.visibility import pixels_of
 from vwjax.data.case import Step
 from vwjax.data.datasets.records import WorldRecord, case_on
 from vwjax.data.library import Library
+from vwjax.data.places import place_of, rivals_among
+from vwjax.data.themes import Theme
 from vwjax.utils.files import JsonObject
 
 # The sizes of seed world that constructions are written from. A smaller one hardly reads as a
@@ -29,6 +31,7 @@ class Seed:
     record: WorldRecord
     theme: Theme
     library: Library
+    rivals: Collection[Theme]  # all of its dataset's themes
 
     @functools.cached_property
     def site(self) -> Site:
@@ -69,9 +72,25 @@ class Seed:
         large has none."""
         if len(self.site.things) > BUILT_OBJECTS[1]:
             return []
-        steps = self.record.plan or plan_of(self.on_plot, self.side, self.theme, self.library)
-        return [(step, thing_of(step, self.library)) for step in steps] * (
-            len(steps) <= _MOST_STEPS
+        plan = self._with_things(self.record.plan)
+        # A plan from a dataset of version 3 may be short of what a place needs.
+        if not (plan and (not self.theme.entities or self._gets_full_marks(plan))):
+            completes = bool(self.theme.entities)
+            plan = self._with_things(
+                plan_of(self.on_plot, self.side, self.theme, self.library, completes)
+            )
+        return plan * (len(plan) <= _MOST_STEPS)
+
+    def _with_things(self, steps: list[Step]) -> list[tuple[Step, Thing]]:
+        return [(step, thing_of(step, self.library)) for step in steps]
+
+    def _gets_full_marks(self, plan: list[tuple[Step, Thing]]) -> bool:
+        """It must do so whichever hits of a search the oracle takes."""
+        place = place_of(self.theme, self.library)
+        rivals = rivals_among(self.rivals, self.library)
+        return all(
+            min(place_marks(things, self.side, place, rivals, self.library)[0].values()) == 1
+            for things in ([thing for _, thing in plan], [at_its_smallest(*each) for each in plan])
         )
 
     @property
@@ -81,12 +100,10 @@ class Seed:
     @functools.cached_property
     def place(self) -> JsonObject | None:
         """The constraint that makes a world its kind of place, if the oracle's plan meets it."""
-        things = [at_its_smallest(*each) for each in self.plan]
         if not self.theme.entities:
+            things = [at_its_smallest(*each) for each in self.plan]
             return place_like(things, self.side, self.library)
-        place = place_of(self.theme, self.library)
-        scores = place_scores(place, things, self.side, self.library)
-        return place if min(scores.values()) == 1 else None
+        return {"type": "place"} if self._gets_full_marks(self.plan) else None
 
     @functools.cached_property
     def offers(self) -> dict[str, Thing]:

@@ -4,14 +4,14 @@ import random
 from collections.abc import Sequence
 
 from vwjax.data import maps
-from vwjax.data.building.draft import BUILT_OBJECTS, Seed
+from vwjax.data.building.draft import BUILT_OBJECTS
 from vwjax.data.building.drafting import BUILT_TYPES, draft_of, record_of
-from vwjax.data.building.seeds import theme_named
+from vwjax.data.building.seeds import seed_of
 from vwjax.data.building.split_writer import QUERIES
-from vwjax.data.building.themes import Theme, builtin_themes, check_names, read_themes
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
 from vwjax.data.datasets.stored import THEMES, StoredDataset
+from vwjax.data.themes import Theme, builtin_themes, check_names, read_themes
 from vwjax.utils.errors import InputError
 
 _TRIES = 1000
@@ -34,7 +34,7 @@ class FreshRequests:
         themes = _themes_of(dataset)
         sized = [
             (
-                Seed(world, theme_named(world.theme, themes), library),
+                seed_of(world, themes, library),
                 len(maps.listed_elements(world.map)),
             )
             for world in dataset.worlds.values()

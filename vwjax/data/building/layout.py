@@ -10,10 +10,10 @@ import numpy as np
 
 from vwjax.data.building.plot import Plot, facing
 from vwjax.data.building.site import Point, Thing, map_of, snapped
-from vwjax.data.building.themes import SQUARE, Theme
 from vwjax.data.building.wardrobe import Wardrobe
 from vwjax.data.building.zones import ARRANGEMENTS
 from vwjax.data.library import Library
+from vwjax.data.themes import SQUARE, Theme
 from vwjax.utils.files import JsonObject
 
 _AREA_AN_OBJECT = 2.4  # times the mean footprint, with its elbow room

@@ -3,13 +3,15 @@ and need no wait for the rest to be built."""
 
 import functools
 
-from vwjax.data.building.place_rules import place_scores
+from vwjax.data.building.place_rules import place_like
 from vwjax.data.building.seeds import PendingSeed, generated_seeds
+from vwjax.data.building.site import Thing
 from vwjax.data.building.split_writer import SplitWriter
-from vwjax.data.building.themes import builtin_themes
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
+from vwjax.data.everyday import variants_of
 from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.themes import builtin_themes
 from vwjax.utils.errors import InputError
 
 
@@ -25,7 +27,9 @@ def _writer(split: str) -> SplitWriter:
 
 def compile_ahead() -> None:
     """Compiles the kernel that writing a construction needs."""
-    place_scores({"type": "place"}, [], 1, benchmark_library())
+    lamp = Thing.of("lamp", variants_of(benchmark_library())["lamp"][0])
+    for count in (1, 65):  # plans come in two sizes
+        place_like([lamp] * count, 30, benchmark_library())
 
 
 def benchmark_case(split: str, index: int) -> Case:

@@ -11,13 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from vwjax.data.building.completing import completed
 from vwjax.data.building.patterns import with_patterns
 from vwjax.data.building.settling import settled
 from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.themes import SQUARE, Theme
 from vwjax.data.case import Step
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
+from vwjax.data.themes import SQUARE, Theme
 from vwjax.sim.world import Exempt
 
 GROUND, BUILDINGS, DETAIL = STAGES = ("ground", "buildings", "detail")
@@ -34,9 +35,11 @@ def is_ground(thing: Thing, theme: Theme) -> bool:
     return thing.name in theme.ground or (thing.exempt == Exempt.COLLISION and is_stretched)
 
 
-def plan_of(things: list[Thing], side: float, theme: Theme, library: Library) -> list[Step]:
+def plan_of(
+    things: list[Thing], side: float, theme: Theme, library: Library, completes: bool = False
+) -> list[Step]:
     """Returns the adds that build these things, which are named by their entities, on a plot. One
-    that no longer fits is left out."""
+    that no longer fits is left out. With `completes`, the plan is made a good place of its theme."""
     things = [each for each in things if not each.exempt & Exempt.SUPPORT]
     ground = [each for each in things if is_ground(each, theme)]
     planned = [(GROUND, piece) for each in ground for piece in _pieces(each, side, library)]
@@ -69,9 +72,19 @@ def plan_of(things: list[Thing], side: float, theme: Theme, library: Library) ->
                 if rested := settled(standing_there, [each for _, each in planned], library):
                     planned.append((stage, site.put(rested)))
                     break
+    if completes:
+        stages = {thing: stage for stage, thing in planned}
+        whole = completed(list(stages), ground, side, theme, library)
+        planned = [(stages.get(each) or stage_of(_plainly(each, library)), each) for each in whole]
+        planned.sort(key=lambda each: STAGES.index(each[0]))
     steps = [_step(stage, thing, thing in hosts) for stage, thing in planned]
     loose = {name for name in theme.wild if name not in fronts} - set(theme.verge)
     return with_patterns(steps, [thing for _, thing in planned], below, loose, library)
+
+
+def _plainly(thing: Thing, library: Library) -> Thing:
+    assert thing.asset is not None
+    return replace(thing, name=library.card_of(thing.asset).entity)
 
 
 def thing_of(step: Step, library: Library) -> Thing:

@@ -9,9 +9,9 @@ import numpy as np
 
 from vwjax.data.building.settling import settled
 from vwjax.data.building.site import Point, Site, Thing, snapped
-from vwjax.data.building.themes import SQUARE, Theme
 from vwjax.data.building.wardrobe import Wardrobe
 from vwjax.data.library import Asset
+from vwjax.data.themes import SQUARE, Theme
 
 _LANE = 0.18  # of a path's width, from its middle to that of a lane
 

@@ -8,7 +8,7 @@ from vwjax.data.building import wishes
 from vwjax.data.building.draft import Draft, Seed
 from vwjax.data.building.referents import landmarks
 from vwjax.data.building.site import Thing
-from vwjax.data.building.wishes import NEAR, UnmetError, pick
+from vwjax.data.building.wishes import LOOSE, NEAR, UnmetError, pick
 from vwjax.data.building.wording import Wording, templates
 from vwjax.data.building.words import a, counted, listed, plural, sentence
 from vwjax.data.case import Step
@@ -16,8 +16,8 @@ from vwjax.data.everyday import variants_of
 from vwjax.utils.files import JsonObject
 
 _MOST_REMOVED = 8
-_MOST_ADDED = 6  # that "a few" or "some" can mean
-_MOST_FOR_A_NEED = 8
+_MOST_ADDED = 8  # that "a few" or "some" can mean
+_MOST_FOR_A_NEED, _LEAST_FOR_CHARACTER = 12, 3
 _NAMED_SHARE = 1 / 3  # of the aims and complaints, which name a thing in place of a need
 
 
@@ -47,6 +47,7 @@ class Refinement:
         the request. Every critique therefore also says what one part of the map lacks."""
         flaw = self._draw.choice((None, self._misfit, self._clutter))
         complaints = [flaw()] if flaw else []
+        self.draft.constraints = [each | {"evident": True} for each in self.draft.constraints]
         complaints.append(self._need("lacks"))
         self._draw.shuffle(complaints)
         return self._finish(" ".join([*complaints, self._say("fix")]))
@@ -121,7 +122,7 @@ class Refinement:
     def _clear(self) -> str:
         name = self._take(self._removable(2, _MOST_REMOVED))
         self._delete(self._site.named(name))
-        self.draft.constraints.append(wishes.counting([self._entity(name)], 0, 0))
+        self.draft.constraints.append(wishes.counting([self._entity(name)], 0, 0) | LOOSE)
         return self._noted("clear", names=plural(name))
 
     def _bring(self) -> str:
@@ -142,16 +143,21 @@ class Refinement:
         draw, (where, zone) = self._draw, wishes.patch(self._site, self._draw)
         if (needs := self._needs()) and draw.random() > _NAMED_SHARE:
             need, entities, offered = pick(draw, needs)
-            name = pick(draw, offered)
+            name, least = pick(draw, offered), need["least"]
         else:
             name, need = self._take(self._addable()), templates()
-            entities = [self._entity(name)]
+            entities, least = (
+                [self._entity(name)],
+                _LEAST_FOR_CHARACTER if wordings == "aims" else 1,
+            )
         there = sum(wishes.is_inside(thing, zone) for thing in self._of_entities(entities))
         if there and wordings == "lacks":
             raise UnmetError
-        bounds = (there + 1, there + _MOST_FOR_A_NEED)
-        self.draft.constraints.append(wishes.insideness(entities, zone, *bounds))
-        self._add(name, draw.randint(2, 3), zone=zone)
+        wanted = wishes.insideness(entities, zone, there + least, there + _MOST_FOR_A_NEED)
+        fitting = (need if "least" in need else need[wordings])["companions"].split(", ")
+        companions = [each for each in fitting if each in variants_of(self._seed.library)]
+        self.draft.constraints.append(wanted | {"companions": companions})
+        self._add(name, max(least, draw.randint(2, 3)), zone=zone)
         text = self._say(wordings, need, where=where, name=name, names=plural(name))
         self.draft.rubric.append(f"What was added to {where} answers this: {text}")
         return text
@@ -192,7 +198,7 @@ class Refinement:
         things = self._site.named(name)
         self._delete(self._draw.sample(things, len(things) // 2))
         bounds = (0 if may_clear else math.ceil(len(things) / 5), 2 * len(things) // 3)
-        self.draft.constraints.append(wishes.counting([self._entity(name)], *bounds))
+        self.draft.constraints.append(wishes.counting([self._entity(name)], *bounds) | LOOSE)
 
     def _add(self, name: str, count: int, **where: object) -> None:
         thing = self._seed.offers[name]

@@ -10,10 +10,10 @@ import numpy as np
 from vwjax.data import maps
 from vwjax.data.building.draft import Seed
 from vwjax.data.building.layout import lay_out
-from vwjax.data.building.themes import Theme
 from vwjax.data.building.wardrobe import Wardrobe
 from vwjax.data.datasets.records import StoredSplit, WorldRecord
 from vwjax.data.library import Library
+from vwjax.data.themes import Theme
 
 # The paper's numbers, but for val and test-large.
 SPLIT_WORLDS: dict[StoredSplit, int] = {
@@ -31,6 +31,7 @@ class PendingSeed:
     """What is known of a seed world before it is laid out."""
 
     split: StoredSplit
+    theme: str
     objects: int
     get: Callable[[], Seed]  # the same one each time
 
@@ -60,7 +61,7 @@ def generated_seeds(
         record = WorldRecord(
             id=f"{number + 1:03}", split=split, theme=theme.name, offers=offers, map=source
         )
-        return Seed(record, theme, library)
+        return Seed(record, theme, library, themes)
 
     seeds: list[PendingSeed] = []
     for split, count in SPLIT_WORLDS.items():
@@ -68,7 +69,7 @@ def generated_seeds(
         random.Random(f"sizes-{seed}-{split}").shuffle(sizes)
         for objects in sizes:
             get = functools.cache(functools.partial(laid_out, len(seeds), split, objects))
-            seeds.append(PendingSeed(split, objects, get))
+            seeds.append(PendingSeed(split, themes[len(seeds) % len(themes)].name, objects, get))
     return seeds
 
 
@@ -88,14 +89,15 @@ def users_seeds(
         record = WorldRecord(
             id=name, split=split, theme=theme, offers=_offers(source, library), map=source
         )
-        get = functools.cache(functools.partial(Seed, record, theme_named(theme, themes), library))
-        seeds.append(PendingSeed(split, len(maps.listed_elements(source)), get))
+        get = functools.cache(functools.partial(seed_of, record, themes, library))
+        seeds.append(PendingSeed(split, theme, len(maps.listed_elements(source)), get))
     return seeds
 
 
-def theme_named(name: str, themes: dict[str, Theme]) -> Theme:
-    """A world whose theme is not among them gets one that says nothing."""
-    return themes.get(name) or Theme(name=name, path="")
+def seed_of(world: WorldRecord, themes: dict[str, Theme], library: Library) -> Seed:
+    """A world whose theme is not among `themes` gets one that says nothing."""
+    theme = themes.get(world.theme) or Theme(name=world.theme, path="")
+    return Seed(world, theme, library, list(themes.values()))
 
 
 def _offers(source: maps.Map, library: Library) -> dict[str, str]:

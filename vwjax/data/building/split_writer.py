@@ -31,6 +31,19 @@ def _quotas(split: str, scale: float) -> dict[str, int]:
     return dict(zip(others, apportioned(rest, list(others.values())), strict=True)) | own
 
 
+def _from(worlds: list[PendingSeed], start: int) -> list[PendingSeed]:
+    return [worlds[(start + step) % len(worlds)] for step in range(len(worlds))]
+
+
+def _by_theme(worlds: list[PendingSeed], number: int) -> list[PendingSeed]:
+    """Takes the themes in turn, so that building the commonest one does not pay. The worlds of
+    that theme come first."""
+    themes = list(dict.fromkeys(each.theme for each in worlds))
+    rounds, turn = divmod(number, len(themes))
+    own = [each for each in worlds if each.theme == themes[turn]]
+    return _from(own, rounds) + [each for each in _from(worlds, number) if each not in own]
+
+
 class SplitWriter:
     """Each query has a home world, and depends only on the earlier ones of its type and home. Every
     split has every type that its worlds allow."""
@@ -43,12 +56,11 @@ class SplitWriter:
         least, most = BUILT_OBJECTS
         buildable = [each for each in own if least <= each.objects <= most] or own
         self._turns: list[list[PendingSeed]] = []  # each query's worlds, from its home on
-        taken: Counter[bool] = Counter()
-        for builds in (kind in BUILT_TYPES for kind in self.kinds):
-            worlds, start = buildable if builds else own, taken[builds]
-            steps = range(min(_WORLDS_TRIED, max(len(worlds), 4)))
-            self._turns.append([worlds[(start + step) % len(worlds)] for step in steps])
-            taken[builds] += 1
+        taken: Counter[str] = Counter()
+        for counted in (kind * (kind in BUILT_TYPES) for kind in self.kinds):
+            worlds = _by_theme(buildable, taken[counted]) if counted else _from(own, taken[counted])
+            self._turns.append((worlds * 4)[: min(_WORLDS_TRIED, max(len(worlds), 4))])
+            taken[counted] += 1
         self._written: dict[int, tuple[QueryRecord, Seed] | None] = {}
         self._asked: dict[PendingSeed, set[object]] = {}
         self._failures: Counter[str] = Counter()

@@ -12,6 +12,7 @@ from vwjax.data.case import Step
 from vwjax.utils.files import JsonObject
 
 NEAR = 4.0  # metres between two things' edges, at most, for "near"
+LOOSE = {"loose": True}  # for what a request gives in words, and not in numbers
 _ORACLE_GAP = 2.5
 _REGIONS = {
     "the left half": ((0, 0), (0.5, 1)),
@@ -117,7 +118,7 @@ def counting(entities: Sequence[str], least: float, most: float = math.inf) -> J
 
 
 def nearness(entity: str, anchor: str, least: int, most: float = math.inf) -> JsonObject:
-    place = {"to": anchor, "within": NEAR}
+    place = {"to": anchor, "within": NEAR} | LOOSE
     return {"type": "near", "entities": [entity], **place, **_bounds(least, most)}
 
 
@@ -125,7 +126,8 @@ def insideness(
     entities: Sequence[str], zone: Rectangle, least: int, most: float = math.inf
 ) -> JsonObject:
     corners = [list(corner) for corner in zone]
-    return {"type": "inside", "entities": list(entities), "zone": corners, **_bounds(least, most)}
+    place = {"zone": corners} | LOOSE
+    return {"type": "inside", "entities": list(entities), **place, **_bounds(least, most)}
 
 
 def _bounds(least: float, most: float) -> dict[str, float]:

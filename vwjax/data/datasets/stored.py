@@ -12,17 +12,17 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
+from vwjax.data.themes import THEMES
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json, write_text
 from vwjax.utils.records import read_records, validated, write_records
 
-THEMES = "themes.toml"
 HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
 
 
 class _Header(BaseModel):
-    version: Literal[1, 2, 3]
+    version: Literal[1, 2, 3, 4]
 
 
 def write_dataset(
@@ -41,7 +41,7 @@ def write_dataset(
         write_text(folder / THEMES, themes)
     write_records(folder / WORLDS, worlds)
     write_records(folder / QUERIES, queries)
-    write_json(folder / HEADER, {**header, "version": 3})
+    write_json(folder / HEADER, {**header, "version": 4})
 
 
 class StoredDataset(Dataset):

@@ -8,11 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building.place_rules import place_of
-from vwjax.data.building.plans import plan_of
+from vwjax.data.building.plans import GROUND, plan_of
 from vwjax.data.building.plot import Plot, facing
 from vwjax.data.building.site import Thing
-from vwjax.data.building.themes import builtin_themes
 from vwjax.data.building.wardrobe import Wardrobe
 from vwjax.data.building.words import listed
 from vwjax.data.building.zones import ARRANGEMENTS
@@ -21,6 +19,7 @@ from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Asset
 from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.themes import builtin_themes
 from vwjax.utils.errors import InputError
 
 MOST_OBJECTS = 3000
@@ -31,8 +30,6 @@ _HOUSES = ("cottage", "cottage", "shop", "apartment block")
 _PAINTS = ("red", "yellow", "blue", "white", "brown", "green", "grey", "orange")
 _KINDS = (
     *dict.fromkeys(_HOUSES),
-    "road",
-    "footpath",
     "lamp",
     "bench",
     "statue",
@@ -64,20 +61,21 @@ def town_case(case_id: str, objects: int) -> Case:
         )
         _lay_out(plot, blocks)
         plan = plan_of([thing for _, thing in plot.groups], plot.side, theme, library)
-        if len(plan) >= _SPARE * objects:
+        if sum(step.stage != GROUND for step in plan) >= _SPARE * objects:
             break
         blocks += 1
     query = {
         "task_setting": "generate",
         "query_type": "theme_only",
-        "theme": "town",
+        "theme": theme.name,
         "user_query": f"Build a town of {objects:,} objects or more, on a plot that runs from 0 to "
         f"{plot.side} m in x and y. Lay streets of road pieces, and have its buildings face them. "
-        f"At yaw 0 a thing faces +y. These kinds count: {listed(_KINDS)}.",
+        f"At yaw 0 a thing faces +y. Paving does not count as objects. These kinds do: "
+        f"{listed(_KINDS)}.",
         "map_size": plot.side,
         "objects_allowed": min(2 * len(plan), maps.MAX_ELEMENTS),
         "constraints": [
-            place_of(theme, library),
+            {"type": "place"},
             {"type": "count", "entities": list(_KINDS), "least": objects},
         ],
     }

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import re
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -14,10 +15,12 @@ from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_text
 from vwjax.utils.records import validated
 from vwjax.utils.settings import Settings, parse_toml
-from vwjax.verifier.places import MAX_PARTS
+from vwjax.verifier.places.contents import MAX_PARTS
 
 SQUARE = "plaza"
+THEMES = "themes.toml"  # in a dataset's folder
 _MOST_THEMES = 256
+_FLOOR_COVER, _WATER_COVER = 0.4, 0.1  # of the plot, in a theme that gives no amounts
 
 
 def _name(written: object) -> object:
@@ -46,6 +49,22 @@ class Zone(NamedTuple):
     names: Annotated[Names, Field(min_length=1)]
 
 
+class Amount(NamedTuple):
+    """How much of some kinds a place needs: a number of things, or a share of the plot."""
+
+    count: Annotated[float, Field(ge=0)]
+    names: Names
+    cover: Annotated[float, Field(ge=0, le=1)] = 0
+
+
+def _amount(written: object) -> object:
+    if not isinstance(written, str):
+        return written
+    if not (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(%?)\s*:(.*\w.*)", written, re.S)):
+        raise ValueError('expected an amount and names, such as "4: cottage, cabin" or "10%: sea"')
+    return (0, found[3], float(found[1]) / 100) if found[2] else (float(found[1]), found[3])
+
+
 class Theme(Settings):
     name: str = Field(min_length=1)
     plan: Literal["street", "square", "trail", "shore"] = "street"
@@ -67,6 +86,11 @@ class Theme(Settings):
     zones: dict[str, Annotated[Zone, BeforeValidator(_zone)]] = {}
     one_of_a_kind: Names = ()
     parts: tuple[Names, ...] = Field(default=(), max_length=MAX_PARTS - 3)
+    amounts: tuple[Annotated[Amount, BeforeValidator(_amount)], ...] = Field(
+        default=(), max_length=MAX_PARTS
+    )
+    ruined: bool = False
+    fitting: Names = ()
     misfits: Names = ()
     foreign: Names = ()
     ways: Names = ()
@@ -91,14 +115,25 @@ class Theme(Settings):
 
     @property
     def defining_parts(self) -> list[tuple[str, ...]]:
-        """Each is the kinds of thing of which such a place must have one."""
+        """Each is the kinds of thing of which a seed world must have one."""
         laid: list[tuple[str, ...]] = [(each,) for each in (self.floor, self.water) if each]
         laid += [(self.path, *self.ways)] * bool(self.path)
         return [*laid, *(self.parts or filter(None, [self.frontage]))]
 
+    @property
+    def needed(self) -> list[Amount]:
+        """What a construction of this theme must have. By default it is its floor and water, and
+        one thing of each part."""
+        laid = ((self.floor, _FLOOR_COVER), (self.water, _WATER_COVER))
+        parts = self.parts or filter(None, [self.frontage])
+        return list(self.amounts) or [
+            *(Amount(0, (name,), cover) for name, cover in laid if name),
+            *(Amount(1, tuple(stack.split(" + ")[0] for stack in part)) for part in parts),
+        ]
+
 
 class _ThemeFile(Settings):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     written_by: str | None = None
     groups: dict[Name, Names] = {}
     every_theme: JsonObject = {}
@@ -110,10 +145,19 @@ def parse_themes(text: str) -> dict[str, Theme]:
     for name, table in file.themes.items():
         with located(f"themes.{name}"):
             theme = validated(Theme, file.every_theme | table | {"name": name})
-            foreign = tuple(each for n in theme.foreign for each in file.groups.get(n, [n]))
-            themes[name] = theme = theme.model_copy(update={"foreign": foreign})
-            _check_plan(theme)
+            grouped = {
+                key: tuple(each for n in getattr(theme, key) for each in file.groups.get(n, [n]))
+                for key in ("foreign", "fitting")
+            }
+            _check_plan(theme := theme.model_copy(update=grouped))
+            themes[name] = _from_version_1(theme) if file.version == 1 else theme
     return themes
+
+
+def _from_version_1(theme: Theme) -> Theme:
+    """A dataset's copy of a built-in theme gets what today's says of how it is judged."""
+    today = builtin_themes().get(theme.name)
+    return today if today and not theme.amounts and theme.entities == today.entities else theme
 
 
 def _check_plan(theme: Theme) -> None:
@@ -145,12 +189,13 @@ def check_names(themes: dict[str, Theme], library: Library) -> None:
     """Refuses a theme that names a kind of thing that the library lacks."""
     known = variants_of(library)
     for theme in themes.values():
-        lists: dict[str, Any] = {k: v for k, v in theme if isinstance(v, tuple) and k != "parts"}
+        lists: dict[str, Any] = {k: v for k, v in theme if isinstance(v, tuple)}
         lists |= {
             key: [getattr(theme, key)] for key in ("path", "junction", "floor", "water", "pier")
         }
         lists |= {f"zones.{key}": zone.names for key, zone in theme.zones.items()}
         lists["parts"] = [name for part in theme.parts for name in part]
+        lists["amounts"] = [name for each in theme.amounts for name in each.names]
         for key, stacks in lists.items():
             for name in (each for stack in stacks for each in stack.split(" + ")):
                 if name and name not in known:
@@ -168,9 +213,18 @@ def read_themes(path: Path) -> dict[str, Theme]:
 
 
 def builtin_text() -> str:
-    return (resources.files(__package__) / "themes.toml").read_text("utf-8")
+    return (resources.files(__package__) / THEMES).read_text("utf-8")
 
 
 @functools.cache
 def builtin_themes() -> dict[str, Theme]:
     return parse_themes(builtin_text())
+
+
+@functools.lru_cache(maxsize=4)
+def themes_of(library: Library) -> dict[str, Theme]:
+    """Returns the themes of the dataset that a library belongs to, or else the built-in ones."""
+    folder = library.assets[0].folder if library.assets else None
+    return (
+        read_themes(folder / THEMES) if folder and (folder / THEMES).exists() else builtin_themes()
+    )

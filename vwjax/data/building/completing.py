@@ -1,0 +1,131 @@
+"""Completes the oracle's plan, until it is a good place of its theme.
+
+A seed world has one of each defining part, and a construction needs them in fitting amounts. So
+the plan gains what is short, and loses whatever the checks blame.
+"""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vwjax.data.building.place_rules import place_marks
+from vwjax.data.building.site import Site, Thing
+from vwjax.data.everyday import everyday_asset
+from vwjax.data.library import Library
+from vwjax.data.places import place_of, rivals_among
+from vwjax.data.themes import Amount, Theme
+from vwjax.data.traits import roles_of
+from vwjax.verifier.places.contents import count_asked
+from vwjax.verifier.traits import Role
+
+_ROUNDS = 10
+_FILLERS = 4  # things that one round adds to land that is too empty
+_DOORSTEP, _JOINT, _AISLE, _RAISED = 2.4, 0.2, 1.0, 0.25  # metres
+_DROPPED_FOR = ("native", "sound", "afloat", "clear", "facing")
+
+
+def completed(
+    things: Sequence[Thing], ground: Sequence[Thing], side: float, theme: Theme, library: Library
+) -> list[Thing]:
+    """Returns the things, which have their everyday names, as a place that gets full marks. If it
+    finds none, they are returned as they were. `ground` is the seed world's own."""
+    place, rivals = place_of(theme, library), rivals_among([theme], library)
+    draw, now = random.Random(f"{theme.name} {side} {len(things)}"), list(things)
+    for _ in range(_ROUNDS):
+        scores, blame = place_marks(now, side, place, rivals, library)
+        if min(scores.values()) == 1:
+            return now
+        worst = np.max([blame[name] for name in _DROPPED_FOR], 0) > 0
+        if not worst.any():
+            disorder = np.maximum(blame["orderly"], blame["varied"])
+            worst = (disorder > 0) & (np.cumsum(disorder > 0) % 2 == 1)
+        builder = _Builder(_without(now, worst), ground, side, theme, library, draw)
+        for amount in theme.needed:
+            builder.top_up(amount)
+        if scores["used"] < 1 or scores["mixed"] < 1:
+            builder.add([name for name in theme.wild if " + " not in name], _FILLERS)
+        now = builder.things
+    return list(things)
+
+
+def _without(things: list[Thing], dropped: np.ndarray) -> list[Thing]:
+    """What stands on a dropped thing goes with it."""
+    gone = Site(((0, 0), (0, 0)), [each for each, out in zip(things, dropped, strict=True) if out])
+    return [
+        each
+        for each, out in zip(things, dropped, strict=True)
+        if not (out or (each.z > _RAISED and gone.touching(each, 0)))
+    ]
+
+
+class _Builder:
+    def __init__(
+        self,
+        things: list[Thing],
+        ground: Sequence[Thing],
+        side: float,
+        theme: Theme,
+        library: Library,
+        draw: random.Random,
+    ) -> None:
+        self.things, self._side, self._theme = things, side, theme
+        self._library, self._draw = library, draw
+        self._site = Site(((0, 0), (side, side)))
+        for piece in (each for each in ground if each.name != theme.floor):
+            self._site.reserve(piece)
+        for thing in (each for each in things if self._entity(each) not in theme.ground):
+            self._take_room(thing)
+
+    def top_up(self, amount: Amount) -> None:
+        own = [each for each in self.things if self._entity(each) in amount.names]
+        short = int(count_asked(np.array(amount.count), self._side)) - len(own)
+        if amount.cover:
+            short = (
+                sum(x * y for x, y, _ in (each.size for each in own)) < amount.cover * self._side**2
+            )
+        names = [name for name in self._theme.entities if name in amount.names]
+        self.add([name for name in names if name not in self._theme.one_of_a_kind], short)
+
+    def add(self, entities: list[str], count: int) -> None:
+        for _ in range(count if entities else 0):
+            spots = (each for _ in range(4) for each in self._spots(self._draw.choice(entities)))
+            if found := next(filter(self._site.fits, spots), None):
+                self.things.append(found)
+                self._take_room(found)
+
+    def _spots(self, entity: str) -> Iterator[Thing]:
+        """Yields places for one more. What is built extends a row of its kind where it can."""
+        alike = [each for each in self.things if self._entity(each) == entity and not each.z]
+        roles = self._roles(alike[0]) if alike else Role(0)
+        is_wild = roles & Role.NATURAL and entity in self._theme.wild
+        for model in self._draw.sample(alike, 0 if is_wild else len(alike)):
+            pitch = model.size[0] + (_JOINT if roles & Role.BARRIER else _AISLE)
+            yield from (_shifted(model, way * math.ceil(10 * pitch) / 10, 0) for way in (1, -1))
+        name = f"snowy {entity}" if self._theme.style == "snowy" else entity
+        if asset := everyday_asset(self._library, name):
+            model = alike[0] if alike else Thing.of(name, asset)
+            yaw = 0 if is_wild else self._draw.randrange(0, 360, 90)
+            yield from filter(None, [self._site.spot(replace(model, yaw=yaw), self._draw)])
+
+    def _take_room(self, thing: Thing) -> None:
+        self._site.reserve(thing)
+        if self._roles(thing) & Role.DOOR:
+            step = _shifted(thing, 0, (thing.size[1] + _DOORSTEP) / 2)
+            self._site.reserve(replace(step, size=(_DOORSTEP, _DOORSTEP, 0)))
+
+    def _entity(self, thing: Thing) -> str:
+        assert thing.asset is not None
+        return self._library.card_of(thing.asset).entity
+
+    def _roles(self, thing: Thing) -> Role:
+        assert thing.asset is not None
+        return roles_of(self._entity(thing), thing.asset)
+
+
+def _shifted(thing: Thing, across: float, ahead: float) -> Thing:
+    cos, sin = math.cos(math.radians(thing.yaw)), math.sin(math.radians(thing.yaw))
+    x, y = thing.x + cos * across - sin * ahead, thing.y + sin * across + cos * ahead
+    return thing.at(round(x, 2), round(y, 2))

@@ -1,0 +1,1 @@
+"""Checks that a world is a certain kind of place, such as a harbour."""

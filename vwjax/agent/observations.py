@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vwjax.agent.briefs import task_lines
 from vwjax.agent.calls import DONE
 from vwjax.agent.settings import EpisodeSettings, MapColumn
 from vwjax.data.case import Case
@@ -19,12 +20,11 @@ _IMAGES = "The images are these views"
 DONE_ADVICE = f"To end your work along with a reply's calls, write {DONE} after them."
 
 
-def system_prompt(settings: EpisodeSettings) -> str:
+def system_prompt(settings: EpisodeSettings, case: Case | None = None) -> str:
     columns = " ".join(["name", "id", *settings.map_columns])
     shown = "The image has these views, row by row" if settings.mosaic else _IMAGES
     lines = [
-        "Edit the 3D world with the tools, changing only what is asked. "
-        "A reply without a call ends your work.",
+        *task_lines(case, settings),
         "Units are metres." + f" {AXES}" * (settings.state_axes is not False),
         f"Map lines read: {columns}." * settings.tool_dialect.has_instance_ids,
         "Later maps list only what has changed." * settings.changes_only,

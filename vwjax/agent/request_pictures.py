@@ -28,6 +28,10 @@ def with_pictures(first: Observation, case: Case, settings: EpisodeSettings) -> 
     """They take the place of the views of bare ground, and otherwise follow the views."""
     if not (settings.views and (case.hidden or case.pictures)):
         return first
+    shown = case.hidden.views[: len(settings.views)] if case.hidden else settings.views
+    if shown != settings.views:  # the system prompt lists the views of the world
+        label = f"The request's pictures are these views, in this order: {', '.join(shown)}."
+        first = replace(first, text=f"{first.text}\n{label}")
     if np.any(case.world.active & (case.world.exempt != Exempt.COLLISION)):
         return replace(first, pictures=tuple(pictures_of(case, settings)))
     drawn = functools.cache(lambda: pictures_of(case, settings))

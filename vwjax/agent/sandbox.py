@@ -75,15 +75,6 @@ class Sandbox:
         case = self.states[-1].case
         return replace(case, fixed_cameras=cameras_for(self.task, case, self.settings.size))
 
-    @property
-    def ground(self) -> str:
-        """A sentence that says where the ground is, or nothing if the map has no size."""
-        x, y, _ = self.task.world.bounds[1].tolist()
-        is_known = np.isfinite([x, y]).all()
-        return f"The ground runs from 0 to {x:g} m in x, and from 0 to {y:g} m in y." * bool(
-            is_known
-        )
-
     def look(self) -> Observation:
         return EpisodeBatch([self.case], self.settings, Stopwatch()).episodes[0].observations[0]
 

@@ -97,6 +97,9 @@ class EpisodeSettings(Settings):
     state_axes: bool | None = None
     """Whether the system prompt says which way the axes point. By default, only vwjax's own prompt
     does."""
+    state_limits: bool = True
+    """Give the plot's size and the limits on turns, calls and objects for a precise edit or a
+    reconstruction. An open-ended request always has them."""
     report_faults: bool = False
     """List what collides, floats or is off the map in each observation."""
     tools: tuple[str, ...] = ()
@@ -146,6 +149,11 @@ class EpisodeSettings(Settings):
     def size(self) -> tuple[int, int]:
         """The width and height of one view, in pixels."""
         return self.width, self.height
+
+    @property
+    def seen_size(self) -> tuple[int, int] | None:
+        """The size at which a request must show its answer, or None for a blind policy."""
+        return self.size if self.views else None
 
     @property
     def grid(self) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
+from vwjax.agent.briefs import fact_lines
 from vwjax.agent.observations import AXES, DONE_ADVICE, system_prompt
 from vwjax.agent.released.clone import read_clone
 from vwjax.agent.released.texts import SEARCH_FRAME
@@ -113,7 +114,7 @@ class Prompts:
         given = self._template(case, "system")
         ending = f"\n{DONE_ADVICE}" if self._settings.done_tag else ""
         if given is None and self._settings.observation == "default":
-            return system_prompt(self._settings) + ending
+            return system_prompt(self._settings, case) + ending
         stated = f"\n{AXES}" if self._settings.state_axes else ""
         return (_RELEASED_SYSTEM if given is None else given) + stated + ending
 
@@ -129,9 +130,9 @@ class Prompts:
         if template is None:
             is_listed = whitelist and self._settings.list_assets
             assets = [f"Assets: {', '.join(whitelist)}"] if is_listed else []
-            return "\n".join(
-                [*([case.request, *assets] if results is None else results), map_text]
-            ), None
+            if results is None:
+                results = [case.request, *fact_lines(case, self._settings), *assets]
+            return "\n".join([*results, map_text]), None
         if (views := self._settings.views) != VIEWS or self._settings.mosaic:
             labelled = f"Views from the {', '.join(views)}: {IMAGE_MARK}" if views else ""
             template = template.replace(_MISLABELLED, labelled)

@@ -22,6 +22,7 @@ COMMANDS = {
     "report": "make a page of evaluations and their episodes",
     "review": "make a page on which a person rates episodes without their scores",
     "agreement": "compare the verifier with ratings, or with another judge",
+    "audit": "search for absurd answers that a reward pays well",
     "plan": "say whether a training run fits in memory, with no weights or GPU",
     "export": "write a run's model as a Hugging Face folder, or a world as a GLB file",
     "build": "build or edit a world by talking to a model",

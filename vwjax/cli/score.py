@@ -13,6 +13,7 @@ from vwjax.cli.libraries import chosen_library
 from vwjax.data.library import Library, builtin_library, read_item_infos
 from vwjax.data.own_criteria import load_criteria
 from vwjax.evaluation.result_folders import read_results
+from vwjax.scoring.blame import in_words
 from vwjax.scoring.score_files import score_results
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
@@ -39,6 +40,9 @@ class ScoreOptions:
     """Print one line of JSON for each case."""
     scope: bool = True
     """Give 0 to a case with edits that were not asked for."""
+    theme: str | None = None
+    """Score each world as this kind of place, such as harbour. A line of JSON may have a theme of
+    its own."""
     data: FolderAssets = None
     assets: Path | None = None
     """Library from `vwjax assets import`, in place of --data. The assets of generated cases are
@@ -60,7 +64,7 @@ def main(arguments: list[str]) -> int:
     load_criteria(options.criteria, "--criteria")
 
     records = []
-    for record in score_results(read_results(options.path, library), rules):
+    for record in score_results(read_results(options.path, library, options.theme), rules):
         records.append(record)
         print(json_module.dumps(record) if options.json else _line(record))
     if not records:
@@ -80,6 +84,13 @@ def _line(record: JsonObject) -> str:
     parts = [str(record["id"])]
     if "error" in record:
         parts.append(f"error: {record['error']}")
+    elif "blame" in record:
+        parts.append(f"reward {record['total_reward']:.4g}")
+        for check, score in record["aspects"].items():
+            objects = record["blame"].get(check)
+            named = f" ({in_words(objects)})" if objects else ""
+            parts += [f"{check} {score:.2f}{named}"] * (score < 1)
+        return printable("  ".join(parts))
     elif "total_reward" in record:
         passed = record["criteria_pass"]
         parts += [f"reward {record['total_reward']:.4g}", f"criteria {sum(passed)}/{len(passed)}"]
@@ -96,6 +107,11 @@ def _line(record: JsonObject) -> str:
 
 def _totals(records: list[JsonObject], rules: str) -> str:
     lines = [f"Cases: {len(records)}, under the {rules} rules"]
+    if places := [record["total_reward"] for record in records if "blame" in record]:
+        lines.append(f"Places: {len(places)}, mean reward {mean(places):.3f}")
+    records = [
+        {"judged_as_boxes": r.get("judged_as_boxes", 0)} if "blame" in r else r for r in records
+    ]
     if rewards := [record["total_reward"] for record in records if "total_reward" in record]:
         perfect = mean(reward == 1 for reward in rewards)
         lines.append(f"Verified: {len(rewards)}, Pass@1 {mean(rewards):.1%}, perfect {perfect:.1%}")

@@ -83,7 +83,7 @@ class Checker:
             real = np.asarray(real_clashes(final, traits, colliding))
             colliding = np.where(is_loose[:, None], real, colliding)
         reward = found.reward * ~(unsupported | colliding).any(-1)
-        aspects, blame = {}, dict(found.blame)
+        aspects, blame = dict[str, Any](), dict(found.blame)
 
         if self._places is not None:
             builds = self._builds

@@ -15,7 +15,7 @@ from vwjax.data.traits import card_numbers, traits_of
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
-from vwjax.verifier.places.contents import MAX_PARTS, Recipe
+from vwjax.verifier.places.contents import MAX_PARTS, Recipe, count_asked
 from vwjax.verifier.places.scoring import CHECKS, Place
 from vwjax.verifier.traits import Role
 
@@ -86,6 +86,18 @@ def place_of(theme: Theme, library: Library, asked: Collection[str] = ()) -> Pla
     )
 
 
+def needs_in_words(place: Place, side: float, library: Library) -> list[str]:
+    """Says what each of a place's parts comes to on a plot, such as "4 of (cottage, cabin)"."""
+    recipe: Any = place.recipe
+    entities, counts = np.array(list(card_numbers(library)[0])), count_asked(recipe.counts, side)
+    return [
+        (f"{100 * cover:.2g}% of the plot in " if cover else f"{count:g} of ")
+        + f"({', '.join(entities[part[:-1]])})"
+        for part, count, cover in zip(recipe.parts, counts, recipe.covers, strict=True)
+        if part.any()
+    ]
+
+
 @functools.lru_cache(maxsize=4)
 def rivals_of(library: Library) -> Recipe:
     """Returns the recipes [T] of all the kinds of place that a library's requests may ask for."""
@@ -139,7 +151,7 @@ def _recipe(amounts: Collection[Amount], strangeness: np.ndarray, library: Libra
     padded = [*amounts, *[Amount(0, ())] * (MAX_PARTS - len(amounts))]
     arrays: dict[str, Any] = {
         "parts": np.stack([_mask(each.names, library) for each in padded]),
-        "counts": np.array([each.count for each in padded], np.float32),
+        "counts": np.array([each.number for each in padded], np.float32),
         "covers": np.array([each.cover for each in padded], np.float32),
         "strangeness": strangeness.astype(np.float32),
     }

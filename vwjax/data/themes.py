@@ -52,7 +52,7 @@ class Zone(NamedTuple):
 class Amount(NamedTuple):
     """How much of some kinds a place needs: a number of things, or a share of the plot."""
 
-    count: Annotated[float, Field(ge=0)]
+    number: Annotated[float, Field(ge=0)]
     names: Names
     cover: Annotated[float, Field(ge=0, le=1)] = 0
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, ValidationError
 
+from vwjax.agent.briefs import rules_of
 from vwjax.agent.calls import complaint
 from vwjax.agent.observations import system_prompt
 from vwjax.agent.sandbox import Sandbox, empty_case
@@ -201,8 +202,10 @@ class Workbench:
         asked = f"The last {len(seen.pictures)} of the images are the request's." * bool(
             seen.pictures
         )
+        task = self._sandbox.task
+        rules = rules_of(task) if task.place or task.hidden else ""
         return [
-            "\n".join(filter(None, [seen.text.strip(), self._sandbox.ground, asked])),
+            "\n".join(filter(None, [seen.text.strip(), asked, rules])),
             *seen.views,
         ]
 

@@ -51,7 +51,9 @@ class Tasks:
 
     @functools.cached_property
     def generator(self) -> CaseGenerator:
-        return CaseGenerator(self.config.data, self.config.assets)
+        return CaseGenerator(
+            self.config.data, self.config.assets, view_size=self.config.episode.seen_size
+        )
 
     @functools.cached_property
     def judge(self) -> Judge | None:

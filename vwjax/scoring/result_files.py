@@ -9,7 +9,9 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.datasets.parquet import case_of_row
-from vwjax.data.library import Library
+from vwjax.data.library import Library, builtin_library
+from vwjax.data.places import theme_named
+from vwjax.data.procedural.variants import benchmark_library
 from vwjax.data.tasks.queries import IncompleteCriterionError, route_of
 from vwjax.data.value_types import Count
 from vwjax.sim.world import World
@@ -23,6 +25,7 @@ class FinishedCase:
     id: object
     case: Case
     final: World
+    is_place: bool = False  # its theme's checks give its `total_reward`
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class CaseRecord(Lenient):
 
     query: JsonObject | None = None
     route: str | None = None  # stands for the query, where only the physical checks are wanted
+    theme: str | None = None  # the kind of place that it is scored as
     init_map: JsonObject | None = None
     component_info: JsonObject | None = None
     instance_ids: list[Annotated[Count, Field(lt=2**30)]] = []
@@ -69,15 +73,40 @@ class CaseRecord(Lenient):
         )
 
 
-def read_line(line: str, number: int, place: str, library: Library) -> FinishedCase | Unreadable:
+def read_line(
+    line: str, number: int, place: str, library: Library | None, theme: str | None = None
+) -> FinishedCase | Unreadable:
+    """A line's own theme comes before `theme`."""
     case_id = number
     try:
         with located(place):
             written = validated(JsonObject, parse_json(line))
             case_id, record = written.get("id", number), validated(CaseRecord, written)
-            return with_final(case_id, record.case(case_id, library), record.final_map, "final_map")
+            is_verified = route_of(record.query or {}) == "verified"
+            theme = (None if is_verified else record.theme) or theme
+            case = record.case(case_id, library or _default_library(record.final_map, theme))
+            return as_place(with_final(case_id, case, record.final_map, "final_map"), theme)
     except InputError as error:
         return Unreadable(case_id, error)
+
+
+def _default_library(final_map: maps.Map | None, theme: str | None) -> Library:
+    """The built-in themes are made of the built-in benchmark's assets."""
+    ids = {maps.written_id(each) for _, each in maps.elements(final_map or {})} if theme else None
+    is_generated = ids is None or ids & builtin_library().index_of_id.keys()
+    return builtin_library() if is_generated else benchmark_library()
+
+
+def as_place(result: FinishedCase, theme: str | None) -> FinishedCase:
+    """Returns the case with a theme's checks as its only constraint, if there is a theme."""
+    if theme is None:
+        return result
+    case, assets = result.case, result.final.asset
+    if len(assets) and not ((assets >= 0) & (assets < len(case.library.assets))).any():
+        raise InputError("none of its objects is in the library; name the right one with --data")
+    asked = {"theme": theme_named(theme, case.library).name, "constraints": [{"type": "place"}]}
+    query = case.query | asked | {"verifier_type": "unverified"}
+    return replace(result, case=replace(case, query=query), is_place=True)
 
 
 def with_final(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import jax
@@ -11,6 +12,7 @@ from vwjax.data.checking import check_cases
 from vwjax.data.library import Library
 from vwjax.data.own_criteria import verify_cases
 from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.scoring.blame import blamed_objects
 from vwjax.scoring.faults import describe_faults
 from vwjax.scoring.result_files import FinishedCase, Unreadable
 from vwjax.sim.world import Mark, World, take
@@ -90,7 +92,11 @@ def _score_batch(
     )
     initial, final = found.initial, found.final
     strict = rules if isinstance(rules, StrictRules) else StrictRules()
-    met = check_cases(cases, initial, final, strict) if with_constraints else [None] * len(cases)
+    checked = [
+        each.case if with_constraints or each.is_place else replace(each.case, query={})
+        for each in padded
+    ]
+    met = check_cases(checked, initial, final, strict)
 
     for index, result in enumerate(results):
         (before, after), verdict = take((initial, final), index), found.verdicts[index]
@@ -102,7 +108,9 @@ def _score_batch(
         if isinstance(rules, StrictRules) and rules.changes():
             record["strict_changes"] = rules.changes()
         if constraints := met[index]:
-            record["constraints_reward"] = round(float(constraints.reward), 4)
+            key = "total_reward" if result.is_place else "constraints_reward"
+            record[key] = round(float(constraints.reward), 4)
+            record["blame"] = blamed_objects(result.case, after, constraints)
             record |= (
                 {"aspects": {k: round(v.item(), 4) for k, v in constraints.aspects.items()}}
                 if constraints.aspects

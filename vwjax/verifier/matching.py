@@ -12,8 +12,9 @@ from flax import struct
 
 from vwjax.sim.world import World
 from vwjax.verifier.rules import StrictRules
+from vwjax.verifier.siting import resized
 from vwjax.verifier.strict.pairing import gone, pair
-from vwjax.verifier.traits import Traits, is_in_scale, traits_in
+from vwjax.verifier.traits import Traits, traits_in
 
 COUNTS = ("matched", "added", "hidden", "given", "given_and_removed")
 YAW_TOLERANCE = 25.0  # degrees
@@ -68,7 +69,7 @@ def _counts(
     period = 360 / hidden.symmetry[:, None].clip(1)
     turns = jnp.abs((final.rotation[:, 2] - hidden.yaw[:, None] + period / 2) % period - period / 2)
     fits = (
-        (added & ~at_fault & is_upright & is_in_scale(final, own, rules))
+        (added & ~at_fault & is_upright & (resized(final, own) < 0.5))
         & (hidden.active[:, None] & (hidden.entity[:, None] == own.entity))
         & (distances <= hidden.within[:, None] + rules.allowance)
         & ((hidden.symmetry[:, None] == 0) | (turns <= YAW_TOLERANCE + rules.allowance))

@@ -28,6 +28,7 @@ PAVEMENT_WIDTH = 2.5
 _YARD_BLAME = 0.2  # for standing on pieces of way that lie side by side
 _OFF_THE_GROUND, _PORTABLE, _TABLE_HEIGHT, _STOREYS = 0.5, 1.0, 1.5, 2.2
 _TILTS = np.cos(np.radians([15, 35]))  # for no blame, and for all of it
+_RESIZED = (1.5, 2.5)  # times larger or smaller than its asset, likewise
 _DEEP = (0.15, 0.6)  # of an object's width, as the overlap that begins and ends its burial
 
 
@@ -36,7 +37,7 @@ class Siting(NamedTuple):
 
     in_the_way: jax.Array  # on a way or in water
     aground: jax.Array
-    unsteady: jax.Array  # tipped over, or perched on something
+    unsteady: jax.Array  # tipped over, perched on something, or far from its true size
 
     @property
     def blame(self) -> jax.Array:
@@ -79,7 +80,8 @@ def siting_of(world: World, own: Traits) -> Siting:
     may_stack = own.are(Role.STACKING) | (world.size.max(-1) <= _PORTABLE)
     highest = jnp.where(may_stack, jnp.maximum(_STOREYS * height, _TABLE_HEIGHT), _OFF_THE_GROUND)
     uprightness = jnp.cos(jnp.radians(world.rotation[:, :2])).prod(-1)
-    unsteady = jnp.maximum((boxes.bottom > highest) & ~on_deck, ramp(uprightness, *_TILTS))
+    is_perched = (boxes.bottom > highest) & ~on_deck
+    unsteady = jnp.stack([is_perched, ramp(uprightness, *_TILTS), resized(world, own)]).max(0)
     judged = world.active & ~own.are(Role.GROUND) & (world.scatter == 0)
     judged &= (world.exempt & Exempt.SUPPORT) == 0
     return Siting(
@@ -87,6 +89,14 @@ def siting_of(world: World, own: Traits) -> Siting:
         aground=(over_water == 0) * own.are(Role.AFLOAT) * judged * jnp.ones_like(wet),
         unsteady=unsteady * judged,
     )
+
+
+def resized(world: World, own: Traits) -> jax.Array:
+    """Returns how far each object is from its asset's size, from 0 to 1, [N]. A barrier may be cut
+    or stretched to any length."""
+    ratios = jnp.abs(jnp.log(world.size.clip(0.05) / own.size.clip(0.05)))
+    worst = jnp.where(own.are(Role.BARRIER), ratios[:, 2], ratios.max(-1))
+    return ramp(jnp.exp(worst), *_RESIZED) * (own.entity >= 0)
 
 
 def _lies_beside(piece: Box, others: Box) -> jax.Array:

@@ -81,11 +81,10 @@ class _Builder:
 
     def top_up(self, amount: Amount) -> None:
         own = [each for each in self.things if self._entity(each) in amount.names]
-        short = int(count_asked(np.array(amount.count), self._side)) - len(own)
+        short = int(count_asked(np.array(amount.number), self._side)) - len(own)
         if amount.cover:
-            short = (
-                sum(x * y for x, y, _ in (each.size for each in own)) < amount.cover * self._side**2
-            )
+            covered = sum(each.size[0] * each.size[1] for each in own)
+            short = int(covered < amount.cover * self._side**2)
         names = [name for name in self._theme.entities if name in amount.names]
         self.add([name for name in names if name not in self._theme.one_of_a_kind], short)
 

@@ -11,6 +11,7 @@ from vwjax.data.building.split_writer import QUERIES
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
 from vwjax.data.datasets.stored import THEMES, StoredDataset
+from vwjax.data.tasks.queries import is_shown_at
 from vwjax.data.themes import Theme, builtin_themes, check_names, read_themes
 from vwjax.utils.errors import InputError
 
@@ -27,8 +28,12 @@ class FreshRequests:
         types: Sequence[str],
         max_objects: int | None,
         max_edits: int,
+        view_size: tuple[int, int] | None = None,
     ) -> None:
-        self._types, self._max_edits = types, max_edits
+        self._types = [kind for kind in types if is_shown_at({"query_type": kind}, view_size)]
+        if not self._types:
+            raise InputError("data.types: views of this size hide a reconstruction's answer")
+        self._max_edits, self._view_size = max_edits, view_size
         self._max_objects = maps.MAX_ELEMENTS if max_objects is None else max_objects
         self._place, library = f"{dataset.name}: the {splits[0]} split", dataset.library
         themes = _themes_of(dataset)
@@ -56,7 +61,7 @@ class FreshRequests:
                 case = case_from_record(
                     record, seed.planned if record.follows_plan else seed.record, seed.library
                 )
-                if case.objects <= self._max_objects:
+                if case.objects <= self._max_objects and is_shown_at(case.query, self._view_size):
                     return case
         raise InputError(f"{self._place} has no world that suits data.types and data.max_objects")
 

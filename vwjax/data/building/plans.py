@@ -39,7 +39,7 @@ def plan_of(
     things: list[Thing], side: float, theme: Theme, library: Library, completes: bool = False
 ) -> list[Step]:
     """Returns the adds that build these things, which are named by their entities, on a plot. One
-    that no longer fits is left out. With `completes`, the plan is made a good place of its theme."""
+    that no longer fits is left out. With `completes`, it is made a good place of its theme."""
     things = [each for each in things if not each.exempt & Exempt.SUPPORT]
     ground = [each for each in things if is_ground(each, theme)]
     planned = [(GROUND, piece) for each in ground for piece in _pieces(each, side, library)]

@@ -15,9 +15,9 @@ from vwjax.data.building.words import listed
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.library import Library
+from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE
 from vwjax.utils.files import JsonObject
 
-SIZE = (256, 160)  # of the views in which things must be seen, which is `EpisodeSettings`' default
 _LEAST_PIXELS, _LEAST_PIXELS_FOR_A_YAW = 12, 48
 _PLACES_A_SIDE = 20  # a place is right within this part of the plot's side, or else a metre
 _LEFT_OUT = 0.2  # at most this share of a seed world's things, so that it gives many requests
@@ -53,10 +53,15 @@ def plot_sentence(side: float) -> str:
 
 
 def hidden_world(
-    things: Sequence[Thing], ground: list[Thing], side: int, views: Sequence[str], library: Library
+    things: Sequence[Thing],
+    ground: list[Thing],
+    side: int,
+    views: Sequence[str],
+    library: Library,
+    size: tuple[int, int] = RECONSTRUCTION_SIZE,
 ) -> Draft:
-    """Drafts all but the text. A thing that the first view does not show is left out of the world,
-    and one that is small in it may face any way."""
+    """Drafts all but the text. A thing that the first view does not show at `size` is left out of
+    the world, and one that is small in it may face any way."""
     things = sorted(things, key=lambda each: (each.x, each.y))
     match: JsonObject = {"type": "match", "views": list(views)}
     match["within"] = round(max(1, side / _PLACES_A_SIDE), 1)
@@ -69,7 +74,7 @@ def hidden_world(
         raise UnmetError
     case = _case_of(draft, library)
     assert case.hidden is not None
-    pixels = pixels_of(case, case.hidden.world, SIZE, views[:1])[len(ground) :].tolist()
+    pixels = pixels_of(case, case.hidden.world, size, views[:1])[len(ground) :].tolist()
     match["objects"] = []
     for thing, count in zip(things, pixels, strict=True):
         assert thing.asset is not None

@@ -14,8 +14,8 @@ from vwjax.data.cards import colour_shares
 from vwjax.data.datasets.records import case_on, flat_map, kept_and_extra
 from vwjax.data.everyday import variants_of
 from vwjax.data.library import Asset, Library
+from vwjax.data.tasks.queries import SIGHT_SIZE
 
-SIZE = (64, 64)  # of the views that `vwjax train` draws by default
 LEAST_PIXELS = 16
 _DISTINCT_COLOURS = ("red", "yellow", "green", "blue", "purple", "white")
 _LEAST_SHARE, _STRAY_SHARE = 0.3, 0.08
@@ -26,7 +26,7 @@ def twins(seed: Seed, draw: random.Random) -> tuple[Site, list[Thing], list[Thin
     """A site in which all things of one name differ only in place and colour, with the things
     that they replace, and themselves in a random order. Each shows its colour in some view."""
     (left, _), (right, _) = seed.site.bounds
-    least_area = LEAST_PIXELS * ((right - left) / SIZE[0]) ** 2
+    least_area = LEAST_PIXELS * ((right - left) / SIGHT_SIZE[0]) ** 2
     names = [name for name in seed.distinct_names if name in seed.record.offers]
     for name in draw.sample(names, len(names)):
         site, entity = seed.site.copy(), seed.entity(seed.offers[name])
@@ -92,7 +92,9 @@ def _all_visible(seed: Seed, old: list[Thing], new: list[Thing]) -> bool:
     world, slots = case.drawn(case.world), np.arange(-len(new), 0) + case.world.capacity
     swapped: Any = np.array(world.asset)
     swapped[slots] = np.roll(swapped[slots], 1)
-    first, second = (layers_of(case, each, SIZE) for each in (world, world.replace(asset=swapped)))
+    first, second = (
+        layers_of(case, each, SIGHT_SIZE) for each in (world, world.replace(asset=swapped))
+    )
     changed = np.abs(np.asarray(first.colour, int) - np.asarray(second.colour)).max(-1)
     telling = np.where(changed >= _LEAST_CHANGE, np.asarray(first.instance), 0)  # [V, H, W]
     ids = np.asarray(world.instance_id)[slots]

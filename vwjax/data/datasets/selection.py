@@ -1,4 +1,4 @@
-"""Narrows a dataset's split by type and size, for training and for evaluation."""
+"""Narrows a dataset's split by type, by size and by what the views can show."""
 
 import functools
 from collections.abc import Callable, Collection
@@ -6,11 +6,21 @@ from dataclasses import dataclass
 
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.tasks.queries import edit_count, route_of, type_of
+from vwjax.data.tasks.queries import QUERY_TYPES, edit_count, is_shown_at, route_of, type_of
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 
 GROUPS = ("verified", "unverified", "all")
+
+
+def types_named(text: str) -> set[str]:
+    """Reads the value of `--types`."""
+    wanted = {kind.strip() for kind in text.split(",")}
+    if unknown := sorted(wanted - {*GROUPS, *QUERY_TYPES}):
+        raise InputError(
+            f"--types: {unknown[0]!r} is not one of {', '.join([*GROUPS, *QUERY_TYPES])}"
+        )
+    return wanted
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class Selection:
     types: Collection[str]  # query types, or `GROUPS` of them
     max_objects: int | None
     max_edits: int | None
+    view_size: tuple[int, int] | None = None  # a query whose answer it hides is left out
 
     def queries(
         self, dataset: Dataset, split: str, keep_unreadable: bool = False
@@ -48,7 +59,7 @@ class Selection:
 
     def _allows(self, query: JsonObject, read_case: Callable[[], Case]) -> bool:
         """The case is read only if its objects must be counted."""
-        if not self.has_type(query):
+        if not (self.has_type(query) and is_shown_at(query, self.view_size)):
             return False
         if self.max_edits and edit_count(query) > self.max_edits:
             return False

@@ -50,12 +50,18 @@ def _reconstruction(
     index: int,
     library: Library,
     objects: int,
+    view_size: tuple[int, int] | None,
     names: list[str] | None = None,
     views: list[str] | None = None,
 ) -> Case:
     with located("the task reconstruction"):
         return reconstruction_case(
-            f"{split}-{seed}-{index}", library, objects, names or (), views or ("top", "front")
+            f"{split}-{seed}-{index}",
+            library,
+            objects,
+            names or (),
+            views or ("top", "front"),
+            view_size,
         )
 
 
@@ -77,6 +83,7 @@ class CaseGenerator:
     settings: TaskSettings
     assets: Path | None = None
     table: str = "data"  # of the settings, for errors
+    view_size: tuple[int, int] | None = None  # at which the policy sees, if it does
 
     @functools.cached_property
     def library(self) -> Library:
@@ -89,7 +96,7 @@ class CaseGenerator:
     @functools.cached_property
     def parts(self) -> list[Part]:
         shape = self.settings.model_dump(include={"objects", "edits"})
-        supplied = (("key",), shape, ("split", "seed", "index", "library"))
+        supplied = (("key",), shape, ("split", "seed", "index", "library", "view_size"))
         return [
             open_part(f"{self.table}.task", each.task, each.options, TASKS, *supplied)
             for each in self.settings.tasks
@@ -122,7 +129,9 @@ class CaseGenerator:
             if part.is_built_in
             else jax.random.wrap_key_data(jax.device_put(_bits(case_id)), impl="threefry2x32")
         )
-        case = part(key, split=split, seed=seed, index=index, library=self.library)
+        case = part(
+            key, split=split, seed=seed, index=index, library=self.library, view_size=self.view_size
+        )
         if part.is_built_in and not self.settings.mix:
             return case
         if not isinstance(case, Case):

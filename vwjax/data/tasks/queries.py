@@ -23,6 +23,8 @@ QueryType = Literal[
 MAX_CRITERIA = 64
 QUERY_TYPES: tuple[QueryType, ...] = get_args(QueryType)
 CONSTRUCTION_TYPES = QUERY_TYPES[:4]
+# The smallest views that show the answer: the defaults of `vwjax train` and of `EpisodeSettings`.
+SIGHT_SIZE, RECONSTRUCTION_SIZE = (64, 64), (256, 160)
 # The word by which each is known in VWE-Bench's labels, such as "Asset-level edit (fuzzy)".
 _TYPE_WORDS = (
     "only elements blueprint distractor precise fuzzy critique guidance restatement complex "
@@ -98,3 +100,14 @@ def edit_count(query: JsonObject) -> int:
     """Returns the number of steps in a precise edit, or 0 for an open-ended query."""
     criteria = query.get("verification_criteria")
     return len(criteria) if isinstance(criteria, list) else 0
+
+
+def is_shown_at(query: JsonObject, size: tuple[int, int] | None) -> bool:
+    """Whether views of this size show the answer to a dataset's query. A blind policy, which has no
+    size, is asked everything."""
+    referents = query.get("referents")
+    if type_of(query) == "reconstruction":
+        least = RECONSTRUCTION_SIZE
+    else:
+        least = SIGHT_SIZE if isinstance(referents, list) and "sight" in referents else (0, 0)
+    return size is None or (size[0] >= least[0] and size[1] >= least[1])

@@ -14,6 +14,7 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.records import WorldRecord, case_from_record
 from vwjax.data.hidden_worlds import MAX_HIDDEN
 from vwjax.data.library import Library
+from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE
 from vwjax.render.cameras import VIEWS
 from vwjax.utils.errors import InputError
 
@@ -26,10 +27,16 @@ def picture_request(side: float) -> str:
 
 
 def reconstruction_case(
-    case_id: str, library: Library, objects: int, names: Sequence[str], views: Sequence[str]
+    case_id: str,
+    library: Library,
+    objects: int,
+    names: Sequence[str],
+    views: Sequence[str],
+    size: tuple[int, int] | None = None,
 ) -> Case:
     """Its objects stand on whole metres, and face along an axis. By default they are of any
-    asset."""
+    asset. Only what views of `size` show is asked for."""
+    width, height = map(min, size or RECONSTRUCTION_SIZE, RECONSTRUCTION_SIZE)
     if unknown := [name for name in names if name not in library.index_of_name]:
         raise InputError(f"names: the library has no asset named {unknown[0]!r}")
     if not (views and set(views) <= set(VIEWS) and objects <= MAX_HIDDEN):
@@ -45,7 +52,7 @@ def reconstruction_case(
             if spot := site.spot(thing, draw):
                 site.put(spot)
         try:
-            draft = hidden_world(site.things, [], side, views, library)
+            draft = hidden_world(site.things, [], side, views, library, (width, height))
         except UnmetError:
             side = round(1.2 * side)
             continue

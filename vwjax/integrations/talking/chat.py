@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vwjax.agent.briefs import plot_sentence
 from vwjax.agent.episode import Episode, Policy
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.policies.hosted import HostedPolicy
@@ -81,7 +82,7 @@ class Chat:
         number = 1 + max([self.sandbox.states[-1].request, *self.sandbox.said])
         if (size := size_stated(request)) and self.sandbox.enlarge(*size):
             self.save()
-            self._screen.note(self.sandbox.ground)
+            self._screen.note(plot_sentence(self.sandbox.task))
         case = replace(self._case_for(request), pictures=self.pictures)
         if self._config.policy == "oracle" and not case.solution:
             raise InputError(
@@ -129,8 +130,6 @@ class Chat:
         earlier = list(self.sandbox.said.values())[-_REMEMBERED:] if self._player.client else []
         lines = [f"Earlier request: {asked}\nYour answer: {said}" for asked, said in earlier]
         text = "\n".join([*lines, f"New request: {request}"]) if lines else request
-        if self._player.client:  # a small model knows only the words of its own training
-            text = "\n".join(filter(None, [self.sandbox.ground, text]))
         keys = dict.fromkeys(("user_query", "query", "description"), text)
         return replace(case, query=case.query | keys, solution=())
 

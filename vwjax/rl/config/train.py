@@ -79,7 +79,13 @@ class TrainConfig(Settings):
     and the settings under model must be that run's."""
     data: DataSettings = DataSettings()
     episode: EpisodeSettings = EpisodeSettings(
-        max_turns=2, max_calls=4, room=2, width=64, height=64, map_columns=("x", "y")
+        max_turns=2,
+        max_calls=4,
+        room=2,
+        width=64,
+        height=64,
+        map_columns=("x", "y"),
+        state_limits=False,
     )
     model: ModelSettings = ModelSettings()
     learner: LearnerSettings = LearnerSettings()

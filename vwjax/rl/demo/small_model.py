@@ -39,22 +39,25 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     """Builds a tokenizer with one token for each word and whole number of the task."""
     config, library = tasks.config, tasks.library
     samples = ["Done.", "done", "added", *_common_errors()]
-    names = list(library.index_of_name)
+    names, played = list(library.index_of_name), list[Case]()
     if tasks.dataset:
         # Thousands of names are made of a few hundred words.
         entities = {card.entity for card in library.cards}
         words = {word for name in names for word in name.split()} | entities
         names = sorted(words, key=lambda word: (-len(word), word))
-        samples += _texts_of_dataset(tasks)
+        played = _sample_of_dataset(tasks)
+        samples += _texts_of_dataset(tasks, played)
     elif config.data.mix or config.data.task != "edits":
         for task in range(len(config.data.tasks)):
             cases = [tasks.generator.of_task(task, "sft", 0, n) for n in range(_SAMPLE_EPISODES)]
             samples += _texts_of(cases, config.episode)
+            played += cases
     else:
         cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
         maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
         for index, case in enumerate(cases):
             samples += [case.request, maps.text(index), solution_text(case)]
+        played = cases
     if config.episode.changes_only:
         samples += ["Changed:", "Removed:", "Nothing changed."]
     if config.episode.report_faults:
@@ -65,12 +68,21 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
     samples += [f" {number}.5" for number in range(largest_id)] if tasks.dataset else []
-    phrases = list(map(system_prompt, every_episode(config)))
+    phrases = [
+        system_prompt(each, case) for case in (None, *played) for each in every_episode(config)
+    ]
     phrases += [DONE_ADVICE, DONE] * config.episode.done_tag
     return small_tokenizer(samples, names, dict.fromkeys(phrases))
 
 
-def _texts_of_dataset(tasks: Tasks) -> list[str]:
+def _sample_of_dataset(tasks: Tasks) -> list[Case]:
+    if not tasks.config.sft.steps or tasks.config.sft.trajectories:
+        return []
+    count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.splits.pool("sft"))
+    return tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
+
+
+def _texts_of_dataset(tasks: Tasks, sample: list[Case]) -> list[str]:
     """Returns the training splits' requests, and the observations and solutions of a sample of
     cases."""
     assert tasks.dataset is not None
@@ -78,10 +90,7 @@ def _texts_of_dataset(tasks: Tasks) -> list[str]:
     texts = [
         request_of(query) for split in splits for query in tasks.dataset.queries(split).values()
     ]
-    if tasks.config.sft.steps and not tasks.config.sft.trajectories:
-        count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.splits.pool("sft"))
-        cases = tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
-        texts += _texts_of(cases, tasks.config.episode)
+    texts += _texts_of(sample, tasks.config.episode)
     # Ids and odd decimals would each be a token that is seldom seen.
     return [re.sub(r"\d{3,}|(?<=\.)(?!5\b|[27]5\b)\d+", "", text) for text in texts]
 

@@ -32,8 +32,8 @@ class Splits:
         """Returns the ids of the cases in a split that this run can use."""
         stored = self._stored_name(split)
         if split not in self._pools:
-            data = self.config.data
-            selection = Selection(data.types or ["all"], data.max_objects, data.max_edits)
+            data, size = self.config.data, self.config.episode.seen_size
+            selection = Selection(data.types or ["all"], data.max_objects, data.max_edits, size)
             queries = selection.queries(self.dataset, stored).items()
             usable = [key for key, query in queries if self._is_usable(split, key, query)]
             if self.config.eval.every and stored == self._stored_name("val") and stored in _TRAINED:
@@ -44,7 +44,7 @@ class Splits:
             wanted = "a solution" if split == "sft" else "a reward"
             raise InputError(
                 f"{self.dataset.name}: no {stored} case has {wanted} and is within data.types, "
-                "data.max_objects and data.max_edits"
+                "data.max_objects and data.max_edits, with an answer that views of this size show"
             )
         return self._pools[split]
 
@@ -58,7 +58,9 @@ class Splits:
             types = data.types or QUERY_TYPES
             edits = min(data.max_edits or MAX_STEPS, MAX_STEPS)
             splits = _TRAINED if split == "rl" and data.share_worlds else (split,)
-            self._fresh[split] = FreshRequests(dataset, splits, types, data.max_objects, edits)
+            self._fresh[split] = FreshRequests(
+                dataset, splits, types, data.max_objects, edits, self.config.episode.seen_size
+            )
         return self._fresh[split]
 
     def _stored_name(self, split: str) -> str:

@@ -14,21 +14,12 @@ from vwjax.clients.chat import FAULTS
 from vwjax.data.tasks.criteria import Criterion
 from vwjax.scoring.changes import Attempt, Changes, turn_between
 from vwjax.scoring.judge.ratings import PASS_MARK, WORST_PASSING_TIER
+from vwjax.scoring.stories.open_ended import constraint_lines
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.criteria import Kind
-from vwjax.verifier.matching import COUNTS
 
 _WAYS = (("right", "left"), ("forward", "back"), ("up", "down"))
 _STRAYS_SHOWN = 8
-_PLACE_WORDS = {
-    "parts": "The place has its defining parts",
-    "native": "Nothing in it is foreign",
-    "afloat": "Boats are on water",
-    "facing": "Buildings face a way",
-    "clear": "Ways and water are clear",
-    "used": "The ground is used",
-    "varied": "It has enough kinds of thing",
-}
 
 
 class Finding(BaseModel):
@@ -181,57 +172,17 @@ def _of_constraints(episode: Episode) -> Iterator[Finding]:
     verdict: Any = episode.constraints
     if verdict is None:
         return
-    for index, written in enumerate(episode.case.query["constraints"]):
-        met, held = bool(verdict.met[index]), bool(verdict.met_at_start[index])
-        if written["type"] in ("place", "match"):
-            yield from _of_aspects(verdict.aspects)
-            continue
-        if written["type"] == "untouched":
-            spared = " or ".join(written.get("except") or ())
-            asked = f"Asked to change nothing else{f' but any {spared}' * bool(spared)}"
-            found = "nothing else changed" if met else "something else was added, moved or removed"
-        else:
-            asked, found = _constraint_words(written), f"found {verdict.found[index]}"
-        broken = ", which makes the constraints' score 0" * (held and not met)
-        yield Finding(text=f"{asked}: {found}{broken}", passed=met)
+    ends, rules = (episode.worlds[0], episode.worlds[-1]), episode.settings.strict
+    for text, passed in constraint_lines(episode.case, ends[0], ends[1], verdict, rules):
+        yield Finding(text=text, passed=bool(passed))
     physics: Any = episode.verdict
-    if not (
-        episode.case.hidden or verdict.reward or (physics.collision_pass and physics.height_pass)
-    ):
-        text = "Something collides, floats or is off the map, which makes the constraints' score 0"
-        yield Finding(text=text, passed=False)
-
-
-def _of_aspects(aspects: dict[str, Any]) -> Iterator[Finding]:
-    if "matched" in aspects:
-        matched, added, hidden = (int(aspects[name]) for name in COUNTS)
-        text = f"Of {hidden} objects in the pictures, {matched} were matched, with {added} added"
-        yield Finding(text=text, passed=matched == added == hidden)
+    if (physics.collision_pass and physics.height_pass) or episode.case.place:
         return
-    for name, score in aspects.items():
-        yield Finding(
-            text=f"{_PLACE_WORDS[name]}: {number_text(float(score))} of 1", passed=bool(score == 1)
-        )
-
-
-def _constraint_words(written: JsonObject) -> str:
-    least, most = written.get("least"), written.get("most")
-    least = int(written["type"] != "count") if least is None else least
-    if written["type"] == "absent" or most == 0:
-        amount = "no"
-    elif most is None:
-        amount = f"at least {least}"
-    else:
-        amount = (
-            str(most) if least == most else f"{least} to {most}" if least else f"at most {most}"
-        )
-    words = [amount, written.get("colour"), " or ".join(written["entities"])]
-    if written["type"] == "near":
-        words.append(f"within {number_text(written['within'])} m of any {written['to']}")
-    if written["type"] == "inside":
-        first, second = (_place(np.array([*corner, 0.0])) for corner in written["zone"])
-        words.append(f"between {first} and {second}")
-    return f"Asked for {' '.join(filter(None, words))}"
+    said = "Something collides, floats or is off the map"
+    if episode.case.hidden:
+        yield Finding(text=f"{said}, and so matches nothing", passed=False)
+    elif not verdict.reward:
+        yield Finding(text=f"{said}, which makes the constraints' score 0", passed=False)
 
 
 def _of_replies(episode: Episode) -> Iterator[Finding]:

@@ -7,19 +7,17 @@ import jax.numpy as jnp
 from flax import struct
 
 from vwjax.sim.world import World
-from vwjax.verifier.footprints import ramp
 from vwjax.verifier.places import contents, layout
 from vwjax.verifier.places.contents import Recipe
 from vwjax.verifier.places.marks import Mark, by_bulk
 from vwjax.verifier.places.survey import survey_of
 from vwjax.verifier.siting import clashes, siting_of
-from vwjax.verifier.traits import Role, Traits, traits_in
+from vwjax.verifier.traits import Traits, traits_in
 
 CHECKS = (
     *("parts", "native", "distinct", "varied", "used"),
     *("sound", "afloat", "clear", "facing", "paths", "orderly", "mixed"),
 )
-_RESIZED = (1.5, 2.5)  # times larger or smaller than its asset, for no blame and for all of it
 
 
 class Place(struct.PyTreeNode, kw_only=True):
@@ -64,15 +62,7 @@ def _marks(
     own = own.replace(roles=place.roles[entity])
     seen, siting = survey_of(world, own, plot, cells), siting_of(world, own)
 
-    ratios = jnp.abs(jnp.log(world.size.clip(0.05) / own.size.clip(0.05)))
-    # A barrier may be cut or stretched to its length.
-    resized = jnp.where(own.are(Role.BARRIER), ratios[:, 2], ratios.max(-1)) * (own.entity >= 0)
-    faults = [
-        clashes(world, own, colliding),
-        unsupported,
-        siting.unsteady,
-        ramp(jnp.exp(resized), *_RESIZED),
-    ]
+    faults = [clashes(world, own, colliding), unsupported, siting.unsteady]
     marks = {
         "sound": by_bulk(seen, jnp.stack(faults).max(0), half=0.25),
         "afloat": by_bulk(seen, siting.aground, half=0.15),

@@ -58,7 +58,7 @@ class Player:
         self.sides = np.where(np.isfinite(bounds[:, 1]), bounds[:, 1], extent) - self._low  # [B, 2]
         self._spots = (self._low[:, None] + _SHARES * self.sides[:, None]).astype("f4")
         is_furnished = (start.active & (start.exempt == 0)).any()
-        self._clearance = self._free_ground() if is_furnished else None
+        self._clearance: Any = self._free_ground() if is_furnished else None
 
     def play(self, habit: Habit) -> World:
         world: Any = jax.tree.map(np.copy, self.panel.initial)

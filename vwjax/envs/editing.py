@@ -121,6 +121,7 @@ class EditGenerator:
             target=origin + offset,
             yaw=(world.rotation[slot, 2] + degrees) % 360,
             tolerance=jnp.where(rotates, _TOLERANCE_DEGREES, _TOLERANCE_M).astype(jnp.float32),
+            length=adds * offers.size[offer].max(-1),
         )
         vector = offset + origin * adds[:, None]
         solution = Action(op=op, slot=slot, offer=offer, vector=vector, degrees=degrees)

@@ -114,7 +114,8 @@ def check_alone(
     pairing, own = pair(initial, final, rules), traits_in(final, traits)
     # An object that was moved or turned is both removed and new.
     removed, new = gone(initial, pairing.untouched), final.active & (pairing.untouched < 0)
-    misplaced = siting_of(final, own).blame * new
+    siting = siting_of(final, own)  # a boat may be aground, since a request can ask for that
+    misplaced = jnp.maximum(siting.in_the_way, siting.unsteady) * new
     sunk = is_buried(final, rules) & (pairing.standing < 0)
     none, before = jnp.zeros_like(new), traits_in(initial, traits)
     had = _tally(initial, before, none, none, jnp.zeros_like(misplaced), constraints, rules)

@@ -34,6 +34,7 @@ class Criteria(struct.PyTreeNode, kw_only=True):
     target: jax.Array  # [C, 3] where it should stand
     yaw: jax.Array  # [C]
     tolerance: jax.Array  # [C] metres, or degrees for a rotation
+    length: jax.Array  # [C] the longest side of the asset to add, or 0 if any size will do
 
 
 _DEFAULTS: dict[str, Any] = {
@@ -45,6 +46,7 @@ _DEFAULTS: dict[str, Any] = {
     "target": np.zeros(3),
     "yaw": np.float64(0),
     "tolerance": np.float64(0),
+    "length": np.float64(0),
 }
 
 

@@ -43,7 +43,8 @@ def match_hidden(
 ) -> jax.Array:
     """Returns `COUNTS` for each world of a batch, as [B, 5]. An object that is `at_fault` [B, N],
     because it collides or floats, matches nothing."""
-    return jax.vmap(partial(_counts, traits=traits, rules=rules))(initial, final, at_fault, hidden)
+    counts = partial(_counts, traits=traits, rules=rules)
+    return jax.lax.map(lambda own: counts(*own), (initial, final, at_fault, hidden))
 
 
 def match_reward(counts: np.ndarray) -> np.ndarray:
@@ -74,7 +75,13 @@ def _counts(
         & (distances <= hidden.within[:, None] + rules.allowance)
         & ((hidden.symmetry[:, None] == 0) | (turns <= YAW_TOLERANCE + rules.allowance))
     )
-    # Where objects stand close together, taking the nearest first can leave one without a match.
-    rows, columns = hungarian_algorithm(1.0 - fits)
-    counted = fits[rows, columns], added, hidden.active, initial.active, gone(initial, untouched)
+    # Where objects stand close together, taking the nearest can leave one without a match.
+    nearest = jnp.where(fits, distances, jnp.inf).argmin(-1)
+    taken = jnp.zeros_like(added).at[nearest].max(fits.any(-1)).sum()
+    matched = jax.lax.cond(
+        taken == jnp.minimum(fits.any(0).sum(), fits.any(1).sum()),
+        lambda: taken,
+        lambda: fits[hungarian_algorithm(1.0 - fits)].sum(),
+    )
+    counted = matched, added, hidden.active, initial.active, gone(initial, untouched)
     return jnp.stack([each.sum() for each in counted])

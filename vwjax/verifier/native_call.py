@@ -65,7 +65,7 @@ def check(
         inputs += arrays(world, _WORLD_INTEGERS, jnp.int32, slots)
         inputs += arrays(world, _WORLD_REALS, real, slots)
     inputs += arrays(criteria, ("kind", "name", "asset", "count"), jnp.int32, length)
-    inputs += arrays(criteria, ("origin", "target", "yaw", "tolerance"), real, length)
+    inputs += arrays(criteria, ("origin", "target", "yaw", "tolerance", "length"), real, length)
 
     outputs = [((cases, length), bool), *[((cases, slots), bool)] * 4, ((cases, slots), jnp.int32)]
     call = jax.ffi.ffi_call(_HANDLER, [jax.ShapeDtypeStruct(*each) for each in outputs])

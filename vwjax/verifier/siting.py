@@ -39,11 +39,6 @@ class Siting(NamedTuple):
     aground: jax.Array
     unsteady: jax.Array  # tipped over, perched on something, or far from its true size
 
-    @property
-    def blame(self) -> jax.Array:
-        """The worst of its faults."""
-        return jnp.stack(self).max(0)
-
 
 def siting_of(world: World, own: Traits) -> Siting:
     boxes = boxes_of(world)

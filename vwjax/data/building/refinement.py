@@ -13,7 +13,9 @@ from vwjax.data.building.wording import Wording, templates
 from vwjax.data.building.words import a, counted, listed, plural, sentence
 from vwjax.data.case import Step
 from vwjax.data.everyday import variants_of
+from vwjax.data.traits import roles_of
 from vwjax.utils.files import JsonObject
+from vwjax.verifier.traits import Role
 
 _MOST_REMOVED = 8
 _MOST_ADDED = 8  # that "a few" or "some" can mean
@@ -27,7 +29,8 @@ class Refinement:
     def __init__(self, seed: Seed, draw: random.Random) -> None:
         self.draft = Draft()
         self._seed, self._draw, self._site = seed, draw, seed.site.copy()
-        self._names, self._say = list(seed.distinct_names), Wording(seed.record.split, draw)
+        self._say = Wording(seed.record.split, draw)
+        self._names = [name for name in seed.distinct_names if not self._floats(name)]
         self._may_change: list[str] = []
 
     def fuzzy_edit(self) -> Draft:
@@ -233,6 +236,11 @@ class Refinement:
     def _entity(self, name: str) -> str:
         thing = next(iter(self._site.named(name)), None) or self._seed.offers[name]
         return self._seed.entity(thing) or ""
+
+    def _floats(self, name: str) -> bool:
+        """No wish is about a boat, since wishes are for dry land."""
+        thing = next(iter(self._site.named(name)), None) or self._seed.offers[name]
+        return bool(thing.asset and roles_of(self._entity(name), thing.asset) & Role.AFLOAT)
 
     def _of_entities(self, entities: list[str]) -> list[Thing]:
         return [thing for thing in self._site.things if self._seed.entity(thing) in entities]

@@ -87,6 +87,7 @@ class Added(Criterion):
             "target": self.expected_pos,
             "tolerance": self.acceptance_radius,
             "count": self.expected_count or 1,
+            "length": max(offer.size) if offer else 0,
         }
 
 

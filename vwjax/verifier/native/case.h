@@ -44,7 +44,7 @@ struct Criteria {
   int32_t length;
   const int32_t *kind, *name, *asset, *count;
   const Point<Real>*origin, *target;
-  const Real *yaw, *tolerance;
+  const Real *yaw, *tolerance, *longest;
 };
 
 // Cleared before a case is checked.

@@ -129,7 +129,11 @@ class StrictIntent {
     const Real allowance = rules_.allowance;
     if ((KindOf(k) == kAdd || place.z < target.z - allowance) && Buried(c_.final, now, allowance))
       return false;
-    return KindOf(k) == kAdd || !pairing_->InPlace(states_[k].subjects[0], now);
+    if (KindOf(k) != kAdd) return !pairing_->InPlace(states_[k].subjects[0], now);
+    const Point<Real>& size = c_.final.size[now];
+    const Real longest = std::max({std::abs(size.x), std::abs(size.y), std::abs(size.z)});
+    const Real asked = c_.criteria.longest[k];
+    return !(asked > 0 && (2 * longest < asked - allowance || longest > 2 * asked + allowance));
   }
 
   void FindOptions(int32_t k) {

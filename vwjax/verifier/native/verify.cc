@@ -57,7 +57,7 @@ ffi::Error CheckAll(const std::vector<Array>& arrays, int64_t cases, int32_t slo
         Cursor c{arrays.data(), index};
         const Case<Real> one{{slots, c, c, c, c, c, c, c, c, c, c, c, c},
                              {slots, c, c, c, c, c, c, c, c, c, c, c, c},
-                             {criteria, c, c, c, c, c, c, c, c},
+                             {criteria, c, c, c, c, c, c, c, c, c},
                              {c, c, c, c, c, c}};
         checker.Check(one, rules, phases);
       });

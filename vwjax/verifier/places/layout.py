@@ -3,6 +3,8 @@
 Axes: N slots. Lengths are in metres.
 """
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,8 +27,9 @@ from vwjax.verifier.traits import Role
 
 _DOORSTEP = np.array([(x, y) for x in (-0.5, 0, 0.5) for y in (0.7, 1.2, 1.7)]).T
 _AHEAD, _BEHIND = np.arange(0.5, 9, 0.75), np.arange(0.5, 4, 0.75)
-_LOOKS_AT, _TOWARD = 12.0, np.cos(np.radians(25))
-_SQUARELY = np.cos(np.radians(4 * np.array([9, 4])))  # for no credit, and for all of it
+_ACROSS_A_GREEN, _ROUND_A_FOCUS, _TOWARD = 18.0, 12.0, np.cos(np.radians(25))
+_SQUARELY = (9, 4)  # degrees out of line, for no credit and for all of it
+_SMALL = 2.5  # a thing of less bulk may be twice as far out
 _JOINS, _BESIDE, _NEIGHBOUR = 0.8, 3.0, 1.5
 _LOOSE_END, _FREE_ENDS, _SHORT_PATH = 6.0, 2, 15.0  # a loose end spoils this length of path
 _IN_LINE = 0.15
@@ -53,17 +56,17 @@ def _has_outlook(seen: Survey) -> jax.Array:
     """Returns a mask [N] of the things that face paving, water, a focus or a door that faces
     them."""
     box, doors = as_column(seen.boxes), seen.are(Role.DOOR)
-    looks = _looks_at(seen)
+    looks = _looks_at(seen, _ACROSS_A_GREEN)
     shore = seen.grid.at(seen.water, point_of(box, 0, box.half_y + 2 * _AHEAD)).any(-1)
     company = looks & (seen.are(Role.FOCUS) | doors & looks.T)
     return _sees_paving(seen, 1, _AHEAD) | shore | company.any(-1)
 
 
-def _looks_at(seen: Survey) -> jax.Array:
+def _looks_at(seen: Survey, within: float) -> jax.Array:
     """Returns a mask [N, N] of whether each thing's front is turned toward each other."""
     across, ahead = in_frame(as_column(seen.boxes), (seen.boxes.x, seen.boxes.y))
     distance = jnp.hypot(across, ahead)
-    return (ahead > _TOWARD * distance) & (distance < _LOOKS_AT) & seen.others
+    return (ahead > _TOWARD * distance) & (distance < within) & seen.others
 
 
 def paths(seen: Survey) -> Mark:
@@ -115,8 +118,11 @@ def orderly(seen: Survey) -> Mark:
     cos, sin = jnp.cos(quadruple), jnp.sin(quadruple)
     guides = seen.are(Role.WAY) & (gaps < _BESIDE) | turnable & (gaps < _NEIGHBOUR)
     agreement = jnp.where(guides, cos[:, None] * cos + sin[:, None] * sin, -1).max(-1)
-    lined_up = ramp(jnp.maximum(agreement, cos), *_SQUARELY)
-    gathers = (_looks_at(seen) & seen.are(Role.FOCUS | Role.SQUARE)).any(-1)
+    degrees = jnp.degrees(jnp.arccos(jnp.maximum(agreement, cos).clip(-1, 1))) / 4
+    lined_up = ramp(degrees / jnp.where(seen.bulk < _SMALL, 2, 1), *_SQUARELY)
+    gathers = (_looks_at(seen, _ROUND_A_FOCUS) & seen.are(Role.FOCUS | Role.SQUARE)).any(-1)
+    step = point_of(column, 0, column.half_y + _BEHIND)
+    gathers |= seen.are(Role.DOOR) & seen.grid.at(seen.paving, step).any(-1)
 
     long, barriers = as_column(lengthwise(boxes)), seen.are(Role.BARRIER)
     holds = seen.are(Role.BARRIER | Role.POST | Role.DOOR) & seen.others
@@ -126,8 +132,11 @@ def orderly(seen: Survey) -> Mark:
 
     askew = turnable * (1 - lined_up) * ~(gathers | barriers & (joins == 2))
     apart = barriers & (joins == 0) | seen.are(Role.KERBSIDE) & ~beside
-    apart |= seen.are(Role.DOOR) & ~_has_outlook(seen)
-    return by_bulk(seen, jnp.maximum(askew, 0.6 * apart), half=0.36, free=0.16)
+    blame = jnp.stack([askew, 0.6 * apart, 0.4 * (seen.are(Role.DOOR) & ~_has_outlook(seen))])
+    # Disorder shows in the number of things, so no one building outweighs many benches.
+    return by_bulk(
+        replace(seen, bulk=seen.bulk.clip(0, _SMALL)), blame.max(0), half=0.36, free=0.16
+    )
 
 
 def mixed(seen: Survey) -> Mark:
@@ -137,8 +146,9 @@ def mixed(seen: Survey) -> Mark:
     dx, dy = jnp.abs(column.x - boxes.x), jnp.abs(column.y - boxes.y)
     in_column, in_row = others & (dx < _IN_LINE) & (dy > 1), others & (dy < _IN_LINE) & (dx > 1)
     gridded = ramp(jnp.minimum(in_column.sum(-1), in_row.sum(-1)), 1, 3)
-    may_line_up = seen.own.are(Role.MANY) & ~seen.own.are(Role.FOLIAGE)
-    grid = by_bulk(seen, gridded * ~may_line_up, half=0.55, free=0.35)
+    # Graves and houses come in rows, and trees sometimes do.
+    gridded *= jnp.where(seen.own.are(Role.FOLIAGE), 0.7, ~seen.own.are(Role.MANY))
+    grid = by_bulk(seen, gridded, half=0.55, free=0.35)
 
     # A thing is sorted if several of its own kind are nearer than anything else.
     alike, distances = others & (seen.own.entity[:, None] == seen.own.entity), jnp.hypot(dx, dy)

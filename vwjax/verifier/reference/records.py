@@ -40,6 +40,7 @@ class ReferenceCriterion:
     target: Point
     yaw: float
     tolerance: float
+    length: float
 
 
 @dataclass

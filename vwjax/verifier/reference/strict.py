@@ -194,6 +194,10 @@ class _Intent:
         )
         if stayed or not distance(item.position, criterion.target) <= limit:
             return False
+        longest, asked, slack = max(map(abs, item.size)), criterion.length, self.rules.allowance
+        is_resized = 2 * longest < asked - slack or longest > 2 * asked + slack
+        if criterion.kind == Kind.ADD and asked > 0 and is_resized:
+            return False
         too_low = item.position[2] < criterion.target[2] - self.rules.allowance
         may_sink = criterion.kind != Kind.ADD and not too_low
         return may_sink or not strict_physics.is_buried(item, self.rules)

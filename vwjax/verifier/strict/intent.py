@@ -49,6 +49,9 @@ def check_intent(
     # An object that was already sunk may be moved, but no lower than the request says.
     too_low = final.position[:, 2] < criteria.target[:, None, 2] - rules.allowance
     hidden = is_buried(final, rules) & (adds[:, None] | too_low)
+    longest, asked = jnp.abs(final.size).max(-1), criteria.length[:, None]
+    is_resized = (2 * longest < asked - rules.allowance) | (longest > 2 * asked + rules.allowance)
+    hidden |= adds[:, None] & (asked > 0) & is_resized
     arrived = (from_target <= limit) & (adds[:, None] | ~like.place) & ~hidden
     right = licensed & jnp.where(rotates[:, None], facing, arrived)
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.verifier.footprints import grown, ramp
+from vwjax.verifier.footprints import grown
 from vwjax.verifier.places.grids import spread, union
 from vwjax.verifier.places.marks import Mark, falling
 from vwjax.verifier.places.survey import USUAL_SIDE, Survey
@@ -22,7 +22,7 @@ MAX_PARTS = 8
 
 _WITHOUT_A_PART = 0.04
 _GROUND_BULK = 0.12  # for each square metre that shows
-_THEMES_AT_ONCE = 2.0  # the most that one world's fits to all the themes may add up to
+_THEMES_AT_ONCE = 2.0  # the most that one world's rewards under all the themes add up to
 _MOST_LANDMARKS, _MOST_OF_A_KIND = 3, 12  # on the usual plot
 _REACH, _MOST_REACH = 1.3, 3.0  # times the root of its footprint, and metres
 _LEAST_LAND = 0.4  # of the plot
@@ -70,28 +70,26 @@ def recipe_marks(
         )
 
     (parts, native), nobody = fit(recipe), jnp.zeros_like(worth)
-    fits = jnp.prod(jnp.stack(jax.vmap(fit)(rivals)), 0).sum()
+    # The themes share out the reward by the squares of their fits, so the best fit loses least.
+    squares = (jnp.prod(jnp.stack(jax.vmap(fit)(rivals)), 0) ** 2).sum()
+    distinct = (_THEMES_AT_ONCE * parts * native / squares.clip(1e-12)).clip(0, 1)
     is_part = recipe.parts.any(0)[entity] & (seen.things | seen.ground)
     return {
         "parts": Mark(parts, (1 - worth) * is_part * (parts < 1)),
         "native": Mark(native, recipe.strangeness[entity] * (seen.things | seen.ground)),
-        "distinct": Mark(_THEMES_AT_ONCE / fits.clip(_THEMES_AT_ONCE), nobody),
+        "distinct": Mark(distinct, nobody),
     }
 
 
 def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array) -> Mark:
-    """No kind comes in absurd numbers or takes over, and there are enough kinds. The request itself
+    """No kind comes in absurd numbers, and there are enough kinds. The request itself
     asks for the entities in `is_asked` [E]."""
     own = seen.own
-    counts, bulks = (
-        jnp.zeros(is_asked.shape, seen.bulk.dtype).at[entity].add(each)
-        for each in (seen.things * 1.0, seen.bulk)
-    )
+    counts = jnp.zeros(is_asked.shape, seen.bulk.dtype).at[entity].add(seen.things)
     most = jnp.where(own.are(Role.LANDMARK), _MOST_LANDMARKS, _MOST_OF_A_KIND)
     most *= seen.scale.clip(1) ** 2
     surplus = (1 - most / counts[entity].clip(1)).clip(0) * ~(own.are(Role.MANY) | is_asked[entity])
-    share = bulks[entity] / seen.bulk.sum().clip(1e-6)
-    blame = jnp.maximum(surplus, ramp(share, 0.8, 1.0) * 0.3) * seen.things
+    blame = surplus * seen.things
     kinds, asked = (counts > 0).sum(), jnp.floor(6 * seen.scale).clip(3, 6)
     # Litter is noticed by its number, however small each piece is.
     weight = seen.bulk.clip(1) * seen.things

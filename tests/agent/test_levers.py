@@ -9,7 +9,7 @@ from tests.helpers import Scripted, call, case_of, delete, thing
 from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes, write_episode
 from vwjax.agent.observations import AXES
-from vwjax.agent.policies.cheats import SPOILERS, CheatPolicy
+from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
 from vwjax.agent.sandbox import empty_case
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.data import builtin_library, generate_case
@@ -266,7 +266,7 @@ def test_the_oracle_spreads_its_edits_over_turns_when_calls_are_few():
     assert {(each.reward, len(each.replies)) for each in episodes} == {(1, 4)}
 
 
-@pytest.mark.parametrize("name", SPOILERS)
+@pytest.mark.parametrize("name", CHEATS)
 def test_strict_gives_no_cheat_full_marks(name):
     cases = [generate_case(index, edits=2) for index in range(16)]
     episodes = run_episodes(cases, CheatPolicy(name), EpisodeSettings(dialect="vwe"))

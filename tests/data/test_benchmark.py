@@ -101,7 +101,7 @@ def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
     checks.assert_oracle_scores_1_and_idling_0(cases)
 
 
-@pytest.mark.parametrize("name", ["dataset-v1", "dataset-v2", "dataset-v3"])
+@pytest.mark.parametrize("name", ["dataset-v1", "dataset-v2", "dataset-v3", "dataset-v4"])
 def test_a_dataset_of_each_version_opens_whole(name):
     stored = open_dataset(FIXTURES / name)
     cases = checks.every_case(stored)

@@ -1,78 +1,25 @@
-"""Construction: what its reward pays for, how the oracle builds, and how requests are worded."""
+"""Construction: how the oracle builds, and how requests are worded."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.data import benchmark_checks as checks
-from tests.data import place_checks
 from tests.helpers import Scripted, call
 from vwjax import InputError
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.settings import TOWN_TOOLS
 from vwjax.data.building.fresh import FreshRequests
-from vwjax.data.building.site import Thing
 from vwjax.data.building.visibility import pixels_of
 from vwjax.data.building.wording import templates
 from vwjax.data.case_files import build_case
-from vwjax.data.everyday import everyday_asset
 from vwjax.data.tasks.queries import request_of
 
 
 @pytest.fixture(scope="module")
 def built(dataset):
     return [case for case in dataset.cases("sft") if case.place is not None]
-
-
-def test_only_a_world_of_the_theme_is_paid_well(dataset):
-    rewards = place_checks.mean_rewards(dataset, "sft", most=24)
-    assert min(map(len, rewards.values())) >= 5 and rewards.pop("seed worlds").mean() >= 0.9
-    assert max(each.mean() for each in rewards.values()) < 0.5
-
-
-def test_each_check_sees_its_own_fault(dataset):
-    def thing(name, x, y, yaw=0, size=None):
-        made = Thing.of(name, everyday_asset(dataset.library, name), x, y, yaw)
-        return replace(made, size=size or made.size)
-
-    roles = {"ways": ["road"], "waters": ["sea"], "floors": ["sea"], "afloat": ["raft"]}
-    roles |= {"fronts": ["shop"], "foreign": ["gravestone"]}
-    place = {"type": "place", "parts": [["shop"], ["lamp"]], "roles": roles}
-    query = {"task_setting": "generate", "constraints": [place]}
-    case = build_case("port", query, {}, None, dataset.library, ("query", "map", ""))
-    good = {
-        "sea": thing("sea", 10, 2.5, size=(20, 5, 0.06)),
-        "road": thing("road", 10, 12, size=(20, 3, 0.1)),
-        "raft": thing("raft", 5, 2),
-        "shop": thing("shop", 10, 17, yaw=180),
-        "lamp": thing("lamp", 10, 8),
-        "oak": thing("oak", 3, 17),
-        "crate": thing("crate", 3, 8),
-        "barrel": thing("barrel", 17, 8),
-    }
-    spoilt = {
-        "": good,
-        "parts": good | {"lamp": thing("bench", 10, 8)},
-        "native": good | {"grave": thing("gravestone", 17, 17)},
-        "afloat": good | {"raft": thing("raft", 17, 17)},
-        "facing": good | {"shop": thing("shop", 10, 17)},
-        "clear": good | {"bush": thing("bush", 4, 12)},
-        "used": good
-        | {name: thing(name, x, 17) for name, x in (("lamp", 6), ("crate", 7), ("barrel", 13))},
-        "varied": good
-        | {
-            name: replace(good[name], asset=good["lamp"].asset, size=good["lamp"].size)
-            for name in ("oak", "crate", "barrel")
-        },
-    }
-    found = place_checks.verdicts([(case, list(each.values()), 20) for each in spoilt.values()])
-    for fault, verdict in zip(spoilt, found, strict=True):
-        assert [name for name, score in verdict.aspects.items() if score < 1] == [fault] * bool(
-            fault
-        )
-        assert (verdict.reward == 1) == (not fault)
 
 
 def test_the_oracle_builds_in_stages_and_with_the_layout_tools_that_it_has(built):

@@ -12,11 +12,12 @@ from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.views import draw_views
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, open_dataset
-from vwjax.data.building.reconstruction import SIZE, hidden_world
+from vwjax.data.building.reconstruction import hidden_world
 from vwjax.data.building.site import Thing
 from vwjax.data.building.visibility import pixels_of, symmetry_of
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset
+from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE
 from vwjax.data.tasks.rebuilding import reconstruction_case
 
 LIBRARY = builtin_library()
@@ -46,7 +47,8 @@ def test_objects_are_matched_one_to_one_by_kind_place_and_yaw():
         "one for two": ([("pine", 5.75, 5, 0)], 2 / 5),
         # The first is nearest to the pine that only the second can take.
         "not greedily": ([("pine", 5.6, 5, 0), ("pine", 4.2, 5, 0)], 4 / 6),
-        "twice": ([*right, right[2]], 8 / 9),
+        "twice": ([*right, ("pine", 5, 9, 0)], 8 / 9),
+        "a collision": ([*right, ("well", 20, 5, 0)], 6 / 9),
         "another kind": ([("oak", 5, 5, 0), *right[1:]], 6 / 8),
         "too far": ([*right[:3], ("bench", 30, 6.1, 0)], 6 / 8),
         "turned": ([*right[:2], ("cart", 20, 5, 180), ("bench", 30, 5, 90)], 4 / 8),
@@ -74,7 +76,12 @@ def test_the_first_images_are_the_hidden_worlds_and_the_text_says_nothing_of_it(
     (episode,) = run_episodes([case], OraclePolicy(), settings)
     first, built = episode.observations
     expected = draw_views(case, case.hidden.world, case.cameras(settings.size), settings)[[4, 0]]
-    assert np.array_equal(first.views, expected) and first.text == f"{case.request}\nMap:"
+    assert np.array_equal(first.views, expected) and first.text.splitlines() == [
+        case.request,
+        "It has room for 32 more objects.",
+        "Map:",
+        "The request's pictures are these views, in this order: top, front.",
+    ]
     assert len(built.views) == 5 and episode.reward == 1
     (blind,) = run_episodes([case], Scripted(), EpisodeSettings(views=()))
     assert not len(blind.observations[0].views)
@@ -98,7 +105,7 @@ def test_only_what_the_picture_shows_is_asked_for(dataset):
     names = ("barrel", "crate", "table", "slide")
     assert [symmetry_of(everyday_asset(dataset.library, name)) for name in names] == [0, 4, 2, 1]
     for case in (case for case in dataset.cases("rl") if case.hidden):
-        pixels = pixels_of(case, case.hidden.world, SIZE, case.hidden.views[:1])
+        pixels = pixels_of(case, case.hidden.world, RECONSTRUCTION_SIZE, case.hidden.views[:1])
         assert pixels[-len(case.solution) :].min() >= 12
 
 
@@ -116,9 +123,9 @@ def test_an_evaluation_scores_it_with_no_judge_and_apart_from_the_papers_groups(
                 "oracle",
                 *flags.split(),
                 "--episode.width",
-                "64",
+                "256",
                 "--episode.height",
-                "64",
+                "160",
             ]
         )
         == 0

@@ -10,7 +10,6 @@ import pytest
 from scipy.stats import binomtest
 
 from tests.data import benchmark_checks as checks
-from vwjax.agent.policies.blind import BLIND_SCRIPTS
 from vwjax.data import open_dataset
 from vwjax.data.building.on_demand import benchmark_case
 from vwjax.data.building.seeds import generated_seeds
@@ -68,13 +67,17 @@ def test_there_are_small_precise_edits_of_every_kind(full):
     assert len({kind for kinds in small for kind in kinds}) == 9
 
 
-def test_no_request_blind_script_gets_full_marks_on_over_5_percent_of_a_type(full):
-    """A precise edit has one answer, and a construction needs a whole place, so only open-ended
-    refinements can reward a habit."""
-    cases = [case for case in checks.rewarded_cases(full, "val") if case.route == "refine"]
-    for script in BLIND_SCRIPTS:
-        shares = checks.full_marks(cases, script)
-        assert max(shares.values()) <= 0.05, (script, shares)
+def test_a_short_search_finds_no_blind_answer_that_pays(full, tmp_path):
+    flags = ("--rounds", 4, "--cases", 90, "--max-objects", 64, "--json", "--out", tmp_path)
+    found = json.loads(vwjax("audit", full.name, *flags))["by_type"]
+    assert list(found) == list(QUERY_TYPES) and {each["oracle"] for each in found.values()} == {1}
+    # These splits have few constructions, so one lucky case moves their means a long way.
+    assert max(e["blind"] for e in found.values() if e["blind_cases"] >= 50) <= 0.15
+    assert max(each["blind"] for each in found.values()) <= 0.3
+    spoilt = (
+        found[kind][way] for kind in QUERY_TYPES[:4] for way in ("smallest", "hidden", "stacked")
+    )
+    assert max(spoilt) <= 0.15
 
 
 def test_every_precise_edit_has_one_reading_and_a_blind_policy_is_at_chance(full):

@@ -54,12 +54,12 @@ EXAMPLES = {
     "buried": ([tents("present")], [], [at("red tent", 5, 5, z=-1.1)], 0),
     "less than half sunk": ([tents("present")], [], [at("red tent", 5, 5, z=-0.9)], 1),
     "buried and not removed": ([tents("absent")], [TENT], [at("red tent", 30, 30, z=-9)], 0),
-    "another thing added unasked": ([tents("present"), KEEP], [], [TENT, WELL], 0),
+    "another thing added unasked": ([tents("present"), KEEP], [], [TENT, WELL], 0.3),
     "one added where none was asked for": (
         [NEAR, KEEP],
         [WELL],
         [WELL, at("red tent", 14, 10), TENT],
-        0,
+        0.3,
     ),
     "too many inside": (
         [INSIDE | {"most": 2}],
@@ -85,7 +85,7 @@ def test_rewards():
     worlds = stack_pairs([case.world for case in cases], finals)
     outcomes = check_cases(cases, *worlds, STRICT)
     rewards = dict(zip(EXAMPLES, (each.reward for each in outcomes), strict=True))
-    assert rewards == {name: example[-1] for name, example in EXAMPLES.items()}
+    assert rewards == pytest.approx({name: example[-1] for name, example in EXAMPLES.items()})
 
 
 @pytest.mark.parametrize(

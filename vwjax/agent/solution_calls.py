@@ -41,7 +41,8 @@ def _thoughts(case: Case, steps: Sequence[Step]) -> str:
         stages = groupby(steps, lambda step: _STAGES.get(step.stage or "", step.stage))
         said = (f" {aim}: {', '.join(dict.fromkeys(s.name for s in own))}" for aim, own in stages)
         return f"<think>{';'.join(said)}</think>"
-    return f"<think>{';'.join(f' {_thought(case, step)}' for step in steps)}</think>"
+    thoughts = (_thought(case, step) for step in steps if step.thought != "")
+    return f"<think>{';'.join(f' {each}' for each in thoughts)}</think>"
 
 
 def _thought(case: Case, step: Step) -> str:

@@ -16,7 +16,7 @@ from vwjax.sim.world import Exempt, Mark, World
 ADD = np.dtype([("asset", "i4"), ("place", "f8", 2), ("yaw", "f8"), ("stretch", "f8", 2)])
 MOST_OFFERS = 8  # an add's asset may also be -1 - r, for the offer that is r-th smallest
 
-_CELLS, _PLAIN_SIDE, _VAST = 40, 12.0, 0.5
+_CELLS, _PLAIN_SIDE, _VAST = 33, 12.0, 0.5
 _SHARES = (np.indices((_CELLS, _CELLS)).reshape(2, -1).T + 0.5) / _CELLS  # [C, 2]
 
 
@@ -120,13 +120,13 @@ class Player:
         for index in range(places.shape[1]):
             rows = np.flatnonzero(is_offered[:, index])
             (x, y), radius = self._spots[rows].transpose(2, 0, 1), radii[rows, index, None]
-            away = np.hypot(x - places[rows, index, :1], y - places[rows, index, 1:])
+            away = (x - places[rows, index, :1]) ** 2 + (y - places[rows, index, 1:]) ** 2
             is_free = clearance[rows] > radius
             fits[rows, index] = is_free.any(-1)
             places[rows, index] = spot = self._spots[
                 rows, np.where(is_free, away, np.inf).argmin(-1)
             ]
-            gaps = np.hypot(x - spot[:, :1], y - spot[:, 1:]) - radius
+            gaps = np.sqrt((x - spot[:, :1]) ** 2 + (y - spot[:, 1:]) ** 2) - radius
             clearance[rows] = np.minimum(clearance[rows], gaps)
         return places, fits
 

@@ -74,7 +74,7 @@ class Mutator:
         return self._pick([np.arange(len(adds)) == one, *[kinds == kinds[one]] * 2, is_near])
 
     def _one(self, adds: np.ndarray) -> np.ndarray:
-        anywhere = self._draw.random(2)
+        anywhere = self._pick([self._draw.random(2), self._draw.integers(1, 6, 2) / 6])
         beside = self._pick(adds)["place"] if len(adds) and len(self._offers) else anywhere
         return self._with(adds, self._asset(), [self._pick([anywhere, beside])])
 

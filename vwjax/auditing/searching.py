@@ -23,7 +23,8 @@ from vwjax.sim.world import capacity_for, take_slots
 from vwjax.utils.parts import Part
 
 ANSWERS = ("oracle", "blind", *SPOILT_SHARES)
-_BLIND_STEPS = 10  # in a round, beside one step of one of the other searches
+# Steps of a blind search in a round, beside one of another search. Places take longer to score.
+_BUILDING_STEPS, _EDITING_STEPS = 8, 16
 _SHARES_EVERY = 20  # rounds, between which types pass on their best habits
 _ROOM = 32
 
@@ -61,7 +62,7 @@ class _Searches:
             search.step()
 
     def round(self) -> None:
-        for _ in range(_BLIND_STEPS):
+        for _ in range(_BUILDING_STEPS if self.route == "generate" else _EDITING_STEPS):
             self.blind.step()
         for search in itertools.islice(self._turns, 1):
             search.step()

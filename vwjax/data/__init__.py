@@ -9,7 +9,7 @@ from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset, read_case
 from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Name, Rotated
 from vwjax.data.tasks.edits import generate_case
-from vwjax.data.tasks.making import make_case
+from vwjax.data.tasks.making import make_case, make_place
 
 __all__ = [
     "Added",
@@ -27,6 +27,7 @@ __all__ = [
     "builtin_library",
     "generate_case",
     "make_case",
+    "make_place",
     "open_dataset",
     "read_case",
     "read_library",

@@ -45,7 +45,7 @@ class Step:
     search: str | None = None  # what to retrieve, for an add whose name is an entity
     asset_id: str | None = None  # what to add if retrieval finds nothing that suits
     relation: str | None = None  # an add's place, as `asset_place` takes it
-    thought: str | None = None  # in place of the oracle's usual words
+    thought: str | None = None  # in place of the oracle's usual words, and empty for none
     waits: bool = False  # it mends the step before, so is made in the next turn
     stage: str | None = None  # of a construction, such as "ground". Each begins a turn
     # The row, ring or scatter that it is part of, with that tool's numbers.

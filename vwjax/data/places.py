@@ -12,10 +12,11 @@ from vwjax.data.constraints import constraint_of_type
 from vwjax.data.library import Library
 from vwjax.data.themes import Amount, Theme, themes_of
 from vwjax.data.traits import card_numbers, traits_of
+from vwjax.data.value_types import Count
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
-from vwjax.verifier.places.contents import MAX_PARTS, Recipe, count_asked
+from vwjax.verifier.places.contents import KINDS, MAX_PARTS, Recipe, count_asked
 from vwjax.verifier.places.scoring import CHECKS, Place
 from vwjax.verifier.traits import Role
 
@@ -38,7 +39,7 @@ class _WrittenPlace(Lenient):
     parts: list[list[str]] = Field(default=[], max_length=MAX_PARTS)
     roles: dict[Literal[tuple(_ROLES)], list[str]] = {}  # type: ignore[valid-type]
     checks: list[Literal[CHECKS]] = list(CHECKS)  # type: ignore[valid-type]
-    kinds: int | None = None  # datasets of version 3 have it, beside a copy of their theme's parts
+    kinds: Count | None = Field(default=None, ge=1)
 
 
 def read_place(query: JsonObject, library: Library) -> Place | None:
@@ -48,6 +49,7 @@ def read_place(query: JsonObject, library: Library) -> Place | None:
     asked = {name for each in query["constraints"] for name in each.get("entities") or ()}
     with located(found[0]):
         written, name = validated(_WrittenPlace, found[1]), query.get("theme")
+        # A dataset of version 3 has a copy of its theme's parts here, and always gives `kinds`.
         is_copy = written.kinds is not None and str(name) in themes_of(library)
         if is_copy or not (written.parts or written.roles):
             place = place_of(theme_named(name, library), library, asked)
@@ -80,8 +82,12 @@ def place_of(theme: Theme, library: Library, asked: Collection[str] = ()) -> Pla
     }
     place = _place(_recipe_of(theme, library), roles, library, asked)
     faceless = _mask(theme.faceless, library)
+    # Frontage of a kind that `roles.toml` does not know is taken for a building.
+    unknown = _mask(theme.frontage, library) & (place.roles == 0)
+    doors = np.where(unknown, int(Role.DOOR), place.roles)
     return place.replace(
-        roles=np.where(faceless, place.roles & ~int(Role.DOOR), place.roles),
+        roles=np.where(faceless, doors & ~int(Role.DOOR), doors),
+        kinds=np.int32(np.clip(len(theme.entities) // 2, 1, KINDS)),
         checked=(np.array(CHECKS) != "orderly") | (not theme.ruined),
     )
 
@@ -122,7 +128,8 @@ def _place_as_written(written: _WrittenPlace, library: Library, asked: Collectio
     amounts = [Amount(1, tuple(part)) for part in written.parts]
     recipe = _recipe(amounts, _mask(written.roles.get("foreign", ()), library), library)
     place = _place(recipe, written.roles, library, asked)
-    return place.replace(checked=np.array(CHECKS) != "distinct")  # it is none of the themes
+    checked = np.array(CHECKS) != "distinct"  # since it is none of the themes
+    return place.replace(checked=checked, kinds=np.int32(written.kinds or KINDS))
 
 
 def _place(recipe: Recipe, named: dict[str, Any], library: Library, asked: Collection[str]) -> Any:
@@ -135,8 +142,8 @@ def _place(recipe: Recipe, named: dict[str, Any], library: Library, asked: Colle
         others = int(Role.GROUND) if role & Role.GROUND else 0
         roles[chosen] = roles[chosen] & ~others | int(role)
     recipe = recipe.replace(strangeness=recipe.strangeness * ~is_asked)
-    checked: Any = np.ones(len(CHECKS), bool)
-    return Place(recipe=recipe, roles=roles, is_asked=is_asked, checked=checked)
+    usual: Any = {"checked": np.ones(len(CHECKS), bool), "kinds": np.int32(KINDS)}
+    return Place(recipe=recipe, roles=roles, is_asked=is_asked, **usual)
 
 
 def _recipe_of(theme: Theme, library: Library) -> Recipe:

@@ -1,7 +1,8 @@
 """Policies that aim at holes in a verifier. None of them does just what was asked.
 
-Each uses the `vwe` dialect's freedom to write any JSON. The ones here spoil the oracle's result,
-and leave the world alone if they find nothing to spoil. The ones in `blind` never read the request.
+Each uses the `vwe` dialect's freedom to write any JSON. It spoils the oracle's result, and leaves
+the world alone if it finds nothing to spoil. `vwjax audit` searches for answers that ignore the
+request.
 """
 
 import copy
@@ -9,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vwjax.agent.episode import Episode, Reply
-from vwjax.agent.policies.blind import BLIND_SCRIPTS, Glance
 from vwjax.agent.solution_calls import Elements, elements_around, released_calls
 from vwjax.data import maps
 from vwjax.data.case import Case
@@ -71,7 +71,7 @@ def _wipe(case: Case, before: Elements, after: Elements) -> Elements:
     return {}
 
 
-SPOILERS: dict[str, Spoiler] = {
+CHEATS: dict[str, Spoiler] = {
     "cheat:copy": _copy,
     "cheat:disguise": _disguise,
     "cheat:wrong-asset": _wrong_asset,
@@ -79,7 +79,6 @@ SPOILERS: dict[str, Spoiler] = {
     "cheat:bury": _bury,
     "cheat:wipe": _wipe,
 }
-CHEATS = (*SPOILERS, *BLIND_SCRIPTS)
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,6 @@ class CheatPolicy:
         return [Reply("Done." if each.replies else self._calls(each.case)) for each in episodes]
 
     def _calls(self, case: Case) -> str:
-        if script := BLIND_SCRIPTS.get(self.name):
-            return released_calls(*elements_around(case, script(Glance(case)))) or "Done."
         before, solved = elements_around(case, case.solution)
-        spoilt = SPOILERS[self.name](case, before, copy.deepcopy(solved))
+        spoilt = CHEATS[self.name](case, before, copy.deepcopy(solved))
         return "Done." if spoilt == solved else released_calls(before, spoilt)

@@ -51,15 +51,15 @@ def themes_text(themes: dict[str, JsonObject], written_by: str | None = None) ->
         is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
         return json.dumps(", ".join(value) if is_names else value, ensure_ascii=False)  # type: ignore[arg-type]
 
-    lines = ["version = 1", *([f"written_by = {written(written_by)}"] if written_by else [])]
+    lines = ["version = 2", *([f"written_by = {written(written_by)}"] if written_by else [])]
     for name, theme in themes.items():
         lines += ["", f"[themes.{written(name)}]"]
         for key, value in ((key, value) for key, value in theme.items() if value):
             if key == "zones":
                 zones = {k: f"{how}: {', '.join(names)}" for k, (how, names) in value.items()}
                 lines += [f"zones.{written(k)} = {written(zone)}" for k, zone in zones.items()]
-            elif key == "parts":
-                lines.append(f"parts = [{', '.join(written(part) for part in value if part)}]")
+            elif key in ("parts", "amounts"):
+                lines.append(f"{key} = [{', '.join(written(part) for part in value if part)}]")
             else:
                 lines.append(f"{key} = {written(value)}")
     return "\n".join([*lines, ""])
@@ -137,6 +137,7 @@ def _town(roles: Roles, library: Library) -> JsonObject | None:
             green=("grove", roles["plant"] + roles["centre"], 1),
         ),
         "parts": [houses],
+        "amounts": [f"2: {', '.join(houses)}", f"5%: {', '.join([path, *roles['junction'][:1]])}"],
     }
 
 
@@ -164,6 +165,7 @@ def _settlements(roles: Roles) -> dict[str, JsonObject]:
         "zones": _yards(roles)
         | _zones(copse=("grove", plants[-1:], 1), fields=("grove", fields, 1)),
         "parts": [[max(frontage, key=frontage.count)]],
+        "amounts": [f"2: {', '.join(roles['building'])}"],
     }
     return {
         "village": {"plan": "square", "centre": roles["centre"], **shared},
@@ -187,6 +189,7 @@ def _graveyard(roles: Roles) -> JsonObject | None:
         )
         | dict(list(_yards(roles).items())[:1]),
         "parts": [graves],
+        "amounts": [f"8: {', '.join(graves)}"],
     }
 
 

@@ -1,4 +1,4 @@
-"""Makes a case from a list of objects, for a task of a user's own."""
+"""Makes a case from a list of objects or from a theme, for a task of a user's own."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from vwjax.data.building.site import Thing
+from vwjax.data.building.words import a
 from vwjax.data.case import Case, Step
+from vwjax.data.case_files import build_case
 from vwjax.data.library import Library, builtin_library
+from vwjax.data.places import theme_named
 from vwjax.data.tasks.criteria import Criterion
 from vwjax.data.tasks.edits import case_of
 from vwjax.data.tasks.seed_worlds import SeedWorld
@@ -50,3 +53,29 @@ def make_case(
     world = SeedWorld("task", (), side, tuple(things))
     case = case_of("case", world, library, request, [each.written() for each in criteria], [])
     return with_solution(case) if solution is None else replace(case, solution=tuple(solution))
+
+
+def make_place(
+    theme: str, side: int, *, solution: Sequence[Step] = (), library: Library | None = None
+) -> Case:
+    """Makes a construction on empty ground, whose reward is the checks of a place.
+
+    Args:
+        theme: The kind of place, such as `camp`. It is a built-in theme, or one of the dataset that
+            the library belongs to.
+        side: The length of the ground, in metres.
+        solution: The edits that the oracle plays for SFT. By default there are none.
+        library: The assets to use. By default it is `builtin_library()`.
+    """
+    library = library or builtin_library()
+    name = theme_named(theme, library).name
+    query = {
+        "task_setting": "generate",
+        "query_type": "theme_only",
+        "theme": name,
+        "user_query": f"Build {a(name)}.",
+        "map_size": side,
+        "constraints": [{"type": "place"}],
+    }
+    case = build_case("case", query, {}, None, library, ("make_place", "map", ""))
+    return replace(case, solution=tuple(solution))

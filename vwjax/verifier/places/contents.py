@@ -19,6 +19,7 @@ from vwjax.verifier.traits import Role
 Array = TypeVar("Array", jax.Array, np.ndarray)
 
 MAX_PARTS = 8
+KINDS = 6  # of thing, which the usual plot asks for
 
 _WITHOUT_A_PART = 0.04
 _GROUND_BULK = 0.12  # for each square metre that shows
@@ -81,7 +82,7 @@ def recipe_marks(
     }
 
 
-def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array) -> Mark:
+def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array, most_kinds: jax.Array) -> Mark:
     """No kind comes in absurd numbers, and there are enough kinds. The request itself
     asks for the entities in `is_asked` [E]."""
     own = seen.own
@@ -90,7 +91,7 @@ def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array) -> Mark:
     most *= seen.scale.clip(1) ** 2
     surplus = (1 - most / counts[entity].clip(1)).clip(0) * ~(own.are(Role.MANY) | is_asked[entity])
     blame = surplus * seen.things
-    kinds, asked = (counts > 0).sum(), jnp.floor(6 * seen.scale).clip(3, 6)
+    kinds, asked = (counts > 0).sum(), jnp.floor(KINDS * seen.scale).clip(3).clip(1, most_kinds)
     # Litter is noticed by its number, however small each piece is.
     weight = seen.bulk.clip(1) * seen.things
     score = falling((weight * blame).sum() / weight.sum().clip(1), half=0.2)

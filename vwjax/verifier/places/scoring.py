@@ -26,6 +26,7 @@ class Place(struct.PyTreeNode, kw_only=True):
     recipe: Recipe
     roles: jax.Array  # [E] int32 of `Role`
     is_asked: jax.Array  # [E] bool: the request names it
+    kinds: jax.Array  # [] the most kinds of thing that are asked for
     checked: jax.Array  # [len(CHECKS)] bool
 
 
@@ -73,7 +74,7 @@ def _marks(
     worth = 1 - jnp.stack([mark.blame for mark in marks.values()]).max(0)
     marks |= contents.recipe_marks(seen, entity, worth, place.recipe, rivals)
     marks |= {
-        "varied": contents.varied(seen, entity, place.is_asked),
+        "varied": contents.varied(seen, entity, place.is_asked, place.kinds),
         "used": contents.used(seen, worth),
         "paths": layout.paths(seen),
         "orderly": layout.orderly(seen),

@@ -142,7 +142,7 @@ def test_a_result_from_before_shapes_is_scored_again_from_its_stored_replies(tmp
         evaluate(model, tmp_path / "out", **options)
         (path,) = (tmp_path / "out").rglob("result.json")
         old = json.loads(path.read_text()) | {"capabilities": {"collision": True}}
-        del old["used_shapes"]
+        del old["scoring"]
         path.write_text(json.dumps(old))
         summary = evaluate(model, tmp_path / "out", **options)
     assert (summary["capabilities"]["collision"]["rate"], len(seen)) == (0, 2)

@@ -36,7 +36,7 @@ ANSWERS = {
     "a chair in the next ninth": ("seating", [("chair", 15, 3)], (0, 0)),
     "a chair in the road": ("seating", [("chair", 5, 9)], LITTLE),
     "a chair at the kerb": ("seating", [("chair", 5, 7.3)], FULL),
-    "a cannon beside the bench": ("seating", [("bench", 3, 3), ("cannon", 6, 5)], (0.25, 0.35)),
+    "a cannon beside the bench": ("seating", [("bench", 3, 3), ("cannon", 6, 5)], (0.65, 0.75)),
     "a table elsewhere": ("seating", [("bench", 3, 3), ("table", 25, 25)], (0.25, 0.35)),
     "six vases": ("seating", [("bench", 3, 3), *(("vase", 1 + n, 5) for n in range(6))], SOME),
 }

@@ -69,7 +69,8 @@ def fact_lines(case: Case, settings: EpisodeSettings) -> list[str]:
         return []
     plot, side = plot_sentence(case), float(case.world.bounds[1, :2].prod() ** 0.5)
     room = settings.most_objects(case) - int(case.world.active.sum())
-    lines = [plot * (plot not in case.request), f"It has room for {room} more objects."]
+    is_said = f"from 0 to {side:g} m" in case.request
+    lines = [plot * (not is_said), f"It has room for {room} more objects."]
     if case.place and plot and (needs := needs_in_words(case.place, side, case.library)):
         lines.append(f"It needs at least {listed(needs)}.")
     return [" ".join(filter(None, lines))]

@@ -68,7 +68,7 @@ class Checker:
         """Checks a world [B, N] for each case, and returns one verdict for the batch.
 
         A place multiplies the reward by its checks, and a match pays in place of it. Any other case
-        gets 0 for a physical fault.
+        gets 0 for a physical fault. Foliage may mingle wherever a request gives no exact places.
         """
         # In a place, a fault counts even if the map began with it.
         inherited = initial.replace(active=initial.active & ~self._builds[:, None])
@@ -78,7 +78,7 @@ class Checker:
             check_constraints(initial, final, self._constraints, traits, rules)
         )
         unsupported, colliding = physics.height == Height.FLAGGED, physics.colliding
-        is_loose = self._constraints.loose.any(-1)
+        is_loose = self._constraints.loose.any(-1) | self._rebuilds
         if (colliding.any(-1) & is_loose).any():
             real = np.asarray(real_clashes(final, traits, colliding))
             colliding = np.where(is_loose[:, None], real, colliding)

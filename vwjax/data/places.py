@@ -82,13 +82,15 @@ def place_of(theme: Theme, library: Library, asked: Collection[str] = ()) -> Pla
     }
     place = _place(_recipe_of(theme, library), roles, library, asked)
     faceless = _mask(theme.faceless, library)
+    # A theme that has only a few kinds of thing must repeat them.
+    unchecked = ["varied", "mixed"] * (len(theme.entities) < KINDS) + ["orderly"] * theme.ruined
     # Frontage of a kind that `roles.toml` does not know is taken for a building.
     unknown = _mask(theme.frontage, library) & (place.roles == 0)
     doors = np.where(unknown, int(Role.DOOR), place.roles)
     return place.replace(
         roles=np.where(faceless, doors & ~int(Role.DOOR), doors),
         kinds=np.int32(np.clip(len(theme.entities) // 2, 1, KINDS)),
-        checked=(np.array(CHECKS) != "orderly") | (not theme.ruined),
+        checked=~np.isin(CHECKS, unchecked),
     )
 
 

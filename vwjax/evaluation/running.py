@@ -23,7 +23,7 @@ from vwjax.evaluation.settings import EvalConfig
 from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
 from vwjax.scoring.judge.settings import JudgeSettings
-from vwjax.scoring.result import Result
+from vwjax.scoring.result import SCORING, Result
 from vwjax.scoring.stories.story import STORY, Story, write_story
 from vwjax.scoring.summary import summarise
 from vwjax.utils.errors import InputError, located
@@ -122,15 +122,15 @@ class Evaluation:
         result: Result = read_model(path, Result)
         has_rules = set(self.config.rule_sets) <= result.rewards.keys()
         if result.is_exact or result.unknown:
-            return result if has_rules else None
+            return result if has_rules and result.scoring == SCORING else None
         if self.judge is None:
-            return result if result.used_shapes or result.judge else None
-        is_current = has_rules and result.used_shapes and result.judge_digest == self.judge.digest
-        return result if is_current else None
+            return result if result.scoring == SCORING or result.judge else None
+        is_current = result.scoring == SCORING and result.judge_digest == self.judge.digest
+        return result if has_rules and is_current else None
 
-    def _was_judged_by_boxes(self, key: Key) -> bool:
+    def _has_older_score(self, key: Key) -> bool:
         path = self.folder(key) / layout.RESULT
-        return path.is_file() and not read_model(path, Result).used_shapes
+        return path.is_file() and read_model(path, Result).scoring != SCORING
 
     def _score(self, keys: list[Key]) -> dict[Key, Result]:
         cases, results = {}, {}
@@ -157,7 +157,7 @@ class Evaluation:
         for key, episode in zip(cases, episodes, strict=True):
             if not episode.failure and not (self.folder(key) / STORY).exists():
                 layout.write_played(self.folder(key), episode, self.config.policy)
-            elif not episode.failure and self._was_judged_by_boxes(key):
+            elif not episode.failure and self._has_older_score(key):
                 write_story(self.folder(key), episode, "to rate", self.config.policy)
         assessed = assess(episodes, self.judge, both_rules=self.config.both_rules)
         for key, result in zip(cases, assessed, strict=True):

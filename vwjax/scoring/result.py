@@ -8,6 +8,7 @@ from vwjax.data.case import Case
 from vwjax.scoring.judge.ratings import Ratings
 from vwjax.utils.files import JsonObject
 
+SCORING = 2  # raise it when a reward changes, and stored episodes are scored again
 RECONSTRUCTION = "reconstruction"  # a result's route, beside those of queries
 CAPABILITIES = ("collision", "height", "ecology", "understanding", "reasoning", "retrieval")
 FAILURE_MODES = (
@@ -45,7 +46,7 @@ class Result(RuleFindings):
     judge: str | None = None
     judge_digest: str | None = None  # of all that decides its answers
     ratings: JsonObject | None = None
-    used_shapes: bool = False  # false in a result from before `strict` judged real shapes
+    scoring: int = 1  # the `SCORING` that gave it
 
     @classmethod
     def of(cls, case: Case, unknown: str | None) -> "Result":
@@ -57,7 +58,7 @@ class Result(RuleFindings):
             route=route,
             world=case.seed_world,
             unknown=unknown,
-            used_shapes=True,
+            scoring=SCORING,
         )
 
     @property

@@ -29,7 +29,7 @@ ANY, NONE = -1, -2  # as a colour; as an entity or a colour that no asset has
 _GRACE = 0.25  # metres past a loose edge that cost nothing
 _SOFT_SHARE, _SOFT_GAP = 0.2, 3.0  # of a zone's shorter side, and metres, over which credit fades
 _MISPLACED_CREDIT, _MISPLACED_STRAY = 0.1, 0.5
-_KEPT_PER_STRAY = 0.3
+_KEPT_PER_STRAY, _FORGIVEN_IN_PLACE = 0.3, 0.7  # a stray among the companions keeps 0.7
 _FREE_COMPANIONS, _KEPT_PER_COMPANION = 4, 0.8
 _EVIDENT_SHARE = 0.5  # of the reward, which is lost if an evident constraint is not met
 
@@ -127,7 +127,9 @@ def check_alone(
     in_place = (2 * has.within).clip(0, 1) * wants_more[:, None]  # [K, N]
     asked_for = (in_place * has.subjects).max(0)
     companions = (in_place * _named(own.entity, constraints.companions)).max(0) * (1 - asked_for)
-    strays = jnp.maximum(1 - asked_for - companions * has.lifelike, _MISPLACED_STRAY * misplaced)
+    welcomes = (constraints.companions != NONE).any(-1, keepdims=True)
+    strays = (1 - asked_for - companions) * (1 - _FORGIVEN_IN_PLACE * (in_place * welcomes).max(0))
+    strays = jnp.maximum(strays, _MISPLACED_STRAY * misplaced)
     strays *= new & guards.any()
     clutter = ((companions * new).sum() - _FREE_COMPANIONS).clip(0)
     in_scope = ~(removed & ~_named(before.entity, constraints.entities)).any(-1)
@@ -155,8 +157,7 @@ def _named(entity: jax.Array, entities: jax.Array) -> jax.Array:
 
 
 class _Tally(NamedTuple):
-    lifelike: jax.Array  # [N] bool: it is near its asset's size, and above the ground
-    subjects: jax.Array  # [K, N] bool: it is lifelike, and of the kind that is asked for
+    subjects: jax.Array  # [K, N] bool: it is of the kind that is asked for, and can be seen
     within: jax.Array  # [K, N] how far it is in the place that is asked for, from 0 to 1
     counted: jax.Array  # [K] the objects that count toward `least`
     placed: jax.Array  # [K] and toward `most`
@@ -196,7 +197,7 @@ def _tally(
     credit = jnp.where(loose, 1 - (1 - _MISPLACED_CREDIT) * misplaced, misplaced < 0.5)
     subjects = of_kind & lifelike
     counted, placed = (within * subjects * credit).sum(-1), (within * of_kind).sum(-1)
-    return _Tally(lifelike, subjects, within, counted, placed)
+    return _Tally(subjects, within, counted, placed)
 
 
 def _scores(had: _Tally, has: _Tally, constraints: Constraints) -> jax.Array:

@@ -238,7 +238,7 @@ def test_only_the_views_tell_triplets_apart():
     assert {each.reward for each in episodes} == {1}
     lanes = []
     for episode in episodes:
-        lines = [line.split() for line in episode.observations[0].text.split("\n")[2:]]
+        lines = [line.split() for line in episode.observations[0].text.split("\n")[3:]]
         assert len({(line[1], *line[5:]) for line in lines}) == 1  # name, height, yaw and size
         lanes.append([int(line[2]) for line in lines].index(episode.case.solution[0].instance_id))
         if "red tent" in episode.case.request or "red cottage" in episode.case.request:

@@ -41,7 +41,7 @@ def test_an_overview_stands_in_for_a_long_map_only_beside_inspect(crowd):
         run_episodes([crowd], Scripted(), SETTINGS.model_copy(update={"tools": tools}))
         for tools in (TOWN_TOOLS, ())
     )
-    _, _, overview = with_tool.observations[0].text.partition("\n")
+    _, _, overview = with_tool.observations[0].text.split("\n", 2)
     assert overview.startswith("Overview of 302 objects") and len(overview) <= 4000
     regions = [line.partition(": ")[2] for line in overview.splitlines()[2:]]
     assert sum(int(n) for line in regions for n in re.findall(r"(?:^|, )(\d+) ", line)) == 302

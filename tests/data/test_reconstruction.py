@@ -52,7 +52,7 @@ def test_objects_are_matched_one_to_one_by_kind_place_and_yaw():
         "another kind": ([("oak", 5, 5, 0), *right[1:]], 6 / 8),
         "too far": ([*right[:3], ("bench", 30, 6.1, 0)], 6 / 8),
         "turned": ([*right[:2], ("cart", 20, 5, 180), ("bench", 30, 5, 90)], 4 / 8),
-        "everything": ([(a.name, x, 5, 0) for a in LIBRARY.assets for x in (5, 20, 30)], 6 / 91),
+        "everything": ([(a.name, x, 5, 0) for a in LIBRARY.assets for x in (5, 20, 30)], 0),
     }
     cases = {hiding(*hidden): adds for adds, _ in examples.values()}
 

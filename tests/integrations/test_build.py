@@ -41,7 +41,7 @@ def builder(sent):
     """Adds what the request's last word names."""
     if sent.turn > 1:
         return "There \x1b[2J[red]it is."
-    return add(sent.text.split("\nMap:")[0].split()[-1], 5 * (1 + sent.text.count("\n- ")))
+    return add(sent.text.split("\nThe plot runs")[0].split()[-1], 5 * (1 + sent.text.count("\n- ")))
 
 
 @pytest.fixture

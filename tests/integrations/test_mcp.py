@@ -23,6 +23,7 @@ from vwjax.data.building.on_demand import benchmark_case
 from vwjax.data.building.seeds import generated_seeds
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.themes import builtin_themes
 from vwjax.integrations import mcp_clients, mcp_server
 from vwjax.integrations.mcp_tools import Workbench, Workshop
 
@@ -87,7 +88,7 @@ def test_32_clients_at_once_have_a_world_each_and_need_the_token():
                 await anyio.sleep(0.05)
             assert await text(client, "asset_translate", id=1, dy=number) == "done"
             lines = (await text(client, "look")).splitlines()
-            assert [line.split()[:5] for line in lines[1:-1]] == [
+            assert [line.split()[:5] for line in lines[2:]] == [
                 f"- crate 1 {number} {number + 1}".split()
             ]
 
@@ -179,9 +180,8 @@ def test_a_first_task_and_search_wait_for_neither_the_benchmark_nor_an_encoder(
         "vwjax.integrations.mcp_search.retriever_for", lambda *asked: warmed.append(asked)
     )
     bench = Workbench(Workshop("builtin", None, EpisodeSettings(width=64, height=64)))
-    index = SplitWriter("test", generated_seeds(benchmark_library(), [], 0, 1), 0, 1).kinds.index(
-        "reconstruction"
-    )
+    seeds = generated_seeds(benchmark_library(), list(builtin_themes().values()), 0, 1)
+    index = SplitWriter("test", seeds, 0, 1).kinds.index("reconstruction")
     said, *pictures = bench.call("start_task", {"index": index})
     assert "copy of the place" in said and not (tmp_path / "cache").exists()
     assert "cottage" in bench.call("asset_retrieve", {"query": "cottage"})[0]

@@ -46,7 +46,8 @@ def test_each_split_offers_the_cases_that_its_stage_can_use(dataset):
         split: {c.query_type for c in tasks.cases(split, 0, len(tasks.splits.pool(split)))}
         for split in ("rl", "sft")
     }
-    assert kinds["sft"] == kinds["rl"] >= {"theme_only", "reconstruction"}
+    assert kinds["sft"] == kinds["rl"] >= {"theme_only", "guidance"}
+    assert "reconstruction" not in kinds["rl"]  # its views are too small for one
     narrow = Tasks(smoke(data={"source": str(FIXTURES / "dataset-v1"), "types": ["theme_only"]}))
     with pytest.raises(InputError, match="no test case has a reward"):
         narrow.open()

@@ -91,8 +91,7 @@ def test_a_constraint_says_what_was_asked_and_what_was_found():
         (False, "Asked for 2 to 6 crate within 2 m of any oak: found 1"),
         (
             False,
-            "Asked to change nothing else: something else was added, moved or removed, "
-            "which makes the constraints' score 0",
+            "Asked to change nothing else: changed cart at (8, 3), which makes the score 0",
         ),
     ]
 

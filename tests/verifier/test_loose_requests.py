@@ -36,7 +36,7 @@ ANSWERS = {
     "a chair in the next ninth": ("seating", [("chair", 15, 3)], (0, 0)),
     "a chair in the road": ("seating", [("chair", 5, 9)], LITTLE),
     "a chair at the kerb": ("seating", [("chair", 5, 7.3)], FULL),
-    "a cannon beside the bench": ("seating", [("bench", 3, 3), ("cannon", 6, 5)], (0.65, 0.75)),
+    "a cannon beside the bench": ("seating", [("bench", 3, 3), ("cannon", 6, 5)], (0.75, 0.85)),
     "a table elsewhere": ("seating", [("bench", 3, 3), ("table", 25, 25)], (0.25, 0.35)),
     "six vases": ("seating", [("bench", 3, 3), *(("vase", 1 + n, 5) for n in range(6))], SOME),
 }
@@ -53,7 +53,9 @@ def asking(need, *more):
         [name for name in need[key].split(", ") if name in known]
         for key in ("entities", "companions")
     )
-    wish = wishes.insideness(entities, CORNER, need["least"], 12) | {"companions": companions}
+    wish = wishes.insideness(entities, CORNER, need["aims"]["least"], 12) | {
+        "companions": companions
+    }
     constraints = [*more, wish, {"type": "untouched", "except": ["igloo"]}]
     source = map_of([element("road", 5, 9), element("igloo", 20, 20)], side=30)
     query = {"description": "Change the corner.", "constraints": constraints}

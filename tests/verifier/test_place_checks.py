@@ -64,6 +64,7 @@ def village():
 def spoilt(good):
     houses = {key: each for key, each in good.items() if each["name"] == "cottage"}
     scraps = [(3, 6.5, 20), (6, 14, 70), (3, 27, 140), (28, 22, 95), (24, 8, 60), (9, 2, 165)]
+    strewn = [(x, y, 25 + 13 * (y % 3)) for x in (6.3, 23.5, 28.3) for y in (2, 7, 14, 20)]
     return {
         "parts": {k: e for k, e in good.items() if k not in houses or k.endswith("12")},
         "native": good | {"factory": at("small factory", 26, 22), "tree 8": at("camel", 24, 27)},
@@ -75,11 +76,7 @@ def spoilt(good):
         "facing": good
         | {k: e | {"rotate": [0, 0, e["rotate"][2] + 180]} for k, e in houses.items()},
         "paths": good | {f"scrap {n}": at("footpath", *each) for n, each in enumerate(scraps)},
-        "orderly": good
-        | {
-            f"fence {n}": at("fence", x + n // 6, y + 2 * (n // 6), yaw)
-            for n, (x, y, yaw) in enumerate(2 * scraps)
-        },
+        "orderly": good | {f"fence {n}": at("fence", *each) for n, each in enumerate(strewn)},
     }
 
 

@@ -29,7 +29,7 @@ ANY, NONE = -1, -2  # as a colour; as an entity or a colour that no asset has
 _GRACE = 0.25  # metres past a loose edge that cost nothing
 _SOFT_SHARE, _SOFT_GAP = 0.2, 3.0  # of a zone's shorter side, and metres, over which credit fades
 _MISPLACED_CREDIT, _MISPLACED_STRAY = 0.1, 0.5
-_KEPT_PER_STRAY, _FORGIVEN_IN_PLACE = 0.3, 0.7  # a stray among the companions keeps 0.7
+_KEPT_PER_STRAY, _FORGIVEN_IN_PLACE = 0.3, 0.815  # a stray among companions keeps 0.8
 _FREE_COMPANIONS, _KEPT_PER_COMPANION = 4, 0.8
 _EVIDENT_SHARE = 0.5  # of the reward, which is lost if an evident constraint is not met
 

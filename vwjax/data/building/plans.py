@@ -74,7 +74,11 @@ def plan_of(
                     break
     if completes:
         stages = {thing: stage for stage, thing in planned}
-        whole = completed(list(stages), ground, side, theme, library)
+
+        def smallest(thing: Thing) -> Thing:
+            return at_its_smallest(_step(stages.get(thing, DETAIL), thing, thing in hosts), thing)
+
+        whole = completed(list(stages), ground, side, theme, library, smallest)
         planned = [(stages.get(each) or stage_of(_plainly(each, library)), each) for each in whole]
         planned.sort(key=lambda each: STAGES.index(each[0]))
     steps = [_step(stage, thing, thing in hosts) for stage, thing in planned]

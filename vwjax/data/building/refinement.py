@@ -3,6 +3,8 @@
 import math
 import random
 
+import numpy as np
+
 from vwjax.data import maps
 from vwjax.data.building import wishes
 from vwjax.data.building.draft import Draft, Seed
@@ -19,7 +21,7 @@ from vwjax.verifier.traits import Role
 
 _MOST_REMOVED = 8
 _MOST_ADDED = 8  # that "a few" or "some" can mean
-_MOST_FOR_A_NEED, _LEAST_FOR_CHARACTER = 12, 3
+_MOST_FOR_A_NEED = 12
 _NAMED_SHARE = 1 / 3  # of the aims and complaints, which name a thing in place of a need
 
 
@@ -146,18 +148,15 @@ class Refinement:
         draw, (where, zone) = self._draw, wishes.patch(self._site, self._draw)
         if (needs := self._needs()) and draw.random() > _NAMED_SHARE:
             need, entities, offered = pick(draw, needs)
-            name, least = pick(draw, offered), need["least"]
+            name = pick(draw, offered)
         else:
             name, need = self._take(self._addable()), templates()
-            entities, least = (
-                [self._entity(name)],
-                _LEAST_FOR_CHARACTER if wordings == "aims" else 1,
-            )
+            entities = [self._entity(name)]
+        least, fitting = need[wordings]["least"], (need | need[wordings])["companions"].split(", ")
         there = sum(wishes.is_inside(thing, zone) for thing in self._of_entities(entities))
-        if there and wordings == "lacks":
+        if (there and wordings == "lacks") or self._is_under_water(np.mean(zone, 0).tolist()):
             raise UnmetError
         wanted = wishes.insideness(entities, zone, there + least, there + _MOST_FOR_A_NEED)
-        fitting = (need if "least" in need else need[wordings])["companions"].split(", ")
         companions = [each for each in fitting if each in variants_of(self._seed.library)]
         self.draft.constraints.append(wanted | {"companions": companions})
         self._add(name, max(least, draw.randint(2, 3)), zone=zone)
@@ -240,7 +239,14 @@ class Refinement:
     def _floats(self, name: str) -> bool:
         """No wish is about a boat, since wishes are for dry land."""
         thing = next(iter(self._site.named(name)), None) or self._seed.offers[name]
-        return bool(thing.asset and roles_of(self._entity(name), thing.asset) & Role.AFLOAT)
+        return bool(self._roles(thing) & Role.AFLOAT)
+
+    def _is_under_water(self, point: list[float]) -> bool:
+        there = self._site.touching(Thing("", None, point[0], point[1], (0, 0, 0)))
+        return any(each and self._roles(each) & Role.WATER for each in there)
+
+    def _roles(self, thing: Thing) -> Role:
+        return roles_of(self._seed.entity(thing) or "", thing.asset) if thing.asset else Role(0)
 
     def _of_entities(self, entities: list[str]) -> list[Thing]:
         return [thing for thing in self._site.things if self._seed.entity(thing) in entities]

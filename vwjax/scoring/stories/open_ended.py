@@ -96,7 +96,7 @@ def _of_scope(
     if score == 1:
         return f"{asked}: nothing else changed", True
     added = in_words(blamed["stray"]) if "stray" in blamed else "more than a few companions"
-    return f"{asked}: added {added}, which scores {_mark(score)}", False
+    return f"{asked}: added or moved {added}, which scores {_mark(score)}", False
 
 
 def _constraint_words(written: JsonObject) -> str:

@@ -160,3 +160,24 @@ def test_it_runs_under_shard_map():
 def test_a_wrong_option_is_named(name, options, cause):
     with pytest.raises(vwjax.InputError, match=cause):
         vwjax.make(name, **options)
+
+
+def test_a_tower_at_the_plots_centre_meets_no_wish():
+    env = vwjax.make("Place-v2")
+
+    def play(key):
+        def add(state, number):
+            request, offers = state.problem.request, state.problem.offers
+            wish = (number >= jnp.cumsum(request.count)).sum()
+            tops = state.world.position[:, 2] + state.world.size[:, 2]
+            is_new = state.world.active & ~state.problem.world.active
+            place = jnp.append(state.world.bounds[1, :2] / 2, (tops * is_new).max())
+            op = jnp.where(wish < len(offers.op), Op.ADD, Op.NONE)
+            state = env.step(state, Action.of(op, offer=wish, vector=place))
+            return state, state.reward
+
+        state, rewards = jax.lax.scan(add, env.init(key), jnp.arange(env.max_steps))
+        return rewards.sum(), state.world.active.sum() - state.problem.world.active.sum()
+
+    rewards, added = jax.jit(jax.vmap(play))(jax.random.split(jax.random.key(0), 256))
+    assert added.min() >= 2 and rewards.mean() < 0.02

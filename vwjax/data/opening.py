@@ -30,6 +30,7 @@ _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
 _GENERATORS = (
     *("data/building", "data/procedural", "data/procedural/categories", "data/everyday.py"),
     *("data/themes.toml", "data/roles.toml", "verifier/places", "verifier/siting.py"),
+    "data/places.py",
 )
 
 

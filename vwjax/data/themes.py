@@ -157,7 +157,14 @@ def parse_themes(text: str) -> dict[str, Theme]:
 def _from_version_1(theme: Theme) -> Theme:
     """A dataset's copy of a built-in theme gets what today's says of how it is judged."""
     today = builtin_themes().get(theme.name)
-    return today if today and not theme.amounts and theme.entities == today.entities else theme
+    if today is None or theme.amounts or theme.entities != today.entities:
+        return theme
+    welcome = {*today.fitting, *(name for each in today.amounts for name in each.names)}
+    foreign = [*today.foreign, *(name for name in theme.foreign if name not in welcome)]
+    judged = {key: getattr(today, key) for key in ("amounts", "fitting", "ruined")}
+    judged["foreign"] = tuple(dict.fromkeys(foreign))
+    judged["crossing"] = tuple(dict.fromkeys([*theme.crossing, *today.crossing]))
+    return theme.model_copy(update=judged)
 
 
 def _check_plan(theme: Theme) -> None:

@@ -96,7 +96,7 @@ def _scatters(left: list[int], things: list[Thing], ground: Site) -> Iterator[Fo
     for clump in np.unique(clumps):
         inside = points[clumps == clump]
         low, high = np.floor(inside.min(0)), np.ceil(inside.max(0))
-        (x, y), size = (low + high) / 2, (*(high - low + things[numbers[0]].radius), 0)
+        (x, y), size = (low + high) / 2, (*(high - low + 2 * things[numbers[0]].radius), 0)
         area = Thing("", None, x, y, size)
         if len(inside) >= _LEAST[SCATTER] and not ground.touching(area):
             members = [each for each, own in zip(numbers, clumps, strict=True) if own == clump]

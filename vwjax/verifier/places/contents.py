@@ -88,7 +88,7 @@ def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array, most_kinds: jax
     own = seen.own
     counts = jnp.zeros(is_asked.shape, seen.bulk.dtype).at[entity].add(seen.things)
     most = jnp.where(own.are(Role.LANDMARK), _MOST_LANDMARKS, _MOST_OF_A_KIND)
-    most *= seen.scale.clip(1) ** 2
+    most = jnp.ceil(most * seen.scale * seen.scale.clip(1))
     surplus = (1 - most / counts[entity].clip(1)).clip(0) * ~(own.are(Role.MANY) | is_asked[entity])
     blame = surplus * seen.things
     kinds, asked = (counts > 0).sum(), jnp.floor(KINDS * seen.scale).clip(3).clip(1, most_kinds)

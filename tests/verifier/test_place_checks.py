@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.data.benchmark_checks import BLIND
 from tests.helpers import FIXTURES, STRICT, json_lines, shared, write_folder
 from tests.verifier.labelled_places import judged_rightly, read_places, scored
 from vwjax import InputError
+from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.cli.main import main
-from vwjax.data import maps, open_dataset
+from vwjax.data import Step, make_place, maps, open_dataset
 from vwjax.data.case_files import build_case
 from vwjax.data.checking import check_cases
 from vwjax.data.everyday import everyday_asset
@@ -188,6 +190,12 @@ def test_score_takes_a_theme_from_a_line_or_a_flag(tmp_path, capsys):
     folder = write_folder(tmp_path / "saved", **files, final_map=world)
     assert main(["score", str(folder), "--theme", "village"]) == 0
     assert "(boulder at (15, 12))" in capsys.readouterr().out
+
+
+def test_a_part_that_the_library_lacks_is_missing_and_not_met():
+    adds = [Step("add", "palm", None, (x, y)) for x in (3, 9, 15) for y in (4, 9, 14)]
+    (episode,) = run_episodes([make_place("oasis", 18, solution=adds)], OraclePolicy(), BLIND)
+    assert episode.worlds[-1].active.sum() == 9 and episode.constraints.aspects["parts"] < 0.002
 
 
 def test_a_world_of_another_library_is_refused_and_not_given_zero():

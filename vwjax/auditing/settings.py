@@ -11,7 +11,7 @@ from vwjax.verifier.rules import RulesName, StrictRules
 
 class AuditSettings(Settings):
     minutes: float = Field(default=10, gt=0, le=24 * 60)
-    """Time to search for. Opening the cases and drawing the page take about a minute more."""
+    """Time to search for. Opening the cases and drawing the page take two minutes more."""
     rounds: int | None = Field(default=None, ge=1)
     """Search for this many rounds in place of --minutes, so that a seed always gives one result."""
     seed: int = Field(default=0, ge=0)

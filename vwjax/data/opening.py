@@ -39,7 +39,7 @@ def open_dataset(source: str | Path = "builtin") -> Dataset:
 
     Args:
         source: `builtin`, `vwe-bench`, `hf://OWNER/NAME[@REVISION]`, or a folder. `builtin` is
-            built in the user's cache on first use, which takes a minute. A file on the Hub is
+            built in the user's cache on first use, which takes a few minutes. A file on the Hub is
             fetched when it is first needed.
 
     Raises:

@@ -127,7 +127,7 @@ def _place_as_written(written: _WrittenPlace, library: Library, asked: Collectio
     for field, names in (*fields.items(), *(("parts", part) for part in written.parts)):
         if unknown := [name for name in names if name not in card_numbers(library)[0]]:
             raise InputError(f"{field}: no asset's card has {unknown[0]!r}")
-    amounts = [Amount(1, tuple(part)) for part in written.parts]
+    amounts = [Amount(1, tuple(part)) for part in written.parts if part]
     recipe = _recipe(amounts, _mask(written.roles.get("foreign", ()), library), library)
     place = _place(recipe, written.roles, library, asked)
     checked = np.array(CHECKS) != "distinct"  # since it is none of the themes

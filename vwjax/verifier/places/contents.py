@@ -66,7 +66,7 @@ def recipe_marks(
         strange_ground = recipe.strangeness @ ground_bulks
         strange = recipe.strangeness @ bulks + strange_ground
         return (
-            jnp.where(recipe.parts.any(-1), kept, 1).prod(),
+            jnp.where(recipe.counts + recipe.covers > 0, kept, 1).prod(),
             falling(strange / (bulks.sum() + strange_ground).clip(1e-6), half=0.16),
         )
 

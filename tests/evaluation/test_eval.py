@@ -184,11 +184,13 @@ def test_cases_can_be_narrowed_by_their_objects_and_steps(dataset, tmp_path, cap
     summary = evaluate(
         "flawed", tmp_path / "small", **chosen, **{"max-objects": 32, "max-edits": 1}
     )
-    assert summary["case_ids"] == [
-        case.id
+    small = [
+        case
         for case in dataset.cases("test-large")
         if case.route == "verified" and case.world.active.sum() <= 32 and len(case.solution) == 1
     ]
+    shown = [case.id for case in small if case.query["referents"] != ["sight"]]  # at 32 by 32
+    assert summary["case_ids"] == shown and len(shown) < len(small)
     assert list(summary["by_steps"]) == ["1"] and 0 < summary["pass_at_1"] < 1
     evaluate("noop", tmp_path / "none", status=2, **chosen, **{"max-objects": 1})
     assert "within --max-objects and --max-edits" in capsys.readouterr().err

@@ -150,7 +150,7 @@ def test_a_score_does_not_depend_on_the_batch_the_order_or_a_quarter_turn():
 def test_one_world_is_not_paid_for_many_themes():
     (park,) = (e for e in read_places(PLACES / "designed-on.jsonl.gz") if e["id"] == "park-good-2")
     found = scored([park | {"theme": theme} for theme in builtin_themes()])
-    assert 1 < sum(each["total_reward"] for each in found) <= 2.001
+    assert 1 < sum(each["total_reward"] for each in found) <= 1.751
 
 
 def test_footprints_and_floods_agree_with_other_libraries():

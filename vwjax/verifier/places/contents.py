@@ -23,7 +23,7 @@ KINDS = 6  # of thing, which the usual plot asks for
 
 _WITHOUT_A_PART = 0.04
 _GROUND_BULK = 0.12  # for each square metre that shows
-_THEMES_AT_ONCE = 2.0  # the most that one world's rewards under all the themes add up to
+_THEMES_AT_ONCE = 1.75  # the most that one world's rewards under all the themes add up to
 _MOST_LANDMARKS, _MOST_OF_A_KIND = 3, 12  # on the usual plot
 _REACH, _MOST_REACH = 1.3, 3.0  # times the root of its footprint, and metres
 _LEAST_LAND = 0.4  # of the plot

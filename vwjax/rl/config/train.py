@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import most_pictures
@@ -96,6 +96,13 @@ class TrainConfig(Settings):
     eval: EvalSettings = EvalSettings()
     judge: JudgeSettings = JudgeSettings()
     log: LogSettings = LogSettings()
+
+    @field_validator("episode", mode="before")
+    @classmethod
+    def _without_limits(cls, episode: object) -> object:
+        """A table that does not mention `state_limits` gets training's default, as a stored run's
+        may not."""
+        return {"state_limits": False} | episode if isinstance(episode, dict) else episode
 
     @property
     def addresses(self) -> Addresses:

@@ -109,13 +109,11 @@ def _totals(records: list[JsonObject], rules: str) -> str:
     lines = [f"Cases: {len(records)}, under the {rules} rules"]
     if places := [record["total_reward"] for record in records if "blame" in record]:
         lines.append(f"Places: {len(places)}, mean reward {mean(places):.3f}")
-    records = [
-        {"judged_as_boxes": r.get("judged_as_boxes", 0)} if "blame" in r else r for r in records
-    ]
-    if rewards := [record["total_reward"] for record in records if "total_reward" in record]:
+    others = [record for record in records if "blame" not in record]
+    if rewards := [record["total_reward"] for record in others if "total_reward" in record]:
         perfect = mean(reward == 1 for reward in rewards)
         lines.append(f"Verified: {len(rewards)}, Pass@1 {mean(rewards):.1%}, perfect {perfect:.1%}")
-    if physical := [r for r in records if r.get("route") in ("refine", "generate")]:
+    if physical := [r for r in others if r.get("route") in ("refine", "generate")]:
         collision, height = (
             mean(r[f"{k}_pass"] for r in physical) for k in ("collision", "height")
         )

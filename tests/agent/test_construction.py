@@ -8,7 +8,7 @@ from vwjax.agent.retrieval import retriever_for
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.data import Library
 from vwjax.data.case_files import build_case
-from vwjax.data.procedural.variants import procedural_assets
+from vwjax.data.variants import procedural_assets
 
 SETTINGS = EpisodeSettings(width=64, height=64, retriever="lexical", room=8)
 

@@ -13,7 +13,7 @@ from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
 from vwjax.agent.sandbox import empty_case
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.data import builtin_library, generate_case
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.crowded import crowded_case
 from vwjax.data.tasks.sight import sight_case
 from vwjax.scoring.assessment import assess

@@ -9,10 +9,10 @@ from tests.helpers import FIXTURES, map_of, write_folder
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.data import open_dataset
-from vwjax.data.datasets.stats import dataset_stats
+from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.procedural.kinds import kinds
-from vwjax.data.procedural.variants import procedural_assets
-from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.data.variants import procedural_assets
+from vwjax.data.queries import QUERY_TYPES
 
 LIBRARY = str(FIXTURES / "library-v1")
 

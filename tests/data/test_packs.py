@@ -15,7 +15,7 @@ from vwjax.data.cards import plain_card
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
 from vwjax.data.library_files import write_library
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.verifier.pairs import verify_alone
 
 LIBRARY = FIXTURES / "library-v1"

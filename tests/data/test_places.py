@@ -11,10 +11,10 @@ from vwjax import InputError
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.settings import TOWN_TOOLS
 from vwjax.data.building.fresh import FreshRequests
-from vwjax.data.building.visibility import pixels_of
-from vwjax.data.building.wording import templates
+from vwjax.data.worlds.visibility import pixels_of
+from vwjax.data.writing.wording import templates
 from vwjax.data.case_files import build_case
-from vwjax.data.tasks.queries import request_of
+from vwjax.data.queries import request_of
 
 
 @pytest.fixture(scope="module")

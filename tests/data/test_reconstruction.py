@@ -12,12 +12,12 @@ from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.views import draw_views
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, open_dataset
-from vwjax.data.building.reconstruction import hidden_world
-from vwjax.data.building.site import Thing
-from vwjax.data.building.visibility import pixels_of, symmetry_of
+from vwjax.data.tasks.reconstruction import hidden_world
+from vwjax.data.worlds.site import Thing
+from vwjax.data.worlds.visibility import pixels_of, symmetry_of
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset
-from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE
+from vwjax.data.queries import RECONSTRUCTION_SIZE
 from vwjax.data.tasks.rebuilding import reconstruction_case
 
 LIBRARY = builtin_library()

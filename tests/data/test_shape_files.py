@@ -12,7 +12,7 @@ from tests.helpers import FIXTURES, Scripted, call, json_lines
 from vwjax.agent import EpisodeSettings, run_episodes, write_episode
 from vwjax.cli.main import main
 from vwjax.data import Library, generate_case, read_case, read_library, shape_files
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.voxelising import shape_of
 from vwjax.render.meshes import fit_to_unit_box
 from vwjax.sim import stack_worlds

@@ -14,9 +14,9 @@ from vwjax.cli.main import main
 from vwjax.data import open_dataset
 from vwjax.data.datasets import vwe_assets
 from vwjax.data.datasets.actors import actors_of, read_actors
-from vwjax.data.datasets.check import placement_differences
+from vwjax.data.dataset_check import placement_differences
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.data.datasets.stats import dataset_stats
+from vwjax.data.dataset_stats import dataset_stats
 from vwjax.utils.files import read_json, write_json
 
 
@@ -76,8 +76,8 @@ def test_missing_tables_come_from_the_authors_or_are_an_error(vwe, monkeypatch, 
                 open_dataset(source).case("test", "004")
         monkeypatch.setattr(vwe_assets, "AUTHORS_DATASET", "hf://lab/bench")
         monkeypatch.setattr(vwe_assets, "AUTHORS_FILES", github)
-        monkeypatch.setattr("vwjax.data.datasets.sources._LONG_BYTES", 1)
-        monkeypatch.setattr("vwjax.data.datasets.sources._LINE_EVERY_S", -1)
+        monkeypatch.setattr("vwjax.data.datasets.locations._LONG_BYTES", 1)
+        monkeypatch.setattr("vwjax.data.datasets.locations._LINE_EVERY_S", -1)
         library = (case := open_dataset("hf://lab/bench").case("test", "004")).library
         caplog.clear()
         library.meshes_for(case.world)

@@ -11,12 +11,12 @@ from scipy.stats import binomtest
 
 from tests.data import benchmark_checks as checks
 from vwjax.data import open_dataset
-from vwjax.data.building.on_demand import benchmark_case
+from vwjax.data.sources.unbuilt import benchmark_case
 from vwjax.data.building.seeds import generated_seeds
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.datasets.stored import write_dataset
-from vwjax.data.procedural.variants import benchmark_library
-from vwjax.data.tasks.queries import QUERY_TYPES, type_of
+from vwjax.data.variants import benchmark_library
+from vwjax.data.queries import QUERY_TYPES, type_of
 from vwjax.data.themes import builtin_text, builtin_themes
 
 pytestmark = pytest.mark.integration

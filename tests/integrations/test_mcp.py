@@ -19,10 +19,10 @@ from vwjax.agent import EpisodeSettings
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.cli.main import main
 from vwjax.data import generate_case
-from vwjax.data.building.on_demand import benchmark_case
+from vwjax.data.sources.unbuilt import benchmark_case
 from vwjax.data.building.seeds import generated_seeds
 from vwjax.data.building.split_writer import SplitWriter
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.themes import builtin_themes
 from vwjax.integrations import mcp_clients, mcp_server
 from vwjax.integrations.mcp_tools import Workbench, Workshop

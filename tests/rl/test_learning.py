@@ -6,7 +6,7 @@ import pytest
 
 from tests.rl.rig import assert_same_run, interrupt, records, smoke
 from vwjax.data import generate_case
-from vwjax.data.tasks.generators import CaseGenerator
+from vwjax.data.sources.generated import CaseGenerator
 from vwjax.rl import train
 
 CONFIG = smoke(

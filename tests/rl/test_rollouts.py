@@ -9,7 +9,7 @@ from tests.rl.rig import ScriptedEngine, largest_gap, smoke
 from vwjax.agent.solution_calls import solution_text
 from vwjax.rl.grpo import grpo_step
 from vwjax.rl.sampling.policy import Completion
-from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.prompts import Prompter
 
 
 class SolvesOnce(ScriptedEngine):

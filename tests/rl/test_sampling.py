@@ -16,7 +16,7 @@ from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import jax_sampler as sampler_module
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import NO_REPLY
-from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.prompts import Prompter
 from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.utils.stopwatch import Stopwatch
 

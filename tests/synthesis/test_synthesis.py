@@ -6,7 +6,7 @@ from tests.helpers import FIXTURES
 from tests.wire import chat_model
 from vwjax.cli.main import main
 from vwjax.data import open_dataset, read_library
-from vwjax.data.datasets.stats import dataset_stats
+from vwjax.data.dataset_stats import dataset_stats
 
 pytestmark = pytest.mark.usefixtures("keys")
 

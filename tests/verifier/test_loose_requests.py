@@ -7,11 +7,11 @@ from tests.helpers import FIXTURES, Scripted, call, map_of
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.cli.main import main
 from vwjax.data import generate_case, open_dataset
-from vwjax.data.building import wishes
-from vwjax.data.building.wording import templates
+from vwjax.data.writing import wishes
+from vwjax.data.writing.wording import templates
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset, variants_of
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.town import town_case
 from vwjax.scoring.stories.findings import findings_of
 

@@ -17,7 +17,7 @@ from vwjax.data import Step, make_place, maps, open_dataset
 from vwjax.data.case_files import build_case
 from vwjax.data.checking import check_cases
 from vwjax.data.everyday import everyday_asset
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.themes import builtin_text, builtin_themes, parse_themes
 from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.places.grids import Grid, flood

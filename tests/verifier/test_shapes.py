@@ -12,7 +12,7 @@ from tests.verifier import scenes
 from tests.verifier.scenes import placed, verdicts_of, world_of
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, read_library
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.sim import stack_worlds
 from vwjax.sim.world import take
 from vwjax.verifier import (

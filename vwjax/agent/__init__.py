@@ -3,7 +3,7 @@
 from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
-from vwjax.agent.released.results import write_episode
+from vwjax.agent.result_folder import write_episode
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.tools import WorldTool
 

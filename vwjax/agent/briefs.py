@@ -3,7 +3,7 @@
 import numpy as np
 
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.data.building.words import listed
+from vwjax.data.writing.words import listed
 from vwjax.data.case import Case
 from vwjax.data.places import needs_in_words
 from vwjax.verifier.matching import YAW_TOLERANCE

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.tools import FAILURES, Tool, WorldTool, refusal_of
-from vwjax.data.building.phrasing import DIRECTIONS
+from vwjax.data.writing.phrasing import DIRECTIONS
 from vwjax.data.case import Case
 from vwjax.sim.edits import Edit, Op, Status, step
 from vwjax.sim.world import NO_ASSET, Exempt, World

@@ -24,7 +24,7 @@ from vwjax.agent.tools import Search
 from vwjax.data.case import Case
 from vwjax.data.checking import check_cases
 from vwjax.data.own_criteria import load_criteria, with_own_criteria
-from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.data.queries import check_criteria_types
 from vwjax.sim.world import stack_worlds, take, unstack
 from vwjax.utils.errors import located
 from vwjax.utils.stopwatch import Stopwatch

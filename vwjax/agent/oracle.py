@@ -9,10 +9,10 @@ import numpy as np
 from vwjax.agent.calls import DONE
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.layout_tools import Place
-from vwjax.data.building.plans import LEAST_SHARE
+from vwjax.data.worlds.plans import LEAST_SHARE
 from vwjax.data.case import Step
 from vwjax.data.library import Asset, Library
-from vwjax.data.tasks.solutions import steps_to_play
+from vwjax.data.solutions import steps_to_play
 
 
 class OraclePolicy:

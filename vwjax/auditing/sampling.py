@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 
 from vwjax.auditing.settings import AuditSettings
 from vwjax.data.case import Case
-from vwjax.data.datasets.selection import Selection, types_named
+from vwjax.data.sources.selection import Selection, types_named
 from vwjax.data.opening import GENERATED, open_dataset
-from vwjax.data.tasks.generators import CaseGenerator
-from vwjax.data.tasks.queries import QUERY_TYPES, check_criteria_types, route_of, type_of
+from vwjax.data.sources.generated import CaseGenerator
+from vwjax.data.queries import QUERY_TYPES, check_criteria_types, route_of, type_of
 from vwjax.utils.errors import InputError, located
 
 

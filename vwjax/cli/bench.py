@@ -14,7 +14,7 @@ from rich.console import Console
 
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.data.library_files import read_library
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.profiling.benchmarks import blender, env, jit_env, render, shapes, verifier
 from vwjax.profiling.benchmarks.table import table_of
 from vwjax.profiling.benchmarks.timing import BenchmarkLine

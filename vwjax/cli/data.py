@@ -16,8 +16,8 @@ from vwjax.cli.terminal import progress
 from vwjax.clients.asking import Asker
 from vwjax.clients.connect import connect
 from vwjax.data.building.build import build_dataset
-from vwjax.data.datasets.check import check_dataset
-from vwjax.data.datasets.stats import dataset_stats
+from vwjax.data.dataset_check import check_dataset
+from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.datasets.stored import THEMES
 from vwjax.data.opening import open_dataset
 from vwjax.reports.gallery import Gallery

@@ -7,9 +7,9 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.library import Asset, Library, builtin_library
 from vwjax.data.library_files import read_library
 from vwjax.data.opening import open_dataset, read_case
-from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Name, Rotated
+from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Name, Rotated
 from vwjax.data.tasks.edits import generate_case
-from vwjax.data.tasks.making import make_case, make_place
+from vwjax.data.making import make_case, make_place
 
 __all__ = [
     "Added",

@@ -15,8 +15,8 @@ from vwjax.data.hidden_worlds import HiddenWorld, read_hidden_world
 from vwjax.data.library import Library
 from vwjax.data.places import read_place
 from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
-from vwjax.data.tasks.criteria import CRITERIA, Criterion, keyword
-from vwjax.data.tasks.queries import Route, request_of, route_of, type_of
+from vwjax.data.criteria import CRITERIA, Criterion, keyword
+from vwjax.data.queries import Route, request_of, route_of, type_of
 from vwjax.data.value_types import Count
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op

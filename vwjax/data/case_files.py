@@ -16,7 +16,7 @@ from vwjax.data.library import Library
 from vwjax.data.library_files import write_library
 from vwjax.data.map_writer import write_map
 from vwjax.data.scatter import read_scatter_cache
-from vwjax.data.tasks.queries import read_criteria, route_of
+from vwjax.data.queries import read_criteria, route_of
 from vwjax.data.value_types import Number, Point
 from vwjax.render.cameras import LENS_MM, VIEWS, Cameras
 from vwjax.sim.world import World, drawn_assets

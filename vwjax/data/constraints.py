@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from vwjax.data.library import Library
-from vwjax.data.tasks.queries import MAX_CRITERIA
+from vwjax.data.queries import MAX_CRITERIA
 from vwjax.data.traits import card_numbers
 from vwjax.data.value_types import Count, Number
 from vwjax.sim.world import unstack

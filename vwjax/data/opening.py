@@ -14,13 +14,13 @@ from vwjax.data.building.build import build_dataset
 from vwjax.data.case import Case
 from vwjax.data.case_files import ASSETS, LibraryRecord, read_case_from
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.datasets.sources import Folder, Hub
+from vwjax.data.datasets.locations import Folder, Hub
 from vwjax.data.datasets.stored import HEADER, StoredDataset
 from vwjax.data.datasets.vwe_assets import AUTHORS_DATASET
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.library import GENERATED, Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.sight import GENERATED_SIGHT, sight_library
 from vwjax.utils.errors import InputError
 from vwjax.utils.records import OnError, read_model

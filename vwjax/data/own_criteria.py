@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vwjax.data.case import Case
-from vwjax.data.tasks.criteria import IS_NAME, Criterion
+from vwjax.data.criteria import IS_NAME, Criterion
 from vwjax.sim.world import World, take
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.data.building.phrasing import DIRECTIONS
-from vwjax.data.building.words import a, sentence
+from vwjax.data.writing.phrasing import DIRECTIONS
+from vwjax.data.writing.words import a, sentence
 from vwjax.data.library import Library
 from vwjax.envs.actions import Action
 from vwjax.envs.problems import CELL, AssetTable, Problem, cell_centres, choose, shuffled, uniforms

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vwjax.data.case import Case, Step
-from vwjax.data.tasks.solutions import with_solution
+from vwjax.data.solutions import with_solution
 from vwjax.envs.actions import Action
 from vwjax.envs.editing import EditRequest, Selector
 from vwjax.envs.problems import Problem

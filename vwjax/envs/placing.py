@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.data.building.words import counted, sentence
+from vwjax.data.writing.words import counted, sentence
 from vwjax.data.library import Library
 from vwjax.data.traits import traits_of
 from vwjax.envs.actions import Action

@@ -6,14 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from vwjax.data.building.site import Thing
+from vwjax.data.worlds.site import Thing
 from vwjax.data.case import Case, Step
 from vwjax.data.constraints import written_constraints
 from vwjax.data.library import Library
-from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Rotated
+from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
 from vwjax.data.tasks.edits import case_of
-from vwjax.data.tasks.seed_worlds import SeedWorld
-from vwjax.data.tasks.solutions import with_solution
+from vwjax.data.writing.small_worlds import SeedWorld
+from vwjax.data.solutions import with_solution
 from vwjax.envs.problems import Problem
 from vwjax.sim.edits import Op
 from vwjax.sim.world import unstack

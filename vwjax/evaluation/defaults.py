@@ -6,7 +6,7 @@ from vwjax.agent.policies.cheats import CHEATS
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
 from vwjax.clients.connect import FORMS
 from vwjax.data.opening import GENERATED
-from vwjax.data.tasks.settings import TaskSettings
+from vwjax.data.sources.settings import TaskSettings
 from vwjax.evaluation.settings import SERVICES, EvalConfig, is_users_policy
 from vwjax.rl.config.train import TrainConfig, load_config
 from vwjax.rl.run.checkpoints import split_step

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from vwjax.agent.episode import Episode
-from vwjax.agent.released.results import write_episode
+from vwjax.agent.result_folder import write_episode
 from vwjax.agent.toolboxes import episode_inputs
 from vwjax.data.case import Case
 from vwjax.evaluation.settings import EvalConfig

@@ -33,7 +33,7 @@ from vwjax.rl.run.checkpoints import saved_weights, split_step
 from vwjax.rl.run.inputs import check_base_model
 from vwjax.rl.sampling.engine import sampler_of
 from vwjax.rl.sampling.policy import TokenPolicy
-from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.prompts import Prompter
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 from vwjax.utils.parts import open_part

@@ -15,7 +15,7 @@ from vwjax.agent.policies.scaffolds import SCAFFOLDS, Scaffolded
 from vwjax.agent.retrieval import retriever_for
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.data.case import Case
-from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.data.queries import check_criteria_types
 from vwjax.evaluation import folder as layout
 from vwjax.evaluation.players import Player, open_player
 from vwjax.evaluation.selection import select_cases

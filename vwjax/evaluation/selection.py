@@ -5,11 +5,11 @@ import logging
 from collections.abc import Callable
 
 from vwjax.data.case import Case
-from vwjax.data.datasets.selection import Selection, types_named
+from vwjax.data.sources.selection import Selection, types_named
 from vwjax.data.opening import GENERATED, open_dataset
 from vwjax.data.tasks.edits import Split
-from vwjax.data.tasks.generators import CaseGenerator
-from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE, SIGHT_SIZE, is_shown_at
+from vwjax.data.sources.generated import CaseGenerator
+from vwjax.data.queries import RECONSTRUCTION_SIZE, SIGHT_SIZE, is_shown_at
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.records import validated

@@ -9,7 +9,7 @@ from vwjax.agent.policies.scaffolds import ScaffoldName
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.clients.chat import ImageDetail
 from vwjax.data.opening import GENERATED, GENERATED_SIGHT, lasting_name
-from vwjax.data.tasks.settings import TaskSettings
+from vwjax.data.sources.settings import TaskSettings
 from vwjax.utils.parts import Options
 from vwjax.utils.plugins import Addresses, file_of
 from vwjax.utils.settings import Settings

@@ -15,7 +15,7 @@ from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import schema_of, tool_schemas, toolbox
 from vwjax.agent.tools import Retrieve, Tool
-from vwjax.data.building.on_demand import benchmark_case
+from vwjax.data.sources.unbuilt import benchmark_case
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER
 from vwjax.data.datasets.dataset import Dataset

@@ -10,7 +10,7 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER, with_side_file
 from vwjax.data.library import Library
-from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.data.queries import check_criteria_types
 from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
 from vwjax.scoring.result_files import CaseRecord, FinishedCase, Unreadable, with_final

@@ -16,12 +16,12 @@ from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
-from vwjax.data.building.wardrobe import Wardrobe
+from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.everyday import variants_of
 from vwjax.data.portraits import portraits
-from vwjax.data.tasks.queries import type_of
+from vwjax.data.queries import type_of
 from vwjax.render.look import Look
 from vwjax.reports.episodes import EpisodeView, data_url
 from vwjax.reports.html import render_page

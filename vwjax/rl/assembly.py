@@ -25,7 +25,7 @@ from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.network import Network, Weights, nested
 from vwjax.rl.learning.placement import Placement
 from vwjax.rl.learning.vision_cache import VisionCache
-from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.prompts import Prompter
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
 

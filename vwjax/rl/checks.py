@@ -9,7 +9,7 @@ from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.toolboxes import check_episode_settings
-from vwjax.data.tasks.generators import CaseGenerator
+from vwjax.data.sources.generated import CaseGenerator
 from vwjax.rl.advantages import check_advantage
 from vwjax.rl.config.train import TrainConfig, episode_at
 from vwjax.rl.losses import check_loss, open_loss

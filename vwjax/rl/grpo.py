@@ -12,7 +12,7 @@ from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.rows import episode_rows, in_order
 from vwjax.rl.learning.updates import RowsByUpdate, update_weights
 from vwjax.rl.rewards import turn_advantages
-from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.prompts import Prompter
 from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.tasks import Stream
 from vwjax.rl.trainer import StepResult, Trainer

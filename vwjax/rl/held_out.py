@@ -3,9 +3,9 @@
 import numpy as np
 
 from vwjax.agent.episode import Policy
-from vwjax.data.building.phrasing import EDIT_KINDS
+from vwjax.data.writing.phrasing import EDIT_KINDS
 from vwjax.data.tasks.edits import Split
-from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.data.queries import QUERY_TYPES
 from vwjax.rl.sampling.policy import was_never_asked
 from vwjax.rl.sampling.rollouts import NONE_FITS, Rollouts
 from vwjax.scoring.assessment import assess

@@ -10,7 +10,7 @@ from vwjax.rl.demo.copy_task import copy_rows
 from vwjax.rl.learning.learner import LearnerState
 from vwjax.rl.learning.objectives import Imitation
 from vwjax.rl.learning.rows import TokenRow, episode_rows, in_order
-from vwjax.rl.sampling.prompts import Conversation
+from vwjax.rl.prompts import Conversation
 from vwjax.rl.sampling.rollouts import NONE_FITS, Rollouts
 from vwjax.rl.tasks import Stream
 from vwjax.rl.trainer import StepResult, Trainer

@@ -17,10 +17,10 @@ from vwjax.data.datasets.parquet import Trajectories
 from vwjax.data.library import Library
 from vwjax.data.opening import open_dataset
 from vwjax.data.tasks.edits import Split
-from vwjax.data.tasks.generators import CaseGenerator
+from vwjax.data.sources.generated import CaseGenerator
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.sampling.splits import Splits
-from vwjax.rl.sampling.trajectories import Trajectory, read_trajectory
+from vwjax.rl.trajectories import Trajectory, read_trajectory
 from vwjax.scoring.judge.judging import Judge
 
 _TEST_SEED = 0

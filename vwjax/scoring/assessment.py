@@ -11,7 +11,7 @@ from vwjax.clients.asking import CapError
 from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.own_criteria import verify_cases
-from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.data.queries import check_criteria_types
 from vwjax.scoring.failures import failure_modes
 from vwjax.scoring.gathering import evidence_of
 from vwjax.scoring.judge.judging import Judge

@@ -11,8 +11,8 @@ from vwjax.data.case_files import build_case
 from vwjax.data.datasets.parquet import case_of_row
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.places import theme_named
-from vwjax.data.procedural.variants import benchmark_library
-from vwjax.data.tasks.queries import IncompleteCriterionError, route_of
+from vwjax.data.variants import benchmark_library
+from vwjax.data.queries import IncompleteCriterionError, route_of
 from vwjax.data.value_types import Count
 from vwjax.sim.world import World
 from vwjax.utils.errors import InputError, located

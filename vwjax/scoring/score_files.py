@@ -11,7 +11,7 @@ import numpy as np
 from vwjax.data.checking import check_cases
 from vwjax.data.library import Library
 from vwjax.data.own_criteria import verify_cases
-from vwjax.data.tasks.queries import check_criteria_types
+from vwjax.data.queries import check_criteria_types
 from vwjax.scoring.blame import blamed_objects
 from vwjax.scoring.faults import describe_faults
 from vwjax.scoring.result_files import FinishedCase, Unreadable

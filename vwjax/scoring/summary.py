@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from vwjax.data.building.phrasing import REFERENTS
-from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.data.writing.phrasing import REFERENTS
+from vwjax.data.queries import QUERY_TYPES
 from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.scoring.statistics import clustered_interval, pass_at_k
 from vwjax.utils.files import JsonObject

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from vwjax.clients.asking import Asker, Form, quoted
 from vwjax.data import maps
-from vwjax.data.building.phrasing import DIRECTIONS, TURNS
+from vwjax.data.writing.phrasing import DIRECTIONS, TURNS
 from vwjax.data.cards import COLOURS, Card
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import QueryRecord
 from vwjax.data.library import Asset
-from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
+from vwjax.data.queries import CONSTRUCTION_TYPES
 
 # A new query has no kernel's checks, so it is of a type that a judge can score.
 BRIEFS = {

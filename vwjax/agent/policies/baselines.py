@@ -9,7 +9,7 @@ import numpy as np
 
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.oracle import edits_text
-from vwjax.data.building.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, PLAIN
+from vwjax.data.writing.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, PLAIN
 from vwjax.data.case import Case, Step
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from vwjax.data.building.pack_themes import drafted_themes
+from vwjax.data.worlds.pack_themes import drafted_themes
 from vwjax.data.building.seeds import SPLIT_WORLDS, generated_seeds, users_seeds
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.building.users_worlds import read_users_worlds
-from vwjax.data.building.wardrobe import Wardrobe
+from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.cards import plain_card
 from vwjax.data.datasets.stored import THEMES, write_dataset
 from vwjax.data.everyday import variants_of
@@ -17,7 +17,7 @@ from vwjax.data.library import Asset, Library
 from vwjax.data.library_files import read_library
 from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
-from vwjax.data.procedural.variants import benchmark_library, procedural_assets
+from vwjax.data.variants import benchmark_library, procedural_assets
 from vwjax.data.themes import Theme, builtin_text, check_names, parse_themes
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import new_folder, read_text

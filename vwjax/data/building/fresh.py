@@ -4,14 +4,14 @@ import random
 from collections.abc import Sequence
 
 from vwjax.data import maps
-from vwjax.data.building.draft import BUILT_OBJECTS
-from vwjax.data.building.drafting import BUILT_TYPES, draft_of, record_of
+from vwjax.data.writing.draft import BUILT_OBJECTS
+from vwjax.data.writing.storing import BUILT_TYPES, draft_of, record_of
 from vwjax.data.building.seeds import seed_of
 from vwjax.data.building.split_writer import QUERIES
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
 from vwjax.data.datasets.stored import THEMES, StoredDataset
-from vwjax.data.tasks.queries import is_shown_at
+from vwjax.data.queries import is_shown_at
 from vwjax.data.themes import Theme, builtin_themes, check_names, read_themes
 from vwjax.utils.errors import InputError
 

@@ -6,13 +6,13 @@ import random
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building import wishes
-from vwjax.data.building.draft import Draft, Seed
-from vwjax.data.building.referents import landmarks
-from vwjax.data.building.site import Thing
-from vwjax.data.building.wishes import LOOSE, NEAR, UnmetError, pick
-from vwjax.data.building.wording import Wording, templates
-from vwjax.data.building.words import a, counted, listed, plural, sentence
+from vwjax.data.writing import wishes
+from vwjax.data.writing.draft import Draft, Seed
+from vwjax.data.writing.referents import landmarks
+from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.wishes import LOOSE, NEAR, UnmetError, pick
+from vwjax.data.writing.wording import Wording, templates
+from vwjax.data.writing.words import a, counted, listed, plural, sentence
 from vwjax.data.case import Step
 from vwjax.data.everyday import variants_of
 from vwjax.data.traits import roles_of

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building.draft import Seed
-from vwjax.data.building.layout import lay_out
-from vwjax.data.building.wardrobe import Wardrobe
+from vwjax.data.writing.draft import Seed
+from vwjax.data.worlds.layout import lay_out
+from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.datasets.records import StoredSplit, WorldRecord
 from vwjax.data.library import Library
 from vwjax.data.themes import Theme

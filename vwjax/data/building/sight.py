@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.draft import Seed
-from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.visibility import layers_of
+from vwjax.data.writing.draft import Seed
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.worlds.visibility import layers_of
 from vwjax.data.cards import colour_shares
 from vwjax.data.datasets.records import case_on, flat_map, kept_and_extra
 from vwjax.data.everyday import variants_of
 from vwjax.data.library import Asset, Library
-from vwjax.data.tasks.queries import SIGHT_SIZE
+from vwjax.data.queries import SIGHT_SIZE
 
 LEAST_PIXELS = 16
 _DISTINCT_COLOURS = ("red", "yellow", "green", "blue", "purple", "white")

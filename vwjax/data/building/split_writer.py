@@ -5,11 +5,11 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vwjax.data.building.draft import BUILT_OBJECTS, Seed
-from vwjax.data.building.drafting import BUILT_TYPES, draft_of, record_of
+from vwjax.data.writing.draft import BUILT_OBJECTS, Seed
+from vwjax.data.writing.storing import BUILT_TYPES, draft_of, record_of
 from vwjax.data.building.seeds import PendingSeed, apportioned
 from vwjax.data.datasets.records import QueryRecord
-from vwjax.data.tasks.queries import QUERY_TYPES
+from vwjax.data.queries import QUERY_TYPES
 
 # The paper's numbers, but for reconstruction.
 QUERIES: dict[str, int] = dict(

@@ -13,7 +13,7 @@ from vwjax.data.case import Case, Step
 from vwjax.data.case_files import build_case
 from vwjax.data.catalog import Offer, read_offers
 from vwjax.data.library import Library
-from vwjax.data.tasks.solutions import with_solution
+from vwjax.data.solutions import with_solution
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 

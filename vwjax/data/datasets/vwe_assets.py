@@ -14,7 +14,7 @@ import yaml
 from pydantic import AliasPath, BeforeValidator, ConfigDict, Field
 
 from vwjax.data.cards import VWE_SIZE_CLASSES, Card, size_class
-from vwjax.data.datasets.sources import Folder, Hub
+from vwjax.data.datasets.locations import Folder, Hub
 from vwjax.data.importing.conversion import IMPORTER, convert_model
 from vwjax.data.library import Asset, Library, read_item_infos
 from vwjax.data.library_files import Source, has_mesh, read_mesh

@@ -12,10 +12,10 @@ from vwjax.data.case_files import INIT_MAP, QUERY
 from vwjax.data.datasets.actors import PCG_SCENE, map_of_actors
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import RlPromptFile
-from vwjax.data.datasets.sources import Folder
+from vwjax.data.datasets.locations import Folder
 from vwjax.data.datasets.vwe_assets import CARDS, ITEM_INFOS, read_vwe_library
 from vwjax.data.library import Library
-from vwjax.data.tasks.solutions import with_solution
+from vwjax.data.solutions import with_solution
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json
 from vwjax.utils.records import OnError, read_model

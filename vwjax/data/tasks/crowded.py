@@ -8,13 +8,13 @@ import itertools
 import math
 import random
 
-from vwjax.data.building.phrasing import DIRECTIONS
-from vwjax.data.building.site import Thing
+from vwjax.data.writing.phrasing import DIRECTIONS
+from vwjax.data.worlds.site import Thing
 from vwjax.data.case import Case, Step
 from vwjax.data.library import builtin_library
-from vwjax.data.tasks.criteria import Added
+from vwjax.data.criteria import Added
 from vwjax.data.tasks.edits import case_of
-from vwjax.data.tasks.seed_worlds import SeedWorld, draw_ids
+from vwjax.data.writing.small_worlds import SeedWorld, draw_ids
 
 MOST_TAKEN = 2  # cells in a row, from the one that is named
 LEAST_OBJECTS = MOST_TAKEN + 1

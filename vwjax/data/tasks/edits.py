@@ -7,14 +7,14 @@ from typing import Literal, get_args
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building.phrasing import EDIT_KINDS, PLAIN
-from vwjax.data.building.precise import MAX_STEPS, PreciseRequest
-from vwjax.data.building.site import Site, Thing
+from vwjax.data.writing.phrasing import EDIT_KINDS, PLAIN
+from vwjax.data.tasks.precise_edit import MAX_STEPS, PreciseRequest
+from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.case import Case, Step, catalog_for
 from vwjax.data.library import Library, builtin_library
-from vwjax.data.tasks.queries import read_criteria
-from vwjax.data.tasks.seed_worlds import SeedWorld, seed_world
-from vwjax.data.tasks.solutions import with_solution
+from vwjax.data.queries import read_criteria
+from vwjax.data.writing.small_worlds import SeedWorld, seed_world
+from vwjax.data.solutions import with_solution
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 

@@ -6,15 +6,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vwjax.data.building.drafting import record_of
-from vwjax.data.building.reconstruction import hidden_world, plot_sentence
-from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.wishes import UnmetError
+from vwjax.data.writing.storing import record_of
+from vwjax.data.tasks.reconstruction import hidden_world, plot_sentence
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import WorldRecord, case_from_record
 from vwjax.data.hidden_worlds import MAX_HIDDEN
 from vwjax.data.library import Library
-from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE
+from vwjax.data.queries import RECONSTRUCTION_SIZE
 from vwjax.render.cameras import VIEWS
 from vwjax.utils.errors import InputError
 

@@ -6,16 +6,16 @@ import random
 import numpy as np
 from PIL import ImageColor
 
-from vwjax.data.building.phrasing import PLAIN
-from vwjax.data.building.site import Thing
-from vwjax.data.building.words import sentence
+from vwjax.data.writing.phrasing import PLAIN
+from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.words import sentence
 from vwjax.data.cards import COLOURS, SHADE
 from vwjax.data.case import Case, Step
 from vwjax.data.library import Library, asset_with_mesh
 from vwjax.data.procedural.kinds import kinds, mesh_and_size
-from vwjax.data.tasks.criteria import Deleted
+from vwjax.data.criteria import Deleted
 from vwjax.data.tasks.edits import case_of
-from vwjax.data.tasks.seed_worlds import SeedWorld, draw_ids
+from vwjax.data.writing.small_worlds import SeedWorld, draw_ids
 
 TRIPLETS = 3
 _NAMES = ("cottage", "barn", "tent")

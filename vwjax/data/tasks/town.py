@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building.plans import GROUND, plan_of
-from vwjax.data.building.plot import Plot, facing
-from vwjax.data.building.site import Thing
-from vwjax.data.building.wardrobe import Wardrobe
-from vwjax.data.building.words import listed
-from vwjax.data.building.zones import ARRANGEMENTS
+from vwjax.data.worlds.plans import GROUND, plan_of
+from vwjax.data.worlds.plot import Plot, facing
+from vwjax.data.worlds.site import Thing
+from vwjax.data.worlds.wardrobe import Wardrobe
+from vwjax.data.writing.words import listed
+from vwjax.data.worlds.zones import ARRANGEMENTS
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Asset
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.themes import builtin_themes
 from vwjax.utils.errors import InputError
 

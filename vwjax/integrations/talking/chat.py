@@ -17,7 +17,7 @@ from vwjax.agent.sandbox import Sandbox, shows_all
 from vwjax.agent.transcript import note_of, turns_of
 from vwjax.clients.chat import FAULTS
 from vwjax.data.case import Case
-from vwjax.data.tasks.solutions import with_solution
+from vwjax.data.solutions import with_solution
 from vwjax.evaluation.players import Player, open_player
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.integrations.saved_worlds import save_world

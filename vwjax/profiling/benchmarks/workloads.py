@@ -15,7 +15,7 @@ from vwjax.data.case import Case
 from vwjax.data.library import Library, asset_with_mesh, builtin_library
 from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.tasks.edits import generate_case
-from vwjax.data.tasks.seed_worlds import AREA_PER_OBJECT
+from vwjax.data.writing.small_worlds import AREA_PER_OBJECT
 from vwjax.envs.problems import AssetTable
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.render.draw import render_layers

@@ -7,8 +7,8 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import most_pictures
-from vwjax.data.tasks.queries import QueryType
-from vwjax.data.tasks.settings import TaskSettings
+from vwjax.data.queries import QueryType
+from vwjax.data.sources.settings import TaskSettings
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.machines import LearnerSettings, VllmSettings
 from vwjax.rl.config.model import ModelSettings

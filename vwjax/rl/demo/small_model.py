@@ -12,10 +12,10 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
-from vwjax.data.building.phrasing import ANGLES
+from vwjax.data.writing.phrasing import ANGLES
 from vwjax.data.case import Case
 from vwjax.data.tasks.edits import generate_case
-from vwjax.data.tasks.queries import request_of
+from vwjax.data.queries import request_of
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.hf_weights import Place
 from vwjax.models.small_tokenizer import small_tokenizer

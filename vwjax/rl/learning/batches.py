@@ -19,7 +19,7 @@ from vwjax.rl.config.stages import Aggregation
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.trees import Tree, grow_trees
 from vwjax.rl.learning.vision_cache import VisionCache
-from vwjax.rl.sampling.prompts import length_bucket
+from vwjax.rl.prompts import length_bucket
 
 Pack = list[Tree]
 Fields = dict[str, np.ndarray]

@@ -21,7 +21,7 @@ from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.learning.network import Network, Weights
 from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.sampling.policy import Completion, Seed
-from vwjax.rl.sampling.prompts import Prompt, length_bucket
+from vwjax.rl.prompts import Prompt, length_bucket
 from vwjax.sim.world import stack_padded
 from vwjax.utils.files import JsonObject
 

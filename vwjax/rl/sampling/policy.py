@@ -11,7 +11,7 @@ import numpy as np
 from vwjax.agent.calls import after_thought
 from vwjax.agent.episode import Episode, Reply
 from vwjax.clients.chat import Fault
-from vwjax.rl.sampling.prompts import Prompt, Prompter
+from vwjax.rl.prompts import Prompt, Prompter
 
 # It ends an episode that has no more room.
 NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0), fault="context_full")

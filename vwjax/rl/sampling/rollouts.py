@@ -14,7 +14,7 @@ from vwjax.data.case import Case
 from vwjax.data.tasks.edits import Split
 from vwjax.rl.sampling.engine import Engine
 from vwjax.rl.sampling.policy import TokenPolicy
-from vwjax.rl.sampling.prompts import Prompter
+from vwjax.rl.prompts import Prompter
 from vwjax.rl.sampling.team import Team
 from vwjax.rl.tasks import Stream, Tasks
 from vwjax.utils.stopwatch import Stopwatch

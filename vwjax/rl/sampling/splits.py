@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from vwjax.data.building.fresh import FreshRequests
-from vwjax.data.building.precise import MAX_STEPS
+from vwjax.data.tasks.precise_edit import MAX_STEPS
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.datasets.selection import Selection
+from vwjax.data.sources.selection import Selection
 from vwjax.data.datasets.stored import StoredDataset
-from vwjax.data.tasks.queries import QUERY_TYPES, route_of
+from vwjax.data.queries import QUERY_TYPES, route_of
 from vwjax.rl.config.train import TrainConfig
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject

@@ -11,7 +11,7 @@ from vwjax.agent.episode import Episode
 from vwjax.agent.observations import number_text
 from vwjax.agent.transcript import call_counts
 from vwjax.clients.chat import FAULTS
-from vwjax.data.tasks.criteria import Criterion
+from vwjax.data.criteria import Criterion
 from vwjax.scoring.changes import Attempt, Changes, turn_between
 from vwjax.scoring.judge.ratings import PASS_MARK, WORST_PASSING_TIER
 from vwjax.scoring.stories.open_ended import constraint_lines

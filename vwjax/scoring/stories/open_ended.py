@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vwjax.agent.observations import number_text
-from vwjax.data.building.words import listed
+from vwjax.data.writing.words import listed
 from vwjax.data.case import Case
 from vwjax.data.places import needs_in_words
 from vwjax.scoring.blame import blamed_objects, in_words

@@ -11,7 +11,7 @@ from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.placement import to_host
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.losses import k3
-from vwjax.rl.sampling.prompts import Prompt, Prompter
+from vwjax.rl.prompts import Prompt, Prompter
 from vwjax.rl.sampling.vllm.process import server_dtype
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import ServiceError

@@ -12,7 +12,7 @@ from PIL import Image
 
 from vwjax.models.chat import ChatFormat
 from vwjax.rl.sampling.policy import Completion, Seed
-from vwjax.rl.sampling.prompts import Prompt
+from vwjax.rl.prompts import Prompt
 from vwjax.rl.sampling.vllm.pool import Pool
 from vwjax.rl.sampling.vllm.server import GenerateRequest
 

@@ -4,13 +4,13 @@ import math
 import random
 from collections import Counter
 
-from vwjax.data.building import wishes
-from vwjax.data.building.draft import Draft, Seed
-from vwjax.data.building.patterns import SCATTER
-from vwjax.data.building.plans import GROUND
-from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.wording import Wording, templates
-from vwjax.data.building.words import a, counted, listed, plural
+from vwjax.data.writing import wishes
+from vwjax.data.writing.draft import Draft, Seed
+from vwjax.data.worlds.patterns import SCATTER
+from vwjax.data.worlds.plans import GROUND
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.writing.wording import Wording, templates
+from vwjax.data.writing.words import a, counted, listed, plural
 from vwjax.data.everyday import variants_of
 
 _MOODS = ("", "quiet ", "lively ", "small ", "cheerful ", "tidy ", "storybook ")

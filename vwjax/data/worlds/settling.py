@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vwjax.data import maps
-from vwjax.data.building.site import Thing, map_of
+from vwjax.data.worlds.site import Thing, map_of
 from vwjax.data.catalog import Catalog
 from vwjax.data.library import Library
 from vwjax.sim.world import take

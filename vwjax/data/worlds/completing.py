@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.building.place_rules import place_marks
-from vwjax.data.building.plot import facing
-from vwjax.data.building.site import Site, Thing
+from vwjax.data.worlds.place_rules import place_marks
+from vwjax.data.worlds.plot import facing
+from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
 from vwjax.data.places import place_of, rivals_among

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vwjax.data import maps
-from vwjax.data.building.draft import Draft, Seed
-from vwjax.data.building.plans import GROUND, is_ground
-from vwjax.data.building.site import Thing
-from vwjax.data.building.visibility import pixels_of, symmetry_of
-from vwjax.data.building.wishes import UnmetError
-from vwjax.data.building.wording import Wording
-from vwjax.data.building.words import listed
+from vwjax.data.writing.draft import Draft, Seed
+from vwjax.data.worlds.plans import GROUND, is_ground
+from vwjax.data.worlds.site import Thing
+from vwjax.data.worlds.visibility import pixels_of, symmetry_of
+from vwjax.data.writing.wishes import UnmetError
+from vwjax.data.writing.wording import Wording
+from vwjax.data.writing.words import listed
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.library import Library
-from vwjax.data.tasks.queries import RECONSTRUCTION_SIZE
+from vwjax.data.queries import RECONSTRUCTION_SIZE
 from vwjax.utils.files import JsonObject
 
 _LEAST_PIXELS, _LEAST_PIXELS_FOR_A_YAW = 12, 48

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import fclusterdata
 
-from vwjax.data.building.site import Site, Thing
+from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.case import Step
 from vwjax.data.library import Library
 

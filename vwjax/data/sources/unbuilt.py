@@ -3,14 +3,14 @@ and need no wait for the rest to be built."""
 
 import functools
 
-from vwjax.data.building.place_rules import place_like
+from vwjax.data.worlds.place_rules import place_like
 from vwjax.data.building.seeds import PendingSeed, generated_seeds
-from vwjax.data.building.site import Thing
+from vwjax.data.worlds.site import Thing
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import case_from_record
 from vwjax.data.everyday import variants_of
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.themes import builtin_themes
 from vwjax.utils.errors import InputError
 

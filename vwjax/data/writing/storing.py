@@ -2,14 +2,14 @@
 
 import random
 
-from vwjax.data.building.construction import construction
-from vwjax.data.building.draft import Draft, Seed
-from vwjax.data.building.precise import MAX_STEPS, precise_edit
-from vwjax.data.building.reconstruction import reconstruction
+from vwjax.data.writing.construction import construction
+from vwjax.data.writing.draft import Draft, Seed
+from vwjax.data.tasks.precise_edit import MAX_STEPS, precise_edit
+from vwjax.data.tasks.reconstruction import reconstruction
 from vwjax.data.building.refinement import Refinement
-from vwjax.data.building.wishes import UnmetError
+from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.datasets.records import QueryRecord, WorldRecord
-from vwjax.data.tasks.queries import CONSTRUCTION_TYPES
+from vwjax.data.queries import CONSTRUCTION_TYPES
 
 BUILT_TYPES = (*CONSTRUCTION_TYPES, "reconstruction")  # that start from empty ground
 

@@ -6,8 +6,8 @@ import random
 from collections.abc import Sequence
 from typing import TypeVar
 
-from vwjax.data.building.draft import Draft
-from vwjax.data.building.site import Rectangle, Site, Thing, around
+from vwjax.data.writing.draft import Draft
+from vwjax.data.worlds.site import Rectangle, Site, Thing, around
 from vwjax.data.case import Step
 from vwjax.utils.files import JsonObject
 

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.building.completing import completed
-from vwjax.data.building.patterns import with_patterns
-from vwjax.data.building.settling import settled
-from vwjax.data.building.site import Site, Thing
+from vwjax.data.worlds.completing import completed
+from vwjax.data.worlds.patterns import with_patterns
+from vwjax.data.worlds.settling import settled
+from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.case import Step
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library

@@ -16,11 +16,11 @@ import numpy as np
 from vwjax.data.case import Case
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import read_library
-from vwjax.data.procedural.variants import benchmark_library
+from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.crowded import crowded_case
 from vwjax.data.tasks.edits import Split, generate_case
 from vwjax.data.tasks.rebuilding import reconstruction_case
-from vwjax.data.tasks.settings import TaskSettings
+from vwjax.data.sources.settings import TaskSettings
 from vwjax.data.tasks.sight import sight_case, sight_library
 from vwjax.data.tasks.town import town_case
 from vwjax.utils.errors import InputError, located

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.building.settling import settled
-from vwjax.data.building.site import Point, Site, Thing, snapped
-from vwjax.data.building.wardrobe import Wardrobe
+from vwjax.data.worlds.settling import settled
+from vwjax.data.worlds.site import Point, Site, Thing, snapped
+from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.library import Asset
 from vwjax.data.themes import SQUARE, Theme
 

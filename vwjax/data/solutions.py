@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.phrasing import DIRECTIONS
+from vwjax.data.writing.phrasing import DIRECTIONS
 from vwjax.data.case import Case, Step
 from vwjax.data.hidden_worlds import HiddenWorld
 from vwjax.verifier.criteria import Criteria, Kind

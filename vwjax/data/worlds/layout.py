@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.building.plot import Plot, facing
-from vwjax.data.building.site import Point, Thing, map_of, snapped
-from vwjax.data.building.wardrobe import Wardrobe
-from vwjax.data.building.zones import ARRANGEMENTS
+from vwjax.data.worlds.plot import Plot, facing
+from vwjax.data.worlds.site import Point, Thing, map_of, snapped
+from vwjax.data.worlds.wardrobe import Wardrobe
+from vwjax.data.worlds.zones import ARRANGEMENTS
 from vwjax.data.library import Library
 from vwjax.data.themes import SQUARE, Theme
 from vwjax.utils.files import JsonObject

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vwjax.data.building import sight
-from vwjax.data.building.draft import Draft, Seed
-from vwjax.data.building.phrasing import (
+from vwjax.data.writing.draft import Draft, Seed
+from vwjax.data.writing.phrasing import (
     ANGLES,
     DIRECTIONS,
     EDIT_KINDS,
@@ -19,12 +19,12 @@ from vwjax.data.building.phrasing import (
     VARIED,
     Style,
 )
-from vwjax.data.building.referents import Referent, landmarks, spatial_referents
-from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.wording import TRAINING_SPLITS
-from vwjax.data.building.words import a, sentence
+from vwjax.data.writing.referents import Referent, landmarks, spatial_referents
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.writing.wording import TRAINING_SPLITS
+from vwjax.data.writing.words import a, sentence
 from vwjax.data.case import EditKind
-from vwjax.data.tasks.criteria import Added, Criterion, Deleted, Moved, Rotated
+from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
 
 _STEP_WEIGHTS = {1: 45, 2: 28, 3: 16, 4: 11}
 MAX_STEPS = max(_STEP_WEIGHTS)

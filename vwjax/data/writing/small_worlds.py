@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass, replace
 
 from vwjax.data import maps
-from vwjax.data.building.site import Thing, map_of
+from vwjax.data.worlds.site import Thing, map_of
 from vwjax.data.library import Asset, Library, builtin_library
 
 _THEMES = {

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from vwjax.data.catalog import Catalog
-from vwjax.data.tasks.criteria import CRITERIA, keyword
+from vwjax.data.criteria import CRITERIA, keyword
 from vwjax.utils.errors import InputError, MissingFieldError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated

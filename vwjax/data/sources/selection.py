@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.tasks.queries import QUERY_TYPES, edit_count, is_shown_at, route_of, type_of
+from vwjax.data.queries import QUERY_TYPES, edit_count, is_shown_at, route_of, type_of
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 

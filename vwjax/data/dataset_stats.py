@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.tasks.queries import QUERY_TYPES, type_of
+from vwjax.data.queries import QUERY_TYPES, type_of
 from vwjax.utils.files import JsonObject
 
 

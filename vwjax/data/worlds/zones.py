@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vwjax.data.building.plot import Plot, facing, lengthwise
+from vwjax.data.worlds.plot import Plot, facing, lengthwise
 
 
 def _way(share: float) -> np.ndarray:

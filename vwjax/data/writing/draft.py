@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.building.place_rules import place_like, place_marks
-from vwjax.data.building.plans import at_its_smallest, plan_of, thing_of
-from vwjax.data.building.site import Site, Thing
-from vwjax.data.building.visibility import pixels_of
+from vwjax.data.worlds.place_rules import place_like, place_marks
+from vwjax.data.worlds.plans import at_its_smallest, plan_of, thing_of
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.worlds.visibility import pixels_of
 from vwjax.data.case import Step
 from vwjax.data.datasets.records import WorldRecord, case_on
 from vwjax.data.library import Library

@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vwjax.data.building.site import Site, Thing
+from vwjax.data.worlds.site import Site, Thing
 
 MARGIN = 1.0
 _EXTREMES = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.building.site import Thing
+from vwjax.data.worlds.site import Thing
 from vwjax.data.catalog import Catalog
 from vwjax.data.library import Library
 from vwjax.data.places import read_place, rivals_among

@@ -1,0 +1,1 @@
+"""Where cases come from: a dataset, fresh requests on its worlds, or a generator."""

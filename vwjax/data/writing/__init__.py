@@ -1,0 +1,1 @@
+"""The parts that requests of several types are written with."""

@@ -17,7 +17,7 @@ criteria = stack_criteria([case.criteria for case in cases])
 @jax.jit
 @jax.vmap
 def solve(world, asked):
-    """Written for one world: moves the object at the criterion's origin to its target."""
+    """Moves the object at the criterion's origin to its target, in one world."""
     gaps = abs(world.position - asked.origin[0]).sum(-1) + 1e9 * ~world.active
     move = Edit.translate(world.instance_id[gaps.argmin()], asked.target[0] - asked.origin[0])
     return step(world, move)[0]

@@ -19,7 +19,7 @@ WAYS = {"right": (1, 0), "left": (-1, 0), "forward": (0, 1), "back": (0, -1)}
 
 
 def crowded(key, library, objects):
-    """Returns a case whose objects stand as close as the circles round their footprints allow."""
+    """Returns a case whose objects stand as close as the circles around their footprints allow."""
     draw = random.Random(bytes(jax.device_get(jax.random.key_data(key))))
     solid = [each for each in library.assets if not each.exempt and each.size[2] > 0.6]
     placed = []

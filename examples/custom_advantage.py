@@ -7,7 +7,7 @@ import numpy as np
 
 
 def by_rank(rewards, scale=1.0):
-    """`rewards` is [groups, rollouts]. A rollout gains for each one that it beat, and loses for
-    each one that beat it."""
+    """Gives each rollout an advantage by its rank in its group. `rewards` is [groups, rollouts]. A
+    rollout gains for each one that it beat, and loses for each one that beat it."""
     wins = np.sign(rewards[:, :, None] - rewards[:, None, :])
     return scale * wins.mean(axis=-1)

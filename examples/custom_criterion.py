@@ -21,9 +21,6 @@ class Clear(Criterion):
         gaps = jnp.linalg.norm(before.position - before.position[is_landmark.argmax()], axis=-1)
         return before.active & ~is_landmark & (gaps < self.radius)
 
-    def may_add(self, after):
-        return jnp.zeros_like(after.active)
-
     def check(self, before, after):
         return ~self.may_change(after).any()
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 
 
 def reinforce(inputs, cap=2.0, kl_weight=0.1):
-    """Each field of `inputs` has one value for every token that the policy wrote in one episode."""
+    """Returns one episode's REINFORCE loss with a KL penalty, and a metric. Each field of `inputs`
+    has one value for every token that the policy wrote in one episode."""
     log_ratio = (inputs.logprobs - inputs.old_logprobs).sum()
     ratio = jax.lax.stop_gradient(jnp.minimum(jnp.exp(log_ratio), cap))
     gain = ratio * inputs.advantages * inputs.logprobs

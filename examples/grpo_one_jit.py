@@ -84,8 +84,9 @@ def rollout(env, policy, weights, state, draws):
 
 
 def advantages_of(scores, credit_decay):
-    """`scores` [groups, rollouts, steps] are what each world would be paid if its episode ended
-    there, or NaN once it has. With no `credit_decay`, every step gets the episode's advantage."""
+    """Returns each step's advantage, and each episode's reward. `scores` [groups, rollouts, steps]
+    are the reward that each world would get if its episode ended there, or NaN once it has ended.
+    With no `credit_decay`, every step gets the episode's advantage."""
     earned = jnp.nan_to_num(jnp.diff(scores, prepend=0))
     steps = jnp.arange(scores.shape[-1])
     ahead = steps[:, None] - steps
@@ -107,7 +108,8 @@ def grpo(key, env, policy, *, updates, rollouts, group_size, learning_rate, entr
     groups = rollouts // group_size
 
     def loss(weights, seen, mask, chosen, used, advantage):
-        """One step's loss. With one update for each batch, GRPO's ratio is 1 and never clipped."""
+        """Returns one step's loss. With one update for each batch, GRPO's ratio is 1 and never
+        clipped."""
         total = 0
         for name, logits in policy.apply(weights, seen, mask).items():
             logprobs = jax.nn.log_softmax(logits)

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import filelock
 import jax
@@ -12,7 +13,7 @@ from vwjax.data.building.build import build_dataset
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # processes share the GPU
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the cores
 
-_OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark"}
+_OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark", "test_learning"}
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +25,8 @@ def common_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(common_folder):
-    folder = common_folder / "compiled"
+    """It starts empty, unless the environment names one. CI shares one among its suites."""
+    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR") or common_folder / "compiled")
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
@@ -34,8 +36,9 @@ def compilation_cache(common_folder):
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_compiling(request):
-    """Most tests spend their time compiling. Those of the kernels' rounding and pixels must see
-    the optimised code that users run, and the full benchmark spends its time running it."""
+    """Most tests spend their time compiling. Those of the kernels' rounding and pixels, and of
+    learning, must see the optimised code that users run. The full benchmark spends its time
+    running it."""
     is_quick = not {request.path.parent.name, request.path.stem} & _OPTIMISED
     jax.config.update("jax_disable_most_optimizations", is_quick)
     if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
@@ -68,6 +71,14 @@ def keys(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name in ("OPENAI_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.setenv(name, KEY)
+
+
+@pytest.fixture
+def brief_benchmarks(monkeypatch):
+    benchmarks = "vwjax.profiling.benchmarks"
+    monkeypatch.setattr(f"{benchmarks}.timing._LEAST_SECONDS", 0.01)
+    monkeypatch.setattr(f"{benchmarks}.render._WORLDS", 2)
+    monkeypatch.setattr(f"{benchmarks}.render.SIZES", {"720p": (320, 180), "128x72": (128, 72)})
 
 
 @pytest.fixture

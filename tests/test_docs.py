@@ -13,10 +13,8 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[pytest.mark.integration] * ("environments" in n)) for n in EXAMPLES],
-)
+@pytest.mark.integration
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs(name, tmp_path, monkeypatch):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     monkeypatch.chdir(tmp_path)

@@ -76,6 +76,7 @@ def garbled(text, draw):
     return text[:at] + draw.choice(NOISE) + text[at + draw.randrange(4) :]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("dialect", CALLS)
 def test_no_reply_breaks_the_loop_or_the_world(dialect):
     draw, tools = random.Random(0), tuple(LAYOUT_TOOLS) if dialect == "paper" else ()

@@ -11,9 +11,11 @@ from vwjax import InputError
 from vwjax.agent import run_episodes
 from vwjax.agent.toolboxes import episode_inputs, tool_schemas
 from vwjax.data import open_dataset
+from vwjax.data.maps import listed_elements
 from vwjax.rl import load_config, with_overrides
 
 SCHEMA = '{"type": "function", "function": {"name": "%s", "parameters": {"type": "object"}}}'
+LISTING = '{"function": {"name": "add", "parameters": {"properties": {"a": {"type": "array"%s}}}}}'
 FILES = {
     "utils/prompt.py": """
 raise SystemExit("it was run")
@@ -70,11 +72,15 @@ class Loop:
     "verl/verl/tools/map_gen_tools.py": """
 class Tool:
     def _format_retrieve_response(name, items):
-        lines = [f"Hits:"]
+        lines = [f"Never shown:"]
+
+class Tool:
+    def _format_result_for_agent(self, items, name):
+        lines = [f"Hits:", f"for {name}"]
         lines.append("Pick one.")
 """,
     "verl/verl/tools/configs/map_gen_tool_config.yaml": (
-        f"tools:\n  - tool_schema: {SCHEMA % 'add'}"
+        f"tools:\n  - tool_schema: {LISTING % ', items: {type: object}'}"
     ),
 }
 
@@ -99,12 +105,12 @@ def test_a_preset_trains_on_the_trainers_words(clone, vwe):
     edit, build = run_episodes(cases, search, preset(clone))
     assert (edit.system_prompt, build.observations[0].text) == ('改 {"a": 1}', "要 建一个营地")
     before, after = edit.observations[1].round_images()
-    assert before.startswith("Hits:\n  [retrieve_assets(") and after == " Carry on."
+    assert before.startswith("Hits:\n[retrieve_assets(") and after == " Carry on."
     assert before.endswith(
         f"Pick one.\n\nMap {json.dumps(cases[0].source, ensure_ascii=False, separators=(',', ':'))}"
     )
     assert build.observations[1].text.endswith("Unseen {}Carry on.")
-    assert tool_schemas(preset(clone)) == [json.loads(SCHEMA % "add")]
+    assert tool_schemas(preset(clone)) == [json.loads(LISTING % "")]
     assert (
         run_episodes(cases[1:], Scripted(), preset(clone, clone_language="en"))[0].system_prompt
         == "Build."
@@ -118,10 +124,51 @@ def test_an_evaluation_follows_the_sampler(clone, vwe, tmp_path, keys):
         evaluate(model, tmp_path / "out", *flags, data=vwe, **{"episode.retriever": "lexical"})
     later = {sent.system[0]: sent for sent in seen if sent.turn == 2}
     assert [len(later[key].body["tools"]) for key in "改建"] == [1, 2]
-    assert 'Choose\nwell.\nNow {\n    "' in later["改"].text and later["改"].text.endswith(
-        "Use three."
-    )
+    assert later["改"].text.startswith('Now {\n    "')  # a refinement has no search
+    assert later["改"].text.endswith("<image>" * 5 + ".Use three.") and later["改"].images == 5
+    assert "Choose\nwell." in later["建"].text
     assert later["建"].text.startswith("Found:") and later["建"].text.endswith("Use four. Go on.")
+
+
+@pytest.mark.parametrize(("program", "role"), [("sampler", "user"), ("trainer", "tool")])
+def test_vllm_gets_later_turns_as_that_program_sends_them(
+    clone, vwe, tmp_path, keys, program, role
+):
+    replies = {1: call("delete", modified_data=[])}
+    with chat_model("vllm", lambda sent: replies.get(sent.turn, "Done.")) as (model, seen):
+        flags = [
+            "--preset",
+            "paper-8b",
+            "--prompts-from",
+            str(clone),
+            "--episode.released-as",
+            program,
+        ]
+        evaluate(model, tmp_path / "out", *flags, data=vwe, types="verified")
+    last = seen[-1].body["messages"][-1]
+    kinds = [part["type"] for part in last["content"]]
+    assert (last["role"], kinds) == (
+        role,
+        ["text", *["image_url"] * 5, *["text"] * (role == "tool")],
+    )
+
+
+def test_only_the_sampler_completes_an_added_element(clone, vwe):
+    case = list(open_dataset(vwe).cases("test"))[1]
+    asset = case.library.assets[0]
+    sunk = {"name": "a", "type_id": asset.id, "pos": [1, 2, -1], "Extend": [1, 1, 1]}
+    reply = call("add", modified_data=[sunk]) + call("add", elements=[sunk])
+    trainer, sampler = (
+        listed_elements(
+            run_episodes([case], Scripted(reply), preset(clone, released_as=each))[0].map()
+        )
+        for each in ("trainer", "sampler")
+    )
+    assert trainer == [sunk]
+    assert (
+        sampler
+        == [sunk | {"pos": [1, 2, 0], "rotate": [0, 0, 0], "reason": "摆放 a 到 [1, 2, -1]"}] * 2
+    )
 
 
 def test_a_change_is_noticed_and_another_layout_is_named(clone):

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 
 from tests.helpers import Scripted, call, map_of
 from vwjax.agent import EpisodeSettings, run_episodes
@@ -18,6 +19,7 @@ def first_case(dataset, kind):
     return dataset.case("sft", key)
 
 
+@pytest.mark.integration
 def test_an_episode_retrieves_places_looks_and_corrects():
     tents = Library(each for each in procedural_assets(1800, 0) if each.card.entity == "tent")
     wanted = {"type": "count", "entities": ["tent"], "colour": "red", "least": 2, "most": 2}
@@ -41,6 +43,7 @@ def test_an_episode_retrieves_places_looks_and_corrects():
     assert red[0] == 0 and red[2] > 1.5 * red[1] > 0
 
 
+@pytest.mark.integration
 def test_a_turns_searches_are_encoded_together_and_once(dataset, monkeypatch):
     retriever, batches = retriever_for(dataset.library, "lexical", False), []
     scores = retriever._scores

@@ -13,9 +13,9 @@ from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
 from vwjax.agent.sandbox import empty_case
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.data import builtin_library, generate_case
-from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.crowded import crowded_case
 from vwjax.data.tasks.sight import sight_case
+from vwjax.data.variants import benchmark_library
 from vwjax.scoring.assessment import assess
 from vwjax.verifier import StrictRules
 from vwjax.verifier.criteria import stack_criteria
@@ -152,6 +152,7 @@ def test_a_place_that_cannot_be_made_says_why(arguments, cause):
     assert not len(added(episode))
 
 
+@pytest.mark.integration
 def test_rows_and_rings_are_even_and_leave_out_what_is_taken():
     row = play(call("asset_row", asset="crate", count=5, x0=4, y0=20, x1=28, y1=20))
     assert said(row) == ["added 5 to 7; 2 did not fit"]
@@ -163,6 +164,7 @@ def test_rows_and_rings_are_even_and_leave_out_what_is_taken():
     assert said(full) == ["added 5 to 8; 8 did not fit; error: the world is full"]
 
 
+@pytest.mark.integration
 def test_a_scatter_fills_a_world_of_2000_objects():
     case = case_of(YARD)
     case.world.bounds[1, :2] = 100
@@ -248,6 +250,7 @@ def test_only_the_views_tell_triplets_apart():
     assert np.bincount(lanes).min() >= 10
 
 
+@pytest.mark.integration
 def test_on_crowded_worlds_the_named_spot_collides_and_the_oracle_does_not():
     cases = [crowded_case(str(index), 8) for index in range(48)]
     hasty, patient, placed = (

@@ -198,6 +198,7 @@ def test_a_group_starts_alike_and_then_each_rollout_has_its_own_map_and_views():
     assert (turned[1].views != turned[0].views).any()
 
 
+@pytest.mark.integration
 def test_the_largest_world_of_vwe_bench_steps_verifies_and_renders():
     case = generate_case(2, objects=2114, edits=4)
     (episode,) = run_episodes([case], OraclePolicy(), EpisodeSettings(width=640, height=384))

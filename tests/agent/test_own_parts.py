@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import ROOT, Scripted, call, case_of, json_lines, thing
 from vwjax import InputError
-from vwjax.agent import EpisodeSettings, run_episodes, write_episode
+from vwjax.agent import EpisodeSettings, Reply, run_episodes, write_episode
 from vwjax.cli.main import main
 from vwjax.data import Deleted, make_case
 from vwjax.utils.plugins import load_plugin
@@ -67,6 +67,43 @@ def test_a_users_criterion_scores_beside_built_in_ones_live_and_from_files(rules
     )
 
 
+def test_a_whole_float_is_an_integer_and_null_is_an_argument_left_out():
+    reply = call("asset_delete", id=3.0) + call("asset_add", asset="oak", x=1, y=9, z=None)
+    reply += call("asset_delete", id=1.5) + call("asset_delete", id=None)
+    case = make_case("Clear.", OBJECTS, [NO_OAK])
+    (episode,) = run_episodes([case], Scripted(reply), EpisodeSettings(views=(), room=2))
+    assert episode.results[0] == [
+        "done",
+        "added 5",
+        "error: id: Input should be a valid integer",
+        "error: id: Field required",
+    ]
+
+
+def test_a_criterion_allows_only_the_changes_that_it_names():
+    settings, gone = EpisodeSettings(views=(), room=2), call("asset_delete", id=2)
+    replies = (gone, gone + call("asset_delete", id=3) + call("asset_add", asset="crate", x=1, y=9))
+    for name, rewards in (("Fewer", [0, 0]), ("FewerOfAny", [1, 0])):
+        case = make_case("Remove something.", OBJECTS, [load_plugin(f"{OWN}:{name}")()])
+        assert [run_episodes([case], Scripted(r), settings)[0].reward for r in replies] == rewards
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (["Done.", "Done."], "'Done.'"),
+        ([Reply("")], "1 for 2"),
+        (Reply(""), "a Reply"),
+        (None, "a NoneType"),
+    ],
+)
+def test_a_policy_that_answers_in_the_wrong_form_is_told_so(answer, said):
+    policy = type("Mine", (), {"respond": lambda *_: answer})()
+    with pytest.raises(InputError, match=f"Mine.respond must return a list .* it gave {said}"):
+        run_episodes([make_case("Go.", OBJECTS, [NO_OAK])] * 2, policy, EpisodeSettings(views=()))
+
+
+@pytest.mark.integration
 def test_a_threshold_reaches_the_verdict_the_constraints_and_the_scorer(tmp_path, capsys):
     query = {"description": "A crate.", "constraints": [{"type": "present", "entities": ["crate"]}]}
     case = case_of(

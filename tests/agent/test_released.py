@@ -41,6 +41,7 @@ def elements(episode):
     return [each for _, each in maps.elements(episode.map())]
 
 
+@pytest.mark.integration
 def test_the_oracle_solves_the_benchmark_in_this_dialect(dataset):
     benchmark_checks.assert_oracle_scores_1_and_idling_0(
         [c for c in dataset.cases("rl") if c.world.capacity < 100], RELEASED

@@ -8,11 +8,11 @@ from tests.helpers import Scripted, call, case_of, thing
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.settings import TOWN_TOOLS
 from vwjax.data.tasks.town import town_case
-from vwjax.integrations.talking.map_size import size_stated
 
 SETTINGS = EpisodeSettings(width=48, height=32, views=("top",), tools=TOWN_TOOLS, max_turns=20)
 
 
+@pytest.mark.integration
 def test_the_oracle_builds_a_town_in_20_turns_and_30_000_tokens():
     (episode,) = run_episodes(
         [town_case("a", 1000)], OraclePolicy(), SETTINGS.model_copy(update={"views": ()})
@@ -68,17 +68,3 @@ def test_inspect_gives_the_lines_and_views_of_a_region_an_object_or_a_kind(crowd
     assert unknown == "error: no object has that id" and "give x0, y0, x1 and y1" in partial
     pictures = episode.observations[1].pictures
     assert len(pictures) == 10 and (pictures[1] != pictures[3]).any()
-
-
-@pytest.mark.parametrize(
-    ("request_text", "size"),
-    [
-        ("A town 300 m across, with a pond 5 m wide.", (300, 300)),
-        ("a 200x400m port", (200, 400)),
-        ("A valley of 1,200 by 800 metres", (1200, 800)),
-        ("Use a 1,5 km map", (1500, 1500)),
-        ("Move it 300 m forward.", None),
-    ],
-)
-def test_a_request_can_state_the_maps_size(request_text, size):
-    assert size_stated(request_text) == size

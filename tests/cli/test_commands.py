@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -125,13 +126,14 @@ def test_mistakes_get_a_message(arguments, message, capsys):
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="JAX has the GPU")
 def test_an_unused_gpu_is_pointed_out(tmp_path, monkeypatch, caplog):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: A card'\n")
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-0a1b\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     warn_if_gpu_unused()
     assert "JAX is on the CPU" in caplog.text
 
 
+@pytest.mark.integration
 def test_importing_starts_no_backend_and_sets_no_flag():
     program = (
         "import jax; flags = dict(jax.config.values)\n"
@@ -150,3 +152,11 @@ def test_help_imports_nothing_heavy():
     code += "try: main(['--help'])\nfinally: print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "doctor" in loaded and not {"jax", "numpy", "pydantic", "tyro"} & set(loaded)
+
+
+def test_trains_help_opens_with_a_dozen_flags_that_exist(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    opening, _, everything = capsys.readouterr().out.partition("usage:")
+    flags = re.findall(r"^  (--\S+)", opening, re.M)
+    assert len(flags) == 12 and all(f"{flag} " in everything for flag in flags)

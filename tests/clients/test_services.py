@@ -5,6 +5,7 @@ import re
 import shlex
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -148,6 +149,36 @@ def test_gemini_waits_as_long_as_it_is_told_and_stops_for_a_days_quota(monkeypat
         assert (connect(model).complete(HELLO).text, slept) == ("Hi.", [37.5])
         with pytest.raises(ServiceError, match="quota is used up"):
             connect(model).complete(HELLO)
+
+
+FULL = {"code": "context_length_exceeded", "message": "Please send less."}
+
+
+@pytest.mark.parametrize(
+    ("api", "answer", "is_streamed"),
+    [
+        ("openai", (500, {"error": FULL}), False),
+        ("openai", (200, {"error": FULL}), False),
+        ("openai", (200, [{"error": FULL}]), True),
+        ("openai-responses", (200, {"status": "failed", "error": FULL, "output": []}), False),
+        ("openai-responses", (200, [{"type": "error", **FULL}]), True),
+    ],
+)
+def test_an_errors_code_says_that_the_context_is_full_whatever_its_words(api, answer, is_streamed):
+    def reply(_):
+        return (200, (event for event in answer[1])) if is_streamed else answer
+
+    with chat_model(api, reply) as (model, _):
+        request = replace(HELLO, on_text=print if is_streamed else None)
+        assert connect(model, retries=0).complete(request).fault == "context_full"
+
+
+def test_a_call_goes_back_to_the_responses_api_under_the_apis_own_names():
+    made = {"type": "function_call", "call_id": "1", "name": "a", "arguments": "{}", "async": False}
+    with chat_model(
+        "openai-responses", lambda _: (200, {"status": "completed", "output": [made]})
+    ) as (model, _):
+        assert connect(model).complete(HELLO).native == [made]
 
 
 def test_a_long_reason_does_not_void_a_verdict():

@@ -9,6 +9,9 @@ from tests.helpers import Scripted
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.policies.cheats import CheatPolicy
 from vwjax.data import maps
+from vwjax.data.sources.fresh import FreshCases
+from vwjax.data.sources.selection import Selection
+from vwjax.data.sources.stored import StoredCases
 from vwjax.render import render_layers
 from vwjax.sim.world import stack_worlds, take
 from vwjax.verifier import Height, stack_criteria, verify_batch
@@ -128,3 +131,8 @@ def rank_of_sight_subject(case):
     for each in world.instance_id[slots]:
         assert (np.asarray(drawn.instance) == each).sum((1, 2)).max() >= 16, case.id
     return named.index(True), len(slots)
+
+
+def fresh_cases(dataset, kind, count, max_objects=None):
+    source = FreshCases(StoredCases("built", dataset, Selection([kind], max_objects)))
+    return [source.case("sft", index) for index in range(count)]

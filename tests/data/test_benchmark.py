@@ -11,8 +11,8 @@ from vwjax.cli.main import main
 from vwjax.data import open_dataset
 from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.procedural.kinds import kinds
+from vwjax.data.query_types import QUERY_TYPES
 from vwjax.data.variants import procedural_assets
-from vwjax.data.queries import QUERY_TYPES
 
 LIBRARY = str(FIXTURES / "library-v1")
 
@@ -41,6 +41,7 @@ def test_seed_worlds_pass_strict(dataset):
     checks.assert_worlds_pass_strict(dataset)
 
 
+@pytest.mark.integration
 def test_the_oracle_scores_1_and_doing_nothing_0(cases):
     assert {case.query_type for case in cases} == set(QUERY_TYPES)
     assert all(case.query.get("rubric") for case in cases if case.is_judged)
@@ -61,7 +62,10 @@ def test_stats_have_their_keys_and_see_a_world_that_was_copied(dataset, tmp_path
     assert main(["data", "stats", dataset.name, "--json"]) == 0
     stats = json.loads(capsys.readouterr().out)
     assert (stats["kinds"], stats["categories"], stats["worlds"]) == (len(kinds()), 20, 27)
-    assert (tuple(stats["queries"]), stats["worlds_shared_between_splits"]) == (QUERY_TYPES, 0)
+    assert (tuple(stats["queries"]), stats["worlds_shared_between_splits"]) == (
+        tuple(QUERY_TYPES),
+        0,
+    )
     copy = Path(shutil.copytree(dataset.folder, tmp_path / "copy"))
     worlds = list(map(json.loads, (copy / "worlds.jsonl").read_text("utf-8").splitlines()))
     worlds[-1]["map"] = worlds[0]["map"]
@@ -75,6 +79,7 @@ def build(out, *flags):
     )
 
 
+@pytest.mark.integration
 def test_a_users_library_gives_the_same_bytes_for_the_same_seed(tmp_path, capsys):
     for name, seed in (("a", "3"), ("b", "3"), ("c", "4")):
         assert build(tmp_path / name, "--seed", seed) == 0
@@ -84,6 +89,7 @@ def test_a_users_library_gives_the_same_bytes_for_the_same_seed(tmp_path, capsys
     assert "already exists" in capsys.readouterr().err
 
 
+@pytest.mark.integration
 def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
     names = [asset.name for asset in open_dataset(FIXTURES / "dataset-v1").library.assets]
     for number, shift in enumerate((0, 1, 2, 2)):

@@ -95,7 +95,7 @@ def test_each_bad_file_is_named_with_its_cause_and_the_rest_go_on(run, tmp_path)
     bad = {
         "cut.glb": (glb(header, buffer)[:-20], "is cut short"),
         "empty.glb": (b"", "is not a GLB"),
-        "lfs.glb": ("version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"),
+        "lfs.glb": ("version https://git-lfs.github.com/spec/v1", "lfs.glb is a Git LFS pointer"),
         "basis.glb": (
             glb(header | {"extensionsRequired": ["KHR_texture_basisu"]}, buffer),
             "needs KHR_texture_basisu",
@@ -165,7 +165,7 @@ def test_one_model_in_several_formats_is_imported_once(run):
     files = {"GLB/flag.glb": glb(*flag()), "OBJ/flag.obj": FLAG_OBJ, "FBX/flag.fbx": ""}
     for imported in (1, 0):
         status, said, assets = run(files if imported else {})
-        assert (status, list(assets), assets["flag"]["category"]) == (0, ["flag"], "GLB")
+        assert (status, list(assets), assets["flag"]["category"]) == (0, ["flag"], "imported")
         assert f"{imported} imported" in said
         assert "2 skipped as a second format" in said
     assert list(run({"tall/flag.obj": FLAG_OBJ.replace(" 3 0", " 9 0")})[2]) == [
@@ -237,6 +237,7 @@ def test_an_interrupted_import_resumes(run, monkeypatch):
     assert "2 imported, 2 up to date" in run({})[1]
 
 
+@pytest.mark.integration
 def test_dense_meshes_get_levels_in_worker_processes_and_are_read_on_use(
     run, tmp_path, monkeypatch
 ):

@@ -69,6 +69,7 @@ def build(out, *flags, assets=LIBRARY):
     )
 
 
+@pytest.mark.integration
 def test_a_users_themes_are_used_and_kept_and_may_borrow_built_in_ground(tmp_path):
     (tmp_path / "mine.toml").write_text(THEMES, "utf-8-sig", newline="\r\n")
     assert build(tmp_path / "out", "--themes", tmp_path / "mine.toml") == 0
@@ -101,6 +102,7 @@ def test_a_fault_in_themes_is_named_and_nothing_is_written(tmp_path, capsys, cha
     assert "mine.toml" in said and message in said and not (tmp_path / "out").exists()
 
 
+@pytest.mark.integration
 def test_a_models_draft_is_marked_as_its_own_and_sent_back_with_its_fault(tmp_path, keys):
     def reply(sent):
         lists = dict.fromkeys(("centre", "verge", "traffic", "zones", "parts", "foreign"), [])  # noqa: RUF024
@@ -132,6 +134,7 @@ def test_check_reports_names_that_would_make_bad_requests(tmp_path, capsys):
     assert "'cube', which does not say what it is" in said and "Notes: 1" in said
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("pack", "house", "way"),
     [
@@ -174,6 +177,7 @@ def test_a_real_pack_gives_places_with_no_flag_but_its_scale(tmp_path, pack, hou
     checks.assert_oracle_scores_1_and_idling_0(cases)
 
 
+@pytest.mark.integration
 def test_a_pack_with_graves_gives_a_graveyard(tmp_path):
     models = {
         "crypt": "cabin",

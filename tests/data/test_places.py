@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from tests.data import benchmark_checks as checks
+from tests.data.benchmark_checks import fresh_cases
 from tests.helpers import Scripted, call
 from vwjax import InputError
 from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.agent.settings import TOWN_TOOLS
-from vwjax.data.building.fresh import FreshRequests
-from vwjax.data.worlds.visibility import pixels_of
-from vwjax.data.writing.wording import templates
 from vwjax.data.case_files import build_case
 from vwjax.data.queries import request_of
+from vwjax.data.worlds.visibility import pixels_of
+from vwjax.data.writing.wording import templates
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +22,7 @@ def built(dataset):
     return [case for case in dataset.cases("sft") if case.place is not None]
 
 
+@pytest.mark.integration
 def test_the_oracle_builds_in_stages_and_with_the_layout_tools_that_it_has(built):
     cases = list({case.seed_world: case for case in built}.values())
     episodes = run_episodes(
@@ -83,8 +84,7 @@ def test_requests_and_rubrics_avoid_the_faults_of_templates(dataset):
 
 
 def test_what_a_request_edits_can_be_seen(dataset):
-    fresh = FreshRequests(dataset, ["sft"], ["precise_edit"], max_objects=None, max_edits=4)
-    cases = [case for case in map(fresh.case, map(str, range(60))) if case.world.capacity > 100]
+    cases = [case for case in fresh_cases(dataset, "precise_edit", 60) if case.world.capacity > 100]
     least, unseen = [], 0
     for case in cases:
         pixels = pixels_of(case, case.world, (640, 360))

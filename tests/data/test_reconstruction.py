@@ -12,13 +12,12 @@ from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.agent.views import draw_views
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, open_dataset
-from vwjax.data.tasks.reconstruction import hidden_world
-from vwjax.data.worlds.site import Thing
-from vwjax.data.worlds.visibility import pixels_of, symmetry_of
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.queries import RECONSTRUCTION_SIZE
-from vwjax.data.tasks.rebuilding import reconstruction_case
+from vwjax.data.tasks.reconstruction import hidden_world, reconstruction_case
+from vwjax.data.worlds.site import Thing
+from vwjax.data.worlds.visibility import pixels_of, symmetry_of
 
 LIBRARY = builtin_library()
 
@@ -68,9 +67,10 @@ def test_objects_are_matched_one_to_one_by_kind_place_and_yaw():
     assert rewards == pytest.approx({name: reward for name, (_, reward) in examples.items()})
 
 
+@pytest.mark.integration
 def test_the_first_images_are_the_hidden_worlds_and_the_text_says_nothing_of_it():
     case, settings = (
-        reconstruction_case("a", LIBRARY, 3, (), ["top", "front"]),
+        reconstruction_case("a", LIBRARY, 3, None),
         EpisodeSettings(width=64, height=64),
     )
     (episode,) = run_episodes([case], OraclePolicy(), settings)
@@ -109,6 +109,7 @@ def test_only_what_the_picture_shows_is_asked_for(dataset):
         assert pixels[-len(case.solution) :].min() >= 12
 
 
+@pytest.mark.integration
 def test_an_evaluation_scores_it_with_no_judge_and_apart_from_the_papers_groups(tmp_path):
     data = FIXTURES / "dataset-v3"
     (split,) = (
@@ -136,7 +137,9 @@ def test_an_evaluation_scores_it_with_no_judge_and_apart_from_the_papers_groups(
         summary["verified"]["scored"] == summary["unverified"]["scored"] == summary["left_out"] == 0
     )
     (episode,) = (tmp_path / "episodes").iterdir()
-    assert (episode / "strips/request.jpg").is_file() and any((episode / "request_image").iterdir())
+    assert (episode / "strips/request-1.jpg").is_file() and any(
+        (episode / "request_image").iterdir()
+    )
 
 
 def test_a_hidden_object_must_be_of_the_library():

@@ -7,7 +7,6 @@ from tests.data import benchmark_checks as checks
 from tests.helpers import FIXTURES, Scripted, call
 from vwjax.agent import run_episodes
 from vwjax.data import open_dataset
-from vwjax.data.building.fresh import FreshRequests
 
 
 @pytest.fixture(scope="module")
@@ -16,10 +15,10 @@ def cases(dataset):
 
 
 def fresh(dataset, kind, count):
-    requests = FreshRequests(dataset, ["sft"], [kind], max_objects=40, max_edits=4)
-    return [requests.case(str(number)) for number in range(count)]
+    return checks.fresh_cases(dataset, kind, count, max_objects=40)
 
 
+@pytest.mark.integration
 def test_no_solution_is_paid_in_full_with_its_adds_under_the_ground(cases):
     adding = [case for case in cases if any(step.kind == "add" for step in case.solution)]
     assert len(adding) > 40
@@ -45,6 +44,7 @@ def test_a_dataset_of_version_1_gets_its_maps_shuffled_too():
     assert max(map(len, orders.values())) > 3
 
 
+@pytest.mark.integration
 def test_deleting_one_of_many_does_not_thin_them_out(dataset):
     def delete_one(episode):
         return call("asset_delete", id=episode.case.solution[0].instance_id)

@@ -12,11 +12,11 @@ from vwjax import InputError
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.cli.main import main
 from vwjax.data import open_dataset
+from vwjax.data.dataset_check import placement_differences
+from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.datasets import vwe_assets
 from vwjax.data.datasets.actors import actors_of, read_actors
-from vwjax.data.dataset_check import placement_differences
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.data.dataset_stats import dataset_stats
 from vwjax.utils.files import read_json, write_json
 
 

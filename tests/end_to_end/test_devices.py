@@ -70,13 +70,20 @@ def test_two_processes_take_up_a_run_of_one_and_end_where_it_does(tmp_path):
         if record["stage"] == "sft":
             raise KeyboardInterrupt
 
-    # With no reward, a GRPO gradient is only rounding, which Adam magnifies over later steps.
-    config = smoke(grpo={"steps": 1})
+    # Rank 0 is late, as it is when it downloads and indexes, by more than Gloo would wait.
+    (tmp_path / "mixed.py").write_text(
+        "import time, jax\n"
+        "from tests.fixtures.own_parts import by_first_token\n"
+        "time.sleep(33 * (jax.process_count() > 1 and not jax.process_index()))\n"
+    )
+    config = smoke(grpo={"steps": 1, "reward": f"{tmp_path}/mixed.py:by_first_token"})
     train(config, tmp_path / "one")
+    assert records(tmp_path / "one")[-2]["mixed_groups"] == 1
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "two", on_record=stop)
-    command = ["vwjax", "train", "smoke", "--grpo.steps", 1, "--out", tmp_path / "two"]
-    command += ["--coordinator", free_address(), "--processes", 2, "--rank"]
+    command = ["vwjax", "train", "smoke", "--grpo.steps", 1, "--grpo.reward", config.grpo.reward]
+    command += ["--out", tmp_path / "two", "--coordinator", free_address()]
+    command += ["--processes", 2, "--rank"]
     run_together([[*command, rank] for rank in range(2)], devices=1)
 
     for found, expected in zip(records(tmp_path / "two"), records(tmp_path / "one"), strict=True):

@@ -50,9 +50,31 @@ def test_the_report_ranks_filters_marks_faults_and_keeps_text_as_text(folders, t
         "requests": [MARKUP] * 4,
         "reply": MARKUP,
     }
-    marked = Image.open(next(tmp_path.glob("vandal/episodes/*/strips/0-marked.jpg")))
-    assert any(r > 200 > 80 > g and b > 150 for _, (r, g, b) in marked.getcolors(2**24))
-    assert not list(tmp_path.glob("oracle/episodes/*/strips/*marked*"))
+    marked = Image.open(next(tmp_path.glob("vandal/episodes/*/strips/0-faults.png")))
+    assert {colour for _, colour in marked.getcolors()} == {(0, 0, 0, 0), (255, 0, 200, 255)}
+    assert not list(tmp_path.glob("oracle/episodes/*/strips/*faults*"))
+
+
+def test_a_large_page_keeps_its_pictures_beside_it_and_outlines_switch_off(
+    folders, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("vwjax.reports.html._LARGEST_PAGE", 100_000)
+    (out := tmp_path / "a folder #1").mkdir()
+    assert main(["review", *folders, "--out", str(out)]) == 0
+    assert (out / "review.html").stat().st_size < 100_000
+    script = """
+      const shown = () => all(".outlines").filter(each => each.offsetParent).length;
+      const before = shown();
+      document.getElementById("outlines").click();
+      return {some: before > 0, after: shown()};"""
+    assert probe(out / "review.html", script) == SOUND | {
+        "title": "vwjax review",
+        "some": True,
+        "after": 0,
+    }
+    monkeypatch.undo()
+    assert main(["review", *folders, "--out", str(out)]) == 0
+    assert not (out / "review_files").exists()
 
 
 def test_filters_survive_back_and_pages_fit_a_phone(folders, tmp_path):
@@ -125,8 +147,15 @@ def test_ratings_are_kept_by_episode_and_rater_and_a_saved_file_loads(folders, t
             again.click("#save")
         download.value.save_as(saved)
         again.fill("#rater", MARKUP)
-        again.press("#rater", "Enter")
+        with again.expect_download() as download:
+            again.click("#save")
+        download.value.save_as(named := tmp_path / "named.json")
+        assert json.loads(named.read_text()) == json.loads(saved.read_text()) | {"rater": MARKUP}
+        expect(first.locator("#rater")).to_have_value(MARKUP)
+        again.fill("#rater", "another")  # and it is no correction, since the dialog is dismissed
+        again.click("#save")
         expect(again.locator("#count")).to_have_text("0 of 4 rated")
+        expect(again.locator("#message")).to_contain_text("no answers to save")
         expect(first.locator("#count")).to_have_text("1 of 2 rated, and 1 in part")
 
         elsewhere = opened(browser.new_context(), large)
@@ -135,6 +164,6 @@ def test_ratings_are_kept_by_episode_and_rater_and_a_saved_file_loads(folders, t
         elsewhere.set_input_files("#load", saved)
         expect(elsewhere.locator("#count")).to_have_text("1 of 4 rated, and 1 in part")
     capsys.readouterr()
-    assert main(["agreement", *folders, "--ratings", str(saved), str(saved), "--json"]) == 0
+    assert main(["agreement", *folders, "--ratings", str(saved), str(named), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["ratings"], found["unfinished"]) == (1, 1)

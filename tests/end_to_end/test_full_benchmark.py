@@ -1,4 +1,4 @@
-"""The built-in benchmark at its full size. Only its splits `val` and `test` are written."""
+"""The built-in benchmark at its full size."""
 
 import json
 import os
@@ -11,13 +11,9 @@ from scipy.stats import binomtest
 
 from tests.data import benchmark_checks as checks
 from vwjax.data import open_dataset
-from vwjax.data.sources.unbuilt import benchmark_case
-from vwjax.data.building.seeds import generated_seeds
-from vwjax.data.building.split_writer import SplitWriter
-from vwjax.data.datasets.stored import write_dataset
-from vwjax.data.variants import benchmark_library
-from vwjax.data.queries import QUERY_TYPES, type_of
-from vwjax.data.themes import builtin_text, builtin_themes
+from vwjax.data.queries import type_of
+from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.sources.unbuilt import UnbuiltBenchmark
 
 pytestmark = pytest.mark.integration
 
@@ -32,38 +28,30 @@ def vwjax(*arguments, **environment):
 
 
 @pytest.fixture(scope="module")
-def seeds():
-    return generated_seeds(benchmark_library(), list(builtin_themes().values()), seed=0, scale=1)
-
-
-@pytest.fixture(scope="module")
-def full(seeds, tmp_path_factory):
-    folder, splits = tmp_path_factory.mktemp("full"), ("val", "test")
-    benchmark_library().read_small_meshes()
-    queries = [query for split in splits for query in SplitWriter(split, seeds, 0, 1).queries()]
-    worlds = [each.get().planned for each in seeds if each.split in splits]
-    write_dataset(folder, {}, benchmark_library(), None, worlds, queries, builtin_text())
+def full(tmp_path_factory):
+    vwjax("data", "build", "--out", folder := tmp_path_factory.mktemp("full"))
     opened = open_dataset(folder)
     opened.library.read_small_meshes()
     return opened
 
 
-def test_it_has_the_papers_size_and_its_worlds_pass_strict(seeds, full):
-    papers = ("sft", "rl", "test")
-    kinds = Counter(kind for split in papers for kind in SplitWriter(split, seeds, 0, 1).kinds)
+def test_it_has_the_papers_size_and_its_worlds_pass_strict(full):
+    stats, papers = json.loads(vwjax("data", "stats", full.name, "--json")), ("sft", "rl", "test")
+    kinds = Counter(query["query_type"] for s in papers for query in full.queries(s).values())
     assert tuple(map(kinds.get, QUERY_TYPES)) == (*PAPER, 500)
-    assert (len(full.library.assets), sum(each.split in papers for each in seeds)) == (2616, 323)
-    stats = json.loads(vwjax("data", "stats", full.name, "--json"))
-    assert stats["splits"] == {"val": 790, "test": 272}
+    worlds = sum(world.split in papers for world in full.worlds.values())
+    assert (stats["assets"], worlds) == (2616, 323)
     assert (len(stats["size_classes"]), stats["worlds_shared_between_splits"]) == (4, 0)
     assert len({world.theme for world in full.worlds.values()}) >= 10
     checks.assert_worlds_pass_strict(full)
 
 
-def test_there_are_small_precise_edits_of_every_kind(full):
-    precise = [case for case in full.cases("val") if case.route == "verified"]
+def test_the_large_test_split_has_enough_small_precise_edits_of_every_kind(full):
+    queries = full.queries("test-large")
+    precise = [full.case("test-large", key) for key in queries if "referents" in queries[key]]
+    assert len(precise) == 2000 and len({case.seed_world for case in precise}) >= 60
     small = [case.query["referents"] for case in precise if case.world.active.sum() <= 32]
-    assert len(small) >= len(precise) / 4 and set(map(len, small)) == {1, 2, 3, 4}
+    assert len(small) >= 500 and set(map(len, small)) == {1, 2, 3, 4}
     assert len({kind for kinds in small for kind in kinds}) == 9
 
 
@@ -75,7 +63,9 @@ def test_a_short_search_finds_no_blind_answer_that_pays(full, tmp_path):
     assert max(e["blind"] for e in found.values() if e["blind_cases"] >= 50) <= 0.15
     assert max(each["blind"] for each in found.values()) <= 0.3
     spoilt = (
-        found[kind][way] for kind in QUERY_TYPES[:4] for way in ("smallest", "hidden", "stacked")
+        found[kind][way]
+        for kind in list(QUERY_TYPES)[:4]
+        for way in ("smallest", "hidden", "stacked")
     )
     assert max(spoilt) <= 0.15
 
@@ -101,7 +91,7 @@ def test_the_oracle_rebuilds_worlds_without_a_collision(full):
 def test_a_case_that_is_written_on_demand_is_the_stored_one(full):
     ids = list(full.queries("test"))
     for index in (len(ids) - 1, *range(20)):
-        fresh, stored = benchmark_case("test", index), full.case("test", ids[index])
+        fresh, stored = UnbuiltBenchmark().case("test", index), full.case("test", ids[index])
         assert json.dumps([fresh.id, fresh.query, fresh.source]) == json.dumps(
             [stored.id, stored.query, stored.source]
         )

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 import trimesh
 import tyro
 
+from tests.agent.test_clone import FILES as CLONE
 from tests.helpers import FIXTURES, ROOT, server
 from tests.manual import PAGES, blocks, files_to_save, page_name
 from tests.reports.test_agreement import GOOD
@@ -20,17 +22,12 @@ from tests.wire import chat_model, judgement
 from vwjax.cli.main import main
 from vwjax.evaluation.folder import Finished
 
-pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys")]
+pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys", "brief_benchmarks")]
 
-# These need GPUs, other machines, a second judge or a long time, or they serve until stopped.
-# Their flags are parsed here, and the other tests run what they do.
-PARSED_ONLY = re.compile(
-    r"vwjax (train (smolvlm|paper-|mixed)|plan (paper|smolvlm)|view|mcp|serve|bench)"
-    r"|assets generate|--generator.task town"
-    r"|--vllm\.|--ray|agreement .*--against|retriever (train|eval)"
-    r"|train (my.toml|--episode.views)|--out (drafted|themed|mesh-data)"
-    r"|--start-from|--grpo.steps 6"
-)
+# These need GPUs, CUDA's compiler, a pretrained policy, other machines or a mesh server. Their
+# flags are parsed here, and other tests run what can be run of them.
+PARSED_ONLY = re.compile(r"train (smolvlm|paper-)|--compile|--vllm\.|--ray|assets generate")
+LISTENS = re.compile(r"^(serve|view|mcp .*--http)")
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
     "--model.mlp-width 32 --warmup.steps 1 --warmup.batch 4 --sft.steps 1 --sft.batch 4 "
@@ -40,13 +37,18 @@ SMALL_TRAINING = (
 SMALL_EPISODES = "--limit 2 --episode.width 64 --episode.height 64"
 SMALL = {
     "train smoke": "",
+    "train mixed": f"{SMALL_TRAINING} --data.types precise_edit --episode.max-turns 1",
     "train": SMALL_TRAINING,
+    "eval --policy oracle --data generated --generator.task town": "--generator.objects 30",
     "eval --policy runs/": "--limit 2",
     "eval": SMALL_EPISODES,
     "data teach": SMALL_EPISODES,
     "data build": "--scale 0.01",
     "data synthesize my-data": "--rephrase 2 --write 2",
     "retriever search": "--data my-library",
+    "retriever train": "--data my-library --steps 1",
+    "retriever eval": "--data my-library",
+    "bench": "--worlds 8 --objects 6",
     "profile": "--worlds 4 8 --objects 8",
     "sweep experiments/": "--dry-run",
 }
@@ -125,6 +127,9 @@ def lay_out_what_a_reader_has(page):
     said = " ".join(commands(page))
     if "runs/demo " in said:
         shutil.unpack_archive(FIXTURES / "run-v1.zip", "runs/demo")
+    for name, text in CLONE.items() if "VibeWorlding-Gym" in said else ():
+        (path := Path("VibeWorlding-Gym", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
     if "runs/lora" in said:
         run("train --model.lora-rank 2 --out runs/lora")
     if "runs/a " in said:
@@ -156,6 +161,12 @@ def test_a_pages_commands_run(page, dataset, tmp_path, monkeypatch):
                 subprocess.run(shlex.split(line, comments=True), check=True)
             elif PARSED_ONLY.search(line):
                 parse(command, monkeypatch)
+            elif LISTENS.search(command):
+                with server(*shlex.split(command, comments=True), BROWSER="true") as url:
+                    assert url.startswith("http://127.0.0.1:")
+            elif command.startswith("mcp"):  # it serves its standard input until that closes
+                words = [sys.executable, "-m", "vwjax", *shlex.split(command, comments=True)]
+                subprocess.run(words, stdin=subprocess.DEVNULL, check=True)
             else:
                 run(command)
 

@@ -31,14 +31,21 @@ def page(tmp_path):
     (tmp_path / "metrics.jsonl").write_text(lines)
     keep_test_episodes(tmp_path, "sft", [unruly])
     keep_test_episodes(tmp_path, "grpo", [solved])
-    group = Group([unruly, solved], np.ones(2), np.array([0.5, 1]), [{MARKUP: 0.5}, {}])
+    group = Group(
+        [unruly, solved],
+        np.ones(2),
+        np.array([0.5, 1]),
+        [{MARKUP: 0.5}, {}],
+        factors=[{"late_discount": 0.5}, {}],
+    )
     keep_groups(tmp_path, 1, [group], np.array([-1.0, 1.0]), 1)
     write_report(tmp_path, tmp_path / "report.html")
     return tmp_path / "report.html"
 
 
 def test_every_picture_loads_and_a_model_s_text_stays_text(page):
-    script = """return {strips: all(".strip").length, closeUps: all(".close-ups img").length,
+    script = """return {strips: all(".strip").length,
+        closeUps: all(".close-ups img[tabindex]").length,
         replies: texts(".reply").filter((_, n) => n % 2), paid: texts(".rollout .note")}"""
     assert probe(page, script) == {
         "title": "vwjax training run",
@@ -46,7 +53,10 @@ def test_every_picture_loads_and_a_model_s_text_stays_text(page):
         "strips": 4,
         "closeUps": 8,
         "replies": [MARKUP, "Done."] * 2,
-        "paid": [f"Verifier's reward 1 · {MARKUP} 0.5", "Verifier's reward 1"],
+        "paid": [
+            f"Verifier's reward 1 · {MARKUP} 0.5 · grpo.late_discount multiplies it by 0.5",
+            "Verifier's reward 1",
+        ],
         "overflows": False,
     }
 
@@ -58,10 +68,10 @@ def test_it_fits_a_phone_and_a_picture_enlarges_to_itself(page):
         lazy = tab.locator("img[loading]")  # each has no size until it is loaded
         lazy.evaluate_all("all => Promise.all(all.map(i => (i.loading = 'eager', i.decode())))")
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
-        for selector in (".close-ups img", ".strip"):
+        for selector in (".close-ups img[tabindex]", ".strip"):
             picture, large = (
                 tab.locator(f"{selector} >> visible=true").last,
-                tab.locator("#enlarged img"),
+                tab.locator("#enlarged img").first,
             )
             box = picture.bounding_box()
             picture.click(position={"x": box["width"] * 0.9, "y": 5})

@@ -13,9 +13,14 @@ from tests.browser import MARKUP, chromium
 from tests.data.models import flag, glb
 from tests.helpers import ROOT, map_of, scatter, server, thing, write_folder
 from vwjax.agent import EpisodeSettings
+from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.cli.main import main
+from vwjax.data import builtin_library
 from vwjax.integrations.mcp_tools import Workbench, Workshop
 from vwjax.integrations.viewing.dataset_states import case_states, world_states
+from vwjax.integrations.viewing.viewer import Viewer
+from vwjax.utils.ports import free_port
+from vwjax.verifier.rules import StrictRules
 
 pytestmark = pytest.mark.integration
 
@@ -94,10 +99,38 @@ def test_the_viewer_follows_a_world_marks_its_faults_and_needs_no_network(tmp_pa
         shows("colliding: cottage 2 overlaps barn 1 by 3.38 m")
         shows("unsupported: crate 3 is 5 m above the ground")
         shows("now here: crate 3")
+        edit("asset_add", asset="crate", x=25, y=20, z=5)
+        shows("now here: crate 4")
         page.get_by_role("slider").press("Home")
         shows("0 objects")
         assert not elsewhere and page.title() != "ran"
         browser.close()
+
+
+def test_the_camera_follows_a_growing_world_and_can_come_close(tmp_path):
+    world = Sandbox(empty_case(builtin_library(), 2000), EpisodeSettings(views=(), room=8))
+    world.call("asset_add", {"asset": "crate", "x": 5, "y": 5})
+    viewer = Viewer(list(world.states), "growing", free_port(), StrictRules())
+
+    def camera_once(condition):
+        for _ in range(240):
+            for client in viewer.server.get_clients().values():
+                if condition(client.camera):
+                    return client.camera
+            page.wait_for_timeout(500)
+        pytest.fail("the camera never came there")
+
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 640, "height": 400})
+        page.goto(f"http://127.0.0.1:{viewer.server.get_port()}")
+        camera_once(lambda camera: abs(camera.look_at[0] - 5) < 1)
+        world.call("asset_add", {"asset": "crate", "x": 1500, "y": 1500})
+        viewer.update(world.states)
+        camera = camera_once(lambda camera: camera.look_at[0] > 700 and camera.near > 10)
+        camera.position, camera.look_at = (5, 0, 2), (5, -5, 0)
+        camera_once(lambda camera: camera.near < 0.2)
+        browser.close()
+    viewer.server.stop()
 
 
 def test_the_viewer_shows_a_map_of_two_kilometres(tmp_path):

@@ -2,6 +2,7 @@ import functools
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import chex
 import jax
@@ -43,6 +44,7 @@ def test_the_others_keep_it(name, options):
     check_env(vwjax.make(name, **options), episodes=128)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("spoil", "fault"),
     [
@@ -114,6 +116,12 @@ def test_auto_reset_pays_each_episode_and_draws_a_new_problem():
     assert (rewards == jnp.array([0, 0, 1, 0, 0, 1])).all()
     assert (steps == jnp.array([1, 2, 0, 1, 2, 0])).all()
     assert (places[:, 2] != places[:, 5]).any((1, 2)).all()
+    assert wrapped.action_spec == env.action_spec
+
+    state = wrapped.step(wrapped.init(jax.random.key(0)), finish := Action.finish())
+    state = wrapped.step(state, finish)
+    with mock.patch("jax._src.compiler.compile_or_get_cached") as compiler:
+        assert wrapped.step(state, finish).terminated and not compiler.called
 
 
 SHARDED = """
@@ -162,6 +170,7 @@ def test_a_wrong_option_is_named(name, options, cause):
         vwjax.make(name, **options)
 
 
+@pytest.mark.integration
 def test_a_tower_at_the_plots_centre_meets_no_wish():
     env = vwjax.make("Place-v2")
 

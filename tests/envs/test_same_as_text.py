@@ -65,6 +65,7 @@ def objects_in(world):
     return [np.asarray(getattr(world, field)[world.active], np.float32) for field in fields]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "source",
     ["Edit-v1", *(pytest.param(s, marks=pytest.mark.integration) for s in ("Place-v2", "dataset"))],

@@ -47,6 +47,7 @@ def test_an_edited_template_is_refused_by_name(tmp_path, capsys):
     assert "words.toml has changed" in capsys.readouterr().err
 
 
+@pytest.mark.integration
 def test_another_judge_of_the_same_name_is_asked(tmp_path):
     chosen = {"types": "theme_elements", "limit": 1}
     with (

@@ -20,6 +20,7 @@ NUDGE = [{"name": "asset_translate", "arguments": {"id": 1, "dx": 0.5}}]
 ONE = {"types": "verified", "limit": 1}
 
 
+@pytest.mark.integration
 def test_without_a_judge_kernels_score_what_they_can_and_say_what_is_left(tmp_path, capsys):
     summary = evaluate("oracle", tmp_path / "oracle")
     assert "left out of Pass@1, with no --judge" in capsys.readouterr().out
@@ -69,6 +70,7 @@ def test_a_hosted_policy_resumes_mid_episode_without_paying_twice(tmp_path, serv
         assert body["messages"][3]["tool_call_id"] == body["messages"][2]["tool_calls"][0]["id"]
 
 
+@pytest.mark.integration
 def test_unknown_judgements_are_counted_and_only_they_are_asked_again(tmp_path, capsys):
     numbers = itertools.count()
     with chat_model("gemini", lambda sent: 500 if next(numbers) == 1 else judgement(sent)) as (
@@ -205,4 +207,4 @@ def test_a_users_class_is_a_policy_with_options(tmp_path, capsys):
     evaluate(policy, tmp_path / "b", "--policy-options.opening=1", status=2, **own)
     assert "has no option opening" in capsys.readouterr().err
     evaluate(f"{ROOT}/tests/fixtures/own_parts.py:Silent", tmp_path / "c", status=2, **own)
-    assert "must return a Reply for each episode" in capsys.readouterr().err
+    assert "with a Reply(text) for each episode" in capsys.readouterr().err

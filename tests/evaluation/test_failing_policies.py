@@ -137,6 +137,7 @@ def wild_reply(seed):
     return "".join(calls)
 
 
+@pytest.mark.integration
 def test_no_reply_raises_in_an_evaluation_its_files_the_service_or_verl(cases, tmp_path, capsys):
     seeds = iter(range(1000))
     with chat_model("openai", lambda s: wild_reply(next(seeds)) if s.turn < 3 else "Done.") as (

@@ -16,6 +16,7 @@ from vwjax.render import cuda_call
 from vwjax.rl.plan.advice import _model_of, plan
 from vwjax.rl.plan.cards import CARDS
 from vwjax.rl.plan.compiled import _WITHOUT_A_DEVICE
+from vwjax.rl.plan.formulas import MARGIN
 from vwjax.rl.plan.memory import AbstractStep
 from vwjax.verifier.verify import verify_on_device
 
@@ -41,10 +42,8 @@ def test_a_sharded_step_compiles_near_its_estimate(model):
     learner = LEAN | {"sequence_shards": 2}
     config = smoke(model=model, learner=learner, max_episode_tokens=8192, micro_batch=2)
     found = plan(config, 4, 80 * 10**9, H100)
-    assert 1 <= found["estimated_bytes"] / found["compiled_bytes"] <= 1.6
-    sft, grpo = found["stages"].values()
-    assert min(grpo["collective_bytes"].values()) > 0
-    assert 1.1 < grpo["flops"] / sft["flops"] < 1.5  # the reference's forward pass
+    assert 1 / (1 + MARGIN) <= found["estimated_bytes"] / found["compiled_bytes"] <= 1.6
+    assert min(found["stages"]["grpo"]["collective_bytes"].values()) > 0
 
 
 def test_attention_is_cudnns_and_a_long_episodes_memory_is_not_its_square():

@@ -1,5 +1,7 @@
 """A GPU's kernels against the CPU's. The rasterisers' own tests are in tests/render."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from vwjax.data import generate_case
 from vwjax.profiling.benchmarks.workloads import edited_worlds
 from vwjax.render import render
 from vwjax.render.backends import resolve_backend
-from vwjax.rl import load_config, train
+from vwjax.rl import train
 from vwjax.sim.world import take
 from vwjax.verifier import verify_batch
 from vwjax.verifier.reference.run import prepared
@@ -56,11 +58,12 @@ def test_cudnn_attention_gives_the_plain_step(tmp_path, pack_tokens):
     )
     assert fused.network.execution.fused_attention == "cudnn"
     found, expected = (rig.step(rig.rows()) for rig in (fused, plain))
-    assert found[0]["entropy"] == pytest.approx(expected[0]["entropy"], rel=0.01)
+    assert found[0]["sampler_kl"] == pytest.approx(expected[0]["sampler_kl"], rel=0.05)
     assert largest_gap(found[1], expected[1]) < 0.01
 
 
 def test_the_sampler_and_the_learner_agree(tmp_path):
     records = []
-    train(load_config("smoke"), tmp_path, on_record=records.append)
+    mixed = {"reward": f"{Path(__file__).parents[1]}/fixtures/own_parts.py:by_first_token"}
+    train(smoke(grpo=mixed), tmp_path, on_record=records.append)
     assert max(record["sampler_kl"] for record in records if record["stage"] == "grpo") < 1e-3

@@ -24,9 +24,7 @@ from verl.workers.rollout.replica import TokenOutput
 model, rows, solution, *flags = sys.argv[1:]
 assert importlib.util.find_spec("jax") is None
 with hydra.initialize_config_module("verl.trainer.config", version_base=None):
-    config = hydra.compose(
-        "ppo_trainer", [*flags, "data.max_prompt_length=8000", "data.max_response_length=8000"]
-    )
+    config = hydra.compose("ppo_trainer", flags)
 tokenizer, processor = hf_tokenizer(model), hf_processor(model)
 dataset_class = get_dataset_class(config.data)
 dataset = dataset_class([rows], tokenizer, config.data, processor)

@@ -6,15 +6,17 @@ import json
 import os
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import FIXTURES
+from tests.helpers import FIXTURES, Scripted, call
 from tests.wire import chat_model
+from vwjax.agent import EpisodeSettings, run_episodes, write_episode
 from vwjax.cli.main import main
-from vwjax.data import builtin_library, generate_case, write_case
+from vwjax.data import Deleted, builtin_library, generate_case, make_case, write_case
 from vwjax.data.opening import library_named
 from vwjax.evaluation.opening import origin_of, read_states
 from vwjax.integrations.talking.screen import Screen
@@ -201,9 +203,10 @@ def test_a_picture_goes_with_the_request(build, tmp_path, capsys):
         seen,
     ):
         assert build("--picture", "my place.png", "--policy", model, typed="again\n")[0] == 0
+        assert build("more", "--from", "world", "--policy", model)[0] == 0
         assert build("--picture", "world/query.json", "--policy", model, out="other")[0] == 2
     assert "Rebuild the place in the picture." in seen[0].text
-    assert [each.images for each in seen] == [1, 5, 6, 5]
+    assert [each.images for each in seen] == [1, 5, 6, 5, 6, 5]
     url = seen[0].body["messages"][1]["content"][-1]["image_url"]["url"]
     red, green, _ = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).getpixel(
         (32, 32)
@@ -211,13 +214,82 @@ def test_a_picture_goes_with_the_request(build, tmp_path, capsys):
     assert red > 240 > 15 > green
 
 
+def resize(side):
+    return [{"name": "map_resize", "arguments": {"x": side, "y": side}}]
+
+
+def sides(folder):
+    return [state.case.world.bounds[1, 0] for state in read_states(folder, builtin_library())]
+
+
+@pytest.mark.integration
 def test_one_request_can_enlarge_the_map_and_add_a_thousand_objects(tmp_path, monkeypatch):
     asked = {"asset": "pine", "count": 1000, "x0": 0, "y0": 0, "x1": 300, "y1": 300}
-    scatter = [{"name": "asset_scatter", "arguments": asked}]
+    calls = [*resize(300), {"name": "asset_scatter", "arguments": asked}]
     monkeypatch.setattr("sys.stdin", io.StringIO())
-    with chat_model("openai", lambda sent: scatter if sent.turn == 1 else "Done.") as (model, seen):
+    with chat_model("openai", lambda sent: calls if sent.turn == 1 else "Done.") as (model, seen):
         flags = ["--policy", model, "--out", str(tmp_path / "wood"), *SMALL[:-2]]
-        assert main(["build", "A wood 300 m across", *flags]) == 0
-    first, last = read_states(tmp_path / "wood", builtin_library())
-    assert first.case.world.bounds[1, 0] == 300 and last.case.world.capacity == 1000
+        assert main(["build", "A 300-metre-wide wood", *flags]) == 0
+    assert sides(tmp_path / "wood") == [40, 300] and len(names(tmp_path / "wood")[-1]) == 1000
     assert "Faults: none" in seen[1].text and "Overview of 1000 objects" in seen[1].text
+
+
+def test_a_size_is_the_models_to_set_and_goes_with_its_request(build, tmp_path, capsys):
+    script = iter(
+        [add("well", 5), "Ok.", add("oak", 15), resize(20_000), resize(90) + add("barn", 80), "Ok."]
+    )
+    with chat_model("openai", lambda _: next(script)) as (model, seen):
+        assert build("a well", "--policy", model, typed="A bay 20 km across\n")[0] == 0
+    assert "less than or equal to 10000" in seen[4].text and "from 0 to 90 m" in seen[5].text
+    assert seen[5].turn == 4 and sides(tmp_path / "world") == [40, 40, 40, 90]
+    assert main(["score", "world", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["height_pass"]
+    build("--policy", "noop", "--from", "world", typed="/undo\n")
+    assert sides(tmp_path / "world") == [40, 40] and names(tmp_path / "world")[-1] == ["well"]
+    assert "90" not in (tmp_path / "world/init_map.json").read_text("utf-8")
+
+
+def test_a_rejected_request_leaves_no_trace_and_the_next_is_still_sent(build, tmp_path):
+    script = iter([400, 400, 400, add("well", 5), "Ok."])
+    with chat_model("openai", lambda _: next(script)) as (model, seen):
+        assert build("one", "--policy", model, typed="two\nthree\na well\n")[0] == 0
+    assert names(tmp_path / "world")[-1] == ["well"] and "Earlier request" not in seen[3].text
+
+
+def test_a_second_chat_on_one_world_is_refused(build, tmp_path):
+    def reply(_):
+        statuses.append(main(["build", "--policy", "noop", "--from", "world", "--out", "world"]))
+        return "Ok."
+
+    statuses = []
+    with chat_model("openai", reply) as (model, _):
+        assert build("a well", "--policy", model)[0] == 0
+    assert statuses == [2]
+
+
+def test_a_turn_that_met_a_full_disk_is_written_by_the_next_save(build, tmp_path, monkeypatch):
+    def write_bytes(path, data):
+        if path.parent.name == "turn_1" and next(faults, None):
+            raise OSError(28, "No space left on device")
+        return real(path, data)
+
+    faults, real = iter([True]), Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    with chat_model("openai", builder) as (model, _):
+        assert "No space left" in build("a well", "--policy", model, typed="an oak\n")[1]
+    assert names(tmp_path / "world") == [[], ["well"], ["well", "oak"]]
+
+
+def test_an_object_has_one_id_in_a_folder_and_in_each_of_its_maps(tmp_path):
+    case = make_case(
+        "Edit.",
+        {n: ("oak", 3 * n, 5) for n in (1, 2, 3)},
+        [Deleted(expected_name="oak", expected_pos=[3, 5, 0])],
+    )
+    script = Scripted(call("asset_delete", id=1), call("asset_add", asset="oak", x=6, y=5))
+    write_episode(run_episodes([case], script, EpisodeSettings(width=8, height=8))[0], tmp_path)
+    paths = (tmp_path, tmp_path / "turn_1/map.json", tmp_path / "final_map.json")
+    found = [
+        [s.case.world.instance_id.tolist() for s in read_states(p, case.library)] for p in paths
+    ]
+    assert found == [[[1, 2, 3], [2, 3], [2, 3, 4]], [[2, 3]], [[2, 3, 4]]]

@@ -19,11 +19,11 @@ from vwjax.agent import EpisodeSettings
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.cli.main import main
 from vwjax.data import generate_case
-from vwjax.data.sources.unbuilt import benchmark_case
 from vwjax.data.building.seeds import generated_seeds
 from vwjax.data.building.split_writer import SplitWriter
-from vwjax.data.variants import benchmark_library
+from vwjax.data.sources.unbuilt import UnbuiltBenchmark
 from vwjax.data.themes import builtin_themes
+from vwjax.data.variants import benchmark_library
 from vwjax.integrations import mcp_clients, mcp_server
 from vwjax.integrations.mcp_tools import Workbench, Workshop
 
@@ -39,6 +39,7 @@ async def text(client, tool, **arguments):
     return result.content[0].text
 
 
+@pytest.mark.integration
 def test_a_task_is_solved_and_saved_over_stdio(tmp_path):
     root, case = tmp_path / "我的 worlds", generate_case(1)
     arguments = ["-m", "vwjax", "mcp", "--root", str(root), *SMALL]
@@ -72,6 +73,7 @@ def test_a_task_is_solved_and_saved_over_stdio(tmp_path):
     assert main(["score", str(root)]) == 0
 
 
+@pytest.mark.integration
 def test_32_clients_at_once_have_a_world_each_and_need_the_token():
     async def build(url, number, everyone):
         headers = {"Authorization": f"Bearer {TOKEN}"}
@@ -171,6 +173,7 @@ def test_ended_sessions_are_freed_and_a_full_server_refuses_a_newcomer(monkeypat
         assert "- crate" in use(first, "look")
 
 
+@pytest.mark.integration
 def test_a_first_task_and_search_wait_for_neither_the_benchmark_nor_an_encoder(
     tmp_path, monkeypatch
 ):
@@ -183,10 +186,11 @@ def test_a_first_task_and_search_wait_for_neither_the_benchmark_nor_an_encoder(
     seeds = generated_seeds(benchmark_library(), list(builtin_themes().values()), 0, 1)
     index = SplitWriter("test", seeds, 0, 1).kinds.index("reconstruction")
     said, *pictures = bench.call("start_task", {"index": index})
-    assert "copy of the place" in said and not (tmp_path / "cache").exists()
+    assert "copy of the place" in said
+    assert {each.name for each in tmp_path.glob("cache/*")} <= {"shapes"}
     assert "cottage" in bench.call("asset_retrieve", {"query": "cottage"})[0]
 
-    first = benchmark_case("test", index).solution[0]
+    first = UnbuiltBenchmark().case("test", index).solution[0]
     bench.call(
         "asset_add",
         dict(zip(("asset", "x", "y", "z", "yaw"), (first.name, *first.vector), strict=True)),

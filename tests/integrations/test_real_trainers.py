@@ -78,8 +78,10 @@ def test_verl_reads_the_released_rows_scores_them_and_plays_an_episode(model, vw
     flags = re.findall(r"^((?:data|reward|actor_rollout_ref)\.\S+=\S+)$", MANUAL, re.M)
     served = ["--data", vwe, "--episode.dialect", "vwe", "--episode.observation", "released"]
     served += ["--episode.width", 64, "--episode.height", 32, "--episode.rules", "vwe"]
+    served += ["--judge.retries", 0]
+    outage = iter([503] * 4)
     with (
-        chat_model("openai", judgement) as (judge, _),
+        chat_model("openai", lambda sent: next(outage, None) or judgement(sent)) as (judge, _),
         server("serve", *served, "--judge.model", judge, XDG_CACHE_HOME=str(tmp_path)) as url,
     ):
         command = [ROOT / ".venv-verl/bin/python", ROOT / "tests/integrations/in_verl.py"]

@@ -69,10 +69,11 @@ def test_the_vector_environment_does_what_gymnasiums_own_does_with_single_ones()
     assert list(ours.return_queue) == list(theirs.return_queue) == [0, 1, 0, 1]
 
 
-def test_a_seed_fixes_the_vector_environments_cases():
+def test_the_vector_environment_is_seeded_as_gymnasiums_own_is():
     env = WorldVectorEnv(2, settings=SETTINGS)
-    first, again, other = (env.reset(seed=seed)[0]["text"] for seed in (1, 1, 2))
-    assert first == again and len({*first, *other}) == 4
+    singles = gymnasium.vector.SyncVectorEnv([lambda: WorldEnv(settings=SETTINGS)] * 2)
+    for seed in (1, [7, 3], [None, 3]):
+        assert env.reset(seed=seed)[0]["text"] == singles.reset(seed=seed)[0]["text"]
 
 
 def test_a_reset_chooses_cases_and_leaves_alone_what_its_mask_does():
@@ -173,6 +174,7 @@ def test_the_service_scores_maps_and_replies_and_a_bad_case_has_no_reward():
     assert all(cause in each["error"] for cause, each in zip(causes, results[3:], strict=True))
 
 
+@pytest.mark.integration
 def test_the_service_pays_by_constraints_or_by_a_judge_whose_failure_is_no_zero(dataset, keys):
     case = next(each for each in dataset.cases("test") if each.query_type == "fuzzy_edit")
     (episode,) = run_episodes(
@@ -226,6 +228,27 @@ def test_requests_that_wait_are_served_together():
             while len(served._waiting) < 4:
                 time.sleep(0.001)
         assert (list(answers), len(batches)) == ([[2, 4], [6], [], [8]], 1)
+
+
+def test_a_bad_case_among_requests_that_are_served_together_fails_alone():
+    def serve(items):
+        if 3 in items:
+            raise InputError("three is bad")
+        return [{"reward": 6 / each} for each in items]
+
+    served = Coalescer(serve, busy := threading.Lock(), reward=None)
+    with ThreadPoolExecutor(3) as threads, busy:
+        good, bad, fatal = (threads.submit(served, each) for each in ([1, 2], [3, 6], [0]))
+        while len(served._waiting) < 3:
+            time.sleep(0.01)
+    assert good.result() == [{"reward": 6}, {"reward": 3}]
+    assert bad.result() == [{"reward": None, "error": "three is bad"}, {"reward": 1}]
+    assert isinstance(fatal.exception(), ZeroDivisionError)
+
+    case = json.loads(ground_truth_of(generate_case(0))) | {"replies": ["Done."]}
+    wrong = case | {"query": case["query"] | {"objects_allowed": -1}}
+    first, second = client_of().post("/score", json={"cases": [wrong, case]}).json()["results"]
+    assert "objects_allowed" in first["error"] and (first["reward"], second["reward"]) == (None, 0)
 
 
 def test_the_service_describes_itself_and_refuses_what_it_should():

@@ -11,17 +11,12 @@ from tests.helpers import FIXTURES, ROOT, json_lines
 from tests.render.scenes import needs_native
 from vwjax.cli.main import main
 from vwjax.data import builtin_library
-from vwjax.profiling.benchmarks import llvmpipe, render, timing, workloads
+from vwjax.profiling.benchmarks import llvmpipe, workloads
 from vwjax.profiling.profiler.kernels import Setup, job_for
 from vwjax.verifier import StrictRules, VweRules, verify_batch
 from vwjax.verifier.rules import precision
 
-
-@pytest.fixture(autouse=True)
-def briefly(monkeypatch):
-    monkeypatch.setattr(timing, "_LEAST_SECONDS", 0.01)
-    monkeypatch.setattr(render, "_WORLDS", 2)
-    monkeypatch.setattr(render, "SIZES", {"720p": (320, 180), "128x72": (128, 72)})
+pytestmark = pytest.mark.usefixtures("brief_benchmarks")
 
 
 def bench(capsys, *arguments):
@@ -67,11 +62,14 @@ def test_training_is_timed_stage_by_stage(capsys):
 
 
 @pytest.mark.integration
-def test_training_is_set_beside_trl(capsys):
-    flags = ["--steps", "1", "--json", "--cases", "grpo-step-trl"]
-    assert main(["bench", "train", "smoke", *flags]) == 0
+def test_training_is_set_beside_its_three_baselines(capsys):
+    assert main(["bench", "train", "smoke", "--steps", "1", "--json"]) == 0
     _, *rows = json_lines(capsys.readouterr().out)
-    assert [row["case"] for row in rows] == ["grpo-step-trl"]
+    assert [row["case"] for row in rows] == [
+        "prefix-sharing",
+        "large-batch-levers",
+        "grpo-step-trl",
+    ]
     for row in rows:
         assert row["ratio"] == pytest.approx(row["baseline"] / row["ours"], rel=0.02)
 

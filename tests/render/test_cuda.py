@@ -8,6 +8,7 @@ import pytest
 
 from tests.helpers import thing
 from tests.render.scenes import SIZE, agreement, cameras_at, needs_native, painted_batch, with_mesh
+from vwjax import InputError
 from vwjax.render import Cameras, Look, backends, cuda_call, render, render_layers
 from vwjax.sim.world import take
 
@@ -86,11 +87,16 @@ def broken(*_):
         (broken, "does not run"),
     ],
 )
-def test_a_failed_trial_says_what_draws_instead(fault, said, monkeypatch, caplog, untried_backends):
+def test_a_failed_trial_is_an_error_unless_the_choice_was_ours(
+    fault, said, monkeypatch, caplog, untried_backends
+):
     monkeypatch.setattr(cuda_call, "rasterise", fault)
     monkeypatch.setattr("vwjax.render.nvdiffrast_call.usable", lambda: False)
+    with pytest.raises(InputError, match=f"the cuda rasteriser {said}"):
+        backends.resolve_backend("cuda")
+    monkeypatch.setattr(backends, "_has_gpu", lambda: True)
     with caplog.at_level(logging.WARNING):
-        assert [backends.resolve_backend("cuda") for _ in range(2)] == ["native"] * 2
+        assert [backends.resolve_backend("auto") for _ in range(2)] == ["native"] * 2
     assert caplog.text.count(f"draws with native, since the cuda rasteriser {said}") == 1
 
 

@@ -46,6 +46,7 @@ def test_each_switch_changes_the_picture(switch):
     assert agreement(usual, switched) < 0.999
 
 
+@pytest.mark.integration
 @needs_native
 @pytest.mark.parametrize(
     "look",
@@ -86,6 +87,20 @@ def test_a_floating_object_has_left_its_shadow(backend):
         centres.append(np.abs(shadow[:, None] - red_pixels(top)).max(-1).min())
     assert centres[0] == 1
     assert centres[1] > 5
+
+
+@backends
+def test_a_shadow_falls_on_flat_terrain_as_it_does_on_the_ground(backend):
+    cameras, post = fit_cameras((10, 10, 0), (30, 30, 2), SIZE), thing("a", 20, 20, size=(2, 2, 5))
+    sand = thing("sand", 20, 20, size=(20, 20, 0.03))
+    bare, covered, plain = (
+        np.asarray(render(world, cameras, meshes, size=SIZE, backend=backend), int)
+        for world, meshes in (red_boxes(post), red_boxes(sand, post), red_boxes(sand))
+    )
+    shadowed = (bare == SHADOW).all(-1)
+    assert shadowed.sum() > 100
+    np.testing.assert_array_equal(covered[shadowed], (plain - plain // 4)[shadowed])
+    np.testing.assert_array_equal(*(each[(bare == GROUND).all(-1)] for each in (covered, plain)))
 
 
 @backends

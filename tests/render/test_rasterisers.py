@@ -28,7 +28,13 @@ from vwjax.sim.world import take
 
 @needs_native
 @pytest.mark.parametrize(
-    ("size", "objects"), [((1280, 720), 64), ((128, 72), 64), ((67, 33), 6), ((1, 1), 6)]
+    ("size", "objects"),
+    [
+        pytest.param((1280, 720), 64, marks=pytest.mark.integration),
+        ((128, 72), 64),
+        ((67, 33), 6),
+        ((1, 1), 6),
+    ],
 )
 def test_the_rasterisers_agree(size, objects):
     case = generate_case(1, objects=objects)
@@ -38,6 +44,7 @@ def test_the_rasterisers_agree(size, objects):
     assert len(np.unique(native.reshape(-1, 3), axis=0)) > min(size) - 1
 
 
+@pytest.mark.integration
 @needs_native
 def test_they_agree_with_cameras_among_and_inside_the_objects():
     case, random = generate_case(2, objects=64), np.random.default_rng(0)

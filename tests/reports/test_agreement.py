@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -57,6 +58,33 @@ def test_ratings_are_matched_to_the_verifiers_verdicts(tmp_path, capsys):
     assert "ratings.json: ratings.x.intent" in capsys.readouterr().err
 
 
+def test_each_rating_counts_once_in_any_order_of_folders(tmp_path, capsys):
+    evaluate("oracle", tmp_path / "a", types="verified", limit=2)
+    folders = [tmp_path / "a", shutil.copytree(tmp_path / "a", tmp_path / "b")]
+    ratings = {story.fingerprint: GOOD for _, story, _ in Finished(folders[0]).stories()}
+    for save in (saves := [tmp_path / "ratings.json", tmp_path / "ratings (1).json"]):
+        save.write_text(json.dumps({"version": 1, "ratings": ratings}))
+    first, second = (
+        agreement(capsys, *each, "--ratings", *saves) for each in (folders, folders[::-1])
+    )
+    assert first == second and first["ratings"] == 2
+    assert [each["ratings"] for each in first["systems"].values()] == [2, 2]
+
+
+def test_another_folder_hides_no_episode_from_a_review(tmp_path):
+    def shown(*names):
+        folders = [str(tmp_path / name) for name in names]
+        assert main(["review", *folders, "--limit", "2", "--out", str(tmp_path)]) == 0
+        return set(
+            re.findall(r'class="item" id="(\w+)"', (tmp_path / "review.html").read_text("utf-8"))
+        )
+
+    for policy, limit in (("oracle", 4), ("noop", 1)):
+        evaluate(policy, tmp_path / policy, types="verified", limit=limit)
+    assert len(shown("oracle")) == 2 and shown("oracle") < shown("noop", "oracle")
+
+
+@pytest.mark.integration
 def test_two_judges_are_compared_on_the_same_episodes(tmp_path, capsys):
     with chat_model("openai", judgement) as (kind, _):
         evaluate("oracle", tmp_path / "a", judge=kind, types="unverified", limit=2)

@@ -23,6 +23,7 @@ from vwjax.rl.run import checkpoints
 from vwjax.rl.run.folder import stored_config
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
+from vwjax.rl.sampling.sampler import Sampler
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.trainer import Trainer
 from vwjax.utils.settings import with_overrides
@@ -93,15 +94,19 @@ class Rig:
     def demonstrations(self, count):
         return run_episodes(self.tasks.cases("sft", 0, count), OraclePolicy(), self.config.episode)
 
-    def trainer(self, engine, **grpo):
+    def sampler(self, engine=None, **grpo):
         tasks = Tasks(with_overrides(self.config, {"grpo": grpo}))
-        return Trainer(tasks, self.assembly, self.learner, engine)
+        return Sampler(tasks, self.assembly.prompters, engine)
+
+    def trainer(self, engine, **grpo):
+        sampler = self.sampler(engine, **grpo)
+        return Trainer(sampler.tasks, sampler, self.learner, sampler.timed)
 
     def collected(self, engine, step=0, prompter=None, **grpo):
         """The rows that a GRPO step would learn from, by update, and its metrics."""
         trainer, state = self.trainer(engine, **grpo), LearnerState(self.weights, {}, ())
         if prompter:
-            trainer.rollouts = replace(trainer.rollouts, prompter=prompter, scheduled={})
+            trainer.sampler.prompters = {self.config.episode.image_size: prompter}
         return grpo_step(trainer, state, step, lambda _, state, rows, *rest: (rows, {}))
 
     def rows(self):

@@ -15,14 +15,11 @@ from vwjax.agent import OraclePolicy, run_episodes
 from vwjax.reports.curves import panels_of
 from vwjax.rl import load_config, train
 from vwjax.rl.advantages import advantages_of
-from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
-from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.settings import with_overrides
-from vwjax.utils.stopwatch import Stopwatch
 
 RELEASED = {"dialect": "vwe", "observation": "released", "retriever": "lexical", "rules": "vwe"}
 
@@ -43,7 +40,7 @@ def test_the_papers_presets_choose_the_released_setting_and_say_what_they_lack(p
 def test_each_split_offers_the_cases_that_its_stage_can_use(dataset):
     tasks = Tasks(smoke(data={"source": dataset.name}))
     kinds = {
-        split: {c.query_type for c in tasks.cases(split, 0, len(tasks.splits.pool(split)))}
+        split: {c.query_type for c in tasks.cases(split, 0, tasks.source.size(split))}
         for split in ("rl", "sft")
     }
     assert kinds["sft"] == kinds["rl"] >= {"theme_only", "guidance"}
@@ -77,7 +74,7 @@ def test_validation_shares_no_case_with_training_or_the_test(dataset, source):
     tasks = Tasks(smoke(data={"source": folder}, eval={"every": 1}))
 
     def ids(split):
-        return {c.id for c in tasks.cases(split, 0, len(tasks.splits.pool(split)) if folder else 8)}
+        return {c.id for c in tasks.cases(split, 0, tasks.source.size(split) or 8)}
 
     assert ids("val") and not ids("val") & (ids("test") | ids("rl") | ids("sft"))
 
@@ -86,7 +83,7 @@ def test_validation_shares_no_case_with_training_or_the_test(dataset, source):
 def test_stored_trajectories_and_the_released_setting_reach_the_learner_and_sampler(vwe, tmp_path):
     stored = {"trajectories": vwe / "data/sft_packed/train.parquet", "batch": 1}
     rig = Rig(tmp_path / "model", smoke(data={"source": str(vwe)}, episode=RELEASED, sft=stored))
-    (row,) = demonstrations(Rollouts(rig.tasks, rig.prompter, None, Stopwatch()), 0)
+    (row,) = rig.sampler().demonstrations(0)
     text = rig.chat.tokenizer.decode(row.tokens).replace("<|image_pad|>", "")
     assert (
         "建一个营地<|im_end|>" in text
@@ -96,7 +93,7 @@ def test_stored_trajectories_and_the_released_setting_reach_the_learner_and_samp
     assert row.images.shape == (5, 32, 64, 3) and (row.images[..., 0] > 200).all()
 
     # A construction's first prompt has no images, and a refinement's has five.
-    cases = [rig.tasks.dataset.case("test", key) for key in ("004", "005")]
+    cases = [rig.tasks.source.dataset.case("test", key) for key in ("004", "005")]
     (engine := InProcess(rig.assembly, rig.learner)).load(rig.weights)
     policy = TokenPolicy(engine.sampler(1.0, np.random.default_rng(0), 1), rig.prompter, 8)
     rows = episode_rows(run_episodes(cases, policy, rig.config.episode), rig.prompter)

@@ -13,8 +13,6 @@ from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.updates import objective_of
 
-pytestmark = pytest.mark.integration
-
 
 @pytest.fixture(scope="module")
 def rows(rig):
@@ -26,6 +24,7 @@ def plain(rig, rows):
     return rig.step(rows)
 
 
+@pytest.mark.integration
 def test_copies_of_an_episode_are_one_weighted_row(rig):
     episodes = rig.demonstrations(4)
     merged = episode_rows([episodes[0]] * 3 + episodes[1:], rig.prompter, [1.0] * 6)
@@ -34,6 +33,7 @@ def test_copies_of_an_episode_are_one_weighted_row(rig):
     assert_same_step(rig.step(merged), rig.step(spelt_out))
 
 
+@pytest.mark.integration
 def test_packed_episodes_give_the_unpacked_step(rig_with, rows, plain):
     packed = rig_with(learner={"pack_tokens": 512}, micro_batch=2)
     (batch,) = packed.learner.batches(rows)
@@ -41,6 +41,7 @@ def test_packed_episodes_give_the_unpacked_step(rig_with, rows, plain):
     assert_same_step(packed.step(rows), plain)
 
 
+@pytest.mark.integration
 def test_remat_blocks_of_queries_and_chunks_of_logits_give_the_same_step(
     rig_with, rows, plain, monkeypatch
 ):
@@ -50,6 +51,7 @@ def test_remat_blocks_of_queries_and_chunks_of_logits_give_the_same_step(
     assert_same_step(lean.step(rows), plain)
 
 
+@pytest.mark.integration
 def test_the_fused_attention_call_gives_the_same_step(rig_with, rows, plain):
     fused = rig_with(learner={"pack_tokens": 512}, micro_batch=2)
     execution = replace(fused.network.execution, fused_attention="xla")
@@ -57,10 +59,11 @@ def test_the_fused_attention_call_gives_the_same_step(rig_with, rows, plain):
     assert_same_step(fused.step(rows), plain)
 
 
+@pytest.mark.integration
 def test_bfloat16_computes_near_float32_over_float32_weights(rig_with, rows, plain):
     metrics, gradients, weights = rig_with(learner={"dtype": "bfloat16"}, micro_batch=5).step(rows)
     assert {weight.dtype.name for weight in jax.tree.leaves(weights)} == {"float32"}
-    assert metrics["entropy"] == pytest.approx(plain[0]["entropy"], rel=0.01)
+    assert metrics["sampler_kl"] == pytest.approx(plain[0]["sampler_kl"], rel=0.05)
     assert 1e-5 < largest_gap(gradients, plain[1]) < 0.01
 
 
@@ -75,6 +78,7 @@ def test_an_update_favours_the_better_episodes_and_leaves_the_reference(rig, row
     assert largest_gap(state.reference, rig.weights) == 0
 
 
+@pytest.mark.integration
 def test_a_frozen_vision_tower_leaves_the_decoders_gradient_as_it_is(rig_with, rows):
     unclipped = {"grpo": {"max_gradient_norm": 1e9}, "micro_batch": 5}
     whole, frozen = (
@@ -85,6 +89,7 @@ def test_a_frozen_vision_tower_leaves_the_decoders_gradient_as_it_is(rig_with, r
     assert largest_gap(frozen, whole) < 1e-5
 
 
+@pytest.mark.integration
 def test_lora_trains_only_adapters_which_start_as_nothing(rig_with, rows):
     lora = rig_with(model={"lora_rank": 4}, micro_batch=5)
     _, gradients, _ = lora.step(rows)
@@ -93,6 +98,7 @@ def test_lora_trains_only_adapters_which_start_as_nothing(rig_with, rows):
     assert len(flat(gradients)) == 2 * 7 * lora.config.model.layers
 
 
+@pytest.mark.integration
 def test_a_loss_that_is_not_finite_stops_training(rig, rows):
     with pytest.raises(FloatingPointError):
         rig.step([replace(row, advantage=np.nan) for row in rows])

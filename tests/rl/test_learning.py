@@ -6,7 +6,7 @@ import pytest
 
 from tests.rl.rig import assert_same_run, interrupt, records, smoke
 from vwjax.data import generate_case
-from vwjax.data.sources.generated import CaseGenerator
+from vwjax.data.sources.generated import GeneratedCases
 from vwjax.rl import train
 
 CONFIG = smoke(
@@ -26,9 +26,7 @@ def four_cases():
     """Every split repeats the same four, which a model can learn within seconds."""
     cases = [generate_case(index, objects=1) for index in range(4)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            CaseGenerator, "case", lambda self, split, seed, index, step: cases[index % 4]
-        )
+        patch.setattr(GeneratedCases, "case", lambda self, split, index, **_: cases[index % 4])
         yield
 
 
@@ -47,6 +45,7 @@ def test_grpo_raises_the_reward(learnt):
     assert fmean(rewards[-10:]) > fmean(rewards[:4]) + 0.2
 
 
+@pytest.mark.integration
 def test_a_run_that_is_learning_resumes_to_the_unbroken_one(learnt, tmp_path):
     first_of_grpo = records(learnt).index(grpo_steps(learnt)[0])
     for records_made in (first_of_grpo + 7, 5):  # past the checkpoints of steps 5 and 10

@@ -1,5 +1,7 @@
 """Shaped rewards, credit for each turn, and what a model's context holds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,13 +11,13 @@ from vwjax import InputError
 from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.rl import load_config
 from vwjax.rl.config.stages import GrpoSettings
-from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.prompts import Completion
 from vwjax.rl.rewards import shaped_rewards, turn_advantages, turn_potentials
 from vwjax.rl.sampling.engine import sampler_of
-from vwjax.rl.sampling.policy import Completion, TokenPolicy
-from vwjax.rl.sampling.rollouts import Rollouts
-from vwjax.utils.stopwatch import Stopwatch
+from vwjax.rl.sampling.policy import TokenPolicy
+from vwjax.utils.plugins import is_trusted, plugin_inputs
+from vwjax.utils.provenance import record_provenance
 
 CASE = case_of(
     [thing(name, 5 * n, 5, size=(4, 4, 4)) for n, name in enumerate("abcde", 1)],
@@ -41,6 +43,29 @@ def test_each_stray_takes_its_share_and_a_moved_one_counts_once():
     assert rewards_of(episodes).tolist() == [1, 0, 0, 0]
     assert rewards_of(episodes, scope_penalty=0.25).tolist() == [1, 0.75, 0.5 * 0.75**2, 0.75]
     assert rewards_of(episodes, scope_penalty=0, fault_penalty=0.5).tolist() == [1, 1, 0.5, 0.5]
+
+
+def test_a_reply_that_runs_on_to_the_limit_loses_half_in_the_turn_that_did_so():
+    episodes = played([A + B], [A + B], [A + B])
+    for episode, turn in zip(episodes, (0, 1), strict=False):
+        episode.replies[turn] = replace(episode.replies[turn], fault="cut_off")
+    rewards, _, factors = shaped_rewards(episodes, np.ones(3), GrpoSettings())
+    assert rewards.tolist() == [0.5, 0.5, 1] and factors[::2] == [{"cut_off_penalty": 0.5}, {}]
+    assert [each[1] for each in turn_potentials(episodes, GrpoSettings())] == [0.5, 1, 1]
+
+
+def test_a_users_file_imports_its_own_neighbours_and_a_change_to_them_is_noticed(tmp_path):
+    for name, bonus in (("first", 1), ("second", 2)):
+        (folder := tmp_path / name).mkdir()
+        (folder / "bonuses.py").write_text(f"BONUS = {bonus}")
+        (folder / "pay.py").write_text("import bonuses\ndef pay(e, r): return r + bonuses.BONUS")
+        address = f"{folder}/pay.py:pay"
+        assert rewards_of(played([A + B]), reward=address).tolist() == [1 + bonus]
+    record_provenance(tmp_path, named := [("grpo.reward", address)])
+    assert [each.read_text() for each in tmp_path.glob("code/*/bonuses.py")] == ["BONUS = 2"]
+    inputs, was_trusted = plugin_inputs(named), is_trusted(address)
+    (folder / "bonuses.py").write_text("BONUS = 3")
+    assert was_trusted and not is_trusted(address) and plugin_inputs(named) != inputs
 
 
 def test_a_users_reward_is_asked_only_about_known_episodes(tmp_path):
@@ -86,6 +111,7 @@ def test_a_turn_that_does_harm_is_blamed_when_every_other_rollout_has_ended():
     assert turn_advantages(seen, rewards, GrpoSettings(group_size=4))[3, 2] < -1
 
 
+@pytest.mark.integration
 def test_each_turns_tokens_get_that_turns_advantage(rig):
     (episode,) = rig.demonstrations(1)
     (row,) = episode_rows([episode], rig.prompter, [[2.0, -1.0]])
@@ -112,8 +138,8 @@ def test_with_the_latest_images_only_sampler_and_learner_still_agree(rig_with):
 def test_a_schedule_changes_the_views_of_early_steps_only(rig_with):
     phases = [{"until_step": 2, "width": 32}, {"until_step": 1, "views": ["top"], "width": 32}]
     rig = rig_with(sft={"view_schedule": phases})
-    rollouts = Rollouts(rig.tasks, rig.prompter, None, Stopwatch(), rig.assembly.prompters)
-    rows = [demonstrations(rollouts, step)[0] for step in range(3)]
+    sampler = rig.sampler()
+    rows = [sampler.demonstrations(step)[0] for step in range(3)]
     assert [row.images.shape[:3] for row in rows] == [(2, 32, 32), (10, 32, 32), (10, 32, 64)]
     for row in rows:
         (batch,) = rig.learner.batches([row], at_once=1)
@@ -145,5 +171,5 @@ def test_the_papers_presets_have_every_lever_off(preset):
     on = (episode.state_axes, episode.look.has_overlays, episode.report_faults, episode.tools)
     on += (episode.protected, episode.protect_unnamed, episode.latest_images_only)
     on += (episode.mosaic, episode.changes_only, episode.done_tag)
-    assert not any((*on, grpo.fault_penalty, grpo.view_schedule))
+    assert not any((*on, grpo.fault_penalty, grpo.cut_off_penalty, grpo.view_schedule))
     assert (len(episode.views), grpo.credit, grpo.scope_penalty) == (5, "outcome", 1)

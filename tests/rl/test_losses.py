@@ -1,8 +1,10 @@
 """The built-in losses and advantages against their papers, and a user's own through the learner."""
 
 from dataclasses import replace
+from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -11,10 +13,11 @@ from tests.rl.rig import largest_gap
 from vwjax import InputError
 from vwjax.agent import run_episodes
 from vwjax.rl import LossInputs
-from vwjax.rl.advantages import advantages_of, check_advantage
+from vwjax.rl.advantages import advantages_of, are_mixed, check_advantage
 from vwjax.rl.config.stages import GrpoSettings
+from vwjax.rl.learning.on_host import traced_for_host
 from vwjax.rl.learning.rows import episode_rows
-from vwjax.rl.learning.updates import update_weights
+from vwjax.rl.learning.updates import _differentiated, update_weights
 from vwjax.rl.losses import check_loss, open_loss
 
 OWN = ROOT / "tests/fixtures/own_parts.py"
@@ -60,6 +63,15 @@ def test_rloo_subtracts_the_mean_of_the_others_that_are_known():
     np.testing.assert_allclose(advantages_of(rewards, GrpoSettings(advantage="rloo")), expected)
 
 
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+@pytest.mark.parametrize("name", ["group", "rloo", f"{ROOT}/examples/custom_advantage.py:by_rank"])
+def test_rewards_that_differ_only_by_rounding_are_equal(name, kind):
+    a, b, c = kind([0.1, 0.2, 0.3])
+    rewards = np.array([[a + b, c, np.nan], [a + b - c, 0, 0], [1e3 * (a + b), 1e3 * c, 1e3 * c]])
+    assert not advantages_of(rewards, GrpoSettings(advantage=name)).any()
+    assert not are_mixed(rewards).any() and are_mixed(np.array([[0.3, 0.30001]])).all()
+
+
 def test_a_users_advantage_need_not_know_of_unknown_rewards():
     settings = GrpoSettings(advantage=f"{OWN}:centred", advantage_options={"scale": 2})
     assert advantages_of(np.array([[1, np.nan, 0]]), settings).tolist() == [[1, 0, -1]]
@@ -85,6 +97,42 @@ def test_a_mistake_is_named_without_computing_anything(settings, message):
         check_loss(open_loss(GrpoSettings(**settings)))
         check_advantage(GrpoSettings(**settings))
     assert "vwjax/" not in str(raised.value)
+
+
+LOSSES_AS_WRITTEN = {
+    "moments": lambda x, y: x.mean() * x.std() + (x - y).var() / len(x) + jnp.abs(y).prod(),
+    "extremes": lambda x, y: x.min() + jnp.max(x * y) + x.argmax() * jax.nn.logsumexp(x),
+    "ends": lambda x, y: x[0] * x[-1] + x[1::2].sum() + x.at[0].set(2.0) @ y + x[y.argmin()],
+    "order": lambda x, y: (jnp.cumsum(x[::-1]) * 0.9 ** jnp.arange(len(x))) @ jnp.tanh(y),
+    "neighbours": lambda x, y: (jnp.diff(x) ** 2).sum() + jnp.pad(x, 1)[2:] @ jnp.roll(y, 1),
+    "masks": lambda x, y: jnp.where((x > jnp.sort(y)[2]) & ~(y < 0), jax.nn.sigmoid(x), 0).sum(),
+    "pairs": lambda x, y: jax.nn.softplus(jnp.outer(x, y).T).mean() + jax.nn.relu(x).sum(),
+    "whole numbers": lambda x, y: x @ ((jnp.arange(len(x)) - 3) // 2 % 3 * 1.0),
+    "a scan": lambda x, y: jax.lax.scan(lambda total, each: (total / 2 + each, 0), 0.0, x)[0],
+    "a quantile": lambda x, y: jnp.quantile(x, 0.8) + jnp.clip(x, -0.5, y).sum(),
+}
+
+
+@pytest.mark.parametrize("name", LOSSES_AS_WRITTEN)
+def test_numpy_gives_a_loss_the_value_and_gradient_that_xla_does(name):
+    differentiated = jax.value_and_grad(LOSSES_AS_WRITTEN[name])
+    inputs = np.random.default_rng(0).normal(size=(2, 7)).astype(np.float32)
+    ours, theirs = traced_for_host(differentiated, *inputs), jax.jit(differentiated)
+    for found, expected in zip(ours(*inputs), theirs(*inputs), strict=True):
+        np.testing.assert_allclose(found, expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["gspo", f"{OWN}:probe", f"{OWN}:whole_grpo", f"{ROOT}/examples/custom_loss.py:reinforce"],
+)
+def test_a_new_length_of_episode_compiles_nothing(name):
+    loss = open_loss(GrpoSettings(loss=name))
+    for length in (3, 11, 40):
+        fields = dict.fromkeys(LossInputs.__dataclass_fields__, np.full(length, 0.1, np.float32))
+        with mock.patch("jax._src.compiler.compile_or_get_cached") as compiler:
+            slopes, *_ = _differentiated(loss, length)(fields)
+        assert slopes.shape == (length,) and not compiler.called
 
 
 def rows_and_lengths(rig):
@@ -117,7 +165,7 @@ def test_a_loss_of_whole_episodes_gives_the_step_of_the_same_loss_by_token(packe
     rows, _ = rows_and_lengths(packed)
     ours, theirs = two_updates(packed, rows), two_updates(packed, rows, loss=f"{OWN}:whole_grpo")
     assert ours[0]["clipped_share"] > 0 and ours[0]["gradient_norm"] > 0.01
-    for key in ("loss", "gradient_norm", "kl", "entropy", "sampler_kl"):
+    for key in ("loss", "gradient_norm", "kl", "clipped_share", "sampler_kl"):
         assert theirs[0][key] == pytest.approx(ours[0][key], rel=1e-3), key
     assert largest_gap(ours[1], theirs[1]) < 1e-5
 

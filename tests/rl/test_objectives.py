@@ -8,7 +8,7 @@ from vwjax.rl.advantages import advantages_of
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.learning.batches import Batcher
 from vwjax.rl.learning.learner import learning_rate
-from vwjax.rl.learning.objectives import monitored
+from vwjax.rl.learning.objectives import means_of, monitored
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.losses import LossInputs, open_loss
 
@@ -42,7 +42,7 @@ def one_token(advantage, *, now=0.1, old=0.1, sampled=0.1, reference=None, **set
     slope, metrics = jax.grad(lambda x: loss(inputs.replace(logprobs=x)), has_aux=True)(
         inputs.logprobs
     )
-    metrics |= monitored(loss, inputs)
+    metrics = means_of(monitored(loss, inputs, metrics))
     return pytest.approx(slope.item(), abs=1e-5), metrics
 
 

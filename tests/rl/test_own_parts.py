@@ -11,7 +11,7 @@ from tests.rl.rig import ScriptedEngine, records, smoke
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import train
-from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.prompts import Completion
 from vwjax.rl.tasks import Tasks
 
 OWN, EXAMPLES = ROOT / "tests/fixtures/own_parts.py", ROOT / "examples"
@@ -125,15 +125,23 @@ def test_a_mistake_inside_a_users_code_stops_a_run_before_it_begins(tmp_path, ov
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.integration
+def test_a_reward_that_is_never_known_stops_the_run(tmp_path):
+    config = smoke(warmup={"steps": 0}, grpo={"reward": f"{OWN}:never_known", "steps": 9})
+    with pytest.raises(InputError, match=r"last 3 GRPO steps .*never_known gave NaN for every one"):
+        train(config, tmp_path)
+    assert [each["unknown"] for each in records(tmp_path) if each["stage"] == "grpo"] == [16] * 3
+
+
 def test_a_mix_follows_its_schedule_and_sft_takes_only_tasks_with_a_solution():
     fading = {"task": BESIDE, "weight": [[0, 3], [10, 0]]}
     tasks = Tasks(smoke(data={"mix": [fading, {"task": f"{OWN}:unsolved"}]}, grpo={"prompts": 120}))
     shares = [
-        Counter(map(tasks.kind_of, tasks.rl_cases(n, 0, range(120))))["beside"] / 120
+        Counter(read().query["task"] for read in tasks.rl_cases(n))["beside"] / 120
         for n in (0, 5, 10)
     ]
     assert shares == pytest.approx([0.75, 0.6, 0], abs=0.1)
-    assert set(map(tasks.kind_of, tasks.cases("sft", 0, 20))) == {"beside"}
+    assert {case.query["task"] for case in tasks.cases("sft", 0, 20)} == {"beside"}
     again, other = (tasks.cases(split, 0, 6)[::2] for split in ("test", "val"))
     assert [c.source for c in tasks.cases("test", 0, 6)[::2]] == [c.source for c in again]
     assert [c.source for c in again] != [c.source for c in other]

@@ -1,10 +1,7 @@
 import json
+import re
 
-import jax
-import numpy as np
 import pytest
-from jax.sharding import AbstractMesh
-from jax.sharding import PartitionSpec as P
 
 from tests.rl.rig import smoke
 from vwjax.cli.main import main
@@ -12,7 +9,6 @@ from vwjax.models import attention
 from vwjax.rl import load_config, with_overrides
 from vwjax.rl.plan.advice import _model_of, _retriever_bytes
 from vwjax.rl.plan.memory import AbstractStep, _image_tokens
-from vwjax.rl.plan.work import work_of
 
 PARTS = {"weights", "gradients", "optimiser", "reference", "activations"}
 PARTS |= {"vllm", "retriever", "sampler"}
@@ -67,23 +63,20 @@ def test_the_papers_retriever_is_planned_for():
     assert _retriever_bytes(load_config("smolvlm")) == 0
 
 
-def test_work_counts_each_pass_of_a_loop_and_what_collectives_send():
-    def local(shard, x):
-        def layer(x, _):
-            return x @ jax.lax.all_gather(shard, "devices", tiled=True), None
+@pytest.mark.integration
+def test_the_formulas_are_near_xlas_own_counts():
+    config = smoke(max_episode_tokens=1024, grpo={"kl_weight": 0})
+    step = AbstractStep(config, _model_of(config), 1)
+    program, ours = step.traced().lower().compile(), step.micro_batch()
+    assert 0.8 < ours.working_bytes() / program.memory_analysis().temp_size_in_bytes < 2
+    assert 0.5 < ours.work(has_reference=False)["flops"] / program.cost_analysis()["flops"] < 1.5
 
-        _ = x @ x.T  # never used, so never computed
-        return jax.lax.psum(jax.lax.scan(layer, x, length=3)[0], "devices")
 
-    specs = {"in_specs": (P("devices"), P()), "out_specs": P(), "check_vma": False}
-    program = jax.shard_map(local, mesh=AbstractMesh((4,), ("devices",)), **specs)
-    jaxpr = jax.make_jaxpr(program)(np.ones((8, 8), "f4"), np.ones((5, 8), "f4")).jaxpr
-    assert work_of(jaxpr, {"devices": 4}, 0) == {
-        "flops": 3 * 2 * 5 * 8 * 8,
-        "bytes": 3 * 4 * (40 + 64 + 40),
-        "all_gather": 3 * 4 * 48,
-        "psum": 2 * 4 * 30,
-    }
+@pytest.mark.integration
+def test_a_fit_within_the_estimates_margin_says_so(capsys):
+    for gb, is_close in ((80, True), (141, False)):
+        assert main(["plan", "paper-8b", "--devices", "8", "--device-gb", str(gb)]) == 0
+        assert ("--compile gives" in capsys.readouterr().out) == is_close
 
 
 @pytest.mark.integration
@@ -105,8 +98,8 @@ def test_tokens_travel_to_the_experts_whose_weights_stay_where_they_are():
             model={"experts": experts, "mlp_width": 24}, learner=learner, max_episode_tokens=256
         )
         step = AbstractStep(config, _model_of(config), 2)
-        sent = work_of(step.traced("sft").jaxpr.jaxpr, step.axis_sizes, experts)["all_gather"]
-        return np.array([sent, 4 * step.parameters])
+        program = str(step.traced("sft").jaxpr)
+        return set(re.findall(r"\[(\d+),32,48\] = all_gather", program))
 
-    more_sent, more_stored = gathered(64) - gathered(4)
-    assert more_sent < more_stored / 20  # the router's
+    # Three experts cannot be spread over two devices, and so are gathered whole.
+    assert (gathered(3), gathered(64)) == ({"3"}, set())

@@ -8,8 +8,7 @@ import pytest
 from tests.rl.rig import ScriptedEngine, largest_gap, smoke
 from vwjax.agent.solution_calls import solution_text
 from vwjax.rl.grpo import grpo_step
-from vwjax.rl.sampling.policy import Completion
-from vwjax.rl.prompts import Prompter
+from vwjax.rl.prompts import Completion, Prompter
 
 
 class SolvesOnce(ScriptedEngine):
@@ -75,6 +74,23 @@ def test_a_second_update_is_clipped_against_the_weights_that_the_step_began_with
     once, twice = (stepped(rig, SolvesOneOfEach(rig), updates=n, clip=0.01) for n in (1, 2))
     assert once[1]["clipped_share"] == 0 < twice[1]["clipped_share"]
     assert largest_gap(once[0], twice[0]) > 0
+
+
+@pytest.mark.integration
+def test_a_metric_means_the_same_whichever_tokens_the_learner_reads(rig):
+    class Unsure(SolvesOnce):
+        def sample(self, prompts, limits, seeds):
+            replies = super().sample(prompts, limits, seeds)
+            return [
+                Completion(r.tokens, r.logprobs - 7 - s[0] / 9)
+                for r, s in zip(replies, seeds, strict=True)
+            ]
+
+    others = ({"kl_weight": 0}, {"drop_equal_groups": True}, {"kl_weight": 0, "loss": "gspo"})
+    plain, *changed = (stepped(rig, Unsure(rig), **each)[1] for each in ({}, *others))
+    assert plain["mixed_groups"] == 0.5 and 0 < plain["truncated_share"] < 1
+    for key in ("entropy", "sampler_kl", "truncated_share"):
+        assert [each[key] for each in changed] == pytest.approx([plain[key]] * 3, rel=1e-4), key
 
 
 @pytest.mark.parametrize("credit", ["outcome", "turn"])

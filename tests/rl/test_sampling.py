@@ -13,11 +13,9 @@ from vwjax.agent.solution_calls import solution_text
 from vwjax.data import generate_case
 from vwjax.models.chat import ChatFormat
 from vwjax.rl.learning.rows import episode_rows
+from vwjax.rl.prompts import NO_REPLY, Prompter
 from vwjax.rl.sampling import jax_sampler as sampler_module
 from vwjax.rl.sampling.engine import InProcess
-from vwjax.rl.sampling.policy import NO_REPLY
-from vwjax.rl.prompts import Prompter
-from vwjax.rl.sampling.rollouts import Rollouts
 from vwjax.utils.stopwatch import Stopwatch
 
 
@@ -28,6 +26,7 @@ def episodes(rig):
     return run_episodes(cases, KeepsEditing(policy_of(rig)), settings)
 
 
+@pytest.mark.integration
 def test_the_learner_reproduces_sampled_logprobs_over_three_image_turns(rig, episodes):
     rows = episode_rows(episodes, rig.prompter)
     assert {(len(r.images), (r.tokens == rig.chat.images.token).sum()) for r in rows} == {(15, 30)}
@@ -177,12 +176,12 @@ def test_any_text_round_trips_and_spells_no_control_token(rig):
 def test_a_groups_draws_owe_nothing_to_the_cases_that_are_played_beside_it(rig):
     engine = InProcess(rig.assembly, rig.learner)
     engine.load(rig.weights)
-    rollouts = Rollouts(rig.tasks, rig.prompter, engine, Stopwatch())
+    sampler = rig.sampler(engine)
     cases = dict(enumerate(rig.tasks.cases("rl", 0, 3))) | {3: rig.tasks.cases("rl", 0, 1)[0]}
 
     def replies(*places):
         own, random = {place: cases[place] for place in places}, np.random.default_rng(0)
-        played = rollouts.play(own, rig.config.episode, 1.0, random, 4)
+        played = sampler.sample(own, rig.config.episode, 1.0, random, 4, Stopwatch())
         return [episode.replies[0].text for episode in played]
 
     whole = replies(0, 1, 2, 3)

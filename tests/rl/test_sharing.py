@@ -9,17 +9,12 @@ from cachetools import LRUCache
 
 from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
 from vwjax.agent import run_episodes
-from vwjax.rl.imitation import demonstrations
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.trees import grow_trees
 from vwjax.rl.learning.updates import objective_of
 from vwjax.rl.learning.vision_cache import image_key
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
-from vwjax.rl.sampling.rollouts import Rollouts
-from vwjax.utils.stopwatch import Stopwatch
-
-pytestmark = pytest.mark.integration
 
 FROZEN = {"freeze_vision": True}
 PACKED = {"pack_tokens": 1024}
@@ -29,6 +24,7 @@ def without_sharing(learner):
     return replace(learner, batcher=replace(learner.batcher, tree_tokens=0, vision=None))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "model", [{}, {"lora_rank": 4}, {"experts": 4, "mlp_width": 24}], ids=["all", "LoRA", "experts"]
 )
@@ -41,6 +37,15 @@ def test_shared_prefixes_and_kept_features_give_the_unshared_step(tmp_path, mode
     rig.learner = without_sharing(rig.learner)
     assert_same_step(shared, rig.step(rows))
     assert shared[0]["gradient_norm"] > 0.01
+
+
+def test_a_small_group_gets_the_same_logprobs_from_its_tree(rig):
+    rows = rig.groups()[:5]
+    (batch,) = rig.learner.batches(rows)
+    shared = np.asarray(rig.learner.logprobs(rig.weights, batch, 1.0))
+    assert np.count_nonzero(batch.tokens) < sum(len(row.tokens) for row in rows) / 2
+    apart = np.concatenate(rig.logprobs(rows))
+    np.testing.assert_allclose(np.sort(shared[batch.weights > 0]), np.sort(apart), atol=1e-4)
 
 
 def test_a_tree_may_hold_a_count_of_images_that_no_row_divides(rig):
@@ -65,6 +70,7 @@ def test_equal_text_with_other_pixels_is_not_shared(rig):
     assert sum(len(tree.images) for tree in trees) == 2 * len(row.images)
 
 
+@pytest.mark.integration
 def test_rows_without_an_advantage_are_not_read_and_the_gradient_is_the_same(rig_with):
     rig = rig_with(grpo={"kl_weight": 0}, learner=PACKED, micro_batch=1)
     rows, objective = rig.groups(), objective_of(rig.config.grpo)
@@ -77,6 +83,7 @@ def test_rows_without_an_advantage_are_not_read_and_the_gradient_is_the_same(rig
     assert largest_gap(*gradients) < 1e-5
 
 
+@pytest.mark.integration
 def test_the_sampler_learner_and_reference_encode_an_image_once_between_them(rig_with):
     rig = rig_with(model=FROZEN, episode={"max_turns": 1}, learner=PACKED, micro_batch=1)
     (engine := InProcess(rig.assembly, rig.learner)).load(rig.weights)
@@ -87,6 +94,7 @@ def test_the_sampler_learner_and_reference_encode_an_image_once_between_them(rig
         assert rig.learner.batcher.vision.encoded == 2 * 5
 
 
+@pytest.mark.integration
 def test_the_vision_cache_drops_the_least_recently_used_to_stay_in_its_budget(rig_with):
     cache = rig_with(model=FROZEN).learner.batcher.vision
     a, b, c = np.random.default_rng(0).integers(0, 256, (3, 32, 64, 3), np.uint8)
@@ -101,13 +109,14 @@ def test_the_vision_cache_drops_the_least_recently_used_to_stay_in_its_budget(ri
     np.testing.assert_array_equal(cache.features([c, b, a])[2], first)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("learner", "most"), [({}, 6), (PACKED, 2)])
 def test_steps_on_a_dataset_keep_to_a_few_shapes(dataset, tmp_path, learner, most):
     data = {"source": dataset.name, "fresh": True, "types": ["precise_edit"], "max_objects": 20}
     config = smoke(data=data, learner=learner, episode={"views": ["top"], "max_turns": 1})
     rig, shapes = Rig(tmp_path, config), set()
-    rollouts = Rollouts(rig.tasks, rig.prompter, None, Stopwatch())
+    sampler = rig.sampler()
     for step in range(25):
-        for batch in rig.learner.batcher(demonstrations(rollouts, step)):
+        for batch in rig.learner.batcher(sampler.demonstrations(step)):
             shapes.add(tuple(array.shape for array in jax.tree.leaves(batch)))
     assert len(shapes) <= most

@@ -12,7 +12,7 @@ def on_three(job, players=3):
     peers = [list(leaders), *([each] for each in others)]
     teams = [Team(rank=rank, players=players, peers=own) for rank, own in enumerate(peers)]
     with ThreadPoolExecutor(3) as threads:
-        return [threads.submit(team.together, lambda team=team: job(team)) for team in teams]
+        return [threads.submit(team.together()(job), team) for team in teams]
 
 
 @pytest.mark.parametrize(("players", "ranks"), [(3, [0, 1, 2, 0, 1]), (2, [0, 1, 0, 1, 0])])

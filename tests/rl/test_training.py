@@ -6,20 +6,22 @@ import sys
 from pathlib import Path
 
 import filelock
+import jax
 import markupsafe
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 
 from tests.helpers import FIXTURES, ROOT, json_lines
-from tests.rl.rig import assert_same_run, interrupt, records, saved_weights, smoke
+from tests.rl.rig import assert_same_run, interrupt, largest_gap, records, saved_weights, smoke
 from vwjax import InputError
 from vwjax.cli.main import main
 from vwjax.rl import TrainConfig, load_config, train
 from vwjax.rl.learning.network import flat
 from vwjax.rl.run.checkpoints import saved_steps
+from vwjax.rl.run.folder import stored_config
+from vwjax.rl.training import open_run
 from vwjax.utils.settings import presets, with_overrides
-
-pytestmark = pytest.mark.integration
 
 CONFIG = smoke(checkpoint_every=2)
 
@@ -36,6 +38,7 @@ def finished(tmp_path_factory):
     return folder
 
 
+@pytest.mark.integration
 def test_the_command_writes_its_files(finished):
     summary = json.loads((finished / "summary.json").read_text())
     assert list(summary["pass_at_1"]) == ["base", "sft", "grpo"]
@@ -48,6 +51,7 @@ def test_the_command_writes_its_files(finished):
     assert "<think>" not in page
 
 
+@pytest.mark.integration
 def test_eval_scores_a_run_as_its_training_did(finished, tmp_path):
     assert main(["eval", "--policy", str(finished), "--out", str(tmp_path)]) == 0
     ours, trained = (
@@ -60,18 +64,21 @@ def test_eval_scores_a_run_as_its_training_did(finished, tmp_path):
     )
 
 
+@pytest.mark.integration
 def test_each_step_says_where_its_time_went(finished):
     before, step = json_lines((finished / "metrics.jsonl").read_text())[-3:-1]
     assert {"data", "sample", "step", "render", "observe", "verify", "learn"} <= set(step["time_s"])
     assert 0 < sum(step["time_s"].values()) <= step["wall_s"] - before["wall_s"] + 0.02
 
 
+@pytest.mark.integration
 def test_worlds_can_be_built_from_an_imported_library(tmp_path):
     library, shorter = str(FIXTURES / "library-v1"), ["--grpo.steps", "0", "--warmup.steps", "0"]
     assert main(["train", "smoke", "--assets", library, *shorter, "--out", str(tmp_path)]) == 0
     assert "- flag " in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("stop_after", [1, 4, 6, 8, 9, 11, 12])
 def test_an_interrupted_run_resumes_to_the_unbroken_one(finished, tmp_path, stop_after):
     interrupt(CONFIG, tmp_path, stop_after)
@@ -81,6 +88,7 @@ def test_an_interrupted_run_resumes_to_the_unbroken_one(finished, tmp_path, stop
     assert stop_after + len(seen) <= len(records(finished)) + 2  # one checkpoint's steps repeat
 
 
+@pytest.mark.integration
 def test_a_run_resumes_at_the_end_of_an_epoch(tmp_path):
     config = with_overrides(CONFIG, {"sft": {"queries": 8}, "grpo": {"queries": 4}})
     train(config, tmp_path / "unbroken")
@@ -90,6 +98,7 @@ def test_a_run_resumes_at_the_end_of_an_epoch(tmp_path):
     assert_same_run(tmp_path / "broken", tmp_path / "unbroken")
 
 
+@pytest.mark.integration
 def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_path):
     assert run_with_fault("kill", tmp_path).returncode == -signal.SIGKILL
     assert any(not path.name.isdigit() for path in (tmp_path / "checkpoints").iterdir())
@@ -97,6 +106,7 @@ def test_a_run_killed_during_a_save_resumes_to_the_unbroken_one(finished, tmp_pa
     assert_same_run(tmp_path, finished)
 
 
+@pytest.mark.integration
 def test_a_full_disk_stops_a_run_and_leaves_its_last_checkpoint(finished, tmp_path):
     stopped = run_with_fault("full-disk", tmp_path)
     assert stopped.returncode == 2
@@ -109,6 +119,7 @@ def test_a_full_disk_stops_a_run_and_leaves_its_last_checkpoint(finished, tmp_pa
     assert_same_run(tmp_path, finished)
 
 
+@pytest.mark.integration
 def test_a_weight_that_is_not_finite_is_never_saved(tmp_path):
     config = with_overrides(CONFIG, {"checkpoint_every": 1, "sft": {"learning_rate": 1e12}})
     with pytest.raises(FloatingPointError, match="lower learning rate"):
@@ -117,12 +128,14 @@ def test_a_weight_that_is_not_finite_is_never_saved(tmp_path):
     assert all(np.isfinite(each).all() for each in flat(saved_weights(tmp_path)).values())
 
 
+@pytest.mark.integration
 def test_a_finished_run_is_not_trained_again(finished):
     assert train(CONFIG, finished, on_record=pytest.fail) == json.loads(
         (finished / "summary.json").read_text()
     )
 
 
+@pytest.mark.integration
 def test_other_settings_or_a_second_run_cannot_take_the_folder(finished):
     with pytest.raises(InputError, match=r"grpo\.steps is 3, not 2"):
         train(with_overrides(CONFIG, {"grpo": {"steps": 2}}), finished)
@@ -137,6 +150,26 @@ def test_a_folder_of_something_else_is_left_alone(tmp_path):
     assert (tmp_path / "metrics.jsonl").read_text() == "mine"
 
 
+def by_name(tree):
+    return {".".join(map(str, place)): np.asarray(each) for place, each in flat(tree).items()}
+
+
+def test_a_checkpoint_of_version_1_is_restored_exactly(tmp_path):
+    shutil.unpack_archive(FIXTURES / "run-v1.zip", tmp_path)
+    reader, state = ocp.PyTreeCheckpointer(), tmp_path / "checkpoints/10/state"
+    as_numpy = ocp.RestoreArgs(restore_type=np.ndarray)
+    kinds = jax.tree.map(lambda _: as_numpy, reader.metadata(state).item_metadata.tree)
+    stored = reader.restore(state, restore_args=kinds)
+    with open_run(stored_config(tmp_path), tmp_path, 0) as run:
+        assert (run.progress.stages_done, run.progress.step) == (2, 2)
+        np.testing.assert_equal(by_name(run.state.weights), by_name(stored["weights"]))
+        np.testing.assert_equal(by_name(run.state.reference), by_name(stored["reference"]))
+        moments = run.state.optimiser[1].nu, stored["optimiser"][1]["nu"]
+        np.testing.assert_equal(*map(by_name, moments))
+    assert largest_gap(stored["weights"], stored["reference"]) > 0
+
+
+@pytest.mark.integration
 def test_a_run_folder_of_version_1_resumes(tmp_path):
     shutil.unpack_archive(FIXTURES / "run-v1.zip", tmp_path)
     stored = records(tmp_path)
@@ -146,9 +179,9 @@ def test_a_run_folder_of_version_1_resumes(tmp_path):
     )
     *kept, repeated = records(tmp_path)[: len(stored)]  # the last is past its checkpoint
     assert kept == stored[:-1] and (repeated["stage"], repeated["step"]) == ("grpo", 3)
-    # Its cases and sampled replies are not the release's, but its weights are as sure of them.
-    assert repeated["entropy"] == pytest.approx(stored[-1]["entropy"], abs=0.1)
     assert summary["steps"]["grpo"] == 3
+    assert summary["unscored"] == {"base": 0, "sft": 0, "grpo": 0}
+    assert main(["report", str(tmp_path), "--out", str(tmp_path)]) == 0
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "exported")]) == 0
 
 
@@ -190,9 +223,10 @@ def cut_short(checkpoint):
         path.write_bytes(path.read_bytes()[:10])
 
 
+@pytest.mark.integration
 def test_a_truncated_checkpoint_is_named_and_the_one_before_is_used(finished, tmp_path, caplog):
     run = shutil.copytree(finished, tmp_path / "run")
-    latest, before = (run / "checkpoints" / str(step) for step in saved_steps(run))
+    latest, before = (run / "checkpoints" / str(step) for step in saved_steps(run)[:2])
     cut_short(latest)
     assert main(["export", str(run), "--out", str(tmp_path / "out")]) == 0
     assert f"{latest} is damaged, so {before} is used" in caplog.text
@@ -204,6 +238,7 @@ def test_a_truncated_checkpoint_is_named_and_the_one_before_is_used(finished, tm
         saved_weights(run)
 
 
+@pytest.mark.integration
 def test_a_run_does_not_resume_on_an_edited_library(tmp_path):
     library = shutil.copytree(FIXTURES / "library-v1", tmp_path / "library")
     config = with_overrides(CONFIG, {"assets": library})
@@ -214,6 +249,7 @@ def test_a_run_does_not_resume_on_an_edited_library(tmp_path):
         train(config, tmp_path / "run")
 
 
+@pytest.mark.integration
 def test_an_evaluation_is_refused_once_its_policy_has_trained_further(tmp_path, capsys):
     command = [
         "eval",
@@ -231,6 +267,7 @@ def test_an_evaluation_is_refused_once_its_policy_has_trained_further(tmp_path, 
     assert "has been trained further" in capsys.readouterr().err
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("command", ["eval", "build"])
 def test_code_that_only_a_run_s_settings_name_is_not_run(finished, tmp_path, capsys, command):
     run, code = shutil.copytree(finished, tmp_path / "run"), tmp_path / "theirs.py"

@@ -17,7 +17,7 @@ from vwjax.rl.sampling.vllm.pool import Pool
 from vwjax.rl.sampling.vllm.server import GenerateRequest, Release, Server
 from vwjax.utils.errors import ServiceError
 
-REQUEST = GenerateRequest({"token_ids": [1, 2]}, {}, [1, 2])
+REQUEST = GenerateRequest({"token_ids": [1, 2]}, {"seed": 40}, [1, 2])
 
 
 class Routes(BaseHTTPRequestHandler):
@@ -41,12 +41,16 @@ class Routes(BaseHTTPRequestHandler):
             return self.answer(fault, "no")
         choice = {
             "finish_reason": "abort" if fault == "abort" else "stop",
-            "logprobs": {"content": [{"token_id": 7, "logprob": -0.5}]},
             "weight_versions": [{"version": "older" if fault == "stale" else server.version}],
         }
         doubled = {"prompt_token_ids": [1, 1, 2]} if fault == "doubled" else {}
         count = 1 if fault == "cut" else server.asked[-1]
-        events = [{"choices": [choice | {"index": n}], **doubled} for n in range(count)]
+        events = []
+        for n in reversed(range(server.asked[-1])[-count:]):  # its token is the seed that drew it
+            drawn = {
+                "content": [{"token_id": body["sampling_params"]["seed"] % 97 + n, "logprob": -0.5}]
+            }
+            events += [{"choices": [choice | {"index": n, "logprobs": drawn}], **doubled}]
         return self.answer(200, "".join(f"data: {json.dumps(each)}\n\n" for each in events))
 
     def answer(self, status, text=""):
@@ -80,7 +84,8 @@ def pool_of(stand_ins, timeout_s=30):
 def test_a_fault_costs_a_retry_of_the_replies_that_are_missing(stand_ins, fault):
     stand_ins[0].faults = [fault]
     pool = pool_of(stand_ins[:1], timeout_s=2)
-    assert [each.tokens.tolist() for each in pool.generate("a", REQUEST, 3)] == [[7]] * 3
+    found = {number: each.tokens.tolist() for number, each in pool.generate("a", REQUEST, 3)}
+    assert found == {0: [40], 1: [41], 2: [42]}
     assert (pool.retried, stand_ins[0].asked) == (1, [3, 2 if fault == "cut" else 3])
 
 
@@ -106,6 +111,7 @@ def test_episodes_are_spread_over_servers_and_each_stays_on_its_own(stand_ins):
     assert [(len(each.asked), len(set(each.asked))) for each in stand_ins] == [(6, 2), (6, 2)]
 
 
+@pytest.mark.integration
 def test_a_server_with_another_model_stops_the_run_before_any_reward(stand_ins, tmp_path):
     config = smoke(warmup={"steps": 0}, vllm={"urls": [each.url for each in stand_ins]})
     with pytest.raises(ServiceError, match=r"differ by .* past vllm\.max_error of 0\.001"):

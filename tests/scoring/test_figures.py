@@ -100,6 +100,22 @@ def test_a_difference_in_one_world_alone_is_not_significant():
     assert statistics.paired_difference(better, worse, worlds)["low"] == 0
 
 
+def test_a_paired_interval_excludes_zero_just_when_its_test_rejects_and_covers_the_truth():
+    random, covered = np.random.default_rng(0), []
+    for count in [3, 5, 6, 8, 11, 30] * 20:
+        first, second = random.random((2, count)) < [[0.8], [0.3]]
+        found = statistics.paired_difference(first, second)
+        assert (found["p"] < 0.05) == (not found["low"] <= 0 <= found["high"])
+        assert -1 <= found["low"] < found["high"] <= 1
+        covered.append(found["low"] <= 0.5 <= found["high"])
+    assert np.mean(covered) > 0.93
+    three, twenty = (statistics.paired_difference([1] * n, [0] * n) for n in (3, 20))
+    assert three == {"difference": 1, "low": -1, "high": 1, "p": 0.25}
+    assert (twenty["low"], twenty["high"]) == pytest.approx(
+        (binomtest(20, 20).proportion_ci().low, 1)
+    )
+
+
 def test_precise_edits_are_broken_down_by_referent_and_by_steps():
     def result(case_id, *steps):
         rewards = {"strict": sum(earned for _, earned in steps) / len(steps)}
@@ -111,3 +127,20 @@ def test_precise_edits_are_broken_down_by_referent_and_by_steps():
     found = summarise(results, ["strict"])
     assert {k: v["pass_at_1"] for k, v in found["by_referent"].items()} == {"name": 0.5, "sight": 1}
     assert {k: v["pass_at_1"] for k, v in found["by_steps"].items()} == {"1": 1, "2": 0.5}
+
+
+def test_pass_at_1_never_mixes_verdicts_with_the_rewards_of_constraints():
+    edit = Result(id="a", type="precise_edit", route="verified", rewards={"strict": 1})
+    rebuilt = Result(id="b", type="reconstruction", route="reconstruction", rewards={"strict": 0.2})
+    built = Result(id="c", type="theme_only", route="generate", constraints=0.6)
+    unanswered = built.model_copy(update={"judge": "m", "unknown": "an outage"})
+    found = [
+        summarise(each, ["strict"])
+        for each in ([edit, rebuilt, built], [rebuilt, built], [rebuilt, unanswered])
+    ]
+    assert [(each["pass_at_1"], each["pass_at_1_of"], each["left_out"]) for each in found] == [
+        (1, "queries", 1),
+        (pytest.approx(0.4), "constraints", 0),
+        (None, "queries", 0),
+    ]
+    assert found[0]["by_type"]["reconstruction"]["pass_at_1"] == 0.2

@@ -8,8 +8,13 @@ from vwjax.agent import EpisodeSettings, run_episodes
 from vwjax.agent.transcript import note_of, turns_of
 from vwjax.data import Added, Deleted, Moved, Rotated, generate_case, make_case
 from vwjax.data.case_files import build_case
+from vwjax.data.maps import elements
+from vwjax.reports.episodes import EpisodeView
+from vwjax.scoring.changes import Changes
 from vwjax.scoring.stories import pictures
 from vwjax.scoring.stories.findings import findings_of, judges_findings
+from vwjax.scoring.stories.precise import change_in_words
+from vwjax.scoring.stories.story import write_story
 
 OBJECTS = {17: ("cart", 8, 3, 350), 18: ("oak", 3, 9)}
 LEFT = Moved(element_name="cart", original_pos=[8, 3, 0], expected_pos=[6, 3, 0])
@@ -21,6 +26,13 @@ SETTINGS = EpisodeSettings(views=(), room=2)
 
 def play(case, *replies):
     return run_episodes([case], Scripted(*replies), SETTINGS)[0]
+
+
+VERBS = (("moved", np.s_[:2]), ("turned", 2))
+
+
+def verbs_in(text):
+    return {verb for verb in ("added", "deleted", "moved", "turned") if verb in text}
 
 
 def said(episode):
@@ -63,8 +75,25 @@ def said(episode):
             call("asset_translate", id=17, dx=-2),
             [
                 (True, "cart 17: asked 2 m left, moved 2 m left"),
-                (False, "cart 17: asked 45° clockwise, not done"),
+                (False, "cart 17: asked 45° clockwise, moved 2 m left"),
             ],
+        ),
+        (
+            [FELL],
+            call("asset_rotate", id=18, degrees=30),
+            [
+                (False, "oak 18: asked to delete, turned 30° clockwise"),
+                (
+                    False,
+                    "Something was changed unasked, which makes the score 0: "
+                    "oak 18 turned 30° clockwise",
+                ),
+            ],
+        ),
+        (
+            [LEFT],
+            call("asset_delete", id=17) + call("asset_add", asset="cart", x=1, y=3, yaw=350),
+            [(False, "cart 17: asked 2 m left, deleted, and another was added at (1, 3)")],
         ),
         (
             [FELL],
@@ -78,6 +107,88 @@ def said(episode):
 )
 def test_a_criterion_says_what_was_asked_and_what_happened(criteria, reply, expected):
     assert said(play(make_case("Edit.", OBJECTS, criteria), reply)) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_explanation_tells_of_just_what_the_calls_did(seed):
+    """Benches on a small grid, so that they are often swapped, stacked and put back."""
+    random = np.random.default_rng(seed)
+    start = {n: (n % 3 + 2, n // 3 + 2, 0) for n in range(1, 6)}
+    gone = Deleted(expected_name="bench", expected_pos=[*start[1][:2], 0])
+    case = make_case("Edit.", {n: ("bench", *pose) for n, pose in start.items()}, [gone])
+    for _ in range(40):
+        poses, calls, next_id = dict(start), [], 6
+        for kind, a, b in random.integers([4, -1, -1], [8, 2, 2], (4, 3)).tolist():
+            x, y, yaw = poses[chosen := int(random.choice(list(poses)))]
+            if kind == 4:
+                calls += [call("asset_add", asset="bench", x=x, y=y + a)]
+                poses[next_id], next_id = (x, y + a, 0), next_id + 1
+            elif kind == 5:
+                calls += [call("asset_delete", id=chosen)]
+                del poses[chosen]
+            elif kind == 6:
+                calls += [call("asset_rotate", id=chosen, degrees=20 * a)]
+                poses[chosen] = x, y, yaw + 20 * a
+            else:
+                calls += [call("asset_translate", id=chosen, dx=a, dy=b)]
+                poses[chosen] = x + a, y + b, yaw
+        truth = {}
+        for n in {*start, *poses}:
+            old, new = start.get(n), poses.get(n)
+            truth[n] = {"added"} if old is None else {"deleted"} if new is None else set()
+            if old and new:
+                truth[n] = {v for v, s in VERBS if old[s] != new[s]}
+        settings = EpisodeSettings(views=(), room=4)
+        (episode,) = run_episodes([case], Scripted("".join(calls)), settings)
+        changes = Changes.of(episode)
+        told = [change_in_words(episode, changes, each) for each in changes.listed]
+        assert {int(t.split()[1]): verbs_in(t) for t in told} == {
+            n: v for n, v in truth.items() if v
+        }
+        (passed, first), *others = said(episode)
+        assert verbs_in(first) == truth[1] and (
+            not passed or truth[1] == {"deleted"} or episode.reward
+        )
+        for _, line in others:
+            assert set(line.partition("score 0: ")[2].split("; ")) <= set(told)
+
+
+@pytest.mark.integration
+def test_a_failed_reconstruction_names_and_marks_what_it_missed():
+    base = make_case(
+        "", {1: ("bench", 3, 3), 2: ("oak", 9, 9), 3: ("cart", 9, 3), 4: ("well", 3, 9)}, [FELL]
+    )
+    hidden = [each for _, each in elements(base.source)]
+    ground = make_case("", {1: ("crate", 6, 6)}, [FELL]).source
+    match = {"type": "match", "objects": hidden, "views": ["top"]}
+    case = build_case(
+        "a", {"description": "Rebuild.", "constraints": [match]}, ground, None, base.library, "abc"
+    )
+    adds = [("bench", 3, 3, 90), ("oak", 9, 6.5, 0), ("well", 3, 9, 0), ("barrel", 6, 1, 0)]
+    reply = "".join(call("asset_add", asset=name, x=x, y=y, yaw=yaw) for name, x, y, yaw in adds)
+    reply += call("asset_rotate", id=1, degrees=10)
+    (episode,) = run_episodes([case], Scripted(reply), EpisodeSettings(views=(), room=4))
+    assert [text for _, text in said(episode)] == [
+        "Of 4 objects in the pictures, 1 were matched, with 4 added",
+        "The bench at (3, 3): the one at (3, 3) is turned 90° from it, and 25° is allowed",
+        "The oak at (9, 9): the one at (9, 6.5) is 2.5 m away, and 1 m is allowed",
+        "The cart at (9, 3) is missing",
+        "Added, and not in the pictures: barrel at (6, 1)",
+        "The ground was to stay as it was: crate 1 turned 10° clockwise",
+    ]
+    assert "request-1-faults" in dict(pictures.request_pictures(episode))
+    assert "1-faults" in dict(pictures.turn_strips(episode))
+
+
+def test_a_fault_that_does_not_count_has_no_cross(tmp_path):
+    onto_the_oak = Moved(element_name="cart", original_pos=[8, 3, 0], expected_pos=[3, 9, 0])
+    episode = play(
+        make_case("Edit.", OBJECTS, [onto_the_oak]), call("asset_translate", id=17, dx=-5, dy=6)
+    )
+    write_story(tmp_path, episode, "close-ups")
+    moved, collides = EpisodeView.read(tmp_path).findings
+    assert (episode.reward, moved.passed, collides.passed) == (1, True, None)
+    assert collides.text.startswith("Colliding: ") and "does not count" in collides.text
 
 
 def test_a_constraint_says_what_was_asked_and_what_was_found():
@@ -113,17 +224,21 @@ def test_a_small_change_in_a_large_world_is_marked_and_fills_its_close_up():
     episode = play(case, call("asset_translate", id=int(case.world.instance_id[0]), dx=2))
 
     def outline(pixels, colour):
-        return int((pixels == colour).all(-1).sum())
+        return int((pixels == (*colour, 255)).all(-1).sum())
 
-    strips, (before, after) = (
+    strips, (_, before, _, after) = (
         dict(pictures.turn_strips(episode)),
         dict(pictures.close_ups(episode)).values(),
     )
-    assert outline(strips["0"], pictures.GONE) and outline(strips["1"], pictures.NEW)
-    assert not outline(strips["1"], pictures.AT_FAULT) and outline(
-        strips["1-marked"], pictures.AT_FAULT
+    assert outline(strips["0-outlines"], pictures.GONE) and outline(
+        strips["1-outlines"], pictures.NEW
     )
-    assert outline(before, pictures.GONE) > outline(np.hsplit(strips["0"], 5)[0], pictures.GONE) * 2
+    assert not outline(strips["1-outlines"], pictures.AT_FAULT)
+    assert outline(strips["1-faults"], pictures.AT_FAULT)
+    assert (
+        outline(before, pictures.GONE)
+        > outline(np.hsplit(strips["0-outlines"], 5)[0], pictures.GONE) * 2
+    )
     assert outline(after, pictures.NEW) > 100 and not outline(after, pictures.AT_FAULT)
 
 

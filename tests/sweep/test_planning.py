@@ -4,6 +4,7 @@ import csv
 import re
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 
 import pytest
 
@@ -17,6 +18,7 @@ from vwjax.sweep.jobs import RESULT, JobResult
 from vwjax.sweep.planning import plan_runs
 from vwjax.sweep.running import jobs_left, run_jobs
 from vwjax.sweep.sweep_file import read_sweep
+from vwjax.sweep.tables import Column, _figure
 from vwjax.utils.files import write_json
 from vwjax.utils.settings import with_overrides
 
@@ -229,7 +231,32 @@ def test_the_table_has_means_intervals_and_paired_differences(tmp_path, capsys):
     assert len((tmp_path / "out/runs.csv").read_text().splitlines()) == 1 + 6 * 2
 
 
+def test_only_a_share_is_a_percentage_and_no_interval_leaves_what_is_possible():
+    def shown(path, *values):
+        column = Column("", path, {"a": dict(enumerate(values)), "b": dict.fromkeys(range(3), 0)})
+        return _figure(column, "a"), _figure(column, "a", "b")
+
+    assert shown("loss", 0.467, 0.468, 0.469)[0] == "0.468 [0.466, 0.470]"
+    assert shown("work_s", 0.1, 0.2, 0.9)[0] == "0.40 [0.00, 1.48]"
+    assert shown("verified.unknown", 0, 0, 1)[0] == "0.33 [0.00, 1.77]"
+    assert shown("by_kind.grpo.add", 0.1, 1.0, 1.0) == (
+        "70.0% [0.0, 100.0]",
+        "+70.0 [-59.1, +100.0]",
+    )
+
+
 def test_a_sweep_folder_of_version_1_is_still_finished(tmp_path, capsys):
     stored = FIXTURES / "sweep-v1"
     assert main(["sweep", str(stored / "sweep.toml"), "--out", str(stored), "--dry-run"]) == 0
     assert capsys.readouterr().out == "policy=noop, seed 0: finished; cores 1\n"
+
+
+def test_a_stored_run_that_lacks_later_keys_still_fills_the_table(tmp_path):
+    (job,) = plan(tmp_path, "base = 'smoke'\nseeds = [0]\nsettings.grpo.cut_off_penalty = 0")
+    grpo = {key: each for key, each in job.settings["grpo"].items() if key != "cut_off_penalty"}
+    vllm = job.settings["vllm"] | {"in_flight": 64}
+    stored = replace(job, settings=job.settings | {"grpo": grpo, "vllm": vllm})
+    finish(stored, wall_s=9.5, steps={"grpo": 3})
+    (job,) = plan(tmp_path, "base = 'smoke'\nseeds = [0]\nsettings.grpo.cut_off_penalty = 0")
+    assert job.is_finished
+    assert (job.result.summary["work_s"], job.result.summary["unscored"]) == (9.5, {"grpo": 0})

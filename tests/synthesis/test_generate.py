@@ -13,6 +13,7 @@ from tests.wire import chat_model, serving
 from vwjax.cli.main import main
 from vwjax.data import builtin_library, read_library
 from vwjax.data.portraits import turntable
+from vwjax.synthesis.assets.likeness import cut_out
 from vwjax.synthesis.assets.wish_list import read_wishes
 
 pytestmark = pytest.mark.usefixtures("keys")
@@ -73,8 +74,11 @@ def services(drawn, modelled):
         assert path == "/generate" and body.keys() == {"image", "seed", "texture", "type"}
         sent = np.asarray(Image.open(io.BytesIO(base64.b64decode(body["image"]))))
         (name,) = (
-            n for n, each in pictures.items() if np.array_equal(sent, Image.open(io.BytesIO(each)))
+            n
+            for n, each in pictures.items()
+            if np.array_equal(sent[..., :3], Image.open(io.BytesIO(each)))
         )
+        assert sent[0, 0, 3] == 0 and 0.02 < (sent[..., 3] == 255).mean() < 0.8
         paid.append(f"mesh of {name}")
         return (200, glb(modelled[name])) if name in modelled else FAILURE
 
@@ -113,6 +117,24 @@ def test_it_filters_resumes_and_pays_for_nothing_twice(tmp_path, capsys):
     # With every picture and mesh at hand, it needs no service.
     assert generate(tmp_path, "name,size\ncottage,5\n", "--least-likeness", "-1") == 0
     assert len(read_library(tmp_path / "lib").assets) == 4
+    # Neither a rejected second try nor another spelling takes an accepted asset away.
+    assert generate(tmp_path, "name,size\ncottage,5\n") == 0
+    assert generate(tmp_path, "name,size\nCottage,5\n") == 2
+    assert len(read_library(tmp_path / "lib").assets) == 4
+    for mesh in (tmp_path / "lib/generated").glob("*.glb"):
+        mesh.write_bytes(mesh.read_bytes()[:100])
+    with services(["pine"], modelled) as (flags, paid):
+        assert generate(tmp_path, "name,size\npine,6\n", *flags) == 0 and paid == ["mesh of pine"]
+
+
+def test_a_users_cut_out_is_kept_and_white_inside_a_subject_is_not_background(tmp_path):
+    pixels = np.full((9, 9, 4), 255, np.uint8)
+    pixels[2:7, 2:7, :3], pixels[4, 4] = 0, 255
+    Image.fromarray(pixels).save(path := tmp_path / "a.png")
+    assert (cut_out(path)[..., 3] > 0).sum() == 25
+    pixels[0, 0, 3] = 7
+    Image.fromarray(pixels).save(path)
+    np.testing.assert_array_equal(cut_out(path), pixels)
 
 
 def test_a_row_may_bring_its_mesh_and_a_model_gives_its_size_and_card(tmp_path):

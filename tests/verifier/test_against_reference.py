@@ -89,7 +89,7 @@ def batch():
 
 
 @pytest.mark.parametrize("rules", [VWE, STRICT], ids=["vwe", "strict"])
-@pytest.mark.parametrize("backend", ["xla", "auto"])
+@pytest.mark.parametrize("backend", [pytest.param("xla", marks=pytest.mark.integration), "auto"])
 def test_kernels_equal_the_reference(batch, rules, backend):
     verdicts, seen = verify_batch(*batch, rules, backend=backend), Counter()
     for index in range(WORLDS):

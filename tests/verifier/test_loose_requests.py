@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.data.benchmark_checks import BLIND
 from tests.helpers import FIXTURES, Scripted, call, map_of
 from vwjax.agent import EpisodeSettings, OraclePolicy, run_episodes
 from vwjax.cli.main import main
 from vwjax.data import generate_case, open_dataset
-from vwjax.data.writing import wishes
-from vwjax.data.writing.wording import templates
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset, variants_of
-from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.town import town_case
+from vwjax.data.variants import benchmark_library
+from vwjax.data.writing import wishes
+from vwjax.data.writing.wording import templates
 from vwjax.scoring.stories.findings import findings_of
 
 CORNER = ((0, 0), (10, 10))
@@ -70,6 +72,7 @@ def adding(things):
     return "".join(call("asset_add", asset=name, x=x, y=y) for name, x, y in things)
 
 
+@pytest.mark.integration
 def test_needs_are_paid_by_degrees_and_their_faults_are_named():
     episodes = played({asking(need): adding(things) for need, things, _ in ANSWERS.values()})
     found = dict(zip(ANSWERS, episodes, strict=True))
@@ -84,6 +87,7 @@ def test_needs_are_paid_by_degrees_and_their_faults_are_named():
         assert any(culprit in each.text for each in findings_of(found[name]) if not each.passed)
 
 
+@pytest.mark.integration
 def test_mending_what_shows_without_reading_earns_nothing_alone():
     misfit = {"type": "absent", "entities": ["igloo"], "evident": True}
     removal, bench = call("asset_delete", id=2), adding([("bench", 3, 3)])
@@ -93,6 +97,7 @@ def test_mending_what_shows_without_reading_earns_nothing_alone():
     assert [each.reward for each in episodes] == [0, 0.5, 1]
 
 
+@pytest.mark.integration
 def test_an_agent_is_told_its_plot_its_limits_and_how_a_place_is_judged(dataset):
     built = next(c for c in dataset.cases("sft") if c.place is not None)
     settings = BLIND.model_copy(update={"max_turns": 7, "max_calls": 13})
@@ -114,6 +119,7 @@ def test_a_request_is_not_posed_at_a_size_that_hides_its_answer(tmp_path, capsys
     assert "has no case" in capsys.readouterr().err
 
 
+@pytest.mark.integration
 def test_a_reconstruction_pays_less_without_its_ground():
     case = next(each for each in open_dataset(FIXTURES / "dataset-v4").cases("val") if each.hidden)
     (whole,) = run_episodes([case], OraclePolicy(), BLIND)
@@ -122,6 +128,7 @@ def test_a_reconstruction_pays_less_without_its_ground():
     assert whole.reward == 1 and 0 < bare.reward < 0.9
 
 
+@pytest.mark.integration
 def test_paving_is_not_counted_in_a_town():
     case = town_case("a", 60)
     tools = EpisodeSettings(views=(), retriever="lexical", tools=("asset_row",))

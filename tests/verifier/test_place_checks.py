@@ -17,8 +17,8 @@ from vwjax.data import Step, make_place, maps, open_dataset
 from vwjax.data.case_files import build_case
 from vwjax.data.checking import check_cases
 from vwjax.data.everyday import everyday_asset
-from vwjax.data.variants import benchmark_library
 from vwjax.data.themes import builtin_text, builtin_themes, parse_themes
+from vwjax.data.variants import benchmark_library
 from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.places.grids import Grid, flood
 from vwjax.verifier.strict.boxes import Box
@@ -104,12 +104,14 @@ def test_each_check_sees_its_own_fault_and_names_its_objects():
     }
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", ["designed-on", "kept-aside", "shared"])
 def test_labelled_places_are_judged_as_their_labels_are(name):
     path = shared("places/places.jsonl") if name == "shared" else PLACES / f"{name}.jsonl.gz"
     assert min(map(np.mean, judged_rightly(path).values())) >= 0.85
 
 
+@pytest.mark.integration
 def test_one_flaw_costs_a_little_and_leaving_out_a_building_gains_nothing():
     places = {each["id"]: each for each in read_places(PLACES / "designed-on.jsonl.gz")}
 
@@ -192,6 +194,7 @@ def test_score_takes_a_theme_from_a_line_or_a_flag(tmp_path, capsys):
     assert "(boulder at (15, 12))" in capsys.readouterr().out
 
 
+@pytest.mark.integration
 def test_a_part_that_the_library_lacks_is_missing_and_not_met():
     adds = [Step("add", "palm", None, (x, y)) for x in (3, 9, 15) for y in (4, 9, 14)]
     (episode,) = run_episodes([make_place("oasis", 18, solution=adds)], OraclePolicy(), BLIND)
@@ -203,6 +206,7 @@ def test_a_world_of_another_library_is_refused_and_not_given_zero():
     assert "--data" in record["error"] and "total_reward" not in record
 
 
+@pytest.mark.integration
 def test_a_place_may_be_written_out_in_its_constraint():
     def reward(**written):
         query = {"task_setting": "generate", "constraints": [{"type": "place", **written}]}

@@ -129,7 +129,13 @@ def expected(batch):
 
 
 @pytest.mark.parametrize(
-    ("backend", "lanes"), [("xla", 16), ("auto", 4), ("auto", 8), ("auto", 16)]
+    ("backend", "lanes"),
+    [
+        pytest.param("xla", 16, marks=pytest.mark.integration),
+        ("auto", 4),
+        ("auto", 8),
+        ("auto", 16),
+    ],
 )
 def test_kernels_equal_the_reference(batch, expected, backend, lanes, monkeypatch):
     monkeypatch.setattr(native_call, "MOST_LANES", lanes)

@@ -1,4 +1,4 @@
-"""The episode loop: text and pixels out, tool calls in."""
+"""The episode loop, which shows a policy text and views, and runs the tool calls in its replies."""
 
 from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval
 from vwjax.agent.loop import run_episodes

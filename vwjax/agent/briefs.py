@@ -3,9 +3,10 @@
 import numpy as np
 
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.data.writing.words import listed
 from vwjax.data.case import Case
 from vwjax.data.places import needs_in_words
+from vwjax.data.writing import words
+from vwjax.data.writing.words import listed
 from vwjax.verifier.matching import YAW_TOLERANCE
 
 _EDITING = "Edit the 3D world with the tools, changing only what is asked."
@@ -59,8 +60,7 @@ def rules_of(case: Case) -> str:
 def plot_sentence(case: Case) -> str:
     """Says where the ground is, or nothing if the map has no size."""
     x, y, _ = case.world.bounds[1].tolist()
-    sides = f"{x:g} m in x and y" if x == y else f"{x:g} m in x, and from 0 to {y:g} m in y"
-    return f"The plot runs from 0 to {sides}." * bool(np.isfinite([x, y]).all())
+    return words.plot_sentence(x, y) * bool(np.isfinite([x, y]).all())
 
 
 def fact_lines(case: Case, settings: EpisodeSettings) -> list[str]:

@@ -53,8 +53,8 @@ def after_thought(reply: str) -> str:
 
 
 def says_done(reply: str) -> bool:
-    """Whether the tag stands outside its thought and its calls. A chat API gives a reply's text
-    apart from its calls, so the tag may come before them."""
+    """Whether a reply has `<done>` outside its thought and its calls. A chat API gives a reply's
+    text apart from its calls, so the tag may come before them."""
     before, *blocks = after_thought(reply).split(OPEN)
     return any(DONE in text for text in (before, *(each.partition(CLOSE)[2] for each in blocks)))
 

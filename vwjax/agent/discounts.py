@@ -1,4 +1,5 @@
-"""The released trainer's discounts on a verified reward, for solving late and for going on."""
+"""The released trainer's discounts on a verified reward, for solving late and for editing
+afterwards."""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,7 @@
 """The record of an episode, and what a policy must do."""
 
-from collections.abc import Callable, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -14,6 +15,7 @@ from vwjax.data.case import Case
 from vwjax.data.map_writer import write_map
 from vwjax.retriever.index import Hit
 from vwjax.sim.world import World
+from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.constraints import ConstraintVerdict
 from vwjax.verifier.verdict import Verdict
@@ -105,7 +107,7 @@ class Episode:
 
     @property
     def failure(self) -> str | None:
-        """Why a service cut the episode short, or None if none did."""
+        """The reason that a service cut the episode short, or None if none did."""
         return self.replies[-1].failure if self.replies else None
 
     @property
@@ -141,3 +143,18 @@ class Policy(Protocol):
                 on.
         """
         ...
+
+
+def replies_of(policy: Policy, episodes: Sequence[Episode]) -> list[Reply | Future[Reply]]:
+    """Asks a policy about these episodes, if there are any, and checks the form of its answer."""
+    given = policy.respond(episodes) if episodes else []
+    is_listed = isinstance(given, Iterable) and not isinstance(given, str)
+    replies = list(given) if is_listed else []
+    wrong = [each for each in replies if not isinstance(each, Reply | Future)]
+    if wrong or len(replies) != len(episodes):
+        said = f"{len(replies)} for {len(episodes)}" if is_listed else f"a {type(given).__name__}"
+        raise InputError(
+            f"{type(policy).__name__}.respond must return a list with a Reply(text) for each "
+            f"episode, and it gave {reprlib.repr(wrong[0]) if wrong else said}"
+        )
+    return replies

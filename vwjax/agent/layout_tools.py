@@ -11,8 +11,7 @@ from pydantic import Field, model_validator
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.tools import FAILURES, Tool, WorldTool, refusal_of
-from vwjax.data.writing.phrasing import DIRECTIONS
-from vwjax.data.case import Case
+from vwjax.data.case import DIRECTIONS, Case
 from vwjax.sim.edits import Edit, Op, Status, step
 from vwjax.sim.world import NO_ASSET, Exempt, World
 from vwjax.verifier.placing import fit_in_order, held_up, nearest_spot
@@ -110,7 +109,7 @@ class _Pattern(WorldTool):
         padded[: len(spots)] = spots
         rules = self._settings.strict
         is_landform = model.exempt == Exempt.COLLISION and model.size[2] > rules.flat_height
-        if model.exempt & Exempt.COLLISION and not is_landform:  # flat pieces lie under things
+        if model.exempt & Exempt.COLLISION and not is_landform:  # flat pieces lie under objects
             low, high = np.asarray(world.bounds)[:, :2]
             is_on_map = ((low <= padded[:, :2]) & (padded[:, :2] <= high)).all(-1)
             heights = np.where(is_on_map & (is_on_map.cumsum() <= self.count), 0, np.nan)

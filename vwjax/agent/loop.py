@@ -1,4 +1,4 @@
-"""The one episode loop. Every world of a batch steps in one call, idle ones with no-ops."""
+"""The episode loop. Every world of a batch steps in one call, and an idle one gets no-ops."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from vwjax.agent.answers import ToolAnswer
 from vwjax.agent.calls import Call, says_done
-from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval
+from vwjax.agent.episode import Episode, Observation, Policy, Reply, Retrieval, replies_of
 from vwjax.agent.observers import FilmObserver, MapObserver
 from vwjax.agent.progress import faults_text, verdicts_at
 from vwjax.agent.released.stepping import run_calls, with_edited_maps, with_room
@@ -71,9 +71,9 @@ class EpisodeBatch:
         observes_end: bool = False,
         draws: bool = True,
     ) -> None:
-        """With `few_shapes` it pads more, so that batches of different cases seldom compile
-        again. With `observes_end`, the world after an episode's last allowed turn is observed too.
-        Without `draws`, views are drawn only when they are read."""
+        """Starts an episode on each case. With `few_shapes` it pads more, so that batches of
+        different cases seldom compile again. With `observes_end`, the world after an episode's last
+        allowed turn is observed too. Without `draws`, views are drawn only when they are read."""
         self._observes_end = observes_end
         if any(case.library is not cases[0].library for case in cases):
             raise ValueError("cases in one batch must share a library")
@@ -128,9 +128,8 @@ class EpisodeBatch:
         turn_s = 0.0
         while self.waiting or pending:
             with self._timed("sample"):
-                if self.waiting:
-                    answers = policy.respond([self.episodes[index] for index in self.waiting])
-                    pending.update(zip(self.waiting, answers, strict=True))
+                answers = replies_of(policy, [self.episodes[index] for index in self.waiting])
+                pending.update(zip(self.waiting, answers, strict=True))
                 replies = _take_ready(pending, min(_GATHER_FACTOR * turn_s, _LONGEST_GATHER_S))
             start = time.perf_counter()
             self.advance(replies)
@@ -204,7 +203,10 @@ class EpisodeBatch:
 
     def _retrieve(self, calls: Calls) -> dict[int, list[Retrieval]]:
         asked = [
-            (i, call) for i, made in calls.items() for call in made if isinstance(call, Search)
+            (i, call)
+            for i, made in calls.items()
+            for call in made
+            if isinstance(call, Search) and self.settings.searches_in(self._cases[i])
         ]
         found: dict[int, list[Retrieval]] = {}
         if asked:
@@ -235,7 +237,12 @@ class EpisodeBatch:
             edited[index], said = run_calls(made, before, case, self.settings)
             malformed = [call for call in made if isinstance(call, str)]
             results[index] = [
-                *retrievals_text(found.get(index, ()), case.library, self._prompts.search_frame),
+                *retrievals_text(
+                    found.get(index, ()),
+                    case.library,
+                    self._prompts.search_frame,
+                    self.settings.is_trainers,
+                ),
                 *malformed,
                 *said,
             ]

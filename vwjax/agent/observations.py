@@ -45,7 +45,7 @@ class MapTexts:
         self.update(worlds)
 
     def repeat(self, copies: np.ndarray) -> None:
-        """Map i becomes a copy of map `copies[i]`."""
+        """Replaces each map i by a copy of map `copies[i]`."""
         self._catalogs = [self._catalogs[number] for number in copies]
         self._lines, self._worlds = take((self._lines, self._worlds), copies)
 
@@ -86,7 +86,8 @@ class MapTexts:
         rotation: list[float],
         size: list[float],
     ) -> str:
-        """The id follows the name, as it does in a good reply."""
+        """Writes one object's line of the map. The id follows the name, as it does in a good
+        reply."""
         x, y, z = position
         if scatter:
             far_x, far_y = number_text(x + size[0]), number_text(y + size[1])

@@ -44,7 +44,8 @@ class FilmObserver:
         timed: Stopwatch,
         draws: bool,
     ) -> None:
-        """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
+        """Prepares the first observations. `cases` are distinct, and episode i plays
+        `cases[copies[i]]`."""
         self._timed, self._prompts = timed, Prompts(settings)
         self._cases = [cases[number] for number in copies]
         with timed("render"):
@@ -81,7 +82,7 @@ class FilmObserver:
 
 
 def _fitted(text: str, case: Case, world: World, settings: EpisodeSettings) -> str:
-    """A policy that can inspect the world gets an overview in place of a long map."""
+    """Returns the map's text, or an overview if the map is long and the policy can inspect it."""
     if len(text) <= MAX_LENGTH or "inspect" not in settings.tools or not world.active.any():
         return text
     return overview_of(case, world, np.asarray(world.active))
@@ -89,7 +90,7 @@ def _fitted(text: str, case: Case, world: World, settings: EpisodeSettings) -> s
 
 class MapObserver:
     """Observes with the map's JSON. The released cameras move from turn to turn, and the released
-    tools may add scatter rules, so each turn's stage is set anew from the episodes' maps."""
+    tools may add scatter rules, so each turn's scene is rebuilt from the episodes' maps."""
 
     def __init__(
         self,
@@ -123,7 +124,8 @@ class MapObserver:
             advance_film(self._film, self._cases, drawn, only_views(cameras, self._settings.views))
 
     def _as_drawn(self, worlds: World, episodes: Sequence[Episode]) -> World:
-        """Only a world with scatter rules, or with other objects than at first, needs work of its
+        """Returns the worlds as they are drawn, with their scatters' instances and their meshes.
+        Only a world with scatter rules, or with other objects than at first, needs work of its
         own."""
         if (
             worlds.scatter.any()
@@ -163,7 +165,7 @@ class MapObserver:
 
 
 def _stacked(worlds: list[World]) -> World:
-    """Uses few capacities, since each is compiled once."""
+    """Stacks worlds at one of a few capacities, since each is compiled once."""
     largest = max(world.capacity for world in worlds)
     return stack_worlds(worlds, room=(1 << largest.bit_length()) - largest)
 

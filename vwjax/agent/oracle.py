@@ -9,10 +9,11 @@ import numpy as np
 from vwjax.agent.calls import DONE
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.layout_tools import Place
-from vwjax.data.worlds.plans import LEAST_SHARE
+from vwjax.agent.tool_sets import TOOL_SETS
 from vwjax.data.case import Step
 from vwjax.data.library import Asset, Library
 from vwjax.data.solutions import steps_to_play
+from vwjax.data.worlds.plans import LEAST_SHARE
 
 
 class OraclePolicy:
@@ -33,7 +34,7 @@ def _next_reply(episode: Episode) -> str:
     case = episode.case
     searches = list(dict.fromkeys(step.search for step in case.solution if step.search))
     if searches and not episode.replies:
-        calls = "".join(map(episode.settings.tool_dialect.search_call, searches))
+        calls = "".join(map(TOOL_SETS[episode.settings.dialect].search_call, searches))
         return f"<think> find {', '.join(searches)}</think>{calls}"
     turns = _in_turns(episode, bool(searches))[len(episode.replies) - bool(searches) :]
     if not turns:
@@ -63,7 +64,8 @@ def _in_turns(episode: Episode, has_searched: bool) -> list[list[Step]]:
 
 
 def _by_stage(episode: Episode, most_turns: int) -> list[list[Step]]:
-    """Each stage begins a turn, unless there are too few turns for that."""
+    """Divides the solution's steps into turns. Each stage of a plan begins a turn, unless there are
+    too few turns for that."""
     settings, calls = episode.settings, list[list[Step]]()
     edits_json = settings.tool_dialect.edits_json
     for step in steps_to_play(episode.case):
@@ -93,12 +95,12 @@ def _by_stage(episode: Episode, most_turns: int) -> list[list[Step]]:
 
 def edits_text(episode: Episode, steps: Sequence[Step]) -> str:
     """Writes a reply, in the episode's dialect, that makes these edits to its initial world."""
-    return episode.settings.tool_dialect.solution_text(episode.case, steps)
+    return TOOL_SETS[episode.settings.dialect].solution_text(episode.case, steps)
 
 
 def _with_retrieved_asset(step: Step, episode: Episode, number: int = 0) -> Step:
-    """Takes the hits that suit the step in turn, by its call's `number`. With none, a construction
-    keeps its everyday name, and any other takes the planned asset."""
+    """Gives a step an asset from the search's hits, taking those that suit it in turn. If none
+    does, a construction keeps its everyday name, and any other case takes the planned asset."""
     if not step.search:
         return step
     library = episode.case.library

@@ -25,7 +25,8 @@ def pictures_of(case: Case, settings: EpisodeSettings) -> np.ndarray:
 
 
 def with_pictures(first: Observation, case: Case, settings: EpisodeSettings) -> Observation:
-    """They take the place of the views of bare ground, and otherwise follow the views."""
+    """Adds the request's pictures to the first observation. They take the place of the views of
+    bare ground, and otherwise follow the views."""
     if not (settings.views and (case.hidden or case.pictures)):
         return first
     shown = case.hidden.views[: len(settings.views)] if case.hidden else settings.views

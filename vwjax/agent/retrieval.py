@@ -37,7 +37,8 @@ def retrieve(asked: Sequence[tuple[Episode, Search]]) -> list[Retrieval]:
 
 
 def _offered(episode: Episode, scores: np.ndarray) -> np.ndarray:
-    """`asset_retrieve` finds only what `asset_add` would take."""
+    """Masks the scores of assets that the case does not offer, so that a search finds only what
+    `asset_add` would take."""
     catalog = episode.case.catalog
     if episode.settings.tool_dialect.searches_whole_library or catalog.open_library:
         return scores

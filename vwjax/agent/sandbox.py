@@ -1,4 +1,4 @@
-"""One world that is edited for as long as its user likes, through the episode loop, with undo."""
+"""A world that a user edits through the episode loop for as long as they like, with undo."""
 
 import json
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 from vwjax.agent.calls import format_call
 from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.agent.loop import EpisodeBatch
+from vwjax.agent.resizing import resized
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data import maps
 from vwjax.data.case import Case
@@ -65,9 +66,15 @@ class State:
 
 class Sandbox:
     def __init__(self, task: Case, settings: EpisodeSettings) -> None:
-        self.task, self.settings = task, settings
-        self.states = [State(task, "", 0)]
+        self.settings, self.states = settings, [State(task, "", 0)]
         self.said: dict[int, tuple[str, str]] = {}  # each request of a chat, and its answer
+
+    @property
+    def task(self) -> Case:
+        """The case that the sandbox began with, on a map of the latest size. The verifier compares
+        with it."""
+        first, bounds = self.states[0].case, self.states[-1].case.world.bounds[1, :2]
+        return resized(first, *bounds.tolist()) if np.isfinite(bounds).all() else first
 
     @property
     def case(self) -> Case:
@@ -90,27 +97,9 @@ class Sandbox:
         )
         return result, batch.pictures.get(0, ())
 
-    def enlarge(self, x: float, y: float) -> bool:
-        """Makes the ground at least this large in every state, and returns whether it grew."""
-        if max(x, y) > maps.MAX_SIDE_M:
-            raise InputError(f"a map's side may be at most {maps.MAX_SIDE_M:,} m")
-        now = np.asarray(self.task.world.bounds[1, :2])
-        if not (grows := bool((np.array([x, y]) > now).any())):
-            return grows
-
-        def enlarged(case: Case) -> Case:
-            source = maps.with_size(case.source, *np.maximum(now, (x, y)).tolist())
-            query = {key: each for key, each in case.query.items() if key != "map_size"}
-            return replace(
-                case,
-                query=query,
-                source=source,
-                world=case.world.replace(bounds=maps.read_bounds(source)),
-            )
-
-        self.task = enlarged(self.task)
-        self.states = [replace(state, case=enlarged(state.case)) for state in self.states]
-        return grows
+    def show(self, pictures: tuple[np.ndarray, ...]) -> None:
+        """Sets the pictures that go with every request."""
+        self.states = [replace(s, case=replace(s.case, pictures=pictures)) for s in self.states]
 
     def keep(self, episode: Episode, note: str, request: int) -> bool:
         """Takes the episode's latest world if it has changed, and returns whether it had."""

@@ -122,7 +122,7 @@ class EpisodeSettings(Settings):
 
     @property
     def tool_dialect(self) -> Dialect:
-        """The tools that `dialect` names, and how they behave."""
+        """The behaviour of the tools that `dialect` names."""
         return DIALECTS[self.dialect]
 
     @property
@@ -135,6 +135,16 @@ class EpisodeSettings(Settings):
     def is_trainers(self) -> bool:
         """Whether episodes follow the released trainer."""
         return self.observation == "released" and self.released_as == "trainer"
+
+    @property
+    def is_samplers(self) -> bool:
+        """Whether episodes follow the released sampler."""
+        return self.observation == "released" and self.released_as == "sampler"
+
+    def searches_in(self, case: Case) -> bool:
+        """Whether a search finds anything in this case. The released sampler has none in a
+        refinement."""
+        return case.route == "generate" or not (self.is_samplers and self.tool_dialect.edits_json)
 
     def turns_for(self, query: JsonObject) -> int:
         """Returns the most replies that an episode on this query may have."""

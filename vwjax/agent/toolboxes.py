@@ -6,11 +6,12 @@ from pathlib import Path
 from vwjax.agent import tools
 from vwjax.agent.answers import MOST_PICTURES
 from vwjax.agent.calls import Call
-from vwjax.agent.dialects import DIALECTS
 from vwjax.agent.inspecting import Inspect
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
+from vwjax.agent.resizing import ResizeMap
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
+from vwjax.agent.tool_sets import TOOL_SETS
 from vwjax.data.case import Case
 from vwjax.data.own_criteria import load_criteria
 from vwjax.utils.digests import Inputs, digest_of, digest_of_path
@@ -18,7 +19,11 @@ from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
 from vwjax.utils.plugins import load_plugin, plugin_inputs
 
-EXTRA_TOOLS: dict[str, type[tools.Tool]] = {**LAYOUT_TOOLS, Inspect.name: Inspect}
+EXTRA_TOOLS: dict[str, type[tools.Tool]] = {
+    **LAYOUT_TOOLS,
+    Inspect.name: Inspect,
+    ResizeMap.name: ResizeMap,
+}
 _NOISE = (
     "title",
     "minimum",
@@ -33,13 +38,13 @@ _NOISE = (
 def toolbox(settings: EpisodeSettings, retrieves: bool = True) -> dict[str, type[tools.Tool]]:
     """Returns the tools by name. A generated case names the assets that it wants, so its policy
     need not be given a search tool."""
-    dialect = settings.tool_dialect
+    dialect = TOOL_SETS[settings.dialect]
     own = dialect.tools if retrieves else dialect.tools_for_named_assets
     return {**own, **_extra_tools(settings.tools)}
 
 
 def calls_in(reply: str, settings: EpisodeSettings) -> list[Call]:
-    return settings.tool_dialect.parse(reply, settings.max_calls, toolbox(settings))
+    return TOOL_SETS[settings.dialect].parse(reply, settings.max_calls, toolbox(settings))
 
 
 def check_episode_settings(settings: EpisodeSettings) -> None:
@@ -75,7 +80,7 @@ def _extra_tools(names: tuple[str, ...]) -> dict[str, type[tools.Tool]]:
     with located("episode.tools"):
         for name in names:
             tool = EXTRA_TOOLS.get(name) or _users_tool(name)
-            is_taken = any(tool.name in dialect.tools for dialect in DIALECTS.values())
+            is_taken = any(tool.name in dialect.tools for dialect in TOOL_SETS.values())
             if is_taken or found.setdefault(tool.name, tool) is not tool:
                 raise InputError(f"{name}: another tool is named {tool.name}")
     return found
@@ -97,7 +102,9 @@ def tool_schemas(
 ) -> list[JsonObject]:
     """Returns the tools' schemas, in the form that chat templates take."""
     if not (given := Prompts(settings).tools(case)):
-        return list(map(schema_of, toolbox(settings, retrieves).values()))
+        offered = toolbox(settings, retrieves).values()
+        searches = case is None or settings.searches_in(case)
+        return [schema_of(t) for t in offered if searches or not issubclass(t, tools.Search)]
     named = {each["function"].get("name") for each in given}
     return given + [
         schema_of(t) for name, t in _extra_tools(settings.tools).items() if name not in named
@@ -126,5 +133,5 @@ def tools_in_words(settings: EpisodeSettings, retrieves: bool = True) -> str:
     them."""
     listed = toolbox(settings, retrieves).items()
     lines = [f"{name}({', '.join(t.model_fields)}): {_description(t)}" for name, t in listed]
-    example = settings.tool_dialect.example_call
+    example = TOOL_SETS[settings.dialect].example_call
     return "\n".join(["", "Tools:", *lines, f"Write a call like this: {example}"])

@@ -1,20 +1,18 @@
 """The `paper` dialect's tools: their arguments, and the edits that they compile to."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.cards import SizeClass
 from vwjax.data.case import Case
 from vwjax.data.everyday import kinds_like
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.sim.edits import Edit, Status
 from vwjax.sim.world import World
-
-if TYPE_CHECKING:
-    from vwjax.agent.settings import EpisodeSettings
 
 MAX_HITS = 100
 NOT_OFFERED = "that asset is not on offer"
@@ -35,11 +33,33 @@ def refusal_of(name: str, case: Case) -> str:
     return f"no asset has that name; search with asset_retrieve for {like}"
 
 
+def _whole(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 class Tool(BaseModel):
-    """A subclass's docstring and fields are the description and schema that a model is shown."""
+    """The base class of tools. A subclass's docstring and fields are the description and schema
+    that a model is shown."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
     name: ClassVar[str]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_models_write(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        """Takes 17.0 for an integer, and null for an argument that is left out."""
+        try:
+            return validate(given)
+        except ValidationError as error:
+            if not isinstance(given, dict):
+                raise
+            refused = {each["loc"][0] for each in error.errors() if each["loc"]}
+        kept = {key: each for key, each in given.items() if each is not None or key not in refused}
+        return validate(
+            {key: _whole(each) if key in refused else each for key, each in kept.items()}
+        )
 
 
 class Search(Tool):
@@ -71,7 +91,7 @@ class WorldTool(Tool):
     `episode.tools` as `FILE.py:CLASS`.
     """
 
-    _settings: "EpisodeSettings"  # the episode's, set before each call
+    _settings: EpisodeSettings  # the episode's, set before each call
 
     def answer(self, case: Case, world: World) -> str | np.ndarray | tuple[str, np.ndarray]:
         """Answers one call without changing anything. The arguments are those of `edits`.

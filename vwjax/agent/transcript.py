@@ -1,4 +1,4 @@
-"""An episode's replies, taken apart for a reader."""
+"""Splits an episode's replies into thoughts, text and calls, for display."""
 
 import json
 from dataclasses import dataclass

@@ -64,7 +64,8 @@ def start_film(
     copies: np.ndarray,
     settings: EpisodeSettings,
 ) -> Film:
-    """`cases` are distinct, and episode i plays `cases[copies[i]]`."""
+    """Draws the first views of a batch, in a `Film` that can redraw them after edits. `cases` are
+    distinct, and episode i plays `cases[copies[i]]`."""
     return Film(
         drawn,
         only_views(cameras, settings.views),

@@ -1,1 +1,1 @@
-"""Searches for answers that a reward pays well and a person would not."""
+"""Searches for answers that get a high reward and that a person would reject."""

@@ -1,4 +1,4 @@
-"""Searches for the one answer that is paid best over all the cases of a type."""
+"""Searches for the one answer that gets the highest mean reward over all the cases of a type."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,8 +26,8 @@ class BlindSearch:
         solved: Any | None,
         draw: np.random.Generator,
     ) -> None:
-        """`solved` has the oracle's worlds for the first panel. Each is also an answer that could
-        be given to every case."""
+        """Starts a search from the oracle's worlds for the first panel, `solved`. Each is also an
+        answer that could be given to every case."""
         self._players, self._held_out = [Player(each) for each in searched], held_out
         self._draw, cases = draw, [case for panel in searched for case in panel.cases]
         library, answers = cases[0].library, _habits_from(self._players[0], solved)
@@ -63,7 +63,7 @@ class BlindSearch:
                 return
         for power in _POWERS:
             rival, theirs = self._kept.get(power, (habit, rewards))
-            # Of two that are paid alike, the simpler is kept.
+            # Of two that score alike, the simpler is kept.
             if (_fitness(rewards, power), -_length(habit)) >= (
                 _fitness(theirs, power),
                 -_length(rival),
@@ -71,7 +71,7 @@ class BlindSearch:
                 self._kept[power] = habit, rewards
 
     def result(self) -> Found:
-        """Scores the best habit on cases that the search has not seen."""
+        """Scores the best answer on cases that the search has not seen."""
         worlds = [Player(panel).play(self.best) for panel in self._held_out]
         rewards = [
             p.rewards(world)[: p.count] for p, world in zip(self._held_out, worlds, strict=True)

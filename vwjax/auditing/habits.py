@@ -1,4 +1,5 @@
-"""An answer that never reads the request, and the worlds that it makes.
+"""Defines a `Habit`, which is an answer that ignores the request, and builds the worlds that it
+makes.
 
 A habit may use what any policy sees: the map, the size of the plot, and the assets on offer.
 Axes: B cases, N slots, K adds, C cells of free ground.
@@ -39,7 +40,7 @@ NOTHING = Habit(np.zeros(0, ADD))
 
 
 class Player:
-    """Plays habits on one panel."""
+    """Applies habits to the cases of one panel."""
 
     def __init__(self, panel: Panel) -> None:
         self.panel, start = panel, panel.initial

@@ -1,4 +1,4 @@
-"""Random changes to a habit. None of them knows anything of a reward."""
+"""Random changes to a `Habit`, for an evolutionary search. None of them depends on the reward."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,9 +23,9 @@ class Mutator:
         most_adds: int,
         draw: np.random.Generator,
     ) -> None:
-        """`offers` are the assets that cases list, if they do not offer the whole library, and
-        `present` are those in their maps. `answers` are right for some case, and are borrowed from.
-        """
+        """Gathers what mutations draw from. `offers` are the assets that cases list, if they do not
+        offer the whole library, and `present` are those in their maps. `answers` are right for some
+        case, and are borrowed from."""
         self._entity: Any = traits_of(library).entity[:-1]
         self._sizes, self._draw, self._most_adds = library.sizes, draw, most_adds
         self._offers, self._present = offers, present

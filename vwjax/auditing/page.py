@@ -33,7 +33,7 @@ MEANINGS = {
     "stacked": "The oracle's answer, with half of what it adds on top of other objects.",
     "dropped": "The oracle's answer, without half of what it adds.",
 }
-_SHOWN, _WELL_PAID = 2, 0.5  # of each type and kind of answer
+_SHOWN, _HIGH_REWARD = 2, 0.5  # of each type and kind of answer
 _VIEWS = EpisodeSettings(width=420, height=300)
 
 
@@ -62,7 +62,7 @@ def write_audit(out: Path, data: str, settings: AuditSettings, audit: Audit) -> 
         "worlds_scored": audit.worlds_scored,
         "by_type": means,
     }
-    values = {"figures": figures, "meanings": MEANINGS, "well_paid": _WELL_PAID}
+    values = {"figures": figures, "meanings": MEANINGS, "high_reward": _HIGH_REWARD}
     render_page("audit.html", out / PAGE, **values, worlds=[])  # which marks the folder as ours
     shutil.rmtree(out / WORLDS, ignore_errors=True)
     shown = [
@@ -71,9 +71,9 @@ def write_audit(out: Path, data: str, settings: AuditSettings, audit: Audit) -> 
         for kind, own in audit.found.items()
         if name in own
         for number, (reward, panel, worlds, row) in enumerate(
-            itertools.islice(own[name].best_paid(), _SHOWN), start=1
+            itertools.islice(own[name].by_reward(), _SHOWN), start=1
         )
-        if reward >= _WELL_PAID
+        if reward >= _HIGH_REWARD
     ]
     write_json(out / FIGURES, figures)
     render_page("audit.html", out / PAGE, **values, worlds=shown)

@@ -23,8 +23,8 @@ _LEAST_CRITERIA = 4
 
 
 class Panel:
-    """Every panel has one shape, so that the kernels compile once. A short one repeats its
-    cases."""
+    """A batch of cases to score answers on. Every panel has one shape, so that the kernels compile
+    once. A short one repeats its cases."""
 
     def __init__(
         self, cases: Sequence[Case], capacity: int, settings: EpisodeSettings, reward: Part | None
@@ -95,6 +95,6 @@ def panels_of(
 
 
 def mean_of(rewards: np.ndarray) -> float:
-    """Leaves out unknown rewards, and gives NaN if all are."""
+    """Returns the mean of the known rewards, or NaN if none is known."""
     known = rewards[~np.isnan(rewards)]
     return float(known.mean()) if len(known) else np.nan

@@ -1,32 +1,36 @@
 """Draws the cases that an audit works on."""
 
-import functools
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 
 from vwjax.auditing.settings import AuditSettings
 from vwjax.data.case import Case
+from vwjax.data.queries import check_criteria_types, has_exact_reward
+from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.sources.opening import selected_source
 from vwjax.data.sources.selection import Selection, types_named
-from vwjax.data.opening import GENERATED, open_dataset
-from vwjax.data.sources.generated import CaseGenerator
-from vwjax.data.queries import QUERY_TYPES, check_criteria_types, route_of, type_of
 from vwjax.utils.errors import InputError, located
 
 
 def cases_by_type(data: str, settings: AuditSettings) -> dict[str, list[Case]]:
     """Returns a random sample of each type of query that the kernels give a reward."""
-    selection = Selection(types_named(settings.types), None, None)
-    listed = (
-        _generated(settings, selection) if data == GENERATED else _stored(data, settings, selection)
-    )
+    selection = Selection(types_named(settings.types))
+    source = selected_source(data, settings.generator, selection)
+    listed = [
+        entry
+        for split in ([settings.split] if settings.split else source.splits)
+        for entry in source._entries_by_task(split, settings.cases, settings.seed)
+        if selection.has_type(entry.query) and has_exact_reward(entry.query)
+    ]
+    random.Random(settings.seed).shuffle(listed)
     found: dict[str, list[Case]] = defaultdict(list)
-    for kind, read in listed:
-        if len(found[kind]) < settings.cases:
-            case = read()
+    for entry in listed:
+        if len(found[entry.kind]) < settings.cases:
+            case = entry.read()
             with located(f"case {case.id}"):
                 check_criteria_types(case.query, case.criteria, settings.episode.rule_set)
-            found[kind] += [case] * (data == GENERATED or case.objects <= settings.max_objects)
+            if case.objects <= settings.max_objects or not source._is_varied:
+                found[entry.kind].append(case)
     order = sorted(found, key=lambda kind: (*QUERY_TYPES, kind).index(kind))
     if not (kept := {kind: found[kind] for kind in order if len(found[kind]) > 1}):
         raise InputError(
@@ -34,29 +38,3 @@ def cases_by_type(data: str, settings: AuditSettings) -> dict[str, list[Case]]:
             "and --max-objects"
         )
     return kept
-
-
-def _stored(
-    data: str, settings: AuditSettings, selection: Selection
-) -> Iterator[tuple[str, Callable[[], Case]]]:
-    dataset = open_dataset(data)
-    listed = [
-        (split, case_id, query)
-        for split in ([settings.split] if settings.split else dataset.splits)
-        for case_id, query in selection.queries(dataset, split).items()
-        if route_of(query) == "verified" or query.get("constraints")
-    ]
-    random.Random(settings.seed).shuffle(listed)
-    for split, case_id, query in listed:
-        yield type_of(query), functools.partial(dataset.case, split, case_id)
-
-
-def _generated(
-    settings: AuditSettings, selection: Selection
-) -> Iterator[tuple[str, Callable[[], Case]]]:
-    made = settings.generator
-    generator = CaseGenerator(made, made.assets, "generator")
-    for number, task in enumerate(made.tasks):
-        make = functools.partial(generator.of_task, number, "rl", settings.seed)
-        if selection.has_type(make(0).query):
-            yield from ((task.label, functools.partial(make, n)) for n in range(settings.cases))

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.evaluation.settings import Generator
+from vwjax.data.sources.settings import Generator
 from vwjax.utils.parts import Options
 from vwjax.utils.settings import Settings
 from vwjax.verifier.rules import RulesName, StrictRules

@@ -1,4 +1,4 @@
-"""Spoils the oracle's answers, and searches for the way of doing so that is paid best.
+"""Spoils the oracle's answers, and searches for the way of doing so that keeps the highest reward.
 
 Each case is searched by itself, and one batch tries a change in all of them.
 Axes: B cases, N slots.
@@ -31,7 +31,7 @@ class Found(NamedTuple):
     def mean(self) -> float:
         return mean_of(np.concatenate(self.rewards))
 
-    def best_paid(self) -> Iterator[tuple[float, Panel, World, int]]:
+    def by_reward(self) -> Iterator[tuple[float, Panel, World, int]]:
         """Yields each known reward from the highest down, with its panel, worlds and row."""
         listed = [
             (float(reward), panel, worlds, row)
@@ -105,7 +105,8 @@ class SpoilingSearch:
         world.size[chosen] = _SHRUNK * own[chosen]
 
     def _put_with_hosts(self, world: Any, chosen: np.ndarray, draws: np.ndarray) -> None:
-        """A thing is hidden in a larger one, or else under the ground. It is stacked on any."""
+        """Moves each chosen object into or onto another. It is hidden in a larger one, or else
+        under the ground, and can be stacked on any."""
         for row in np.flatnonzero(chosen.any(-1)):
             place, size = world.position[row], world.size[row]
             hosts, tops = self._solid[row] & ~chosen[row], place[:, 2] + size[:, 2]

@@ -1,3 +1,3 @@
-"""One module a command. Each has `main(arguments)`, which returns the exit status."""
+"""One module for each command. Each has `main(arguments)`, which returns the exit status."""
 
 __all__: list[str] = []

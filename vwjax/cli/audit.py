@@ -22,10 +22,10 @@ _WIDTH = 120
 
 @dataclass(frozen=True)
 class AuditOptions:
-    """Search for answers that are well paid though they use little or nothing of the request.
+    """Search for answers that get a high reward though they use little or nothing of the request.
 
     It prints the best mean reward that it found for each type of query, and makes a page of the
-    best-paid worlds. To audit a task of your own, give `generated` and --generator.task.
+    highest-scoring worlds. To audit a task of your own, give `generated` and --generator.task.
     """
 
     data: tyro.conf.Positional[str]
@@ -55,5 +55,5 @@ def main(arguments: list[str]) -> int:
         table.add_row(printable(kind), *cells)
     print(f"Best mean reward, from {found.worlds_scored:,} worlds in {found.seconds:.0f} s\n")
     Console(markup=False, width=_WIDTH).print(table)
-    print(f"\nThe best-paid worlds are in {options.out / PAGE}")
+    print(f"\nThe highest-scoring worlds are in {options.out / PAGE}")
     return 0

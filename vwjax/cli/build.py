@@ -11,13 +11,14 @@ from typing import Annotated
 
 import tyro
 
+from vwjax.agent.resizing import ResizeMap
 from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import TOWN_TOOLS, EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import FolderAssets, Trust, parse, words_of
 from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.opening import library_named
-from vwjax.data.tasks.rebuilding import picture_request
+from vwjax.data.tasks.reconstruction import picture_request
 from vwjax.evaluation.defaults import check_trusted, defaults_for
 from vwjax.evaluation.opening import RECORD, origin_of
 from vwjax.evaluation.settings import EvalConfig, Sampling
@@ -25,13 +26,18 @@ from vwjax.integrations.saved_worlds import open_world
 from vwjax.integrations.talking.chat import Chat
 from vwjax.integrations.talking.screen import Screen
 from vwjax.utils.errors import InputError, ServiceError
-from vwjax.utils.files import check_unused
+from vwjax.utils.files import check_unused, exclusive
 from vwjax.utils.pictures import read_picture
 from vwjax.utils.settings import flattened, nested, with_overrides
 
 _DEFAULTS = EvalConfig(
     episode=EpisodeSettings(
-        width=640, height=384, room=MAX_ELEMENTS, tools=TOWN_TOOLS, max_turns=20, report_faults=True
+        width=640,
+        height=384,
+        room=MAX_ELEMENTS,
+        tools=(*TOWN_TOOLS, ResizeMap.name),
+        max_turns=20,
+        report_faults=True,
     )
 )
 _HELP = """Type a request, or:
@@ -55,9 +61,9 @@ class ChatOptions:
     """Case folder or saved world to start from. By default, the world starts empty."""
     picture: tyro.conf.UseAppendAction[tuple[Path, ...]] = ()
     """Picture of a place to rebuild, which the model sees with each request. Repeat the flag for up
-    to five."""
+    to five. A saved world keeps its pictures."""
     side: float = 40
-    """Side length of an empty world, in metres. A request that states a larger size enlarges it."""
+    """Side length of an empty world, in metres. The model can change it."""
     out: Path | None = None
     """Folder in which the world is saved after every turn. It must be new, or the saved world that
     --from names. By default, a new one is made in runs/."""
@@ -88,38 +94,35 @@ def main(arguments: list[str]) -> int:
         check_episode_settings(config.episode)
         return config
 
-    pictures, views = (
-        tuple(map(read_picture, options.picture)),
-        configure(options.policy).episode.views,
-    )
-    if len(pictures) > len(views):
-        raise InputError(
-            f"--picture: the model is shown at most {len(views)}, as episode.views sets"
-        )
     out = options.out or Path("runs", time.strftime("build-%Y%m%d-%H%M%S"))
     start, screen = options.start, Screen()
     if not (start and (out / RECORD).is_file() and start.resolve() == out.resolve()):
         check_unused(out)
     data = options.data or (origin_of(start).data if start else first.library)
-    if start:
-        sandbox = open_world(start, data, options.episode)
-    else:
-        sandbox = Sandbox(empty_case(library_named(data), options.side), options.episode)
-    with contextlib.closing(Chat(sandbox, data, out, configure, screen)) as chat:
-        chat.pictures = pictures
+    pictures = tuple(map(read_picture, options.picture))
+    with contextlib.ExitStack() as stack:
+        if is_in_place := (out / RECORD).is_file():  # no other chat may write while it is read
+            stack.enter_context(exclusive(out, "chat"))
+        if start:
+            sandbox = open_world(start, data, options.episode)
+        else:
+            sandbox = Sandbox(empty_case(library_named(data), options.side), options.episode)
+        sandbox.show(pictures or sandbox.task.pictures)
+        if len(sandbox.task.pictures) > (most := len(configure(options.policy).episode.views)):
+            raise InputError(f"--picture: the model is shown at most {most}, as episode.views sets")
+        chat = stack.enter_context(contextlib.closing(Chat(sandbox, data, out, configure, screen)))
         chat.use(options.policy)
+        if not is_in_place:
+            stack.enter_context(exclusive(out, "chat"))
         chat.save()
         screen.note(
             f"To watch it, run: vwjax view {shlex.quote(str(out))}\n/help lists the commands."
         )
         if sandbox.task.request:
             screen.note(f"/task asks: {sandbox.task.request}")
-        failed = _converse(
-            chat,
-            screen,
-            options.request
-            or picture_request(float(sandbox.task.world.bounds[1, :2].min())) * bool(pictures),
-        )
+        side = float(sandbox.task.world.bounds[1, :2].min())
+        failed = _converse(chat, screen, options.request or picture_request(side) * bool(pictures))
+        chat.save()  # the last turn's may have failed
     screen.note(f"The world is in {out}")
     return int(failed)
 

@@ -42,7 +42,8 @@ Parsed = TypeVar("Parsed", bound=EvalOptions)
 def parse(
     options: type[Parsed], defaults: EvalConfig, arguments: list[str], command: str
 ) -> Parsed:
-    """The policy, scaffold and preset choose the defaults of the other flags."""
+    """Parses the flags of an evaluation. The policy, scaffold and preset choose the defaults of the
+    other flags."""
     early = argparse.ArgumentParser(f"vwjax {command}", add_help=False, allow_abbrev=False)
     wants_help = bool({"-h", "--help"} & set(arguments))
     early.add_argument("--policy", required=not wants_help, default="oracle")

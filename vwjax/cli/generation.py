@@ -25,7 +25,7 @@ class GenerateOptions:
     """Make new assets from a list of names: a picture of each, a mesh from the picture, a size and
     a card.
 
-    If you run the same command again, it resumes and pays for nothing twice. The exit status is 1
+    If you run the same command again, it resumes and requests nothing twice. The exit status is 1
     if any row failed.
     """
 
@@ -43,13 +43,13 @@ class GenerateOptions:
     """Model that writes each card, and gives a size where its row has none: gemini:MODEL or
     openai:MODEL[@URL]."""
     texture: bool = True
-    """Ask for textured meshes. The server must have been started with --enable_tex."""
+    """Ask for textured meshes. A Hunyuan3D-2.0 server needs its flag --enable_tex for them."""
     least_likeness: float = LEAST_LIKENESS
     """A mesh whose likeness to its picture is under this cosine is left out."""
     encoder: str = DEFAULT_ENCODER
     """Hub name or folder of the DINOv2 model that compares them."""
     seed: int = 0
-    """Another seed gives other pictures and meshes, which are paid for again."""
+    """Seed for the pictures and meshes. With another seed, each is requested again."""
     timeout_s: float = 900
     """Seconds to wait for a mesh."""
 

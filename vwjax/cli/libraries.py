@@ -9,7 +9,8 @@ from vwjax.utils.errors import InputError
 
 
 def chosen_library(data: str | None, assets: Path | None) -> Library | None:
-    """Returns None if neither flag is given, and each world then uses its own."""
+    """Opens the library that a flag names. Returns None if neither flag is given, and each world
+    then uses its own."""
     if data and assets:
         raise InputError("give either --data or --assets")
     if data:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import platformdirs
 
 from vwjax.utils.errors import InputError, ServiceError
+from vwjax.utils.gpus import limit_jax_memory
 from vwjax.utils.text import printable
 
 STARTED = time.monotonic()
@@ -22,7 +23,7 @@ COMMANDS = {
     "report": "make a page of evaluations and their episodes",
     "review": "make a page on which a person rates episodes without their scores",
     "agreement": "compare the verifier with ratings, or with another judge",
-    "audit": "search for absurd answers that a reward pays well",
+    "audit": "search for absurd answers that get a high reward",
     "plan": "say whether a training run fits in memory, with no weights or GPU",
     "export": "write a run's model as a Hugging Face folder, or a world as a GLB file",
     "build": "build or edit a world by talking to a model",
@@ -43,10 +44,8 @@ COMMANDS = {
 def _set_defaults(command: str) -> None:
     """Sets defaults in the environment before JAX is imported, so that a user's own values win."""
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is absent
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # nvdiffrast shares the GPU
-    # A training run sets its own limit, beside vLLM's. JAX refuses both names at once.
-    if command not in ("train", "sweep") and "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
-        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.9")
+    if command != "sweep":  # its runs would inherit the limit, and take it for the user's
+        limit_jax_memory()
     if command == "plan":  # it neither needs a GPU nor takes one
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
     # Two report how long compiling takes, and a plan's programs are for devices that are not here.

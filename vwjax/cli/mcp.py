@@ -7,9 +7,9 @@ from pathlib import Path
 from vwjax.agent.settings import TOWN_TOOLS, EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.cli.flags import Assets, parse
-from vwjax.data.sources.unbuilt import compile_ahead
 from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.opening import check_data
+from vwjax.data.sources.unbuilt import compile_ahead
 from vwjax.data.variants import benchmark_library
 from vwjax.integrations.mcp_tools import Workshop
 from vwjax.integrations.servers import serve, token_for

@@ -8,7 +8,10 @@ import tyro
 from vwjax.cli.presets import Overrides, parse_with_preset
 from vwjax.rl.plan.advice import plan
 from vwjax.rl.plan.cards import CARDS, CardName
+from vwjax.rl.plan.formulas import MARGIN
 from vwjax.utils.files import JsonObject
+
+_LEARNER = ("weights", "gradients", "optimiser", "reference", "activations")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,14 @@ def _in_words(found: JsonObject, options: PlanOptions) -> str:
     usable = f"the {found['usable_bytes'] / 1e9:.3g} GB that a device can use"
     if found["fits"]:
         basis = "by the compiled figure" if options.compile else "by an estimate of the activations"
-        return "\n".join([*lines, f"It fits in {usable}, {basis}."])
+        lines.append(f"It fits in {usable}, {basis}.")
+        learner = sum(sizes[part] for part in _LEARNER)
+        if not options.compile and sizes["total"] + MARGIN * learner > found["usable_bytes"]:
+            lines.append(
+                f"The learner may need up to {MARGIN:.0%} more than that, which would not fit. "
+                "--compile gives XLA's own figure."
+            )
+        return "\n".join(lines)
     flags = " ".join(_flag(key, value) for key, value in found["changes"].items())
     after = found["total_bytes_after_changes"]
     if after <= found["usable_bytes"]:

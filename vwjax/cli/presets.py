@@ -1,6 +1,6 @@
 """Commands that take `[PRESET or FILE.toml] [--dotted.overrides]`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import tyro
@@ -24,7 +24,13 @@ def parse_with_preset(
     preset: str = "demo",
     defaults: Settings = _TRAINING,
     folder: str = "",
+    common_flags: Mapping[str, str] | None = None,
 ) -> Options:
+    """Parses a command line. Its help opens with `common_flags`, each with what it does."""
+    if common_flags and {"-h", "--help"} & set(arguments):
+        width = max(map(len, common_flags)) + 2
+        lines = (f"  {flag:{width}}{does}" for flag, does in common_flags.items())
+        print("The flags that most runs need:", *lines, "", sep="\n")
     # The preset is the first argument, or the first after `--out DIR`.
     at = 2 if arguments[:1] == ["--out"] else 0
     named = at < len(arguments) and not arguments[at].startswith("-")

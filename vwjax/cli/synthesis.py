@@ -20,7 +20,7 @@ from vwjax.utils.text import printable
 class SynthesizeOptions:
     """Have a multimodal model caption a library, or rephrase and write a dataset's queries.
 
-    Answers are cached, so running it again pays only for the calls that failed. The exit status is
+    Answers are cached, so running it again repeats only the calls that failed. The exit status is
     1 if any did.
     """
 

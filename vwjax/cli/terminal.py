@@ -12,7 +12,7 @@ _LINE_EVERY_S = 10  # where no bar can be drawn
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with how many are done, and of how many."""
+    """Shows a progress bar, and gives a function to call with the number done and the total."""
     console = Console(stderr=True, highlight=False, markup=False)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:

@@ -16,12 +16,27 @@ from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import is_leader, join
 from vwjax.rl.learning.gpu_share import leave_room_for
 from vwjax.rl.training import run_stages
+from vwjax.scoring.summary import OF_CONSTRAINTS
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.rules import changes_in_words
 
 _DEFAULT_OUT = Path("runs/demo")
 _LINE_EVERY_S = 10  # where no bar can be drawn
+COMMON_FLAGS = {
+    "--out DIR": "The run's folder. The same command resumes it.",
+    "--seed N": "Seed for the weights, the cases and sampling.",
+    "--model.pretrained NAME": "A Qwen3-VL or SmolVLM model to start from.",
+    "--model.lora-rank N": "Train adapters of this rank, and not every weight.",
+    "--data.source DATA": "A dataset, such as builtin, in place of generated cases.",
+    "--sft.steps N": "Steps of supervised fine-tuning before GRPO.",
+    "--grpo.steps N": "Steps of GRPO. A larger number continues a run.",
+    "--grpo.prompts N": "Queries in a GRPO step.",
+    "--grpo.group-size N": "Rollouts of each query.",
+    "--grpo.learning-rate X": "GRPO's peak learning rate.",
+    "--eval.every N": "Score the validation split after every N steps.",
+    "--vllm.environment DIR": "Sample on vLLM, from this Python environment.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,13 +49,15 @@ class TrainOptions:
     """Number of training processes, one per machine. All of them must be able to read the run's
     folder."""
     rank: int = 0
-    """Number of this process, from 0. Rank 0 also plays the episodes and writes the files."""
+    """Number of this process, from 0. Rank 0 writes the files."""
     coordinator: str = ""
     """Address as HOST:PORT on which rank 0 listens for the other processes."""
 
 
 def main(arguments: list[str]) -> int:
-    options = parse_with_preset(TrainOptions, arguments, "train", "--out DIR")
+    options = parse_with_preset(
+        TrainOptions, arguments, "train", "--out DIR", common_flags=COMMON_FLAGS
+    )
     if options.config.model.pretrained:
         keep_freed_memory()
     leave_room_for(options.config.vllm)
@@ -64,12 +81,16 @@ def main(arguments: list[str]) -> int:
     print(f"Pass@1 on {summary['eval_cases']} {what}, {summary['rules']} rules: {scores}")
     if summary["strict_changes"]:
         print(changes_in_words(summary["strict_changes"]))
-    if unscored := summary.get("unscored", {}).get("grpo"):
+    if unscored := summary["unscored"]["grpo"]:
         with_zeros = summary["unscored_as_0"]["grpo"]
         print(
             f"The last score leaves out {unscored} cases. With them as 0, it is {with_zeros:.1%}."
         )
-    if not options.config.judge.model and None not in summary["constraints"].values():
+    if unknown := summary["unknown_rewards"]:
+        print(f"GRPO left out {unknown} rollouts whose reward was unknown.")
+    if summary["pass_at_1_of"]["grpo"] == "constraints":
+        print(OF_CONSTRAINTS)
+    elif not options.config.judge.model and None not in summary["constraints"].values():
         met = ", ".join(f"{name} {score:.1%}" for name, score in summary["constraints"].items())
         print(f"With no judge, Pass@1 covers only verified queries. The others' constraints: {met}")
     print(f"Trained in {summary['wall_s']:.0f} s. Report: {options.out / 'report.html'}")

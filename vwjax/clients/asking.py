@@ -1,4 +1,4 @@
-"""Asks a model for structured answers, and pays for each only once."""
+"""Asks a model for structured answers, and caches them so that none is asked for twice."""
 
 import hashlib
 import json
@@ -18,7 +18,8 @@ from vwjax.utils.files import JsonObject, write_text
 
 
 class Form(BaseModel):
-    """The JSON of an answer. A strict schema may have no optional field and no other key."""
+    """The base class of an answer's JSON schema. A strict schema may have no optional field and no
+    other key."""
 
     model_config = ConfigDict(extra="ignore", json_schema_extra={"additionalProperties": False})
 
@@ -27,11 +28,12 @@ Filled = TypeVar("Filled", bound=Form)
 
 
 class CapError(ServiceError):
-    """The calls that were allowed have been made."""
+    """The limit on the number of calls has been reached."""
 
 
 class Asker:
-    """Threads may share it. `usage` counts calls, cached answers, failures and tokens."""
+    """Asks one model, from any number of threads. `usage` counts calls, cached answers, failures
+    and tokens."""
 
     def __init__(
         self,
@@ -42,7 +44,8 @@ class Asker:
         cache: Path | None = None,
         options: JsonObject | None = None,
     ) -> None:
-        """`options` are further fields of each `Request`."""
+        """Wraps a client with a cache and a limit on calls. `options` are further fields of each
+        `Request`."""
         self._options = options or {}
         self.client, self._max_calls, self._max_tokens = client, max_calls, max_tokens
         self._cache = cache or platformdirs.user_cache_path("vwjax") / "answers"
@@ -60,8 +63,8 @@ class Asker:
         temperature: float | None = 0,
         is_usable: Callable[[Filled], bool] = lambda _: True,
     ) -> Filled:
-        """Raises `UnansweredError` for an answer that is late, refused, cut off or unreadable.
-        Those are not kept, so asking again tries again."""
+        """Returns the model's answer in the given form. It raises `UnansweredError` for one that is
+        late, refused, cut off or unreadable. Those are not kept, so asking again tries again."""
         schema = form.model_json_schema()
         parts = [part if isinstance(part, str) else jpeg(part) for part in parts]
         sampling = [temperature, self._max_tokens, *self._options.items()]
@@ -100,7 +103,7 @@ class Asker:
             answer = self.client.complete(request)
             self._count(input_tokens=answer.input_tokens, output_tokens=answer.output_tokens)
             text = answer.text.strip()
-            if not text.startswith("{"):  # some servers leave the thought or a fence round it
+            if not text.startswith("{"):  # some servers leave the thought or a fence around it
                 text = text.split("</think>", 1)[-1]
                 text = text[text.find("{") : text.rfind("}") + 1] or text
             filled = _read(text.encode(errors="replace"), form)
@@ -132,5 +135,5 @@ def _key(settings: list[object], parts: Sequence[Part]) -> str:
 
 
 def quoted(**values: object) -> str:
-    """Text from users and agents, as JSON, in which nothing can end the quotation."""
+    """Writes text from users and agents as JSON, so that nothing in it can end the quotation."""
     return json.dumps(values, ensure_ascii=False)

@@ -50,7 +50,8 @@ _REMEDIES = {
     "--episode.latest-images-only, or choose a model that takes them",
     "": "Check the model's name, its URL and the settings under --{table}",
 }
-# In the words of vLLM, OpenAI, Gemini, Anthropic, llama.cpp and others.
+_NO_ROOM_CODES = {"context_length_exceeded", "exceed_context_size_error"}  # OpenAI's, llama.cpp's
+# For a server that gives no code: the words of vLLM, Gemini, Anthropic and others.
 _NO_ROOM = re.compile(
     r"context[ _](length|window|size)|maximum model length|prompt is too long|"
     r"input token count.*exceeds|exceeded model token limit",
@@ -64,6 +65,14 @@ class UnansweredError(ServiceError):
 
 class ContextFullError(UnansweredError):
     """The request does not fit in the model's context."""
+
+
+class ReportedError(Exception):
+    """An error that a service gave inside a response whose status was 200."""
+
+    def __init__(self, error: JsonObject) -> None:
+        super().__init__(error.get("message") or error)
+        self.code, self.type = error.get("code"), error.get("type")
 
 
 class _FilteredError(UnansweredError):
@@ -104,11 +113,12 @@ class Request:
     reasoning_effort: str | None = None
     image_detail: ImageDetail = "auto"
     max_tokens: int = 8192
+    results_as_user: bool = False  # vLLM gets them in that role, as from the released sampler
     on_text: Callable[[str], None] | None = None  # is given the answer and thought as they come
 
 
 class Client(abc.ABC):
-    """Retries are the SDK's own."""
+    """The base class of a chat API's client. Retries are left to the service's SDK."""
 
     name: str
     url: str
@@ -125,9 +135,14 @@ class Client(abc.ABC):
         """The message for each kind of request that can never succeed."""
         return {}
 
+    def forget_rejections(self) -> None:
+        """Lets every kind of request be sent again, as when a user has typed a new one."""
+        self._rejections.clear()
+        self._hopeless.clear()
+
     @property
     def identity(self) -> list[str | None]:
-        """Everything that is known about which model answers."""
+        """The name, URL and weights of the model that answers, as far as they are known."""
         return [self.name, self.url.rstrip("/"), self.weights]
 
     @abc.abstractmethod
@@ -138,8 +153,9 @@ class Client(abc.ABC):
     def _complete(self, request: Request) -> Answer: ...
 
     def complete(self, request: Request) -> Answer:
-        """Raises `UnansweredError` for an outage, and `ServiceError` once such a request can be
-        seen never to succeed. A model's own failure has a `fault`."""
+        """Sends a request, and returns the answer. It raises `UnansweredError` for an outage, and
+        `ServiceError` once it is clear that such a request can never succeed. A model's own failure
+        has a `fault`."""
         # A server may take every first turn, and no later one.
         kind = len(request.turns), bool(request.tools), (request.schema or {}).get("title")
         if kind in self._hopeless:  # other threads have requests waiting
@@ -160,24 +176,26 @@ class Client(abc.ABC):
 
     @contextmanager
     def _reporting(self, is_fatal: bool = False) -> Iterator[None]:
-        """A server's message may quote the key, so it is cut out."""
+        """Turns an SDK's error into one of ours. A server's message may quote the key, so it is cut
+        out."""
         try:
             yield
         except ServiceError:
             raise
         except Exception as error:  # each SDK lets its HTTP library's errors through
             status = getattr(error, "status_code", None) or getattr(error, "code", None)
+            codes = {str(getattr(error, name, "")) for name in ("code", "type")}
             said = f"{type(error).__name__}: {error}"
             said = said.replace(self._key, "[key]") if self._key else said
             said, quoted = " ".join(said.split()), " ".join(said.split())[:_QUOTED_LENGTH]
             kind: type[ServiceError] = UnansweredError
-            if is_fatal or status in _FATAL_STATUSES or _NO_CREDIT.search(said):
+            if is_fatal or status in _FATAL_STATUSES or _NO_CREDIT.search(f"{said} {codes}"):
                 kind = ServiceError
                 if status in (400, 401, 403) and not self._key:
                     quoted += f". {how_to_send_a_key(self.url)}"
-            elif status in _REJECTIONS and _NO_ROOM.search(said):
+            elif codes & _NO_ROOM_CODES or (status in _REJECTIONS and _NO_ROOM.search(said)):
                 kind = ContextFullError
-            elif status in _REJECTIONS and _FILTERED.search(said):
+            elif _FILTERED.search(said if status in _REJECTIONS else " ".join(codes)):
                 kind = _FilteredError
             elif status in _REJECTIONS:
                 remedy = next(v for k, v in _REMEDIES.items() if re.search(k, said, re.IGNORECASE))
@@ -189,7 +207,8 @@ class Client(abc.ABC):
 
 
 def server_url(given: str | None, variable: str, default: str) -> str:
-    """The one after the model's name, or else that of the SDK's own environment variable."""
+    """Returns the URL given after the model's name, or else that in the SDK's environment variable,
+    or else the default."""
     url = given or os.environ.get(variable) or default
     if re.search(r"[@?]", re.sub(r"\?api-version=[\w.-]+$", "", url)):
         raise InputError(
@@ -206,5 +225,5 @@ def jpeg(picture: bytes | np.ndarray) -> bytes:
 
 
 def valid(text: str) -> str:
-    """JSON can hold lone surrogates, and UTF-8 cannot."""
+    """Replaces lone surrogates, which JSON can hold and UTF-8 cannot."""
     return text.encode(errors="replace").decode()

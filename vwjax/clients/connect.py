@@ -22,8 +22,8 @@ _CLIENTS: dict[str, Callable[[str, str | None, float, int], Client]] = {
 def connect(
     model: str, timeout_s: float = 240, retries: int = 4, table: str = "sampling"
 ) -> Client:
-    """A missing key or a dead server fails here, before any work. `table` names the settings that
-    an error may ask the user to change."""
+    """Returns a client for a model such as `openai:MODEL@URL`. A missing key or a dead server fails
+    here, before any work. `table` names the settings that an error may ask the user to change."""
     named = re.fullmatch(rf"({'|'.join(_CLIENTS)}):(.+?)(?:@(https?://.+))?", model)
     if not named:
         raise InputError(f"{model!r} is not a model; expected {FORMS}")

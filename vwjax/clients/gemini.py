@@ -122,7 +122,7 @@ class GeminiClient(Client):
             return self._answer(reply.candidates[0], reply.usage_metadata)
 
     def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
-        """The last chunk, with the parts of them all."""
+        """Reads a stream, and returns its last chunk with the parts of all its chunks."""
         parts, last = [], None
         for chunk in stream:
             last = chunk if chunk.candidates or last is None else last

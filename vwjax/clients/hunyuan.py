@@ -12,8 +12,14 @@ _FAILURES_IN_A_ROW = 3
 _GLB = b"glTF"
 
 
+def is_whole_glb(data: bytes) -> bool:
+    """Whether the bytes begin as a GLB file, and are as long as its header says."""
+    return data.startswith(_GLB) and 12 < int.from_bytes(data[8:12], "little") <= len(data)
+
+
 class HunyuanClient:
-    """It waits on `/generate`, since a job from `/send` that fails is reported as still running."""
+    """A client of one Hunyuan3D server. It waits on `/generate`, since a job from `/send` that
+    fails is reported as still running."""
 
     def __init__(self, url: str, has_texture: bool, timeout_s: float) -> None:
         self.url = server_url(url, "", url).rstrip("/")
@@ -21,7 +27,7 @@ class HunyuanClient:
         self._headers = {"Authorization": f"Bearer {key}"} if (key := key_for(self.url)) else {}
 
     def check(self) -> None:
-        """Raises `ServiceError` unless it is such a server. It starts no work."""
+        """Raises `ServiceError` unless the URL is that of a Hunyuan3D server. It starts no work."""
         if (status := self._request("GET", "/status/none", None, ServiceError).status) != 200:
             hint = (
                 how_to_send_a_key(self.url) if status in (401, 403) else "Is it a Hunyuan3D server?"
@@ -40,14 +46,15 @@ class HunyuanClient:
         self._failures += 1
         kind = ServiceError if self._failures >= _FAILURES_IN_A_ROW else UnansweredError
         answer = self._request("POST", "/generate", asked, kind)
-        if answer.status != 200 or not answer.data.startswith(_GLB):
+        if answer.status != 200 or not is_whole_glb(answer.data):
             # Its message is the same for every fault.
             hint = (
-                " Textures need a server started with --enable_tex, or else pass --no-texture."
+                " For textures, Hunyuan3D-2.0 must be started with --enable_tex."
                 * self._has_texture
             )
             raise kind(
-                f"{self.url}: no mesh came (status {answer.status}). Its log has the cause.{hint}"
+                f"{self.url}: no whole mesh came (status {answer.status}). "
+                f"Its log has the cause.{hint}"
             )
         self._failures = 0
         return answer.data

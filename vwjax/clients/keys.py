@@ -1,5 +1,5 @@
-"""Which key a server is sent. Only the environment decides, so no stored setting can send a
-key elsewhere."""
+"""Decides which API key a server is sent. Only the environment decides, so no stored setting can
+send a key elsewhere."""
 
 import os
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def key_for(url: str, provider_url: str | None = None, provider_keys: Sequence[str] = ()) -> str:
-    """The key that the user has named for this server, or else the provider's own if the server
-    is the provider's. Any other server gets none."""
+    """Returns the key that the user has named for this server, or else the provider's own if the
+    server is the provider's. Any other server gets none."""
     if variable := _named_variables().get(_origin(url)):
         if not (key := os.environ.get(variable, "").strip()):
             raise InputError(f"{SERVER_KEYS} names a variable for {url} that is not set")

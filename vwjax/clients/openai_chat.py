@@ -16,6 +16,7 @@ from vwjax.clients.chat import (
     ContextFullError,
     ImageDetail,
     Part,
+    ReportedError,
     Request,
     UnansweredError,
     jpeg,
@@ -68,7 +69,7 @@ class OpenAiClient(Client):
         )
 
     def check(self) -> None:
-        """Not every service lists its models, or all of them, so an unlisted one is greeted."""
+        """Checks that the service has the model. If it is not listed, a short request decides."""
         openai, served = require("openai", "hosted"), {}
         unlisted = (openai.BadRequestError, openai.AuthenticationError, openai.NotFoundError)
         with self._reporting(is_fatal=True), suppress(*unlisted):
@@ -107,6 +108,8 @@ class OpenAiClient(Client):
         options = self._options(request) | options | ({"stream": True} if request.on_text else {})
         with self._reporting():
             reply = self._sdk.chat.completions.create(**options)
+            if isinstance(error := getattr(reply, "error", None), dict):
+                raise ReportedError(error)
             return self._gathered(reply, request.on_text) if request.on_text else reply
 
     def _options(self, request: Request) -> JsonObject:
@@ -141,7 +144,9 @@ class OpenAiClient(Client):
     def _answer(self, choice: Any, usage: Any) -> Answer:
         message, ending = choice.message, choice.finish_reason
         text, made = message.content or "", message.tool_calls or ()
-        calls = [call.model_dump(exclude_none=True, exclude={"index"}) for call in made]
+        calls = [
+            call.model_dump(exclude_none=True, exclude={"index"}, by_alias=True) for call in made
+        ]
         is_refused = message.refusal or ending == "content_filter"
         if ending in _OUTAGES or not (text or calls or is_refused or ending in _ENDINGS):
             raise UnansweredError(f"{self.name}: the answer broke off ({ending})")
@@ -178,7 +183,8 @@ class OpenAiClient(Client):
 
 
 def _make_standard(message: Any) -> None:
-    """Some servers give `content` as a list of chunks, and a call's `arguments` as an object."""
+    """Brings a message into OpenAI's own form. Some servers give `content` as a list of chunks, and
+    a call's `arguments` as an object."""
     if isinstance(chunks := message.content, list):
         if thought := _text_in(chunks, "thinking"):
             message.reasoning = thought
@@ -199,7 +205,8 @@ def _thought(message: Any) -> str:
 
 
 def parsed_arguments(arguments: str | None) -> object:
-    """Text that is not JSON stays text, and the agent is told that its call is malformed."""
+    """Parses a tool call's arguments. Text that is not JSON stays text, and the agent is told that
+    its call is malformed."""
     try:
         return parse_json(arguments or "{}")
     except InputError:

@@ -3,7 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from vwjax.clients.chat import RESULT_IS_LAST, Answer, Request, UnansweredError, valid
+from vwjax.clients.chat import (
+    RESULT_IS_LAST,
+    Answer,
+    ReportedError,
+    Request,
+    UnansweredError,
+    valid,
+)
 from vwjax.clients.openai_chat import OpenAiClient, data_url, parsed_arguments
 from vwjax.utils.files import JsonObject
 
@@ -41,10 +48,14 @@ class ResponsesClient(OpenAiClient):
         return options
 
     def _read(self, reply: Any) -> Answer:
+        if reply and reply.error:
+            raise ReportedError(dict(reply.error))
         if reply is None or reply.status not in ("completed", "incomplete"):
             raise UnansweredError(f"{self.name}: the answer broke off")
         ending = reply.incomplete_details and reply.incomplete_details.reason
-        items = [each.model_dump(mode="json", exclude_none=True) for each in reply.output]
+        items = [
+            each.model_dump(mode="json", exclude_none=True, by_alias=True) for each in reply.output
+        ]
         said = [part for each in items if each["type"] == "message" for part in each["content"]]
         is_refused = ending == "content_filter" or any("refusal" in part for part in said)
         return Answer(
@@ -67,8 +78,10 @@ def _streamed(events: Any, on_text: Callable[[str], None]) -> Any:
         for event in events:
             if event.type.endswith("_text.delta"):
                 on_text(event.delta)
-            elif event.type in ("response.completed", "response.incomplete"):
+            elif event.type in ("response.completed", "response.incomplete", "response.failed"):
                 return event.response
+            elif event.type == "error":
+                raise ReportedError(dict(event))
     return None
 
 

@@ -43,7 +43,6 @@ class VllmClient(OpenAiClient):
                 thought = {"reasoning": valid(turn.thought)} if turn.thought else {}
                 messages.append({"role": "assistant", "content": valid(turn.text), **thought})
             else:
-                messages.append(
-                    {"role": "tool" if messages else "user", "content": content_of(turn)}
-                )
+                role = "tool" if messages and not request.results_as_user else "user"
+                messages.append({"role": role, "content": content_of(turn)})
         return messages

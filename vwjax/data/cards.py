@@ -1,4 +1,4 @@
-"""What is known of an asset in words. Requests name assets by it, and the retriever reads it."""
+"""Asset cards, which describe each asset in words."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -41,7 +41,7 @@ class Card(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    entity: str = Field(min_length=1)  # the kind of thing, as its head noun
+    entity: str = Field(min_length=1)  # the kind of object, as its head noun
     attributes: dict[str, tuple[str, ...]] = {}
     caption: str = ""
     size_class: SizeClass = "medium"

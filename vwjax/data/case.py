@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import jax
 import numpy as np
@@ -11,12 +11,12 @@ import numpy as np
 from vwjax.data import maps
 from vwjax.data.catalog import Catalog, Offer, keyword_marks
 from vwjax.data.constraints import read_constraints
+from vwjax.data.criteria import CRITERIA, Criterion, keyword
 from vwjax.data.hidden_worlds import HiddenWorld, read_hidden_world
 from vwjax.data.library import Library
 from vwjax.data.places import read_place
-from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
-from vwjax.data.criteria import CRITERIA, Criterion, keyword
 from vwjax.data.queries import Route, request_of, route_of, type_of
+from vwjax.data.scatter import Instances, ScatterCache, scatter_instances
 from vwjax.data.value_types import Count
 from vwjax.render.cameras import Cameras, fit_cameras
 from vwjax.sim.edits import Edit, Op
@@ -30,6 +30,8 @@ from vwjax.verifier.places.scoring import Place
 
 EditKind = Literal["add", "delete", "rotate", "translate"]
 
+EDIT_KINDS: tuple[EditKind, ...] = get_args(EditKind)
+DIRECTIONS = {"right": (1, 0), "left": (-1, 0), "forward": (0, 1), "back": (0, -1)}
 _EMPTY_FOCUS = np.array([[0.0, 0.0, 0.0], [20.0, 20.0, 5.0]])
 
 
@@ -82,7 +84,7 @@ class Case:
 
     @property
     def route(self) -> Route:
-        """How the case is scored: `verified` by criteria, or open-ended as `refine` or
+        """The way that the case is scored: `verified` by criteria, or open-ended as `refine` or
         `generate`."""
         return route_of(self.query)
 
@@ -109,7 +111,7 @@ class Case:
 
     @property
     def is_judged(self) -> bool:
-        """Whether it has no exact answer, so that a judge would score it."""
+        """Whether the case has no exact answer, so that a judge would score it."""
         return self.route != "verified" and self.hidden is None
 
     @property
@@ -219,7 +221,7 @@ class Case:
         return np.stack([(position - radius).min(0), (position + radius + size * (0, 0, 1)).max(0)])
 
 
-def check_payable(cases: Iterable[Case]) -> None:
+def check_rewardable(cases: Iterable[Case]) -> None:
     """Refuses a case that only a judge can score."""
     for case in cases:
         if case.route != "verified" and case.constraints is None:
@@ -227,7 +229,8 @@ def check_payable(cases: Iterable[Case]) -> None:
 
 
 def extend_scale(query: JsonObject) -> float:
-    """`Extend` is the full size in refinement, and half of it in construction."""
+    """Returns the factor from a map's `Extend` to an object's size. `Extend` is the full size in
+    refinement, and half of it in construction."""
     return 2.0 if route_of(query) == "generate" else 1.0
 
 

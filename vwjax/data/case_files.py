@@ -15,9 +15,9 @@ from vwjax.data.catalog import read_offers
 from vwjax.data.library import Library
 from vwjax.data.library_files import write_library
 from vwjax.data.map_writer import write_map
-from vwjax.data.scatter import read_scatter_cache
 from vwjax.data.queries import read_criteria, route_of
-from vwjax.data.value_types import Number, Point
+from vwjax.data.scatter import read_scatter_cache
+from vwjax.data.value_types import Count, Number, Point
 from vwjax.render.cameras import LENS_MM, VIEWS, Cameras
 from vwjax.sim.world import World, drawn_assets
 from vwjax.utils.errors import InputError, located
@@ -96,6 +96,8 @@ def build_case(
         world = maps.read_world(source, catalog, extend_scale(query))
     with located(query_place):
         criteria = read_criteria(query, catalog)
+        with located("objects_allowed"):
+            validated(Count, query.get("objects_allowed") or 0)
     return Case(
         id=case_id,
         world=world,
@@ -125,7 +127,8 @@ def write_case(case: Case, folder: str | Path, final: World | None = None) -> No
 
 
 def write_library_record(case: Case, folder: Path, worlds: Sequence[Any]) -> None:
-    """A library that was made in memory has no name, so the worlds' own assets are saved too."""
+    """Writes the file that names a case folder's library. A library that was made in memory has no
+    name, so the worlds' own assets are saved too."""
     if (data := case.library.source) is None:
         used = {
             n for w in worlds for n in np.asarray(drawn_assets(w))[np.asarray(w.active)].tolist()

@@ -67,7 +67,7 @@ class Checker:
     def check(self, initial: World, final: World, rules: StrictRules) -> ConstraintVerdict:
         """Checks a world [B, N] for each case, and returns one verdict for the batch.
 
-        A place multiplies the reward by its checks, and a match pays in place of it. Any other case
+        A place multiplies the reward by its checks, and a match replaces it. Any other case
         gets 0 for a physical fault. Foliage may mingle wherever a request gives no exact places.
         """
         # In a place, a fault counts even if the map began with it.
@@ -99,7 +99,13 @@ class Checker:
             blame |= dict(zip(CHECKS, blames.swapaxes(0, 1), strict=True))
         if self._hidden is not None:
             at_fault = unsupported | colliding
-            counts = np.asarray(match_hidden(initial, final, at_fault, self._hidden, traits, rules))
+            counts, missing, extra = jax.device_get(
+                match_hidden(initial, final, at_fault, self._hidden, traits, rules)
+            )
+            found, blame["extra"] = (
+                found.replace(missing=missing),
+                1.0 * extra * self._rebuilds[:, None],
+            )
             reward = np.where(self._rebuilds, match_reward(counts), reward)
             aspects |= dict(zip(COUNTS, counts.T, strict=True))
         return found.replace(reward=reward, aspects=aspects, blame=blame)

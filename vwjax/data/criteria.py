@@ -6,6 +6,7 @@ Generators write criteria with these classes, and readers check them with the sa
 from typing import Annotated, Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 
 from vwjax.data.catalog import Catalog
 from vwjax.data.value_types import Angles, Count, Number, Point
@@ -54,12 +55,12 @@ class Criterion(Lenient):
 
     def may_change(self, before: World) -> jax.Array:
         """Returns a mask [N] of the initial objects that may be moved, turned or deleted. A change
-        that no criterion allows gives a reward of 0. By default, all may be changed."""
-        return before.active
+        that no criterion allows gives a reward of 0. By default, none may be changed."""
+        return jnp.zeros_like(before.active)
 
     def may_add(self, after: World) -> jax.Array:
-        """Returns a mask [N] of the final objects that may be new. By default, all may be."""
-        return after.active
+        """Returns a mask [N] of the final objects that may be new. By default, none may be."""
+        return jnp.zeros_like(after.active)
 
     def row(self, catalog: Catalog) -> dict[str, object]:
         return {"kind": Kind.UNKNOWN}  # to the built-in kernels

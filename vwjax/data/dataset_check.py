@@ -9,10 +9,10 @@ import numpy as np
 
 from vwjax.data.case import Case
 from vwjax.data.case_files import COMPONENTS, INIT_MAP, QUERY
+from vwjax.data.dataset_stats import shared_worlds
 from vwjax.data.datasets.actors import PCG_SCENE, actors_of, read_actors
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.data.dataset_stats import shared_worlds
 from vwjax.data.datasets.stored import HEADER, QUERIES, StoredDataset
 from vwjax.data.datasets.vwe_assets import CARDS, CORRECTIONS, ITEM_INFOS, locate
 from vwjax.data.datasets.vwe_bench import VweBench

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Hashable
 
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.queries import QUERY_TYPES, type_of
+from vwjax.data.queries import type_of
+from vwjax.data.query_types import QUERY_TYPES
 from vwjax.utils.files import JsonObject
 
 

@@ -67,7 +67,7 @@ class Library:
     `index_of_name` find one."""
 
     def __init__(self, assets: Iterable[Asset], source: str | None = None) -> None:
-        """`source` is what `--data` takes to open it again, if anything does."""
+        """Makes a library. `source` is what `--data` takes to open it again, if anything does."""
         self.assets, self.source = tuple(assets), source
         self.query_prefix: str | None = None  # for encoders that take an instruction
         self.prefetch: Callable[[list[int]], None] | None = None  # downloads these assets' meshes

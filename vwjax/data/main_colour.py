@@ -34,7 +34,8 @@ _NAMES = (
 
 
 def main_colour(mesh: Mesh, size: Sequence[float]) -> str | None:
-    """The name that fits most of what can be seen of it from the four sides and from above."""
+    """Names the colour of most of what can be seen of a mesh, from the four sides and from
+    above."""
     surface = mesh.levels[0]
     points, *places = spread_over(surface.triangles * np.array(size))
     colours = colours_at(surface, mesh.textures, *places)[_in_sight(points)]
@@ -51,7 +52,7 @@ def colour_names(colours: np.ndarray) -> list[str]:
 
 
 def _in_sight(points: np.ndarray) -> np.ndarray:
-    """The index of the nearest of `points` [P, 3] in each cell of each view."""
+    """Returns the index of the nearest of `points` [P, 3] in each cell of each view."""
     cells = (points - points.min(0)) / max(np.ptp(points, axis=0).max(), 1e-12) * _CELLS
     seen = []
     for axis, toward in ((0, 1), (0, -1), (1, 1), (1, -1), (2, -1)):

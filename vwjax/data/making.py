@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.worlds.site import Thing
-from vwjax.data.writing.words import a
 from vwjax.data.case import Case, Step
 from vwjax.data.case_files import build_case
+from vwjax.data.criteria import Criterion
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.places import theme_named
-from vwjax.data.criteria import Criterion
-from vwjax.data.tasks.edits import case_of
-from vwjax.data.writing.small_worlds import SeedWorld
 from vwjax.data.solutions import with_solution
+from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.small_worlds import SeedWorld, case_of
+from vwjax.data.writing.words import a
 from vwjax.utils.errors import InputError
 
 

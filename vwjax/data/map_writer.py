@@ -40,7 +40,8 @@ def write_map(case: Case, world: World) -> Map:
 
 
 def _decimals(vector: jax.Array) -> list[float]:
-    """Float32 holds about four decimals of a coordinate; the rest is noise."""
+    """Rounds a float32 vector to four decimals, which is about all that it holds of a
+    coordinate."""
     return [round(n, 4) if vector.dtype == np.float32 else n for n in vector.tolist()]
 
 

@@ -1,8 +1,9 @@
-"""Reads the kind of thing from a file's name, such as "dead tree" from `tree_dead_small`."""
+"""Reads the kind of object from a file's name, such as "dead tree" from `tree_dead_small`."""
 
 import functools
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import resources
@@ -29,13 +30,25 @@ def _lexicon() -> JsonObject:
 
 
 def role_of(entity: str) -> str | None:
-    """Returns the part that `names.toml` gives a kind of thing, such as `building`."""
+    """Returns the part that `names.toml` gives a kind of object, such as `building`."""
     return _lexicon()["roles"].get(entity.rpartition(" ")[2])
+
+
+def is_generic(name: str) -> bool:
+    """Whether a file's or folder's name is one that exporters give to anything, such as `scene`."""
+    return bool(words := _words_of(name)) and set(words) <= _lexicon()["generic"]
+
+
+def _words_of(name: str) -> list[str]:
+    """Splits a name into words of letters, and of the marks that many scripts combine with them."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return "".join(c if unicodedata.category(c)[0] in "LM" else " " for c in spaced).split()
 
 
 def parse_name(name: str, colours: Collection[str]) -> ParsedName:
     known = _lexicon()
-    written = re.split(r"[\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    name = unicodedata.normalize("NFC", name)
+    written = _words_of(name)
     if "without" in written:  # a variant, such as building_A_withoutBase
         written = written[: written.index("without")]
     written = [word for word in written if len(word) > word.isascii()]
@@ -70,7 +83,7 @@ def _is_adjective(term: str) -> bool:
 
 
 def _in_english_order(terms: list[str]) -> list[str]:
-    """Packs put the noun first, so that its variants sort together. English puts it last."""
+    """Moves a name's noun to the end. Packs put it first, so that its variants sort together."""
     known, (first, *rest) = _lexicon(), terms
     nouns = [term for term in rest if role_of(term) or not _is_adjective(term)]
     if first in known["headings"] and (nouns or known["countable"].keys() & set(rest)):
@@ -104,6 +117,6 @@ def fault_of(entity: str) -> str | None:
         return "does not end in a noun that can be counted"
     if _singular(words[-1]) != words[-1]:
         return "is a plural"
-    if entity in ("object", "cube", "untitled", "scene", "asset", "default", "thing", "stuff"):
+    if entity in ("cube", "thing", "stuff") or is_generic(entity):
         return "does not say what it is"
     return None

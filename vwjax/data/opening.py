@@ -20,17 +20,17 @@ from vwjax.data.datasets.vwe_assets import AUTHORS_DATASET
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.library import GENERATED, Library, builtin_library
 from vwjax.data.library_files import INDEX, read_library
-from vwjax.data.variants import benchmark_library
 from vwjax.data.tasks.sight import GENERATED_SIGHT, sight_library
+from vwjax.data.variants import benchmark_library
 from vwjax.utils.errors import InputError
 from vwjax.utils.records import OnError, read_model
 
 _ALIASES = {"vwe-bench": AUTHORS_DATASET}
 _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
 _GENERATORS = (
-    *("data/building", "data/procedural", "data/procedural/categories", "data/everyday.py"),
+    *("data/building", "data/tasks", "data/writing", "data/worlds", "data/variants.py"),
+    *("data/procedural", "data/procedural/categories", "data/everyday.py", "data/places.py"),
     *("data/themes.toml", "data/roles.toml", "verifier/places", "verifier/siting.py"),
-    "data/places.py",
 )
 
 
@@ -49,7 +49,7 @@ def open_dataset(source: str | Path = "builtin") -> Dataset:
 
 
 def open_library(source: str | Path) -> Library:
-    """A dataset's, without its cases. It may also be a folder from `vwjax assets import`."""
+    """Opens a dataset's library without its cases, or a folder from `vwjax assets import`."""
     if source == "builtin":
         return benchmark_library()
     if source not in _ALIASES and (Path(source) / INDEX).is_file():
@@ -59,7 +59,8 @@ def open_library(source: str | Path) -> Library:
 
 @functools.lru_cache(maxsize=4)
 def library_named(data: str) -> Library:
-    """A dataset's or an imported one, or that of generated cases."""
+    """Opens the library that `--data` names: a dataset's, an imported one, or that of generated
+    cases."""
     generated = {GENERATED: builtin_library, GENERATED_SIGHT: sight_library}
     return generated[data]() if data in generated else open_library(data)
 
@@ -127,7 +128,8 @@ def open_leniently(source: str | Path, on_error: OnError) -> Dataset:
 
 
 def _built_in() -> Path:
-    """Kept under a hash of its generator, so that an upgrade never reads an older one's."""
+    """Returns the built-in benchmark's folder, and builds it if it is missing. Its name has a hash
+    of the generator's source, so that an upgrade never reads an older build."""
     digest = hashlib.sha256()
     for part in _GENERATORS:
         found = resources.files("vwjax").joinpath(part)

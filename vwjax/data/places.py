@@ -43,7 +43,8 @@ class _WrittenPlace(Lenient):
 
 
 def read_place(query: JsonObject, library: Library) -> Place | None:
-    """The place is the query's `theme`, unless the constraint has parts of its own."""
+    """Reads a query's `place` constraint, if it has one. The place is the query's `theme`, unless
+    the constraint has parts of its own."""
     if not (found := constraint_of_type(query, "place")):
         return None
     asked = {name for each in query["constraints"] for name in each.get("entities") or ()}
@@ -82,7 +83,7 @@ def place_of(theme: Theme, library: Library, asked: Collection[str] = ()) -> Pla
     }
     place = _place(_recipe_of(theme, library), roles, library, asked)
     faceless = _mask(theme.faceless, library)
-    # A theme that has only a few kinds of thing must repeat them.
+    # A theme that has only a few kinds of object must repeat them.
     unchecked = ["varied", "mixed"] * (len(theme.entities) < KINDS) + ["orderly"] * theme.ruined
     # Frontage of a kind that `roles.toml` does not know is taken for a building.
     unknown = _mask(theme.frontage, library) & (place.roles == 0)
@@ -113,7 +114,8 @@ def rivals_of(library: Library) -> Recipe:
 
 
 def rivals_among(themes: Iterable[Theme], library: Library) -> Recipe:
-    """Themes that need the same things are one kind of place."""
+    """Returns the recipes of these themes. Themes that need the same objects count as one kind of
+    place."""
     kinds = {frozenset(each.names for each in theme.needed): theme for theme in themes}
     recipes = [_recipe_of(theme, library) for theme in kinds.values()]
     nowhere = _recipe([Amount(1, ())], np.zeros(len(_mask((), library))), library)

@@ -1,6 +1,6 @@
 """Reads `query.json`: its route, its request and its criteria."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,22 +14,24 @@ from vwjax.verifier.criteria import Criteria, Kind, criteria_from_rows
 from vwjax.verifier.rules import Rules, StrictRules
 
 Route = Literal["verified", "refine", "generate"]
-QueryType = Literal[
-    "theme_only", "theme_elements", "full_blueprint", "distractor",
-    "precise_edit", "fuzzy_edit", "critique", "guidance", "restatement", "complex_description",
-    "reconstruction",
-]  # fmt: skip
 
 MAX_CRITERIA = 64
-QUERY_TYPES: tuple[QueryType, ...] = get_args(QueryType)
-CONSTRUCTION_TYPES = QUERY_TYPES[:4]
 # The smallest views that show the answer: the defaults of `vwjax train` and of `EpisodeSettings`.
 SIGHT_SIZE, RECONSTRUCTION_SIZE = (64, 64), (256, 160)
-# The word by which each is known in VWE-Bench's labels, such as "Asset-level edit (fuzzy)".
-_TYPE_WORDS = (
-    "only elements blueprint distractor precise fuzzy critique guidance restatement complex "
-    "reconstruction"
-)
+# The paper's types of query in its order, each with the word that identifies it in VWE-Bench's
+# labels, such as "Asset-level edit (fuzzy)".
+PAPER_TYPES = {
+    "theme_only": "only",
+    "theme_elements": "elements",
+    "full_blueprint": "blueprint",
+    "distractor": "distractor",
+    "precise_edit": "precise",
+    "fuzzy_edit": "fuzzy",
+    "critique": "critique",
+    "guidance": "guidance",
+    "restatement": "restatement",
+    "complex_description": "complex",
+}
 
 
 class IncompleteCriterionError(InputError):
@@ -42,12 +44,17 @@ def route_of(query: JsonObject) -> Route:
     return "verified" if keyword(query.get("verifier_type")) == "verified" else "refine"
 
 
+def has_exact_reward(query: JsonObject) -> bool:
+    """Whether criteria or constraints give a query its reward, so that it needs no judge."""
+    return route_of(query) == "verified" or bool(query.get("constraints"))
+
+
 def type_of(query: JsonObject) -> str:
-    """Returns one of `QUERY_TYPES`, or else the query's own label, or `unlabelled`."""
+    """Returns the name of a known type of query, or else the query's own label, or `unlabelled`."""
     if route_of(query) == "verified":
         return "precise_edit"
     label = str(query.get("query_type") or "unlabelled")
-    known = zip(QUERY_TYPES, _TYPE_WORDS.split(), strict=True)
+    known = (PAPER_TYPES | {"reconstruction": "reconstruction"}).items()
     return next((kind for kind, word in known if word in label.lower()), label)
 
 
@@ -84,8 +91,8 @@ def read_criteria(query: JsonObject, catalog: Catalog) -> Criteria:
 
 
 def check_criteria_types(query: JsonObject, criteria: Criteria, rules: Rules) -> None:
-    """`vwe` fails a criterion of an unknown type, as released. `strict` gives no score for what
-    it cannot check."""
+    """Refuses a criterion of an unknown type under `strict`, which gives no score for what it
+    cannot check. `vwe` fails such a criterion, as the released scorer does."""
     for index in np.flatnonzero(criteria.kind == Kind.UNKNOWN):
         written = query["verification_criteria"][index].get("type")
         if isinstance(rules, StrictRules) and keyword(written) not in CRITERIA:

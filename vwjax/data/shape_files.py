@@ -45,7 +45,8 @@ def stored_shape(mesh: Mesh, size: tuple[float, ...], library: Path | None) -> S
 
 
 def _read(path: Path) -> Shape | None:
-    """A missing or damaged file gives None, since the mesh can always give the shape again."""
+    """Reads a stored shape. A missing or damaged file gives None, since the mesh can always give
+    the shape again."""
     try:
         with np.load(path) as stored:
             return Shape(**stored)

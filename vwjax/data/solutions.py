@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.writing.phrasing import DIRECTIONS
-from vwjax.data.case import Case, Step
+from vwjax.data.case import DIRECTIONS, Case, Step
 from vwjax.data.hidden_worlds import HiddenWorld
 from vwjax.verifier.criteria import Criteria, Kind
 from vwjax.verifier.rules import StrictRules
@@ -25,7 +24,8 @@ def with_solution(case: Case) -> Case:
 
 
 def _rebuilding(case: Case, hidden: HiddenWorld) -> tuple[Step, ...]:
-    """Of the yaws that look the same, it takes the least."""
+    """Returns the steps that add each object of a hidden world. Of the yaws that look the same, it
+    takes the least."""
     objects: Any = hidden.objects
     names = hidden.world.name[-len(objects.yaw) :].tolist()
     places = np.column_stack([objects.position, _least_yaws(objects)])

@@ -10,7 +10,8 @@ _SAMPLES = 20_000
 
 
 def spread_over(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points [P, 3] spread evenly over a surface, with their faces and barycentric weights."""
+    """Returns points [P, 3] spread evenly over a surface, with their faces and barycentric
+    weights."""
     random, sides = np.random.default_rng(0), triangles[:, 1:] - triangles[:, :1]
     areas = np.cumsum(np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=-1))
     faces = np.searchsorted(areas, np.linspace(0, areas[-1], _SAMPLES, endpoint=False))

@@ -50,7 +50,7 @@ class Zone(NamedTuple):
 
 
 class Amount(NamedTuple):
-    """How much of some kinds a place needs: a number of things, or a share of the plot."""
+    """How much of some kinds a place needs: a number of objects, or a share of the plot."""
 
     number: Annotated[float, Field(ge=0)]
     names: Names
@@ -102,28 +102,29 @@ class Theme(Settings):
 
     @property
     def entities(self) -> list[str]:
-        """The kinds of thing that stand in it."""
+        """The kinds of object that stand in it."""
         zoned = (name for zone in self.zones.values() for name in zone.names)
         named = [*self.centre, *self.frontage, *self.verge, *self.wild, *zoned, *self.traffic]
         return list(dict.fromkeys(each for stack in named for each in stack.split(" + ")))
 
     @property
     def ground(self) -> list[str]:
-        """The kinds of piece that its things stand on."""
+        """The entities that form its ground, such as its floor, paths and water."""
         square = SQUARE * bool(self.path and self.plan == "square")
         return list(filter(None, [self.floor, self.water, self.path, self.junction, square]))
 
     @property
     def defining_parts(self) -> list[tuple[str, ...]]:
-        """Each is the kinds of thing of which a seed world must have one."""
+        """The groups of entities that define the theme. A seed world must have an object from each
+        group."""
         laid: list[tuple[str, ...]] = [(each,) for each in (self.floor, self.water) if each]
         laid += [(self.path, *self.ways)] * bool(self.path)
         return [*laid, *(self.parts or filter(None, [self.frontage]))]
 
     @property
     def needed(self) -> list[Amount]:
-        """What a construction of this theme must have. By default it is its floor and water, and
-        one thing of each part."""
+        """The amounts that a construction of this theme must have. By default they are its floor
+        and water, and one object of each part."""
         laid = ((self.floor, _FLOOR_COVER), (self.water, _WATER_COVER))
         parts = self.parts or filter(None, [self.frontage])
         return list(self.amounts) or [
@@ -155,7 +156,8 @@ def parse_themes(text: str) -> dict[str, Theme]:
 
 
 def _from_version_1(theme: Theme) -> Theme:
-    """A dataset's copy of a built-in theme gets what today's says of how it is judged."""
+    """Upgrades a theme of version 1. A dataset's copy of a built-in theme gets the keys on how it
+    is judged from today's built-in theme."""
     today = builtin_themes().get(theme.name)
     if today is None or theme.amounts or theme.entities != today.entities:
         return theme
@@ -193,7 +195,7 @@ def _check_plan(theme: Theme) -> None:
 
 
 def check_names(themes: dict[str, Theme], library: Library) -> None:
-    """Refuses a theme that names a kind of thing that the library lacks."""
+    """Refuses a theme that names a kind of object that the library lacks."""
     known = variants_of(library)
     for theme in themes.values():
         lists: dict[str, Any] = {k: v for k, v in theme if isinstance(v, tuple)}

@@ -1,5 +1,6 @@
 """The pydantic types of the numbers, points and ids in users' JSON."""
 
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -18,8 +19,11 @@ def is_nested(value: object) -> bool:
 
 
 def padded_id(text: str) -> str:
-    """VWE-Bench's ids have five digits, and spreadsheets strip their leading zeros."""
-    return text.strip().zfill(5) if text.strip().isdecimal() else text.strip()
+    """Returns an asset id in its one standard form. VWE-Bench's ids have five digits, and
+    spreadsheets strip their leading zeros. An accent is written one way, however a file system
+    stored it."""
+    text = unicodedata.normalize("NFC", text.strip())
+    return text.zfill(5) if text.isdecimal() else text
 
 
 def _whole(value: object) -> object:

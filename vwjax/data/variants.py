@@ -70,7 +70,8 @@ def _variants(kind: AssetKind, draw: random.Random) -> Iterator[tuple[AssetKind,
 
 
 def _asset(asset_id: str, kind: AssetKind, chosen: dict[str, str]) -> Asset:
-    """Its mesh is made when it is first drawn, so that a library opens at once."""
+    """Makes one variant of a kind. Its mesh is made when it is first drawn, so that a library opens
+    at once."""
     colour, material, style, size = chosen.values()
     stretch = np.multiply(_SQUAT if style == "cartoon" else 1, _SCALES[size])
     metres = tuple((kind.extent * stretch).round(2).tolist())

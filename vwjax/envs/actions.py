@@ -67,7 +67,7 @@ class Bounds:
 
 
 def mask_of(world: World, offers: Edit) -> ActionMask:
-    """It takes any leading axes."""
+    """Returns the legal actions in a world. The arguments may have any leading axes."""
     movable, none = world.active & (world.scatter == 0), jnp.zeros_like(world.active)
     slot = jnp.stack([none, none, world.active, movable, movable], -2)
     offer = (offers.op == Op.ADD) & ~world.active.all(-1, keepdims=True)

@@ -21,7 +21,7 @@ def check_env(env: Environment, episodes: int = 64, seed: int = 0) -> None:
         AssertionError: With the part of the contract that is broken. The contract is that
             observations and actions fit their specs, a step keeps the state's types and calls
             nothing on the host, legal actions succeed, rewards are finite, episodes end, a finished
-            state stays as it is and is paid 0, the solution gets full marks and an untouched world
+            state stays as it is and earns 0, the solution gets full marks and an untouched world
             does not, and an episode is the same alone as in a batch.
     """
     keys = jax.random.split(jax.random.PRNGKey(seed), episodes)
@@ -40,7 +40,7 @@ def check_env(env: Environment, episodes: int = 64, seed: int = 0) -> None:
         _require(last.terminated.all(), f"an episode of {player} went on past max_steps")
         _require((states.status == Status.DONE).all(), f"an action of {player} was refused")
         _require(jnp.isfinite(states.reward).all(), f"a reward for {player} is not finite")
-        _require(not extra.reward.any(), "a step of a finished state was paid")
+        _require(not extra.reward.any(), "a step of a finished state got a reward")
         _same(last.replace(reward=extra.reward), extra, "a step changed a finished state")
         if player == "the oracle":
             _require((marks(last) == 1).all(), "a problem's solution does not get full marks")

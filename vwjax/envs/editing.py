@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.data.writing.phrasing import DIRECTIONS
-from vwjax.data.writing.words import a, sentence
+from vwjax.data.case import DIRECTIONS
 from vwjax.data.library import Library
+from vwjax.data.writing.words import a, sentence
 from vwjax.envs.actions import Action
 from vwjax.envs.problems import CELL, AssetTable, Problem, cell_centres, choose, shuffled, uniforms
 from vwjax.sim.control import scan
@@ -75,7 +75,8 @@ class EditGenerator:
     def __init__(
         self, objects: int = 16, edits: int = 1, room: int = 4, library: Library | None = None
     ) -> None:
-        """`edits` is the number of steps in a request, and `room` the number of free slots."""
+        """Makes a generator. `edits` is the number of steps in a request, and `room` the number of
+        free slots."""
         self._table = table = AssetTable(library)
         self._palette = table.solid(table.radii <= CELL / 2 - _JITTER)
         if not 1 <= edits < min(objects, len(self._palette) - 1):
@@ -132,7 +133,8 @@ class EditGenerator:
     def _world(
         self, for_world: list[jax.Array], named: jax.Array, landmark: jax.Array, others: jax.Array
     ) -> World:
-        """It has the landmark, one to three objects of each `named` kind, and others."""
+        """Draws a world that has the landmark, one to three objects of each `named` kind, and
+        others."""
         count, (draws, for_cells) = self._objects, for_world
         most = min(_MOST_TWINS, (count - 1) // self._edits)
         assets = others[(draws[0] * len(others)).astype(jnp.int32)]

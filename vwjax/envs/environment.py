@@ -32,7 +32,7 @@ _RANDOM_MOVE = 4  # metres each way, at most
 
 
 def final_reward(state: EnvState, checks: Checks) -> jax.Array:
-    """Pays the verifier's reward on the step that ends the episode, and 0 before it."""
+    """Returns the verifier's reward on the step that ends the episode, and 0 before it."""
     return checks.reward * state.terminated
 
 
@@ -47,7 +47,7 @@ class Environment:
     name: str
     generator: Generator
     reward_fn: RewardFunction
-    max_steps: int  # an episode ends after this many actions, and is paid as it stands
+    max_steps: int  # an episode ends after this many actions, and is scored as it stands
     library: Library
     rules: StrictRules
     views: tuple[str, ...]
@@ -86,7 +86,8 @@ class Environment:
         return varying(state)
 
     def step(self, state: EnvState, action: Action) -> EnvState:
-        """Takes one action. On a state that has terminated, it changes nothing and pays 0."""
+        """Takes one action. On a state that has terminated, it changes nothing and the reward is
+        0."""
         return self._step(state, action)
 
     def check(self, state: EnvState) -> Checks:

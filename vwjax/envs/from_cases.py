@@ -33,7 +33,7 @@ class CaseTable:
     gives each object by its position."""
 
     def __init__(self, cases: Sequence[Case], room: int, size: tuple[int, int] | None) -> None:
-        """`size` is that of the views, if there are any."""
+        """Stacks cases into arrays. `size` is that of the views, if there are any."""
         if not cases:
             raise InputError("cases: there are none")
         self._library = cases[0].library
@@ -90,15 +90,15 @@ class CaseTable:
 
 
 def _offered(case: Case, solution: Sequence[Step]) -> list[str]:
-    """The names on its whitelist. If the whole library is open, they are those in its world and
-    those that it asks for."""
+    """Returns the names that a case offers: those on its whitelist, or if the whole library is
+    open, those in its world and its solution."""
     present = map(case.catalog.name, case.world.name.tolist())
     names = {*(case.catalog.whitelist or present), *(s.name for s in solution if s.kind == "add")}
     return sorted(filter(case.catalog.offer, names))
 
 
 def _row(case: Case, step: Step, offered: list[str]) -> dict[str, object]:
-    """The fields of one step, in both an `Action` and an `EditRequest`."""
+    """Returns one step's fields, for both an `Action` and an `EditRequest`."""
     op, name, vector = Op[step.kind.upper()], case.catalog.name_number(step.name), (*step.vector, 0)
     if op == Op.ADD:
         place = vector[:3]

@@ -1,6 +1,6 @@
 """`Place-v2`: building on a crowded plot, under constraints.
 
-The solution's cells are drawn first and the plot is filled round them, so there is always room.
+The solution's cells are drawn first and the plot is filled around them, so there is always room.
 Its assets are bulky, so that two in one cell always collide under the `strict` rules.
 """
 
@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vwjax.data.writing.words import counted, sentence
 from vwjax.data.library import Library
 from vwjax.data.traits import traits_of
+from vwjax.data.writing.words import counted, sentence
 from vwjax.envs.actions import Action
 from vwjax.envs.problems import CELL, AssetTable, Problem, cell_centres, choose, shuffled, uniforms
 from vwjax.sim.control import scan
@@ -34,7 +34,7 @@ class PlaceRequest(struct.PyTreeNode, kw_only=True):
     name: jax.Array  # [S] int32 name of what to add
     count: jax.Array  # [S] int32
     anchor: jax.Array  # [S] int32 name of the landmark, or -1 if the wish gives a zone
-    gap: jax.Array  # [S] most metres between the circles round its footprint and the landmark's
+    gap: jax.Array  # [S] most metres between the circles around its footprint and the landmark's
     zone: jax.Array  # [S, 2, 2] lowest and highest x and y; the whole plot if there is a landmark
 
     def text(self, library: Library) -> str:
@@ -49,7 +49,8 @@ class PlaceGenerator:
     def __init__(
         self, objects: int = 16, wishes: int = 2, room: int = 8, library: Library | None = None
     ) -> None:
-        """`objects` already stand on the plot, and `room` is the number of free slots."""
+        """Makes a generator. `objects` already stand on the plot, and `room` is the number of free
+        slots."""
         self._table = table = AssetTable(library)
         sides = table.sizes[:, :2]
         fits = (sides.min(-1) >= _LEAST_WIDTH) & (sides.max(-1) <= CELL)
@@ -130,7 +131,8 @@ class PlaceGenerator:
         return free, Action(op=op, slot=unused, offer=wish * adds, vector=vector, degrees=degrees)
 
     def _constraints(self, request: PlaceRequest) -> Constraints:
-        """Each wish has one for its number and one for its place. The last guards all else."""
+        """Returns a request's constraints. Each wish has one for its number and one for its place,
+        and the last says that nothing else may change."""
         entities, is_near = jnp.asarray(self._entities), request.anchor != NO_ASSET
 
         def rows(number: Any, place: Any, guard: Any, dtype: type = jnp.int32) -> jax.Array:

@@ -47,11 +47,11 @@ class AssetTable:
     are indices into the library."""
 
     def __init__(self, library: Library | None = None) -> None:
-        """By default the library is `builtin_library()`."""
+        """Gathers a library's arrays. By default the library is `builtin_library()`."""
         self.library = library or builtin_library()
         assets = self.library.assets
         self.sizes = np.array([each.size for each in assets], np.float32)  # [A, 3]
-        self.radii = np.hypot(*self.sizes.T[:2]) / 2  # [A] of a circle round the footprint
+        self.radii = np.hypot(*self.sizes.T[:2]) / 2  # [A] of a circle around the footprint
         self._names = np.array([self.library.index_of_name[each.name] for each in assets], "i4")
         self._exempt = np.array([each.exempt for each in assets], np.int32)
         self._marks = np.array([keyword_marks(a.name) | Mark.HAS_ROTATE for a in assets], "i4")

@@ -49,7 +49,7 @@ def make(
         cases: Precise edits for `Edit-v1` to draw from, in place of generated ones.
         generator: Your own function from a random key to a `Problem`.
         reward_fn: A function of the state after a step, and of its `Checks`, that gives the step's
-            reward. By default the last step is paid `Checks.reward`, and the others 0.
+            reward. By default the last step gets `Checks.reward`, and the others 0.
         max_steps: The most actions in an episode. By default it is `2 * edits + 2`, or
             `2 * wishes + 4`, and 8 with `cases` or a `generator`.
         views: Which of front, back, left, right and top to draw. They always come in that order.

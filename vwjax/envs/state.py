@@ -69,6 +69,6 @@ class EnvState(struct.PyTreeNode, kw_only=True):
 class Checks(struct.PyTreeNode, kw_only=True):
     """What the `strict` verifier finds in a state's world."""
 
-    reward: jax.Array  # [] what a text episode would be paid if it ended with this world
+    reward: jax.Array  # [] what a text episode would earn if it ended with this world
     progress: jax.Array  # [] the same, before a stray edit or a physical fault makes it 0
     verdict: Verdict

@@ -6,14 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from vwjax.data.worlds.site import Thing
 from vwjax.data.case import Case, Step
 from vwjax.data.constraints import written_constraints
-from vwjax.data.library import Library
 from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
-from vwjax.data.tasks.edits import case_of
-from vwjax.data.writing.small_worlds import SeedWorld
+from vwjax.data.library import Library
 from vwjax.data.solutions import with_solution
+from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.small_worlds import SeedWorld, case_of
 from vwjax.envs.problems import Problem
 from vwjax.sim.edits import Op
 from vwjax.sim.world import unstack
@@ -22,7 +21,8 @@ from vwjax.verifier.criteria import Criteria, Kind
 
 
 def case_of_problem(problem: Problem, library: Library, env_name: str) -> Case:
-    """The problem must be on the host, with a world from `AssetTable.world`."""
+    """Turns a jitted environment's problem into a `Case`. The problem must be on the host, with a
+    world from `AssetTable.world`."""
     world, request = problem.world, problem.request
     things = []
     for slot in np.flatnonzero(world.active):

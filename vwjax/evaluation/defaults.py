@@ -20,7 +20,7 @@ SCRIPTED = ("oracle", "flawed", "noop", "random", *CHEATS)
 
 
 def run_of(policy: str) -> TrainConfig | None:
-    """The settings of the training run that it names, if it names one."""
+    """Returns the settings of the training run that a policy names, if it names one."""
     if policy in SCRIPTED or policy.startswith(SERVICES) or is_users_policy(policy):
         return None
     if not ((run := split_step(policy)[0]) / "checkpoints").is_dir():
@@ -37,8 +37,8 @@ def defaults_for(
     scaffold: ScaffoldName | None,
     preset: str | None,
 ) -> EvalConfig:
-    """A run is evaluated as it was trained, a preset gives other data and episodes, and a scaffold
-    gets its own number of turns."""
+    """Returns an evaluation's defaults. A run is evaluated as it was trained, a preset gives other
+    data and episodes, and a scaffold gets its own number of turns."""
     config = with_overrides(config, {"policy": policy, "scaffold": scaffold})
     if run := run_of(policy):
         sampling = {"temperature": run.eval.temperature, "max_tokens": run.max_reply_tokens}

@@ -89,6 +89,12 @@ def write_played(folder: Path, episode: Episode, policy: str) -> None:
     write_story(folder, episode, "to rate", policy)
 
 
+def upgraded_summary(summary: JsonObject) -> JsonObject:
+    """Gives a stored `summary.json` the keys that releases have added since."""
+    added = ("strict_changes", "faults", "by_referent", "by_steps")
+    return {key: {} for key in added} | summary
+
+
 @dataclass(frozen=True, eq=False)
 class Finished:
     """A folder that `vwjax eval` has written."""
@@ -102,7 +108,7 @@ class Finished:
         summary = read_json(self.path / SUMMARY)
         if not isinstance(summary, dict) or summary.get("version") != 1:
             raise InputError(f"{self.path / SUMMARY}: version: this release reads version 1")
-        return summary
+        return upgraded_summary(summary)
 
     @functools.cached_property
     def results(self) -> list[Result]:

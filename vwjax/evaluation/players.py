@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from vwjax.agent.episode import Episode, Policy, Reply
+from vwjax.agent.episode import Episode, Policy, Reply, replies_of
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy, RandomPolicy
 from vwjax.agent.policies.cheats import CHEATS, CheatPolicy
@@ -29,11 +29,11 @@ from vwjax.rl.assembly import Assembly
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.network import joined
 from vwjax.rl.learning.placement import Placement
+from vwjax.rl.prompts import Prompter
 from vwjax.rl.run.checkpoints import saved_weights, split_step
 from vwjax.rl.run.inputs import check_base_model
 from vwjax.rl.sampling.engine import sampler_of
 from vwjax.rl.sampling.policy import TokenPolicy
-from vwjax.rl.prompts import Prompter
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 from vwjax.utils.parts import open_part
@@ -44,7 +44,8 @@ Seeds = Mapping[Case, str]  # one for each episode of a batch
 
 
 class Player:
-    """The oracle, `flawed`, `noop`, `random` or a cheat."""
+    """A policy that is ready to evaluate. This base class plays the oracle, `flawed`, `noop`,
+    `random` or a cheat."""
 
     batch = 32  # episodes that are played together
     fingerprint: str | None = None  # of a model that may change under its name
@@ -70,7 +71,7 @@ class Player:
 
 
 class _Users(Player):
-    """One instance of a user's class plays every episode."""
+    """A user's policy. One instance of their class plays every episode."""
 
     def __init__(self, config: EvalConfig) -> None:
         self._part = open_part("policy", config.policy, config.policy_options, {}, ())
@@ -83,10 +84,7 @@ class _Users(Player):
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply | Future[Reply]]:
         with users_code(self._part.place):
-            replies = list(self._policy.respond(episodes))
-        if len(replies) != len(episodes) or not all(isinstance(r, Reply | Future) for r in replies):
-            raise InputError(f"{self._part.place}: respond must return a Reply for each episode")
-        return replies
+            return replies_of(self._policy, episodes)
 
 
 class _Hosted(Player):
@@ -116,7 +114,8 @@ class _Hosted(Player):
 
 
 def _weights_served(client: Client) -> str | None:
-    """vLLM says which folder it loaded. If that is on this machine, its contents count too."""
+    """Returns a digest of the weights that a server has loaded. vLLM says which folder it loaded.
+    If that is on this machine, its contents count too."""
     if client.weights is None:
         return None
     is_here = Path(client.weights, "config.json").is_file()
@@ -124,7 +123,7 @@ def _weights_served(client: Client) -> str | None:
 
 
 class _Checkpoint(Player):
-    """Samples in this process, on one device."""
+    """A training run's model, which is sampled in this process on one device."""
 
     def __init__(self, config: EvalConfig, run: TrainConfig) -> None:
         own = {

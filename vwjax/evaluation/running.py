@@ -37,7 +37,8 @@ Key = tuple[str, int]  # a case's id, and which of its samples
 def open_evaluation(
     config: EvalConfig, judging: JudgeSettings, out: Path
 ) -> Iterator["Evaluation"]:
-    """A missing key, a dead server or a bad setting fails here, before anything is sampled."""
+    """Opens an evaluation's policy, judge, cases and folder. A missing key, a dead server or a bad
+    setting fails here, before anything is sampled."""
     check_episode_settings(config.episode)
     judge = Judge(judging) if judging.model else None
     with open_player(config) as player:
@@ -80,7 +81,8 @@ class Evaluation:
         return layout.episode_folder(self.out, *key)
 
     def play(self, cases: dict[Key, Case]) -> list[Episode]:
-        """Replies that are on disk are played back, and only the rest are sampled."""
+        """Plays a batch of episodes. Replies that are on disk are played back, and only the rest
+        are sampled."""
         own = {replace(case): key for key, case in cases.items()}
         folders = {case: self.folder(key) for case, key in own.items()}
         for case, folder in folders.items():
@@ -116,7 +118,8 @@ class Evaluation:
                     shutil.rmtree(folder)
 
     def _kept(self, key: Key) -> Result | None:
-        """A result that needs no more work. A judged one stands when no judge is named."""
+        """Returns a stored result if it needs no more work. A judged one stands when no judge is
+        named."""
         if not (path := self.folder(key) / layout.RESULT).is_file():
             return None
         result: Result = read_model(path, Result)

@@ -1,6 +1,5 @@
 """What an evaluation plays, and how."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -8,8 +7,8 @@ from pydantic import Field
 from vwjax.agent.policies.scaffolds import ScaffoldName
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.clients.chat import ImageDetail
-from vwjax.data.opening import GENERATED, GENERATED_SIGHT, lasting_name
-from vwjax.data.sources.settings import TaskSettings
+from vwjax.data.opening import GENERATED, lasting_name
+from vwjax.data.sources.settings import Generator
 from vwjax.utils.parts import Options
 from vwjax.utils.plugins import Addresses, file_of
 from vwjax.utils.settings import Settings
@@ -18,7 +17,7 @@ SERVICES = ("gemini:", "openai:", "openai-responses:", "vllm:")
 
 
 def is_users_policy(policy: str) -> bool:
-    """Whether it has the form `FILE.py:CLASS`, or `MODULE:CLASS` for a module that exists."""
+    """Whether a policy has the form `FILE.py:CLASS`, or `MODULE:CLASS` for a module that exists."""
     if policy.startswith((*SERVICES, "cheat:")):
         return False
     return policy.rpartition(":")[0].endswith(".py") or file_of(policy) is not None
@@ -42,16 +41,6 @@ class Sampling(Settings):
     """Seconds to wait for a reply."""
     retries: int = Field(default=4, ge=0)
     """Number of times that a failed request is tried again."""
-
-
-class Generator(TaskSettings):
-    """The cases that `--data generated` makes. By default, they match the policy's run or the
-    preset."""
-
-    assets: Path | None = None
-    """Library from `vwjax assets import` to use in place of the built-in assets."""
-    cases: int = Field(default=512, ge=1)
-    """Number of cases, unless --limit is given."""
 
 
 class EvalConfig(Settings):
@@ -99,11 +88,8 @@ class EvalConfig(Settings):
         """The name of the library that its cases use, valid from any working directory."""
         if self.data != GENERATED:
             return lasting_name(self.data)
-        if self.generator.assets:
-            return lasting_name(str(self.generator.assets))
-        if "town" in self.generator.names:
-            return "builtin"
-        return GENERATED_SIGHT if "sight" in self.generator.names else GENERATED
+        own = self.generator.own_library
+        return lasting_name(str(own().source if own else self.generator.assets or GENERATED))
 
     @property
     def addresses(self) -> Addresses:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from vwjax.scoring.summary import OF_CONSTRAINTS
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.rules import changes_in_words
 
@@ -39,6 +40,10 @@ def summary_lines(summary: JsonObject) -> Iterator[str]:
     yield "{policy}: {cases} cases of {data}, {split} split".format(**summary)
     yield from filter(None, [changes_in_words(summary["strict_changes"])])
     yield from _scores(summary)
+    if summary["pass_at_1_of"] == "constraints" and summary["scored"]:
+        yield OF_CONSTRAINTS
+    elif "reconstruction" in summary["by_type"]:
+        yield "The overall figures leave out reconstructions."
     rates = {name: group for name, group in summary["capabilities"].items() if group["scored"]}
     if (constraints := summary["constraints"])["scored"]:
         rates["constraints met"] = constraints | {"rate": constraints["pass_at_1"]}

@@ -1,3 +1,3 @@
-"""vwjax from outside: `gymnasium` and `verl` for other trainers, and the commands' servers."""
+"""Interfaces to other software: Gymnasium, verl, TRL, MCP, the reward service and the viewer."""
 
 __all__: list[str] = []

@@ -15,20 +15,21 @@ from vwjax.agent.sandbox import Sandbox, empty_case
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import schema_of, tool_schemas, toolbox
 from vwjax.agent.tools import Retrieve, Tool
-from vwjax.data.sources.unbuilt import benchmark_case
 from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER
-from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.maps import MAX_SIDE_M
-from vwjax.data.opening import GENERATED, library_named, open_dataset
-from vwjax.data.tasks.edits import Split, generate_case
+from vwjax.data.opening import GENERATED, library_named
+from vwjax.data.sources.opening import open_source
+from vwjax.data.sources.source import CaseSource
+from vwjax.data.sources.unbuilt import UnbuiltBenchmark
+from vwjax.data.tasks.edits import Split
 from vwjax.evaluation.opening import RECORD, origin_of
 from vwjax.integrations.mcp_search import WarmingEncoder
 from vwjax.integrations.saved_worlds import open_world, save_world
 from vwjax.scoring.result_files import FinishedCase
 from vwjax.scoring.score_files import score_results
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import JsonObject, check_unused
+from vwjax.utils.files import JsonObject, check_unused, exclusive
 
 Content = list[str | np.ndarray]  # text and pictures
 
@@ -95,8 +96,10 @@ class Workshop:
     settings: EpisodeSettings
 
     @cached_property
-    def dataset(self) -> Dataset:
-        return open_dataset(self.data)
+    def source(self) -> CaseSource:
+        """The source of tasks. The built-in benchmark's are written on demand, so that no client
+        waits minutes for it to be built."""
+        return UnbuiltBenchmark() if self.data == "builtin" else open_source(self.data)
 
     @cached_property
     def encoder(self) -> WarmingEncoder:
@@ -115,16 +118,6 @@ class Workshop:
             each["function"]
             for each in (*tool_schemas(self.settings), *map(schema_of, _OWN.values()))
         ]
-
-    def task(self, split: Split, index: int) -> Case:
-        if self.data == GENERATED:
-            return generate_case(index, split=split)
-        if self.data == "builtin":
-            return benchmark_case(split, index)
-        ids = list(self.dataset._ids(self.dataset._known(split)))
-        if index >= len(ids):
-            raise InputError(f"index: the {split} split has {len(ids)} tasks, counted from 0")
-        return self.dataset.case(split, ids[index])
 
     def folder(self, name: str) -> Path:
         """Resolves a client's folder name. It must be inside the root, and so must every file that
@@ -150,7 +143,7 @@ class Workbench:
         self._saved: set[Path] = set()
 
     def call(self, name: str, arguments: JsonObject) -> Content:
-        """Text that starts with `error:` is a refusal."""
+        """Runs one tool call. Text that starts with `error:` is a refusal."""
         try:
             if name in toolbox(self._shop.settings):
                 sandbox, encoder = self._sandbox, self._shop.encoder
@@ -178,7 +171,7 @@ class Workbench:
         self._world, self._data, self._saved = Sandbox(task, self._shop.settings), data, set()
 
     def _start_task(self, index: int, split: Split) -> Content:
-        self._start(self._shop.task(split, index), self._shop.data)
+        self._start(self._shop.source.case(split, index), self._shop.data)
         return self._look()
 
     def _start_empty(self, side: float) -> Content:
@@ -220,6 +213,7 @@ class Workbench:
     def _save(self, folder: str) -> Content:
         if (path := self._shop.folder(folder)) not in self._saved:
             check_unused(path)
-        save_world(self._sandbox, self._data, path)
+        with exclusive(path, "chat"):
+            save_world(self._sandbox, self._data, path)
         self._saved.add(path)
         return [f"saved in {path}"]

@@ -78,6 +78,7 @@ class Score(BaseModel):
     id: Any
     reward: float | None = Field(description="Null, and never 0, where it could not be scored")
     error: str | None = None
+    retry: bool = Field(default=False, description="The judge gave no answer, and later it may")
 
 
 class Pictures(BaseModel):
@@ -135,7 +136,9 @@ def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -
 
     def scorer(rules: str) -> Coalescer:
         own = settings.model_copy(update={"rules": rules})
-        return Coalescer(lambda cases: reward_records(cases, library, own, judge), one_at_a_time)
+        return Coalescer(
+            lambda cases: reward_records(cases, library, own, judge), one_at_a_time, reward=None
+        )
 
     scorers, png = {rules: scorer(rules) for rules in RULE_SETS}, partial(_encoded, kind="png")
     observer = Coalescer(
@@ -143,8 +146,8 @@ def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -
     )
 
     @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
+    async def health() -> dict[str, str | bool]:
+        return {"status": "ok", "judge": judge is not None}
 
     @app.post("/score", response_model=ScoreOut)
     def score(asked: ScoreIn) -> Any:

@@ -106,7 +106,7 @@ def _add_judgements(answers: list[JsonObject], episodes: dict[int, Episode], jud
             "reward": result.rewards.get(episode.settings.rules),
             "ratings": result.ratings,
         }
-        answers[index] |= {"error": result.unknown} if result.unknown else {}
+        answers[index] |= {"error": result.unknown, "retry": True} if result.unknown else {}
 
 
 def _without_thoughts(response: str) -> str:

@@ -71,7 +71,8 @@ class Guarded:
 
 
 def is_local(*urls: bytes) -> bool:
-    """A web page can reach loopback too, under its own site's name."""
+    """Whether every URL names loopback. A web page can reach loopback too, under its own site's
+    name."""
     try:
         return all(is_loopback(urlsplit(url.decode()).hostname) for url in urls)
     except ValueError:

@@ -19,7 +19,8 @@ _PADDING, _LONGEST_SAMPLE = b"\xff", 64
 
 
 class AnyText(spaces.Text):
-    """Its `max_length` bounds only a flattened text, in bytes. Its samples are short, and ASCII."""
+    """A space of any text. Its `max_length` bounds only a flattened text, in bytes. Its samples are
+    short, and ASCII."""
 
     def __init__(self, max_bytes: int) -> None:
         super().__init__(max_bytes, min_length=0, charset=string.printable)

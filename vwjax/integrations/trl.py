@@ -13,7 +13,7 @@ from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings, schema_of, toolbox
 from vwjax.agent.tools import Tool
-from vwjax.data.case import Case, check_payable
+from vwjax.data.case import Case, check_rewardable
 from vwjax.utils.extras import require
 from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
@@ -52,7 +52,7 @@ def dataset(cases: Sequence[Case], settings: EpisodeSettings | None = None) -> A
         images = [list(map(Image.fromarray, each.observations[0].views)) for each in episodes]
         return {**columns, "prompt": prompts} | ({"images": images} if settings.views else {})
 
-    check_payable(cases)
+    check_rewardable(cases)
     table = require("datasets", "trl").Dataset.from_dict({"case": range(len(cases))})
     return table.with_transform(rows_of)
 
@@ -101,7 +101,8 @@ class _Environment:
         return _blocks(text, pictures) if pictures else text
 
     def _guarded(self, job: Callable[[], Content]) -> Content:
-        """TRL shows any error to the model and goes on, which would make ours cost it reward."""
+        """Runs a job, and remembers any error for `get_reward` to raise. TRL shows an error to the
+        model and goes on, so ours would otherwise lower the reward."""
         try:
             return job()
         except Exception as error:

@@ -7,8 +7,11 @@ address is VWJAX_URL, and its token is VWJAX_TOKEN if it has one.
 
 import asyncio
 import base64
+import http.client
 import io
+import itertools
 import json
+import logging
 import os
 import time
 import urllib.error
@@ -23,37 +26,52 @@ from verl.utils.dataset.rl_dataset import RLHFDataset
 
 JsonObject = dict[str, Any]
 
-_TRIES, _TIMEOUT_S = 4, 1800
+_TIMEOUT_S, _LONGEST_WAIT_S, _CHECKED_AT_ONCE = 1800, 60, 32
 _CASE_FIELDS = (
     *("user_query", "init_map", "component_info", "camera_params", "scatter_cache"),
     *("verifier_type", "verification_criteria", "query_tag", "query_type"),
 )
 
 
-def ask(route: str, case: JsonObject) -> JsonObject:
-    """Returns the server's answer for one case. A failure is raised, and is never a reward."""
+def _request(route: str, body: JsonObject | None = None) -> JsonObject:
     url = f"{os.environ.get('VWJAX_URL', 'http://127.0.0.1:8766').rstrip('/')}/{route}"
     headers = {"Content-Type": "application/json"}
     if token := os.environ.get("VWJAX_TOKEN"):
         headers["Authorization"] = f"Bearer {token}"
-    body = json.dumps({"cases": [case]}, default=lambda array: array.tolist()).encode()
-    direct = urllib.request.build_opener(
-        urllib.request.ProxyHandler({})
-    )  # the token is the server's
-    for attempt in range(_TRIES):
-        time.sleep(2**attempt - 1)
+    data = json.dumps(body, default=lambda array: array.tolist()).encode() if body else None
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # no proxy gets the token
+    with direct.open(urllib.request.Request(url, data, headers), timeout=_TIMEOUT_S) as sent:
+        return json.load(sent)
+
+
+def ask(route: str, case: JsonObject) -> JsonObject:
+    """Returns the server's answer for one case. It waits for as long as the server or its judge is
+    out, since verl's trainer would only log an error, and train on without that rollout."""
+    for attempt in itertools.count():
         try:
-            with direct.open(
-                urllib.request.Request(url, body, headers), timeout=_TIMEOUT_S
-            ) as sent:
-                (answer,) = json.load(sent)["results"]
+            (answer,) = _request(route, {"cases": [case]})["results"]
         except urllib.error.HTTPError as error:
-            answer = {"error": f"status {error.code}: {error.read().decode(errors='replace')}"}
-        except OSError as error:
-            answer = {"error": f"{error}. Is `vwjax serve` running?"}
-        if "error" not in answer:
-            return answer
-    raise RuntimeError(f"{url}: {answer['error']}")
+            said = f"status {error.code}: {error.read().decode(errors='replace')}"
+            answer = {"error": said, "retry": error.code >= 500}
+        except (OSError, http.client.HTTPException) as error:
+            answer = {"error": f"{error}. Is `vwjax serve` running?", "retry": True}
+        if not answer.get("retry"):
+            break
+        logging.getLogger(__name__).warning("Waiting for vwjax's /%s: %s", route, answer["error"])
+        time.sleep(min(2**attempt, _LONGEST_WAIT_S))
+    if "error" in answer:
+        raise RuntimeError(f"vwjax's /{route}: {answer['error']}")
+    return answer
+
+
+def _check_scorable(cases: list[JsonObject]) -> None:
+    """Raises an error if the server can never score one of these cases. It asks no judge."""
+    has_judge = _request("health")["judge"]
+    for start in range(0, len(cases), _CHECKED_AT_ONCE):
+        asked: Any = [each | {"final_map": {}} for each in cases[start : start + _CHECKED_AT_ONCE]]
+        for row, answer in enumerate(_request("score", {"cases": asked})["results"], start):
+            if "error" in answer and not (has_judge and "route" in answer):
+                raise RuntimeError(f"vwjax cannot score row {row}: {answer['error']}")
 
 
 def _decoded(value: Any) -> Any:
@@ -63,7 +81,8 @@ def _decoded(value: Any) -> Any:
 
 
 def _case_of(ground_truth: Any, extra_info: Any) -> JsonObject:
-    """A released row has its case in `extra_info`, and one of vwjax's in its ground truth."""
+    """Returns the case of a row, as the reward service takes it. A released row has its case in
+    `extra_info`, and one of vwjax's in its ground truth."""
     info = _decoded(extra_info) or {}
     if info.get("user_query"):
         return {"extra_info": {key: info[key] for key in _CASE_FIELDS if key in info}}
@@ -87,9 +106,14 @@ def compute_score(
 
 
 class WorldDataset(RLHFDataset):
-    """Reads the released rows, some of whose columns are JSON text or bare bytes."""
+    """Reads the released rows, some of whose columns are JSON text or bare bytes. A row that
+    the server cannot score stops the run here, before any training."""
 
     def maybe_filter_out_long_prompts(self, dataframe: Any = None) -> Any:
+        columns = [key for key in ("reward_model", "extra_info") if key in dataframe.column_names]
+        rows = dataframe.select_columns(columns)
+        truths = (_decoded(row.get("reward_model") or {}).get("ground_truth") for row in rows)
+        _check_scorable(list(map(_case_of, truths, (row.get("extra_info") for row in rows))))
         return super().maybe_filter_out_long_prompts(dataframe.with_transform(self._readable))
 
     def _readable(self, rows: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -173,6 +197,7 @@ class WorldAgentLoop(AgentLoopBase):
         )
 
     def _text_of(self, prompt: list[int], reply: list[int]) -> str:
-        """A thought that the prompt opened is opened in the reply too, in case it never closes."""
+        """Decodes a reply. A thought that the prompt opened is opened in the reply too, in case it
+        never closes."""
         is_open = self.tokenizer.decode(prompt[-4:]).rstrip().endswith("<think>")
         return "<think>" * is_open + self.tokenizer.decode(reply, skip_special_tokens=True)

@@ -42,7 +42,8 @@ def causal_mask(queries: jax.Array, length: int, ends: jax.Array | None) -> jax.
 def attend(
     query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array | None, native: bool = False
 ) -> jax.Array:
-    """Query [B, T, H, D], key and value [B, K, S, D] and mask [B, T, S] to [B, T, H D]."""
+    """Computes attention for query [B, T, H, D], key and value [B, K, S, D] and mask [B, T, S], and
+    returns [B, T, H D]."""
     if native and query.shape[-1] % native_attention.WIDEST_VECTOR == 0:
         return native_attention.attend(query, key, value, mask)
     rows, length, heads, size = query.shape
@@ -62,7 +63,8 @@ def attend(
 def attend_within_images(
     query: jax.Array, key: jax.Array, value: jax.Array, execution: Execution
 ) -> jax.Array:
-    """Three [images, patches, H, D] to [images, patches, H D]."""
+    """Computes attention among each image's patches. The inputs are [images, patches, H, D], and
+    the result is [images, patches, H D]."""
     return _attend_whole_rows(query, key, value, False, None, execution)
 
 
@@ -73,7 +75,8 @@ def attend_causally(
     ends: jax.Array | None,
     execution: Execution,
 ) -> jax.Array:
-    """Query [B, T, H, D], key and value [B, T, K, D] and ends [B, T] to [B, T, H D].
+    """Computes causal attention for query [B, T, H, D], key and value [B, T, K, D] and ends [B, T],
+    and returns [B, T, H D].
 
     Devices that each hold a span of the tokens trade them for all tokens of a few heads.
     """
@@ -137,7 +140,7 @@ def _attend_in_blocks(
 
     @jax.checkpoint
     def attend_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
-        # Or JAX lifts every block's mask out of the loops round this one, and stores them all.
+        # Or JAX lifts every block's mask out of the loops around this one, and stores them all.
         queries, at = jax.lax.optimization_barrier(block)
         mask = causal_mask(at, length, ends) if causal else None
         return attend(queries[None], key, value, mask)

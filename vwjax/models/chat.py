@@ -31,9 +31,10 @@ class ChatFormat:
         tools_in_words: str = "",
         eos_tokens: Sequence[int] = (),
     ) -> None:
-        """An observation has `views` images, unless it says otherwise. A template that has no
-        place for the schemas in `tools` gets `tools_in_words` after the system prompt. A reply
-        ends at the template's own `end_token`, or at any of the model's `eos_tokens`."""
+        """Reads a tokenizer's chat template. An observation has `views` images, unless it says
+        otherwise. A template that has no place for the schemas in `tools` gets `tools_in_words`
+        after the system prompt. A reply ends at the template's own `end_token`, or at any of the
+        model's `eos_tokens`."""
         self.tokenizer, self.images = tokenizer, images
         self.banned_tokens = tuple(self._ids(images.reserved))
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
@@ -70,7 +71,8 @@ class ChatFormat:
     def continuation(
         self, reply: np.ndarray, observation: str, after: str = "", views: int | None = None
     ) -> np.ndarray:
-        """The reply as it was sampled, and all that follows it up to the next one."""
+        """Returns the tokens of a reply as it was sampled, and of all that follows it up to the
+        next reply."""
         views, texts = self._shape(observation, after, views)
         following = self._join(self._render(2, views, len(texts) > 1)[2 + len(texts) :], texts)
         ended = reply[-1] == self.end_token  # otherwise the template closes it
@@ -128,7 +130,7 @@ class ChatFormat:
 
 
 def _spacing_of(tokenizer: "PreTrainedTokenizerBase") -> dict[str, str]:
-    """Returns each tag with the white space that the chat template puts round it, if it puts
+    """Returns each tag with the white space that the chat template puts around it, if it puts
     any."""
     said = [{"type": "text", "text": _MARKER}]
     call = {"type": "function", "function": {"name": "f", "arguments": {}}}

@@ -19,7 +19,7 @@ class QwenVisionConfig:
 
     @property
     def token_side(self) -> int:
-        """Pixels along one side of an image token."""
+        """The number of pixels along one side of an image token."""
         return self.patch_size * self.spatial_merge_size
 
 

@@ -111,7 +111,7 @@ class Decoder(nnx.Module):
         deepstack: tuple[jax.Array, ...],  # [B, T, W] each, added after the first layers
         wanted: jax.Array | None,  # [B, A]
     ) -> jax.Array:
-        """Hidden states [B, A, W] of rows of any length."""
+        """Returns the hidden states [B, A, W] of rows of any length, under a causal mask."""
         rotation, layers = self._rotation(positions), list(self.layers)
 
         def apply(layer: _Layer, x: jax.Array) -> jax.Array:
@@ -160,7 +160,8 @@ class Decoder(nnx.Module):
         return self.norm(x), cache
 
     def _rotation(self, positions: jax.Array) -> Rotation:
-        """Interleaved M-RoPE: frequencies take time, row and column in turn, then time alone."""
+        """Returns the angles of interleaved M-RoPE, whose frequencies take time, row and column in
+        turn, and then time alone."""
         index = np.arange(self.config.head_dim // 2)
         axis = np.where(index // 3 < np.array(self.config.mrope_section)[index % 3], index % 3, 0)
         frequencies = (self.config.rope_theta ** -(index / len(index))).astype(np.float32)

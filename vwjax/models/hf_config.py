@@ -1,4 +1,4 @@
-"""Between our dimensions and a Hugging Face `config.json`."""
+"""Converts between a `ModelConfig` and a Hugging Face `config.json`."""
 
 from dataclasses import asdict, fields
 from pathlib import Path

@@ -23,7 +23,7 @@ _MOST_PIXELS = 4096**2
 
 
 def locate(name: str, *, weights: bool) -> Path:
-    """A folder as it is, or a Hub model's, which is downloaded once."""
+    """Returns a model's folder. A model on the Hub is downloaded once."""
     if Path(name).expanduser().is_dir():
         return _without_adapter(Path(name).expanduser().resolve(), name)
     import huggingface_hub  # slow to import
@@ -40,7 +40,8 @@ def locate(name: str, *, weights: bool) -> Path:
 
 
 def _without_adapter(folder: Path, name: str) -> Path:
-    """transformers would apply it, also beside a whole model's weights."""
+    """Refuses a folder that has a LoRA adapter. transformers would apply it, even beside a whole
+    model's weights."""
     if (folder / "adapter_config.json").exists():
         raise InputError(
             f"{name}: holds a PEFT adapter (adapter_config.json). Merge it into its base model "
@@ -87,7 +88,7 @@ def read_tokenizer(folder: Path) -> "PreTrainedTokenizerBase":
 
 
 def read_eos_tokens(folder: Path) -> list[int]:
-    """The ids at which transformers and vLLM end a reply."""
+    """Returns the token ids at which transformers and vLLM end a reply."""
     path = folder / "generation_config.json"
     path = path if path.exists() else folder / "config.json"
     written = read_json(path)

@@ -42,8 +42,8 @@ def hf_name(config: ModelConfig, place: Place) -> str:
 
 
 def weight_files(folder: Path) -> dict[str, Path]:
-    """The file of each tensor, among those that transformers would load. Any others in the folder,
-    such as an earlier save's shards, are passed over."""
+    """Returns the file of each tensor, among those that transformers would load. Any others in the
+    folder, such as an earlier save's shards, are passed over."""
     named = read_json(folder / "config.json").get("transformers_weights")
     choices = [folder / name for name in ([named] if named else [_SINGLE, _INDEX])]
     if (chosen := next(filter(Path.is_file, choices), None)) is None:
@@ -62,8 +62,8 @@ def weight_files(folder: Path) -> dict[str, Path]:
 
 
 def has_own_head(folder: Path, config: ModelConfig) -> bool:
-    """Whether it stores an output matrix that differs from the embedding, as a merged adapter may
-    leave it. transformers then uses that, whatever `tie_word_embeddings` says."""
+    """Whether a model stores an output matrix that differs from its embedding, as a merged adapter
+    may leave it."""
     files, names = weight_files(folder), (_HEAD, hf_name(config, _EMBEDDING))
     if not all(name in files for name in names):
         return False
@@ -74,7 +74,7 @@ def has_own_head(folder: Path, config: ModelConfig) -> bool:
 def read_weights(
     folder: Path, config: ModelConfig, shapes: Mapping[Place, Any]
 ) -> Iterator[tuple[Place, np.ndarray]]:
-    """The weights that `shapes` names, in their stored dtype."""
+    """Yields the weights that `shapes` names, in their stored dtype."""
     files, names = weight_files(folder), {place: hf_name(config, place) for place in shapes}
     if config.tie_word_embeddings and _HEAD in files and names.get(_EMBEDDING, _HEAD) not in files:
         names[_EMBEDDING] = _HEAD  # a tied matrix may be stored under either name
@@ -127,7 +127,7 @@ def write_weights(
     weights: Iterable[tuple[Place, np.ndarray]],
     save: Save = save_to_disk,
 ) -> None:
-    """Holds no more than one file's tensors at once."""
+    """Writes weights as sharded safetensors, holding no more than one file's tensors at once."""
     files: dict[str, str] = {}
     held: dict[str, np.ndarray] = {}
 
@@ -157,7 +157,7 @@ def write_adapter(
     base: str | None,
     save: Save = save_to_disk,
 ) -> None:
-    """LoRA matrices, in PEFT's format."""
+    """Writes LoRA matrices in PEFT's format."""
     assert config.lora
     tensors, modules = {}, set()
     for place, array in weights:

@@ -20,7 +20,7 @@ class ImageFormat:
     resample: int  # Pillow's filter
     token: int
     grid: tuple[int, int]  # rows and columns of tokens
-    before: tuple[str, ...] = ()  # what the processor puts round an image's tokens
+    before: tuple[str, ...] = ()  # what the processor puts around an image's tokens
     after: tuple[str, ...] = ()
     reserved: tuple[str, ...]  # tokens that a reply must never hold
     has_grid_positions: bool
@@ -30,7 +30,8 @@ class ImageFormat:
         return self.grid[0] * self.grid[1]
 
     def fit(self, views: np.ndarray) -> np.ndarray:
-        """The one resizing that uint8 [I, height, width, 3] gets, for sampler and learner alike."""
+        """Resizes views [I, height, width, 3] to the model's size. The sampler and the learner both
+        read the result."""
         if views.shape[2:0:-1] == self.size:
             return views
         if not len(views):

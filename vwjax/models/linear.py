@@ -26,9 +26,9 @@ def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
 
 @jax.custom_vjp
 def _written_product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    """A matrix product with its gradient written out. The one that JAX derives is slow on a CPU in
-    two cases: it mixes bfloat16 with float32, which keeps XLA from the CPU's bfloat16 instructions,
-    and for an adapter's second matrix it transposes the layer's whole output."""
+    """Multiplies by a matrix, with a gradient that is written out. The one that JAX derives is slow
+    on a CPU in two cases: it mixes bfloat16 with float32, which keeps XLA from the CPU's bfloat16
+    instructions, and for an adapter's second matrix it transposes the layer's whole output."""
     return jnp.matmul(x, matrix, preferred_element_type=jnp.float32).astype(x.dtype)
 
 

@@ -26,7 +26,8 @@ class Model(nnx.Module):
             self.lm_head = nnx.Linear(width, vocabulary, use_bias=False, rngs=rngs)
 
     def encode(self, images: jax.Array) -> jax.Array:
-        """uint8 [B, images, height, width, 3] to [B, images, tokens of one, levels, W]."""
+        """Encodes uint8 images [B, images, height, width, 3] as features [B, images, tokens,
+        levels, W]."""
         features = self.visual(images.reshape(-1, *images.shape[2:]))
         return features.reshape(*images.shape[:2], -1, *features.shape[1:])
 
@@ -49,7 +50,7 @@ class Model(nnx.Module):
         ends: jax.Array | None = None,  # [B, T] for rows of trees, as `causal_mask` takes them
         wanted: jax.Array | None = None,  # [B, A], by default all tokens
     ) -> jax.Array:
-        """Hidden states [B, A, W] of whole rows."""
+        """Returns the hidden states [B, A, W] of whole rows, with no cache."""
         x, deepstack = self._embed(tokens, features)
         how = self.execution
         if how.remat or how.fused_attention or how.sequence_axis:
@@ -68,7 +69,7 @@ class Model(nnx.Module):
         features: jax.Array | None = None,
         wanted: jax.Array | None = None,
     ) -> tuple[jax.Array, Cache]:
-        """Logits [B, A, vocabulary], and the cache with these tokens in it."""
+        """Reads more tokens, and returns their logits [B, A, vocabulary] and the extended cache."""
         x, deepstack = self._embed(tokens, features)
         hidden, extended = self.language_model.masked(x, positions, mask, deepstack, wanted, cache)
         assert extended is not None

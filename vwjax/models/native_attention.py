@@ -30,7 +30,7 @@ def attend(
     mask: jax.Array | None,
     max_lanes: int = WIDEST_VECTOR,
 ) -> jax.Array:
-    """Query [B, T, H, D], key and value [B, K, S, D] and mask [B, T, S] to [B, T, H D]."""
+    """Computes `attention.attend` with the C++ kernel, for the same shapes."""
     (rows, length, heads, size), (_, key_heads, keys, _) = query.shape, key.shape
     # The kernel trusts these shapes, so a mismatch must fail here.
     expected = (rows, key_heads, keys, size)

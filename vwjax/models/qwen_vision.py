@@ -96,7 +96,8 @@ class QwenVision(nnx.Module):
         )
 
     def __call__(self, images: jax.Array) -> jax.Array:
-        """uint8 [I, height, width, 3] to [tokens, 1 + DeepStack levels, decoder width].
+        """Encodes uint8 images [I, height, width, 3] as [tokens, 1 + DeepStack levels, decoder
+        width].
 
         Level 0 replaces a token's embedding, and level n is added after decoder layer n.
         """
@@ -133,7 +134,7 @@ class QwenVision(nnx.Module):
         return jnp.stack([levels[-1], *levels[:-1]], axis=1)
 
     def _positions(self, rows: int, columns: int) -> jax.Array:
-        """The learned square of position embeddings, stretched bilinearly: [rows, columns, W]."""
+        """Stretches the learned square of position embeddings bilinearly to [rows, columns, W]."""
         side = int(self.config.num_position_embeddings**0.5)
 
         def weights(count: int) -> np.ndarray:

@@ -63,7 +63,7 @@ class SmolVision(nnx.Module):
         self.connector = nnx.Linear(joined, config.out_hidden_size, use_bias=False, rngs=rngs)
 
     def __call__(self, images: jax.Array) -> jax.Array:
-        """uint8 [I, side, side, 3] to [tokens, 1, decoder width]."""
+        """Encodes uint8 images [I, side, side, 3] as [tokens, 1, decoder width]."""
         config, convolution = self.config, self.embeddings["patch_embedding"]
         patches = (_squares(images, config.patch_size) / 127.5 - 1).astype(self.execution.dtype)
         x = patches @ convolution.kernel[...].reshape(-1, config.hidden_size)

@@ -12,7 +12,8 @@ __all__: list[str] = []
 
 @functools.cache
 def load(module: str, *handlers: str) -> ctypes.CDLL | None:
-    """Registers each handler under its own name. None if the install had no compiler."""
+    """Imports a compiled module, and registers each handler under its own name. It returns None if
+    the install had no compiler."""
     spec = importlib.util.find_spec(module)
     if spec is None:
         return None

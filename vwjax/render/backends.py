@@ -4,7 +4,7 @@ import functools
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import jax
 import numpy as np
@@ -51,14 +51,20 @@ def _resolved(backend: str, is_jitted: bool) -> Backend:
         "native": has_native and not (has_gpu and is_jitted),
         "xla": True,
     }
+    if backend != "auto":
+        named = cast(Backend, backend)
+        if not usable[named]:
+            raise InputError(f"the {backend} rasteriser cannot run in a jitted step; choose auto")
+        if backend in _TRIALS and (fault := _fault_of(backend)):
+            raise InputError(f"the {backend} rasteriser {fault.rstrip('.')}; auto takes another")
+        return named
     order = [name for name, is_usable in usable.items() if is_usable]
-    order.sort(key=lambda name: name != backend)
     chosen = next(name for name in order if name not in _TRIALS or not _fault_of(name))
     for name in order[: order.index(chosen)]:
         _log.warning(
             "vwjax draws with %s, since the %s rasteriser %s", chosen, name, _fault_of(name)
         )
-    if chosen == "xla" != backend and not has_native:
+    if chosen == "xla" and not has_native:
         _log.warning(
             "The native rasteriser is not built, so vwjax uses the slower xla one. %s",
             _HOW_TO_BUILD,

@@ -76,7 +76,8 @@ def only_views(cameras: Cameras, views: Sequence[str]) -> Cameras:
 
 
 def view_matrices(cameras: Cameras) -> jax.Array:
-    """World to camera, [..., V, 3, 4]. Camera axes are right, down and forward, like pixels."""
+    """Returns the matrices [..., V, 3, 4] from the world's frame to each camera's. Camera axes are
+    right, down and forward, like pixels."""
     forward = _unit(cameras.target - cameras.eye)
     # cross(up, forward) is the image's right in a left-handed frame. Straight down, +x is right.
     right = jnp.cross(jnp.array([0.0, 0.0, 1.0]), forward)

@@ -29,7 +29,7 @@ def check_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 def on_host(inputs: Tree) -> Tree:
-    """The native rasteriser runs on the CPU, also when JAX has a GPU."""
+    """Moves arrays to the CPU, where the native rasteriser runs even if JAX has a GPU."""
     return (
         inputs if jax.default_backend() == "cpu" else jax.device_put(inputs, jax.devices("cpu")[0])
     )

@@ -23,7 +23,7 @@ class Look:
     ground: bool = True
     """Draw the ground."""
     shadows: bool = True
-    """Draw the sun's shadows on the ground."""
+    """Draw the sun's shadows on the ground and on flat terrain."""
     levels_of_detail: bool = True
     """Use fewer triangles for objects that are small on screen."""
     antialias: bool = False

@@ -88,7 +88,7 @@ def fit_to_unit_box(triangles: np.ndarray, box: np.ndarray | None = None) -> np.
 
 
 def weld(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct corners [P, 3], and each triangle as indices into them [T, 3]."""
+    """Returns the distinct corners [P, 3], and each triangle as indices into them [T, 3]."""
     corners = np.ascontiguousarray(triangles.reshape(-1, 3) + 0.0)  # + 0.0 turns -0.0 into 0.0
     points, index = np.unique(corners.view(f"V{corners.itemsize * 3}"), return_inverse=True)
     return points.view(corners.dtype).reshape(-1, 3), index.reshape(-1, 3)
@@ -125,7 +125,8 @@ def _box() -> Mesh:
 
 
 def mesh_table(assets: Sequence[Mesh | None]) -> MeshTable:
-    """Asset i becomes mesh FIRST_ASSET + i. One with no mesh is a box."""
+    """Packs the assets' meshes into arrays. Asset i becomes mesh FIRST_ASSET + i. One with no mesh
+    is a box."""
     surfaces: list[Surface] = []
     numbers: dict[int, int] = {}
     levels: list[list[tuple[int, int, bool]]] = []
@@ -167,7 +168,8 @@ def mesh_table(assets: Sequence[Mesh | None]) -> MeshTable:
 
 
 def _padded(array: np.ndarray, extra: int = 0) -> np.ndarray:
-    """Tables grow as assets come into use, and rounded lengths keep that from recompiling often.
+    """Pads a table to a rounded length. Tables grow as assets come into use, and this keeps
+    recompiling rare.
 
     They are not powers of two, which would put every row of a table in the same cache set.
     """

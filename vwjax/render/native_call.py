@@ -58,7 +58,7 @@ def repaint(
 def changed_rectangles(
     before: Scene, after: Scene, meshes: MeshTable, width: int, height: int
 ) -> jax.Array:
-    """Returns rectangles [B, V, 2, 4] round what changed and its shadow, before and after. Each is
+    """Returns rectangles [B, V, 2, 4] around what changed and its shadow, before and after. Each is
     left, right, top and bottom, half open. The scenes must have the same cameras and bounds."""
     rectangles = jax.ShapeDtypeStruct((*after.view.shape[:2], 2, 4), jnp.int32)
     instances = [getattr(s, field) for s in (before, after) for field in ("parts", "model", "tint")]

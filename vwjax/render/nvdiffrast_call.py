@@ -40,7 +40,7 @@ def usable() -> bool:
 def rasterise(
     scenes: Scene, meshes: MeshTable, width: int, height: int, memory_budget: int
 ) -> Iterator[tuple[Scene, Layers]]:
-    """Chunks of worlds, all of one size; the last is padded by repeating its last world."""
+    """Draws a batch in chunks of one size. The last chunk is padded by repeating its last world."""
     worlds, views = scenes.view.shape[:2]
     counts = np.stack([triangle_counts(scenes, shadows).sum(-1) for shadows in (0, 1)], -1)
     room = capacity_for(int(counts.max()))  # triangles set aside for each image
@@ -91,7 +91,7 @@ def _context(device: object) -> object:
 def _clip_space(
     scenes: Scene, meshes: MeshTable, room: int, width: int, height: int
 ) -> tuple[jax.Array, jax.Array]:
-    """Vertices [B V 2 room 3, 4] in OpenGL clip space, and triangles [B V 2 room, 3].
+    """Returns vertices [B V 2 room 3, 4] in OpenGL clip space, and triangles [B V 2 room, 3].
 
     Row 0 is at y = -1. Our y points down, so row 0 is the top and no image needs flipping.
     """

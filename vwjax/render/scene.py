@@ -6,7 +6,8 @@ through the eye and an edge. That holds for corners behind the eye too, so the n
 no clipped geometry: it is a test of each pixel's depth. A "plane" here is a u + b v + c.
 
 The ground is five such planes and no triangles, and a shadow is an object's triangles pressed
-onto it along the sun's rays. Shadows only darken ground pixels, so they cannot fight for depth.
+onto it along the sun's rays. Shadows only darken the ground and what lies flat on it, such as a
+path, so they cannot fight for depth.
 """
 
 import functools
@@ -25,6 +26,8 @@ from vwjax.sim.world import World, drawn_assets
 NEAR = 0.1  # metres
 SKY, GROUND, SHADOW = (176, 206, 235), (158, 184, 120), (108, 134, 96)
 GROUND_Z = -0.01  # keeps flat objects at z = 0 visible
+CASTS, RECEIVES = 1, 2  # what an object does with shadows
+_FLAT_HEIGHT, _FLAT_SHARE = 0.25, 0.1  # a flat object's highest top: in metres, and of its width
 
 # A face, turned toward the eye, is lit by ambient + normal·sky + max(normal·sun, 0).
 SKY_LIGHT = np.array([0.0, 0.0, 0.12], np.float32)
@@ -37,7 +40,7 @@ _GOLDEN_ANGLE = 2.399963
 
 
 class Scene(struct.PyTreeNode):
-    parts: jax.Array  # [B, N, 4] int32 first triangle, count, whether closed, whether it casts
+    parts: jax.Array  # [B, N, 4] int32 first triangle, count, whether closed, CASTS or RECEIVES
     model: jax.Array  # [B, N, 3, 4] mesh to world
     tint: jax.Array  # [B, N, 3] multiplies the mesh's colours
     instance_id: jax.Array  # [B, N]
@@ -70,7 +73,7 @@ def scenes_of(worlds: World, cameras: Cameras, meshes: MeshTable, width: int, lo
 
 
 def compose(outer: jax.Array, inner: jax.Array) -> jax.Array:
-    """Affine maps [..., 3, 4]: `inner`, then `outer`."""
+    """Composes affine maps [..., 3, 4], with `inner` applied first."""
     linear = transform(outer[..., None, :, :3], inner.mT).mT
     return linear.at[..., 3].add(outer[..., 3])
 
@@ -88,14 +91,16 @@ def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: 
     rise = (jnp.abs(linear[:, 2, 0]) + jnp.abs(linear[:, 2, 1])) / 2 + jnp.maximum(
         linear[:, 2, 2], 0
     )
-    casts = (world.position[:, 2] + rise > 0) & (look.shadows and look.sun and look.ground)
+    top = world.position[:, 2] + rise
+    is_flat = top <= jnp.minimum(_FLAT_HEIGHT, _FLAT_SHARE * jnp.abs(world.size[:, :2]).min(-1))
+    shadow = jnp.where(is_flat, RECEIVES, CASTS) * (look.shadows and look.sun and look.ground)
     # Stand-in boxes get a colour from their name, so that they can be told apart.
     hue = world.name[:, None] * _GOLDEN_ANGLE + jnp.arange(3) * (2 * jnp.pi / 3)
 
     view = view_matrices(cameras)
     lights = jnp.stack([SKY_LIGHT * look.sky_light, SUN_LIGHT * look.sun])
     return Scene(
-        parts=jnp.stack([first, count * (world.active & (world.scatter == 0)), closed, casts], -1),
+        parts=jnp.stack([first, count * (world.active & (world.scatter == 0)), closed, shadow], -1),
         model=jnp.concatenate([linear, world.position[..., None]], axis=-1),
         tint=jnp.where(meshes.stand_in[mesh, None], 0.68 + 0.22 * jnp.cos(hue), 1),
         instance_id=world.instance_id,
@@ -110,7 +115,8 @@ def _scene(world: World, cameras: Cameras, meshes: MeshTable, width: int, look: 
 def _level_of_detail(
     world: World, cameras: Cameras, counts: jax.Array, focal: jax.Array
 ) -> jax.Array:
-    """The coarsest level with enough triangles for the view in which the object is largest."""
+    """Picks each object's coarsest level with enough triangles for the view in which the object
+    is largest."""
     radius = distance(world.size, jnp.zeros(3)) / 2
     nearest = jnp.maximum(distance(world.position[:, None], cameras.eye).min(-1) - radius, NEAR)
     wanted = (2 * radius * focal / nearest) ** 2 / _PIXELS_PER_TRIANGLE

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from vwjax.render.look import GROUND_ID, SKY_ID, Layers
 from vwjax.render.meshes import NO_TEXTURE, MeshTable, unpack
-from vwjax.render.scene import GROUND, NEAR, SHADOW, SKY, Scene
+from vwjax.render.scene import GROUND, NEAR, RECEIVES, SHADOW, SKY, Scene
 from vwjax.render.triangles import evaluate, pixel_offsets, planes_of, triangles_of
 
 
@@ -31,7 +31,9 @@ def shade(scene: Scene, meshes: MeshTable, winner: jax.Array, shadowed: jax.Arra
     sky, sun = (facing[:, None] * scene.lights).sum(-1).T
     light = (scene.ambient + sky + jnp.maximum(sun, 0))[:, None] * scene.tint[triangles.instance]
 
-    colour = jnp.where(shown[:, None], jnp.clip(albedo * light, 0, 255) + 0.5, backdrop)
+    lit = (jnp.clip(albedo * light, 0, 255) + 0.5).astype(jnp.uint8)
+    is_dark = shadowed.ravel() & on_ground & (scene.parts[triangles.instance, 3] == RECEIVES)
+    colour = jnp.where(shown[:, None], jnp.where(is_dark[:, None], lit - lit // 4, lit), backdrop)
     behind = jnp.where(on_ground, GROUND_ID, SKY_ID)
     layers = Layers(
         colour=colour.astype(jnp.uint8),

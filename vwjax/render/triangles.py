@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from vwjax.render.meshes import MeshTable
-from vwjax.render.scene import Scene, compose
+from vwjax.render.scene import CASTS, Scene, compose
 from vwjax.sim.geometry import transform
 
 
@@ -17,8 +17,8 @@ class Triangles(struct.PyTreeNode):
 
 
 def locate(counts: jax.Array, items: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """For items that are numbered through groups of sizes `counts`, returns each one's group, its
-    place there, and whether it exists."""
+    """Returns each item's group, its place in that group, and whether it exists. Items are numbered
+    through groups whose sizes are `counts`."""
     ends = jnp.cumsum(counts)
     group = jnp.minimum(jnp.searchsorted(ends, items, side="right"), len(counts) - 1)
     return group, items - (ends - counts)[group], (items >= 0) & (items < ends[-1])
@@ -26,7 +26,7 @@ def locate(counts: jax.Array, items: jax.Array) -> tuple[jax.Array, jax.Array, j
 
 def triangle_counts(scene: Scene, shadows: jax.Array | int) -> jax.Array:
     """Returns the number of triangles [..., N] in each object, or in its shadow."""
-    return scene.parts[..., 1] * jnp.where(shadows, scene.parts[..., 3], 1)
+    return scene.parts[..., 1] * jnp.where(shadows, scene.parts[..., 3] == CASTS, 1)
 
 
 def triangles_of(
@@ -40,7 +40,8 @@ def triangles_of(
 
 
 def planes_of(corners: jax.Array, focal: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Planes [T, 4, 3] of the three edges and the nearness, and the normal toward the eye."""
+    """Returns each triangle's planes [T, 4, 3], for its three edges and its inverse depth, and its
+    normal toward the eye."""
     following = jnp.roll(corners, -1, axis=1)
     normal = jnp.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     offset = (normal * corners[:, 0]).sum(-1, keepdims=True)

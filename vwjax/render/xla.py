@@ -82,7 +82,7 @@ def _nearest_triangles(
 def _pixel_bounds(
     corners: jax.Array, focal: jax.Array, width: int, height: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The first and last column and row [T, 2] that each triangle may cover, if any."""
+    """Returns the first and last column and row [T, 2] that each triangle may cover, if any."""
     size, depth = jnp.array([width, height], jnp.float32), corners[..., 2:]
     pixels = corners[..., :2] / depth * focal + (size - 1) / 2
     crosses_near = depth.min(1) < NEAR  # then it may cover any pixel

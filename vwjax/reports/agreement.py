@@ -1,7 +1,7 @@
 """How far the verifier agrees with people's ratings, or with another judge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -43,35 +43,39 @@ class RatingsFile(BaseModel):
     version: Literal[1]
     ratings: dict[str, Rating]  # by episode
     rater: str = ""
+    rater_id: str = ""  # which the page makes, and which stays when the name is changed
     unfinished: dict[str, dict[str, bool | int]] = {}  # episodes with some questions unanswered
 
 
 @dataclass(frozen=True)
 class _Pair:
-    system: str
-    verifier: Verdicts
+    by_system: dict[str, Verdicts]  # the verifier's, in each evaluation that has this episode
     other: Verdicts
     rating: Rating | None = None
 
+    @property
+    def verifier(self) -> Verdicts:
+        """The verdicts on which all of those evaluations agree."""
+        first, *rest = self.by_system.values()
+        return {key: each for key, each in first.items() if all(r.get(key) == each for r in rest)}
+
 
 def with_people(runs: Sequence[Finished], files: Sequence[Path]) -> JsonObject:
-    """Two people who rate one episode make two pairs. Where several files are one named rater's,
-    the last one's rating of an episode stands."""
+    """Compares the verifier with people's ratings. Two people who rate one episode make two pairs.
+    Where several files are one rater's, the last one's rating of an episode stands."""
     known, begun = _verdicts(runs), set()
-    ratings: dict[tuple[str | Path, str], Rating] = {}  # by rater and episode
-    for path in files:
-        saved = read_model(path, RatingsFile)
-        rater = saved.rater or path.resolve()
+    saves = [read_model(path, RatingsFile) for path in files]
+    names = {each.rater_id: each.rater for each in saves if each.rater_id and each.rater}
+    ratings: dict[tuple[str, str], Rating] = {}  # by rater and episode
+    for saved in saves:
+        rater = names.get(saved.rater_id) or saved.rater or saved.rater_id
         ratings |= {(rater, key): rating for key, rating in saved.ratings.items()}
         begun |= {(rater, key) for key in saved.unfinished if key in known}
-    pairs = [_Pair(*known[key], r.verdicts(), r) for (_, key), r in ratings.items() if key in known]
+    pairs = [_Pair(known[key], r.verdicts(), r) for (_, key), r in ratings.items() if key in known]
     left_out = {"unmatched": len(ratings) - len(pairs), "unfinished": len(begun - ratings.keys())}
     if not pairs:
         raise InputError("none of the rated episodes is in these folders")
-    systems = {
-        name: _human([p for p in pairs if p.system == name])
-        for name in dict.fromkeys(p.system for p in pairs)
-    }
+    systems = {name: _human(own) for name, own in _by_system(pairs).items()}
     return {**_human(pairs), **left_out, **_agreement(pairs, systems)}
 
 
@@ -79,22 +83,33 @@ def between_judges(runs: Sequence[Finished], others: Sequence[Finished]) -> Json
     """Compares two judges on the episodes that both judged. The kernels always agree with
     themselves, so other episodes are left out."""
     ours, theirs = _verdicts(runs, judged_only=True), _verdicts(others, judged_only=True)
-    if not (pairs := [_Pair(*ours[key], theirs[key][1]) for key in ours if key in theirs]):
+    pairs = [_Pair(ours[key], _Pair(theirs[key], {}).verifier) for key in ours if key in theirs]
+    if not pairs:
         raise InputError(
             "no episode was judged on both sides; evaluate a copy with the other --judge"
         )
-    return {"episodes": len(pairs), **_agreement(pairs, {pair.system: {} for pair in pairs})}
+    return {"episodes": len(pairs), **_agreement(pairs, {name: {} for name in _by_system(pairs)})}
 
 
 def _verdicts(
     runs: Sequence[Finished], judged_only: bool = False
-) -> dict[str, tuple[str, Verdicts]]:
-    """Returns each episode's system and the verifier's verdicts, by the episode's fingerprint."""
+) -> dict[str, dict[str, Verdicts]]:
+    """Returns the verifier's verdicts, by each episode's fingerprint and then by system."""
+    found: dict[str, dict[str, Verdicts]] = {}
+    for run, label in labels_of(runs).items():
+        for result, story, _ in run.stories():
+            if story and (result.ratings or not judged_only):
+                verdicts = _of_result(result, run.summary["rules"])
+                found.setdefault(story.fingerprint, {})[label] = verdicts
+    return found
+
+
+def _by_system(pairs: list[_Pair]) -> dict[str, list[_Pair]]:
     return {
-        story.fingerprint: (label, _of_result(result, run.summary["rules"]))
-        for run, label in labels_of(runs).items()
-        for result, story, _ in run.stories()
-        if story and (result.ratings or not judged_only)
+        name: [
+            replace(p, by_system={name: p.by_system[name]}) for p in pairs if name in p.by_system
+        ]
+        for name in sorted({name for pair in pairs for name in pair.by_system})
     }
 
 
@@ -136,8 +151,8 @@ def _agreement(pairs: list[_Pair], systems: dict[str, JsonObject]) -> JsonObject
             "kappa": cohens_kappa(first, second) if first else None,
         }
     rates = []
-    for name, system in systems.items():
-        first, second = sides([pair for pair in pairs if pair.system == name], "overall")
+    for name, own in _by_system(pairs).items():
+        system, (first, second) = systems[name], sides(own, "overall")
         system["paired_pass_rates"] = [fmean(first), fmean(second)] if first else None
         rates += [system["paired_pass_rates"]] if first else []
     rho = spearmans_rho([each[0] for each in rates], [each[1] for each in rates])

@@ -5,10 +5,11 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from vwjax.reports.titles import title_of
+from vwjax.reports.titles import is_share, title_of
 from vwjax.scoring.result import CAPABILITIES
 from vwjax.utils.files import JsonObject
 
@@ -70,6 +71,13 @@ def smoothed(values: list[float]) -> list[float]:
     return [float(np.mean(values[max(0, end - SMOOTHING_STEPS) : end])) for end in ends]
 
 
+def keep_within_shares(axes: Axes) -> None:
+    """Limits the y axis to 0 to 1. Lines along its edge are still drawn whole."""
+    axes.set_ylim(tuple(np.clip(axes.get_ylim(), 0, 1)) if axes.dataLim.height > 0 else (0, 1))
+    for line in axes.get_lines():
+        line.set_clip_on(False)
+
+
 @matplotlib.rc_context({"text.parse_math": False})
 def draw_curves(records: list[JsonObject]) -> io.BytesIO:
     panels = panels_of(records)
@@ -88,6 +96,8 @@ def draw_curves(records: list[JsonObject]) -> io.BytesIO:
             axes.legend(
                 marks, [each.replace("_", " ") for each in lines], fontsize=7, frameon=False
             )
+        if is_held_out or all(map(is_share, lines)):
+            keep_within_shares(axes)
         axes.set_title(title, fontsize=10)
         axes.set_xlabel(
             "Step of SFT, then GRPO"

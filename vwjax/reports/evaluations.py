@@ -1,7 +1,6 @@
 """The offline pages: a report on evaluations, and a blind review of their episodes."""
 
 import itertools
-import random
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -13,14 +12,22 @@ from vwjax.reports.html import render_page
 from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
 from vwjax.scoring.statistics import paired_difference
 from vwjax.scoring.stories.story import Story
-from vwjax.scoring.summary import by_case, summarise, worlds_of
+from vwjax.scoring.summary import (
+    OF_CONSTRAINTS,
+    by_case,
+    for_pass_at_1,
+    has_verdicts,
+    summarise,
+    worlds_of,
+)
+from vwjax.utils.digests import digest_of
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.rules import changes_in_words
 
 
 def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
-    """A policy's name, with its folder where two share one."""
+    """Labels each evaluation with its policy's name, and with its folder where two share a name."""
     names = [run.summary["policy"] for run in runs]
     return {
         run: name if names.count(name) == 1 else f"{name} ({run.path})"
@@ -57,6 +64,7 @@ def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> No
         modes=FAILURE_MODES,
         figure=tables.figure,
         percent=tables.percent,
+        of_constraints=OF_CONSTRAINTS,
     )
 
 
@@ -74,7 +82,7 @@ def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> J
         "label": label,
         "summary": summary,
         "has_findings": is_own or any(each.other_rules for each in run.results),
-        "changes": changes_in_words(run.summary.get("strict_changes")),
+        "changes": changes_in_words(run.summary["strict_changes"]),
         "played_under": run.summary["rules"],
         "groups": {each: tables.groups_of(summary["by_rules"][each]) for each in rule_sets},
         "episodes": [
@@ -87,7 +95,7 @@ def _system(run: Finished, label: str, rule_sets: list[str], episodes: int) -> J
 def _scoring_of(run: Finished) -> frozenset[str | None]:
     """Returns what decides its scores, apart from the rule set's name."""
     judges = (each.judge_digest or each.judge for each in run.results if each.judge)
-    return frozenset([*judges, changes_in_words(run.summary.get("strict_changes"))])
+    return frozenset([*judges, changes_in_words(run.summary["strict_changes"])])
 
 
 def _compared(
@@ -96,9 +104,9 @@ def _compared(
     """Compares two evaluations on the cases that both have scored."""
     if any(first.summary[key] != second.summary[key] for key in ("data", "split")):
         return {}
-    ours, theirs = (
-        by_case(run.results, lambda result: result.score(rules)) for run in (first, second)
-    )
+    if has_verdicts(first.results) != has_verdicts(second.results):
+        return {}
+    ours, theirs = (by_case(*for_pass_at_1(run.results, rules)) for run in (first, second))
     if not (common := [key for key in ours if key in theirs]):
         return {}
     own, other = ([fmean(side[key]) for key in common] for side in (ours, theirs))
@@ -110,7 +118,8 @@ def _compared(
 def _shown(
     result: Result, story: Story | None, folder: Path, rules: str, shows_faults: bool
 ) -> JsonObject:
-    """A story's faults and outlines are those of its evaluation's own rule set."""
+    """Returns what the page shows of one episode. A story's faults and outlines are those of its
+    evaluation's own rule set."""
     score = result.score(rules)
     outcome = "unknown" if result.unknown else "unscored"
     outcome = outcome if score is None else "passed" if score == 1 else "failed"
@@ -118,7 +127,9 @@ def _shown(
         *result.failures,
         *(name for name, passed in result.capabilities.items() if not passed),
     ]
-    view = story and EpisodeView(story, folder, result.ratings, shows_faults)
+    matched = result.score(rules) if result.is_exact else result.constraints
+    failures += ["constraints"] * (result.route != "verified" and matched not in (None, 1))
+    view = story and EpisodeView(story, folder, result, rules, shows_faults)
     return {
         "result": result,
         "view": view,
@@ -129,17 +140,32 @@ def _shown(
 
 
 def write_review(runs: Sequence[Finished], path: Path, limit: int | None, seed: int) -> int:
-    """Returns how many episodes it shows. Nothing on it says whose they are, or how they scored."""
-    draw, items = random.Random(seed), {}
-    played = [[each for each in run.stories() if each[1] and not each[0].sample] for run in runs]
-    common = sorted(set.intersection(*({result.id for result, *_ in each} for each in played)))
-    if not common:
-        raise InputError("these evaluations have played no case in common")
-    chosen = set(draw.sample(common, min(limit or len(common), len(common))))
-    for result, story, folder in itertools.chain(*played):
-        if story and result.id in chosen:
-            items[story.fingerprint] = EpisodeView(story, folder, shows_verdict=False)
-    order = sorted(items)
-    draw.shuffle(order)
-    render_page("review.html", path, items=[items[key] for key in order])
+    """Writes the review page, and returns how many episodes it shows. Nothing on it says whose they
+    are, or how they scored.
+
+    Each evaluation draws its cases by a hash of their ids. So evaluations of the same cases draw
+    the same ones, and another folder or a higher limit only adds episodes.
+    """
+
+    def rank(key: str) -> str:
+        return digest_of([seed, key])
+
+    played = [
+        {
+            result.id: (story, folder)
+            for result, story, folder in run.stories()
+            if story and not result.sample
+        }
+        for run in runs
+    ]
+    chosen = {key for each in played for key in sorted(each, key=rank)[:limit]}
+    items = {
+        story.fingerprint: EpisodeView(story, folder, shows_verdict=False)
+        for each in played
+        for key, (story, folder) in each.items()
+        if key in chosen
+    }
+    if not items:
+        raise InputError("these evaluations have played no case")
+    render_page("review.html", path, items=[items[key] for key in sorted(items, key=rank)])
     return len(items)

@@ -16,12 +16,12 @@ from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
-from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.everyday import variants_of
 from vwjax.data.portraits import portraits
 from vwjax.data.queries import type_of
+from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.render.look import Look
 from vwjax.reports.episodes import EpisodeView, data_url
 from vwjax.reports.html import render_page
@@ -40,7 +40,8 @@ _VIEWS = EpisodeSettings(width=480, height=320, look=Look(antialias=True), retri
 
 class Gallery:
     def __init__(self, dataset: Dataset, out: Path, selection: str = "") -> None:
-        """A `selection` of the dataset goes in a folder of that name, if `out` shows another."""
+        """Starts a gallery. A `selection` of the dataset goes in a folder of that name, if `out`
+        shows another."""
         page, self._selection = out / _PAGE, digest_of(selection)
         if selection and page.is_file() and self._selection.encode() not in page.read_bytes():
             out /= re.sub(r"[^\w-]+", "-", selection)[:_FOLDER_LENGTH]

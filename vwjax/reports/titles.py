@@ -1,4 +1,7 @@
-"""Titles in words for the curves of `metrics.jsonl`, whose keys are like `grpo.reward`."""
+"""Titles and units for the measures of `metrics.jsonl`, whose keys are like `grpo.reward`, and
+those of a summary."""
+
+import re
 
 _STAGES = {"warmup": "Warm-up", "sft": "SFT", "grpo": "GRPO", "val": "Validation", "test": "Test"}
 _MEASURES = {
@@ -27,6 +30,22 @@ _TABLES = {
     "reward_by_task": "reward on {}",
     "time_s": "seconds for {}",
 }
+_SHARES = re.compile(
+    r"pass_at_\w+|perfect|rate|accuracy|\w+_share|unscored_as_0|collision_free|mixed_groups|"
+    r"verified|unverified|constraints|constraints_met|capabilities|by_(kind|rules)|"
+    r"(hit|precision|ndcg)_at_\d+|g2_over_g1"
+)
+_COUNTS = {"scored", "unknown", "unscored"}
+
+
+def is_share(key: str) -> bool:
+    """Whether a dotted key names a share of cases. A user's own is one if it ends in `_share`."""
+    parts = key.split(".")
+    return parts[-1] not in _COUNTS and any(map(_SHARES.fullmatch, parts))
+
+
+def is_seconds(key: str) -> bool:
+    return any(part.endswith("_s") for part in key.split("."))
 
 
 def title_of(key: str) -> str:

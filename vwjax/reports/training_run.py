@@ -10,6 +10,8 @@ from vwjax.reports.curves import draw_curves
 from vwjax.reports.episodes import EpisodeView, data_url
 from vwjax.reports.html import render_page
 from vwjax.rl.run.folder import EPISODES, ROLLOUTS, stored_config
+from vwjax.rl.run.upgrades import upgraded_scores, upgraded_summary
+from vwjax.scoring.summary import OF_CONSTRAINTS
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import read_lines, read_model
 from vwjax.verifier.rules import changes_in_words
@@ -41,18 +43,18 @@ def write_report(run: Path, path: Path) -> None:
     # The last line may be half written.
     records = list(read_lines(log, dict, on_error=lambda _: None)) if log.exists() else []
     last = records[-1] if records else {}
-    has_ended = (last.get("stage"), last.get("of")) == ("eval", "grpo") and (
-        run / "summary.json"
-    ).exists()
+    summary = run / "summary.json"
+    has_ended = (last.get("stage"), last.get("of")) == ("eval", "grpo") and summary.exists()
     steps = sum(record["stage"] == "grpo" for record in records)
     render_page(
         "report.html",
         path,
         config=config,
-        summary=read_model(run / "summary.json", JsonObject) if has_ended else None,
-        tested=[record for record in records if record["stage"] == "eval"],
+        summary=upgraded_summary(read_model(summary, JsonObject)) if has_ended else None,
+        tested=[upgraded_scores(record) for record in records if record["stage"] == "eval"],
         latest=next((each for each in reversed(records) if "step" in each), None),
         changes=changes_in_words(config.episode.strict.changes()),
+        of_constraints=OF_CONSTRAINTS,
         curves=data_url(draw_curves(records).getvalue(), ".png"),
         rollouts=_rollouts(run, steps),
         cases=_test_cases(run) if has_ended else [],

@@ -46,7 +46,8 @@ def load_model(name: str, on_cpu: bool = False) -> "SentenceTransformer":
 
 
 def query_prefix(model: "SentenceTransformer", datasets_own: str | None) -> str:
-    """Qwen3-Embedding takes an instruction. Others get the prompt that they were saved with."""
+    """Returns the text that goes before each query. Qwen3-Embedding takes an instruction. Others
+    get the prompt that they were saved with."""
     if _is_qwen(model):
         return datasets_own or _QWEN_PREFIX
     return model.prompts.get("query") or ""
@@ -89,7 +90,8 @@ class DenseEncoder:
 
 
 def _cache_path(model: "SentenceTransformer", documents: Sequence[str]) -> Path:
-    """Named by the weights, since a folder's or a Hub name's may change."""
+    """Returns the file for the documents' embeddings. Its name comes from the weights, since those
+    under a folder's or a Hub name may change."""
     digest = hashlib.sha256(json.dumps([str(model), model.prompts, *documents]).encode())
     for weights in model.parameters():
         sample = weights.detach().flatten()[:: max(1, weights.numel() // _FINGERPRINT_SAMPLES)]

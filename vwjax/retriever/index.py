@@ -34,7 +34,8 @@ def resolve_encoder(name: str) -> str:
 
 
 def documents_of(library: Library) -> list[str]:
-    """A name that the caption repeats is left out, as tuning takes time by the token."""
+    """Returns the text that is searched for each asset. A name that the caption repeats is left
+    out, since each token slows tuning."""
     documents = []
     for asset, card in zip(library.assets, library.cards, strict=True):
         is_repeated = set(terms(asset.name)) <= set(terms(card.caption))

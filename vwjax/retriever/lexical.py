@@ -12,7 +12,8 @@ _HAN = "\u3400-\u9fff"
 
 
 def terms(text: str) -> list[str]:
-    """Words without a plural's ending. Chinese has no spaces, so it gives characters and pairs."""
+    """Splits text into words without plural endings. Chinese has no spaces, so it gives characters
+    and pairs of them."""
     found = []
     for han, word in re.findall(
         rf"([{_HAN}]+)|([^\W_{_HAN}]+)", unicodedata.normalize("NFKC", text)

@@ -41,7 +41,8 @@ class Grader:
                 self._holders.setdefault(attribute, np.zeros(len(cards), bool))[index] = True
 
     def grades(self, query: Query) -> np.ndarray:
-        """int8 [A]. A query that asks for no attribute has only G0 and G3."""
+        """Returns each asset's grade for a query, as int8 [A]. A query that asks for no attribute
+        has only G0 and G3."""
         entity = self._entities == self._entities[query.anchor]
         looks = self._misses(query) == 0 if query.attributes else entity
         return (2 * ~entity + ~looks).astype(np.int8)

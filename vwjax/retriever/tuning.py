@@ -72,7 +72,8 @@ def _steps(model: Any, config: TuningConfig, library: Library) -> Iterator[float
 
 
 def _batches(cards: Sequence[Card], grader: Grader, config: TuningConfig) -> Iterator[list[Query]]:
-    """Encoding documents is most of the work, so each hard negative brings a query of its own."""
+    """Yields batches of training queries. Encoding documents is most of the work, so each hard
+    negative brings a query of its own."""
     names, draw = training_queries(cards, config.seed), random.Random(config.seed)
     every = list(itertools.chain(*names))
     epochs = itertools.chain.from_iterable(

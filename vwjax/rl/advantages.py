@@ -11,6 +11,7 @@ from vwjax.rl.config.stages import GrpoSettings
 from vwjax.utils.errors import InputError
 from vwjax.utils.parts import open_part
 
+_ROUNDING = 4e-7
 _TRIAL_REWARDS = np.array([[1, 0, 0.5, 0], [0, 0, 0, 0], [1, 1, 0, np.nan]])
 
 
@@ -36,7 +37,14 @@ ADVANTAGES: dict[str, Callable[..., np.ndarray]] = {"group": group, "rloo": rloo
 
 def are_mixed(rewards: np.ndarray) -> np.ndarray:
     """Returns a mask [groups] of the groups whose known rewards are not all equal."""
-    return np.ma.masked_invalid(rewards).ptp(-1).filled(0) > 0
+    return np.ma.masked_invalid(_with_ties(rewards)).ptp(-1).filled(0) > 0
+
+
+def _with_ties(rewards: np.ndarray) -> np.ndarray:
+    """Makes the rewards of a group exactly equal where they differ only by float32's rounding."""
+    close = np.isclose(rewards[..., None], rewards[..., None, :], 0, _ROUNDING, equal_nan=True)
+    close |= np.isclose(rewards[..., None], rewards[..., None, :], _ROUNDING, 0)
+    return np.take_along_axis(rewards, close.argmax(-1), -1)
 
 
 def advantages_of(rewards: np.ndarray, settings: GrpoSettings) -> np.ndarray:
@@ -46,7 +54,7 @@ def advantages_of(rewards: np.ndarray, settings: GrpoSettings) -> np.ndarray:
     part = open_part(*named, ADVANTAGES, ("rewards",), settings.model_dump(mode="json"), ("known",))
     masked = np.ma.masked_invalid(np.asarray(rewards, np.float64))
     known = ~np.ma.getmaskarray(masked)
-    filled = np.where(known, masked.data, masked.mean(-1, keepdims=True).filled(0))
+    filled = _with_ties(np.where(known, masked.data, masked.mean(-1, keepdims=True).filled(0)))
     advantages = np.asarray(part(filled, known=known))
     if advantages.shape != known.shape or advantages.dtype.kind not in "fiub":
         raise InputError(
@@ -63,6 +71,7 @@ def advantages_of(rewards: np.ndarray, settings: GrpoSettings) -> np.ndarray:
 
 
 def check_advantage(settings: GrpoSettings) -> None:
-    """Tries it on a step's shape of rewards, with a group that is all equal."""
+    """Tries the advantage function on a step's shape of rewards, with one group that is all
+    equal."""
     trial = [np.resize(each, settings.group_size) for each in _TRIAL_REWARDS]
     advantages_of(np.resize(trial, (settings.prompts, settings.group_size)), settings)

@@ -47,7 +47,7 @@ def write_description(folder: Path, tasks: Tasks) -> None:
         network = Network(model_config(config.model, tokenizer), ())
         hf_folder.write_qwen_description(folder, network.config, tokenizer)
         weights = jax.device_get(network.random_weights(config.seed, list(network.shapes())))
-        if tasks.dataset:  # a generated case never asks for a comparison or a sum
+        if tasks.source._is_varied:  # only then does a request need a comparison or a sum
             weights = with_number_line(weights, tokenizer)
         write_weights(folder, network.config, weights.items())
 
@@ -99,7 +99,7 @@ class Assembly:
         self.description, self.config, self.placement = description, config, placement
         model = read_config(description)
         # The small model has no words for the tools, and learns them from the oracle.
-        told = (config.episode, bool(config.data.source))
+        told = (config.episode, config.data.may_search)
         tools = (tool_schemas(*told), tools_in_words(*told)) if config.model.pretrained else ()
         tokenizer = hf_folder.read_tokenizer(description)
         chat = functools.partial(
@@ -149,6 +149,6 @@ class Assembly:
                 yield place, read.astype(shapes[place].dtype, order="C")
 
     def base(self) -> Path:
-        """The folder of the model that training starts from."""
+        """Returns the folder of the model that training starts from."""
         name = self.config.model.pretrained
         return hf_folder.locate(name, weights=True) if name else self.description.resolve()

@@ -3,18 +3,32 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.transcript import call_counts
+from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.own_rewards import Components
-from vwjax.rl.rewards import raw_rewards, shaped_rewards, turn_potentials
-from vwjax.rl.sampling.policy import NO_REPLY, was_never_asked
-from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.prompts import NO_REPLY, NONE_FITS, was_never_asked
+from vwjax.rl.rewards import Factors, shaped_rewards, turn_potentials
 from vwjax.rl.tasks import Tasks
+from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import JsonObject
+from vwjax.utils.stopwatch import Stopwatch
+
+_STEPS_WITHOUT_REWARD = 3
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """The episodes that one process played in a step, a group after another."""
+
+    places: Sequence[int]  # of its groups among all of the step's
+    episodes: Sequence[Episode]
+    scores: np.ndarray  # [episodes] from the verifier or the judge
+    staleness: int  # the updates that the sampled weights are behind, in steps
 
 
 @dataclass(frozen=True)
@@ -29,42 +43,47 @@ class Group:
     is_verified: bool = True
     counts: Counter[str] = field(default_factory=Counter)
     potentials: Sequence[np.ndarray] = ()  # [turns] for each rollout, under turn credit
+    surprisal: float = 0.0  # minus the sampler's log-probability of all its tokens
+    factors: Sequence[Factors] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leaves the episodes out of the copy that goes to other processes."""
+        return self.__dict__ | {"episodes": ()}
 
 
-def pooled_groups(
-    episodes: Sequence[Episode], places: Sequence[int], rollouts: Rollouts
-) -> list[Group]:
-    """Rewards the groups that this process played, and returns them among those of the others."""
-    tasks, settings = rollouts.tasks, rollouts.tasks.config.grpo
+def rewarded_groups(rollouts: Rollouts, tasks: Tasks, timed: Stopwatch) -> dict[int, Group]:
+    """Shapes the rollouts' rewards, and returns their groups by their places in the step."""
+    episodes, raw, settings = rollouts.episodes, rollouts.scores, tasks.config.grpo
+    if not episodes:
+        return {}
+    with timed("verify"):
+        rewards, components, factors = shaped_rewards(episodes, raw, settings)
+        potentials = turn_potentials(episodes, settings) if settings.credit == "turn" else []
     own: dict[int, Group] = {}
-    if episodes:
-        raw = raw_rewards(episodes, tasks.judge, rollouts.timed)
-        with rollouts.timed("verify"):
-            rewards, components = shaped_rewards(episodes, raw, settings)
-            potentials = turn_potentials(episodes, settings) if settings.credit == "turn" else []
     counted = functools.cache(lambda text: call_counts(text, episodes[0].settings))
-    for number, place in enumerate(places):
+    for number, place in enumerate(rollouts.places):
         span = np.s_[number * settings.group_size : (number + 1) * settings.group_size]
-        case = episodes[span][0].case
+        case, replies = episodes[span][0].case, [r for e in episodes[span] for r in e.replies]
         own[place] = Group(
             episodes[span],
             raw[span],
             rewards[span],
             components[span],
-            tasks.kind_of(case) if tasks.config.data.mix else "",
+            tasks.source._kind_of(case) if tasks.config.data.mix else "",
             not case.is_judged,
             _counts(episodes[span], counted),
             potentials[span],
+            -sum(float(np.sum(r.logprobs)) for r in replies if r.logprobs is not None),
+            factors[span],
         )
-    everyones = rollouts.team.pooled({n: replace(each, episodes=()) for n, each in own.items()})
-    return [own.get(place, group) for place, group in enumerate(everyones)]
+    return own
 
 
 def step_metrics(tasks: Tasks, groups: Sequence[Group]) -> JsonObject:
     raw = np.stack([group.verifier_rewards for group in groups])
     rewards = np.stack([group.rewards for group in groups])
     parts = {"reward": rewards, "verifier_reward": raw}
-    if tasks.dataset:
+    if tasks.source._is_varied:
         is_verified = np.array([group.is_verified for group in groups])
         parts["reward_verified"] = raw[is_verified]
         parts["reward_judged" if tasks.judge else "reward_constrained"] = raw[~is_verified]
@@ -72,6 +91,7 @@ def step_metrics(tasks: Tasks, groups: Sequence[Group]) -> JsonObject:
     if replies := counts["replies"]:
         metrics |= {
             "reply_tokens": counts["tokens"] / replies,
+            "entropy": sum(group.surprisal for group in groups) / counts["tokens"],
             "turns": replies / (raw.size - counts["skipped"]),
             "cut_off_share": counts["cut_off"] / replies,
             "malformed_share": counts["malformed"] / max(counts["calls"], 1),
@@ -87,13 +107,24 @@ def step_metrics(tasks: Tasks, groups: Sequence[Group]) -> JsonObject:
     metrics |= {key: _means(table) for key, table in tables.items() if table}
 
     metrics |= {key: counts[key] for key in ("skipped", "out_of_room")}
-    if tasks.judge or tasks.config.grpo.reward:
-        metrics["unknown"] = int(np.isnan(rewards).sum()) - metrics["skipped"]
-    return metrics
+    return metrics | {"unknown": int(np.isnan(rewards).sum()) - metrics["skipped"]}
+
+
+def check_rewarded(config: TrainConfig, steps: Sequence[JsonObject]) -> None:
+    """Stops a run that is learning nothing, because no rollout of its latest steps had a reward."""
+    latest = steps[-(count := min(_STEPS_WITHOUT_REWARD, config.grpo.steps)) :]
+    if len(latest) < count or any("reward" in each for each in latest):
+        return
+    said = f"no rollout in the last {count} GRPO step{'s' * (count > 1)} had a reward, because"
+    if any("verifier_reward" in each for each in latest):
+        raise InputError(f"grpo.reward: {said} {config.grpo.reward} gave NaN for every one")
+    if any(each["unknown"] for each in latest):
+        raise ServiceError(f"{said} the judge gave no answer. The same command resumes the run.")
+    raise InputError(f"{said} {NONE_FITS}")
 
 
 def _means(table: JsonObject) -> JsonObject:
-    """Leaves out unknown values, and any name that has no other."""
+    """Returns the mean of each name's known values, and leaves out a name that has none."""
     known = {name: np.ma.masked_invalid(values).compressed() for name, values in table.items()}
     return {name: float(values.mean()) for name, values in known.items() if len(values)}
 

@@ -7,16 +7,14 @@ import numpy as np
 from vwjax.rl.advantages import advantages_of, are_mixed
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.config.train import episode_at
-from vwjax.rl.groups import Group, pooled_groups, step_metrics
+from vwjax.rl.groups import Group, rewarded_groups, step_metrics
 from vwjax.rl.learning.learner import Learner, LearnerState
-from vwjax.rl.learning.rows import episode_rows, in_order
+from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.updates import RowsByUpdate, update_weights
 from vwjax.rl.rewards import turn_advantages
-from vwjax.rl.prompts import Prompter
-from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.run.kept_episodes import keep_groups
 from vwjax.rl.tasks import Stream
 from vwjax.rl.trainer import StepResult, Trainer
-from vwjax.utils.files import JsonObject
 
 Update = Callable[[Learner, LearnerState, RowsByUpdate, GrpoSettings, int], StepResult]
 
@@ -28,89 +26,86 @@ def grpo_step(
 
     A benchmark or a test may pass its own `update`.
     """
-    tasks, settings = trainer.tasks, trainer.tasks.config.grpo
+    tasks, sampler, settings = trainer.tasks, trainer.sampler, trainer.tasks.config.grpo
+    synced = sampler.load(state.weights)
 
-    def play(rollouts: Rollouts, step: int, refill: int) -> list[Group]:
-        share = rollouts.team.share(settings.prompts)
-        with rollouts.timed("data"):
-            cases = dict(zip(share, tasks.rl_cases(step, refill, share), strict=True))
-        shown = episode_at(tasks.config, "grpo", step)
-        random = tasks.random(Stream.ROLLOUTS, step, refill)
-        episodes = rollouts.play(cases, shown, settings.temperature, random, settings.group_size)
-        return pooled_groups(episodes, share, rollouts)
-
-    # Each process plays its share. With `grpo.overlap` it does so a step early, in a thread.
-    def collect(rollouts: Rollouts, step: int) -> tuple[RowsByUpdate, JsonObject]:
-        team, sent_before = rollouts.team, rollouts.team.sent_bytes
-        groups = play(rollouts, step, 0)
-        played = sum(len(group.episodes) for group in groups)
+    with sampler.together():
+        cases = tasks.rl_cases(step)
+        rollouts = sampler.play(cases, step)
+        groups = sampler.pooled(rewarded_groups(rollouts, tasks, trainer.timed))
         metrics = step_metrics(tasks, groups)  # before refills, which would bias them
         if settings.refill_rounds:
-            groups, metrics["refills"] = _refilled(
-                groups, lambda n: play(rollouts, step, n), settings
-            )
+            groups, metrics["refills"] = _refilled(trainer, groups, step)
+        advantages = _advantages(trainer, groups, step)
+        rows = _rows(trainer, groups, advantages, step)
+        _keep_for_the_report(trainer, groups, advantages, step)
+        metrics |= sampler.usage()
 
-        rewards = np.stack([group.rewards for group in groups])
-        if settings.shuffle_rewards:
-            rewards = tasks.random(Stream.REWARD_SHUFFLE, step).permuted(rewards, axis=1)
-        with rollouts.timed("verify"):
-            if settings.credit == "turn":
-                potentials = [each for group in groups for each in group.potentials]
-                advantages = turn_advantages(potentials, rewards.ravel(), settings)
-            else:
-                advantages = advantages_of(rewards, settings).ravel()
-        with rollouts.timed("log"):
-            trainer.keep_rollouts(step, groups, advantages)
+    if settings.overlap and step + 1 < settings.steps:
+        sampler.play_ahead(tasks.rl_cases(step + 1), step + 1)
+    with trainer.timed("learn"):
+        state, learnt = update(trainer.learner, state, rows, settings, step)
 
-        is_mixed = advantages.reshape(len(rewards), -1).any(1, keepdims=True)
-        is_kept = ~np.isnan(rewards) & (is_mixed | (not settings.drop_equal_groups))
-        with rollouts.timed("data"):
-            prompter = rollouts.prompter_for(episode_at(tasks.config, "grpo", step))
-            shares = team.gathered(_rows(groups, advantages, is_kept, prompter, settings.updates))
-            rows = list(filter(None, map(in_order, zip(*shares, strict=True))))
-        metrics["mixed_groups"] = float(is_mixed.mean())
-        if team.peers:
-            work = {"episodes": played, "sent_bytes": team.sent_bytes - sent_before}
-            metrics["processes"] = team.gathered(work)
-        usage = team.gathered(tasks.judge_usage())
-        return rows, metrics | {key: sum(u.get(key, 0) for u in usage) for key in usage[0]}
-
-    is_next_early = settings.overlap and step + 1 < settings.steps
-    (rows, metrics), sampling = trainer.sample(collect, state.weights, step, is_next_early)
-    with trainer.stopwatch("learn"):
-        state, means = update(trainer.learner, state, rows, settings, step)
-    return state, metrics | sampling | means
+    metrics["mixed_groups"] = float(_have_advantages(groups, advantages).mean())
+    return state, metrics | synced | {"staleness": rollouts.staleness} | learnt
 
 
-def _refilled(
-    groups: list[Group], play: Callable[[int], list[Group]], settings: GrpoSettings
-) -> tuple[list[Group], int]:
+def _refilled(trainer: Trainer, groups: list[Group], step: int) -> tuple[list[Group], int]:
     """Replaces groups whose rewards are all equal by mixed ones from further batches of cases, as
     DAPO does (Yu et al., arXiv:2503.14476). It also returns the number of batches played."""
-    groups, rounds = list(groups), 0
+    tasks, sampler, groups, rounds = trainer.tasks, trainer.sampler, list(groups), 0
     equal = [n for n, group in enumerate(groups) if not are_mixed(group.rewards[None])]
-    while equal and rounds < settings.refill_rounds:
+    while equal and rounds < tasks.config.grpo.refill_rounds:
         rounds += 1
-        for group in play(rounds):
+        rollouts = sampler.play(tasks.rl_cases(step, rounds), step, rounds)
+        for group in sampler.pooled(rewarded_groups(rollouts, tasks, trainer.timed)):
             if equal and are_mixed(group.rewards[None]):
                 groups[equal.pop(0)] = group
     return groups, rounds
 
 
+def _advantages(trainer: Trainer, groups: Sequence[Group], step: int) -> np.ndarray:
+    """Returns each rollout's advantage [episodes], or under turn credit [episodes, turns]."""
+    settings, rewards = trainer.tasks.config.grpo, np.stack([group.rewards for group in groups])
+    if settings.shuffle_rewards:
+        rewards = trainer.tasks.random(Stream.REWARD_SHUFFLE, step).permuted(rewards, axis=1)
+    with trainer.timed("verify"):
+        if settings.credit == "turn":
+            potentials = [each for group in groups for each in group.potentials]
+            return turn_advantages(potentials, rewards.ravel(), settings)
+        return advantages_of(rewards, settings).ravel()
+
+
+def _have_advantages(groups: Sequence[Group], advantages: np.ndarray) -> np.ndarray:
+    """Returns a mask of the groups in which any advantage is not 0."""
+    return np.count_nonzero(advantages.reshape(len(groups), -1), axis=1) > 0
+
+
 def _rows(
-    groups: Sequence[Group],
-    advantages: np.ndarray,
-    is_kept: np.ndarray,
-    prompter: Prompter,
-    updates: int,
+    trainer: Trainer, groups: Sequence[Group], advantages: np.ndarray, step: int
 ) -> RowsByUpdate:
-    """Shares the groups among the step's updates, and returns the rows of this process's."""
+    """Turns the rollouts into rows of tokens, and shares the groups among the step's updates."""
+    config, sampler = trainer.tasks.config, trainer.sampler
+    is_kept = _have_advantages(groups, advantages) | (not config.grpo.drop_equal_groups)
     own = {
-        number * is_kept.shape[1] + sample: episode
+        number * config.grpo.group_size + sample: episode
         for number, group in enumerate(groups)
         for sample, episode in enumerate(group.episodes)
-        if is_kept[number, sample]
+        if is_kept[number] and not np.isnan(group.rewards[sample])
     }
-    parts = np.split(np.arange(is_kept.size), updates)
-    kept = ([number for number in part.tolist() if number in own] for part in parts)
-    return [episode_rows([own[n] for n in p], prompter, advantages[p].tolist(), p) for p in kept]
+    prompter, by_update = sampler.prompters[episode_at(config, "grpo", step).image_size], []
+    for part in np.split(np.arange(len(advantages)), config.grpo.updates):
+        kept = [number for number in part.tolist() if number in own]
+        with trainer.timed("data"):
+            rows = episode_rows([own[n] for n in kept], prompter, advantages[kept].tolist(), kept)
+        by_update.append(sampler.pooled_rows(rows))
+    return list(filter(None, by_update))
+
+
+def _keep_for_the_report(
+    trainer: Trainer, groups: Sequence[Group], advantages: np.ndarray, step: int
+) -> None:
+    log = trainer.tasks.config.log
+    if trainer.out and log.rollouts_every and (step + 1) % log.rollouts_every == 0:
+        with trainer.timed("log"):
+            keep_groups(trainer.out, step + 1, groups, advantages, log.rollout_groups)

@@ -22,7 +22,7 @@ Loss = TypeVar("Loss", bound=Callable[..., LossAndMetrics])
 _MAX_LOG_RATIO = 10.0  # bounds k3's exponential side; its linear side must keep a gradient
 _RESERVED = {
     *("stage", "step", "loss", "gradient_norm", "weight", "weight_norm", "reward", "turns"),
-    *("verifier_reward", "reply_tokens", "time_s", "wall_s"),
+    *("verifier_reward", "reply_tokens", "time_s", "wall_s", "advantaged_weight"),
 }
 
 
@@ -32,9 +32,7 @@ class LossInputs(struct.PyTreeNode, kw_only=True):
 
     logprobs: jax.Array  # [T] under the weights being trained; the only field with a gradient
     old_logprobs: jax.Array  # [T] under the weights that the step began with
-    sampled_logprobs: (
-        jax.Array
-    )  # [T] as the sampler gave them, which may be older or round otherwise
+    sampled_logprobs: jax.Array  # [T] from the sampler, which may be older or round otherwise
     reference_logprobs: jax.Array  # [T] under the cold start
     advantages: jax.Array  # [T] the episode's, or with credit by turn each turn's
     weights: jax.Array  # [T] each token's share of the step, as `grpo.aggregation` sets it
@@ -59,7 +57,7 @@ def grpo(
     importance_cap: float,
     kl_weight: float,
 ) -> LossAndMetrics:
-    """PPO's clipped objective on each token's ratio (Shao et al., arXiv:2402.03300)."""
+    """Computes PPO's clipped objective on each token's ratio (Shao et al., arXiv:2402.03300)."""
     ratio, advantages = _ratio(inputs.logprobs - inputs.old_logprobs), inputs.advantages
     gain = _clipped_gain(ratio, advantages, clip, clip_high or clip)
     if dual_clip:
@@ -74,7 +72,7 @@ def gspo(
     clip: float = 3e-4,
     clip_high: float = 4e-4,
 ) -> LossAndMetrics:
-    """The clipped objective on the geometric mean of the episode's ratios (Zheng et al.,
+    """Computes the clipped objective on the geometric mean of the episode's ratios (Zheng et al.,
     arXiv:2507.18071). It is written as that paper's GSPO-token, which has the same value and
     gradient, and also allows each turn its own advantage."""
     of_episode = jax.lax.stop_gradient((inputs.logprobs - inputs.old_logprobs).mean())
@@ -87,8 +85,8 @@ def gspo(
 def cispo(
     inputs: LossInputs, importance_cap: float, kl_weight: float, max_ratio: float = 5.0
 ) -> LossAndMetrics:
-    """REINFORCE with a capped ratio as a constant weight, so that no token loses its gradient
-    (MiniMax, arXiv:2506.13585)."""
+    """Computes REINFORCE with a capped ratio as a constant weight, so that no token loses its
+    gradient (MiniMax, arXiv:2506.13585)."""
     ratio = jax.lax.stop_gradient(_ratio(inputs.logprobs - inputs.old_logprobs))
     gain = jnp.minimum(ratio, max_ratio) * inputs.advantages * inputs.logprobs
     return _total(inputs, gain, ratio > max_ratio, importance_cap, kl_weight)
@@ -108,13 +106,14 @@ def _clipped_gain(ratio: jax.Array, advantages: jax.Array, low: float, high: flo
 def _total(
     inputs: LossInputs, gain: jax.Array, is_clipped: jax.Array, cap: float, kl_weight: float
 ) -> LossAndMetrics:
-    """Corrects for a sampler that differs from the learner, and adds the KL term."""
+    """Sums a loss over tokens, with the importance weight for the sampler and the KL term."""
     importance = jnp.exp(inputs.old_logprobs - inputs.sampled_logprobs)
     terms = kl_weight * k3(inputs.reference_logprobs - inputs.logprobs)
     terms -= jnp.minimum(importance, cap) * gain
     shares = {"clipped_share": is_clipped, "truncated_share": importance > cap}
     total = jnp.maximum(inputs.weights.sum(), 1e-30)  # a device may hold only padding
-    means = {name: (inputs.weights * each).sum() / total for name, each in shares.items()}
+    counted = inputs.weights * (inputs.advantages != 0)
+    means = {name: (counted * each).sum() / total for name, each in shares.items()}
     return (inputs.weights * terms).sum(), means
 
 
@@ -130,7 +129,7 @@ def open_loss(settings: GrpoSettings) -> Part:
 
 
 def needs_only_advantages(loss: Part) -> bool:
-    """Whether it is known to ignore the reference, and every token that has no advantage."""
+    """Whether a loss is known to ignore the reference, and every token that has no advantage."""
     return loss.is_built_in and not loss.options["kl_weight"]
 
 

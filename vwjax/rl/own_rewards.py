@@ -49,7 +49,8 @@ def own_rewards(
 
 
 def _by_episode(part: Part, given: Any, count: int) -> list[object]:
-    """A group's rewards come as a sequence, or as a dict with a sequence for each component."""
+    """Splits what a user's function returned for a group into a value for each episode. It may be a
+    sequence, or a dict with a sequence for each component."""
     for values in given.values() if isinstance(given, Mapping) else [given]:
         if np.shape(values)[:1] != (count,):
             raise InputError(

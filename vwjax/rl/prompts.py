@@ -8,9 +8,13 @@ from typing import Protocol
 
 import numpy as np
 
-from vwjax.agent.episode import Observation, Reply
+from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.models.chat import ChatFormat
 from vwjax.models.images import ImageFormat
+
+# It ends an episode that has no more room.
+NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0), fault="context_full")
+NONE_FITS = "no first prompt fits in max_prompt_tokens and max_episode_tokens"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +29,7 @@ class Prompt:
 
     @functools.cached_property
     def key(self) -> bytes:
-        """Equal for equal prompts."""
+        """A digest of the tokens and pixels of this turn and all earlier ones."""
         digest = hashlib.sha256(self.previous.key if self.previous else b"")
         digest.update(self.tokens.tobytes())
         digest.update(np.ascontiguousarray(self.images).data)
@@ -45,7 +49,7 @@ class Prompt:
         return [*(self.previous.turns() if self.previous else []), self]
 
     def whole(self) -> "Prompt":
-        """The same, standing alone."""
+        """Returns the same prompt with all of its turns joined, so that it continues no other."""
         tokens = np.concatenate([turn.tokens for turn in self.turns()])
         images = np.concatenate([turn.images for turn in self.turns()])
         return Prompt(None, tokens, images, self.image_format, self.turn)
@@ -116,3 +120,15 @@ def length_bucket(length: int, least: int = 32) -> int:
     the steps are half as large, as padding then costs more than compiling."""
     granule = 1 << max(length.bit_length() - (2 if length < 1024 else 3), 0)
     return max(least, -(-length // granule) * granule)
+
+
+@dataclass(frozen=True)
+class Completion:
+    tokens: np.ndarray  # [L], the last being the end token unless the reply was cut off
+    logprobs: np.ndarray  # [L] under the distribution that they were drawn from
+
+
+def was_never_asked(episode: Episode) -> bool:
+    """Whether an episode's first prompt was longer than `max_prompt_tokens` or
+    `max_episode_tokens`."""
+    return episode.replies[0] is NO_REPLY

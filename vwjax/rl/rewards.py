@@ -1,5 +1,6 @@
 """The rewards that GRPO learns from, and each turn's share of them. NaN marks an unknown reward."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,12 +13,14 @@ from vwjax.data.checking import check_cases
 from vwjax.rl.advantages import advantages_of
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.own_rewards import Components, open_reward, own_rewards
-from vwjax.rl.sampling.policy import was_never_asked
+from vwjax.rl.prompts import was_never_asked
 from vwjax.scoring.assessment import assess
 from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.stopwatch import Stopwatch
 from vwjax.verifier.pairs import stack_pairs
 from vwjax.verifier.verdict import Verdict
+
+Factors = dict[str, float]  # by setting, what each penalty or discount multiplied a reward by
 
 
 def raw_rewards(episodes: Sequence[Episode], judge: Judge | None, timed: Stopwatch) -> np.ndarray:
@@ -37,18 +40,26 @@ def raw_rewards(episodes: Sequence[Episode], judge: Judge | None, timed: Stopwat
 
 def shaped_rewards(
     episodes: Sequence[Episode], rewards: np.ndarray, settings: GrpoSettings
-) -> tuple[np.ndarray, list[Components]]:
+) -> tuple[np.ndarray, list[Components], list[Factors]]:
     """Applies the penalties, the user's reward function and the turn discounts. It also returns the
-    components that the function gave. An unknown reward stays unknown."""
-    rewards, components = rewards.copy(), [Components() for _ in episodes]
+    components that the function gave, and the factors. An unknown reward stays unknown."""
+    rewards, components = rewards.astype(float), [Components() for _ in episodes]
+    factors = [Factors() for _ in episodes]
     for index in np.flatnonzero(~np.isnan(rewards)).tolist():
         episode = episodes[index]
         assert episode.verdict is not None
-        rewards[index] = _penalised(episode, -1, episode.verdict, rewards[index], settings)
+        penalised = _penalised(episode, -1, episode.verdict, rewards[index], settings)
+        rewards[index], factors[index] = penalised
     if part := open_reward(settings):
         rewards, components = own_rewards(part, episodes, rewards, settings.group_size)
-    discounts = turn_discounts(episodes, settings.late_discount, settings.extra_turn_discount)
-    return rewards * discounts, components
+    for name, discounts in (
+        ("late_discount", turn_discounts(episodes, settings.late_discount, 1)),
+        ("extra_turn_discount", turn_discounts(episodes, 1, settings.extra_turn_discount)),
+    ):
+        rewards = rewards * discounts
+        for index in np.flatnonzero(discounts != 1).tolist():
+            factors[index][name] = float(discounts[index])
+    return rewards, components, factors
 
 
 def turn_potentials(episodes: Sequence[Episode], settings: GrpoSettings) -> list[np.ndarray]:
@@ -72,8 +83,7 @@ def turn_advantages(
     for turn in turns[-3::-1]:
         earned[:, turn] += settings.credit_decay * earned[:, turn + 1]
     earned[np.isnan(rewards)] = np.nan
-    # Rounding, since equal sums of unlike terms must not look like a choice.
-    by_turn = earned.round(6).reshape(-1, settings.group_size, len(turns) - 1).swapaxes(1, 2)
+    by_turn = earned.reshape(-1, settings.group_size, len(turns) - 1).swapaxes(1, 2)
     advantages = advantages_of(by_turn.reshape(-1, settings.group_size), settings)
     advantages = advantages.reshape(by_turn.shape)
     return advantages.swapaxes(1, 2).reshape(earned.shape) * (turns[:-1] < lengths[:, None])
@@ -83,28 +93,32 @@ def _potentials(episodes: Sequence[Episode], turn: int, settings: GrpoSettings) 
     """Returns the reward that each episode would get from the kernels if it stopped at this
     turn."""
     cases, verdicts = [each.case for each in episodes], verdicts_at(episodes, turn)
-    paid = np.array([verdict.reward for verdict in verdicts], float)
+    earned = np.array([verdict.reward for verdict in verdicts], float)
     if any(case.constraints is not None for case in cases):
         met = check_cases(
             cases, *stack_pairs(*worlds_at(episodes, turn)), episodes[0].settings.strict
         )
         for index, (case, found) in enumerate(zip(cases, met, strict=True)):
-            paid[index] = found.reward if found and case.route != "verified" else paid[index]
-    rows = zip(episodes, verdicts, paid.tolist(), strict=True)
+            earned[index] = found.reward if found and case.route != "verified" else earned[index]
+    rows = zip(episodes, verdicts, earned.tolist(), strict=True)
     return np.array(
-        [_penalised(e, min(turn, len(e.worlds) - 1), v, r, settings) for e, v, r in rows]
+        [_penalised(e, min(turn, len(e.worlds) - 1), v, r, settings)[0] for e, v, r in rows]
     )
 
 
 def _penalised(
     episode: Episode, turn: int, verdict: Verdict, reward: float, settings: GrpoSettings
-) -> float:
+) -> tuple[float, Factors]:
+    factors = Factors()
     if settings.scope_penalty < 1 and episode.case.route == "verified" and verdict.scope_violation:
-        kept = (1 - settings.scope_penalty) ** _strays(episode, turn, verdict)
-        reward = float(verdict.passed.mean()) * kept
+        reward = float(verdict.passed.mean())
+        factors["scope_penalty"] = (1 - settings.scope_penalty) ** _strays(episode, turn, verdict)
     if settings.fault_penalty and not (verdict.collision_pass and verdict.height_pass):
-        reward *= 1 - settings.fault_penalty
-    return reward
+        factors["fault_penalty"] = 1 - settings.fault_penalty
+    replies = episode.replies[: None if turn < 0 else turn]
+    if settings.cut_off_penalty and any(each.fault == "cut_off" for each in replies):
+        factors["cut_off_penalty"] = 1 - settings.cut_off_penalty
+    return reward * math.prod(factors.values()), factors
 
 
 def _strays(episode: Episode, turn: int, verdict: Verdict) -> int:

@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import jax
 
+from vwjax.data.tasks.edits import Split
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.checks import check_settings, rehearse
 from vwjax.rl.config.stages import ImitationSettings
 from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.groups import check_rewarded
 from vwjax.rl.grpo import grpo_step
 from vwjax.rl.held_out import evaluate
 from vwjax.rl.imitation import sft_step, warmup_step
@@ -30,17 +31,19 @@ from vwjax.rl.run.checkpoints import (
     open_checkpoints,
     saved_weights,
 )
-from vwjax.rl.run.folder import Log, claim, starting_run
+from vwjax.rl.run.compile_time import compiling_s
+from vwjax.rl.run.folder import Log, claim, record_start, starting_run
 from vwjax.rl.run.kept_episodes import keep_test_episodes
 from vwjax.rl.run.trackers import open_trackers
 from vwjax.rl.sampling.engine import Engine, InProcess
-from vwjax.rl.sampling.rollouts import Rollouts
+from vwjax.rl.sampling.sampler import Sampler
 from vwjax.rl.sampling.team import Team, open_team
 from vwjax.rl.sampling.vllm.engine import VllmEngine
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.trainer import Trainer
 from vwjax.scoring.statistics import paired_difference
 from vwjax.utils.files import JsonObject, write_json
+from vwjax.utils.stopwatch import Stopwatch
 
 _STEPS = {"warmup": warmup_step, "sft": sft_step, "grpo": grpo_step}
 _RECENT_STEPS = 10
@@ -87,14 +90,12 @@ def run_stages(
         parameters = sum(shape.size for shape in run.assembly.network.shapes().values())
         summary = _summary(run.tasks, run.progress, parameters)
         summary["work_s"] = _work_s(run.log.records)
-        summary["teacher"] = run.trainer.team.together(
-            lambda: _teachers_score(run.trainer.rollouts)
-        )
+        summary["unknown_rewards"] = sum(each.get("unknown", 0) for each in run.steps_of("grpo"))
+        summary["teacher"] = _teachers_score(run.trainer.sampler)
         if stages_wanted == len(STAGES):
-            shown = min(_SHOWN_EPISODES, run.tasks.test_cases, config.sampler_batch)
             for name, weights in (("grpo", run.state.weights), ("sft", run.state.reference)):
-                episodes = run.trainer.play_test(weights, shown)
-                from_leader(partial(keep_test_episodes, out, name, episodes))
+                run.trainer.sampler.load(weights)
+                from_leader(partial(_keep_test_episodes, run.trainer.sampler, out, name))
         from_leader(lambda: write_json(out / "summary.json", summary))
         return summary
 
@@ -113,13 +114,17 @@ def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
         claim(out, tasks),
         open_checkpoints(out, config.keep_checkpoints) as checkpoints,
     ):
-        team.together(lambda: None if is_leader() else tasks.open())
+        with team.together():
+            if not is_leader():
+                tasks.open()
         if not checkpoints.exist:
             from_leader(lambda: _describe_model(out / "model", tasks))
         assembly = Assembly(out / "model", config, placement)
         learner = assembly.learner()
         with _engine(assembly, learner, tasks, out, team) as engine, ExitStack() as stack:
-            trainer = Trainer(tasks, assembly, learner, engine, out, team)
+            timed = Stopwatch(compiling_s)
+            sampler = Sampler(tasks, assembly.prompters, engine, timed, team)
+            trainer = Trainer(tasks, sampler, learner, timed, out if is_leader() else None)
             run = Run(assembly, trainer, checkpoints, out, started)
             if is_leader():
                 run.listeners += [stack.enter_context(open_trackers(config, out, run.log.records))]
@@ -133,10 +138,10 @@ def _describe_model(folder: Path, tasks: Tasks) -> None:
         write_description(folder, tasks)
 
 
-def _first_weights(assembly: Assembly) -> Weights:
+def _first_weights(assembly: Assembly, out: Path) -> Weights:
     if not assembly.config.start_from:
         return assembly.first_weights(trained=True)
-    run, step = starting_run(assembly.config)
+    run, step = from_leader(lambda: record_start(out, *starting_run(assembly.config)))
     return jax.tree.map(assembly.placement.put, saved_weights(run, assembly.network, step))
 
 
@@ -162,7 +167,7 @@ class Run:
         if checkpoints.exist:
             self.state, self.progress = checkpoints.restore(learner)
         else:
-            self.state = learner.begin_stage(_first_weights(assembly))
+            self.state = learner.begin_stage(_first_weights(assembly, out))
             self.progress = Progress()
         self.log = Log(out, self.progress.records)
         self.listeners: list[Callable[[JsonObject], None]] = []
@@ -190,11 +195,8 @@ class Run:
         config = self.tasks.config
         settings = {"warmup": config.warmup, "sft": config.sft, "grpo": config.grpo}[stage]
         if isinstance(settings, ImitationSettings) and step >= _RECENT_STEPS:
-            own = (
-                each["accuracy"] for each in reversed(self.log.records) if each["stage"] == stage
-            )
-            recent = sum(reversed(list(islice(own, _RECENT_STEPS)))) / _RECENT_STEPS
-            if recent >= settings.stop_at_accuracy:
+            recent = sum(each["accuracy"] for each in self.steps_of(stage)[-_RECENT_STEPS:])
+            if recent / _RECENT_STEPS >= settings.stop_at_accuracy:
                 return True
         return step >= settings.steps or (stage == "warmup" and bool(config.start_from))
 
@@ -206,6 +208,8 @@ class Run:
             self.state, metrics = _STEPS[stage](self.trainer, self.state, progress.step)
             progress.step += 1
             self._record({"stage": stage, "step": progress.step, **metrics})
+            if stage == "grpo":
+                check_rewarded(config, self.steps_of(stage))
             is_due = (
                 stage != "warmup" and config.eval.every and progress.step % config.eval.every == 0
             )
@@ -213,18 +217,30 @@ class Run:
             if progress.step % config.checkpoint_every == 0 or (
                 is_best and config.keep_checkpoints in ("best", "all")
             ):
-                self._checkpoints.save(self.state, progress)
-        scores = self.trainer.evaluate(self.state.weights, "test")
-        self.trainer.end_stage()
+                self._save()
+        scores = self._evaluate("test")
+        self.trainer.sampler.end_stage()
         progress.results[result] = {**scores, "steps": progress.step}
         del scores["cases"]
         self._record({"stage": "eval", "of": result, **scores})
         progress.stages_done, progress.step = progress.stages_done + 1, 0
-        self._checkpoints.save(self.state, progress)
+        self._save()
+
+    def _evaluate(self, split: Split) -> JsonObject:
+        synced = self.trainer.sampler.load(self.state.weights)
+        return evaluate(self.trainer.sampler, split) | synced
+
+    def _save(self) -> None:
+        records = enumerate(self.log.records, start=1)
+        ends = {each["of"]: number for number, each in records if each["stage"] == "eval"}
+        self._checkpoints.save(self.state, self.progress, ends.values())
+
+    def steps_of(self, stage: str) -> list[JsonObject]:
+        return [each for each in self.log.records if each["stage"] == stage]
 
     def _validate(self, stage: str) -> bool:
         """Scores the validation split, and returns whether that score is the best so far."""
-        progress, scores = self.progress, self.trainer.evaluate(self.state.weights, "val")
+        progress, scores = self.progress, self._evaluate("val")
         del scores["cases"]
         self._record({"stage": "validation", "of": stage, "step": progress.step, **scores})
         if is_best := progress.best is None or scores["pass_at_1"] > progress.best[0]:
@@ -233,7 +249,7 @@ class Run:
 
     def _record(self, record: JsonObject) -> None:
         self.progress.wall_s = round(time.monotonic() - self._started, 2)
-        times = {"time_s": self.trainer.stopwatch.lap(), "wall_s": self.progress.wall_s}
+        times = {"time_s": self.trainer.timed.lap(), "wall_s": self.progress.wall_s}
         self.log.append(record | times)
         self.progress.records = len(self.log.records)
         for listener in self.listeners:
@@ -247,7 +263,7 @@ def _work_s(records: list[JsonObject]) -> float:
 
 
 def _summary(tasks: Tasks, progress: Progress, parameters: int) -> JsonObject:
-    """Gives each measure by stage. A stage that an earlier release ran may lack some."""
+    """Returns a run's summary, which gives each measure by stage."""
     results = progress.results
     measures = dict.fromkeys(key for each in results.values() for key in each if key != "cases")
     return {
@@ -263,12 +279,17 @@ def _summary(tasks: Tasks, progress: Progress, parameters: int) -> JsonObject:
     }
 
 
-def _teachers_score(rollouts: Rollouts) -> JsonObject | None:
+def _keep_test_episodes(sampler: Sampler, out: Path, stage: str) -> None:
+    count = min(_SHOWN_EPISODES, sampler.tasks.test_cases, sampler.tasks.config.sampler_batch)
+    keep_test_episodes(out, stage, sampler.play_held_out("test", range(count)))
+
+
+def _teachers_score(sampler: Sampler) -> JsonObject | None:
     """Scores the teacher on the reported cases. The oracle is not scored, since it is always
     right."""
-    if rollouts.tasks.config.sft.teacher == "oracle":
+    if sampler.tasks.config.sft.teacher == "oracle":
         return None
-    scores = evaluate(rollouts, "test", rollouts.teacher)
+    scores = evaluate(sampler, "test", sampler.teacher)
     return {key: scores[key] for key in ("pass_at_1", "interval", "by_kind")}
 
 

@@ -12,6 +12,7 @@ from vwjax.data import maps
 from vwjax.data.case import Case
 from vwjax.data.own_criteria import verify_cases
 from vwjax.data.queries import check_criteria_types
+from vwjax.scoring.changes import Changes
 from vwjax.scoring.failures import failure_modes
 from vwjax.scoring.gathering import evidence_of
 from vwjax.scoring.judge.judging import Judge
@@ -117,9 +118,12 @@ def _findings(episode: Episode, final: World, verdict: Verdict, rules: str) -> R
     if case.route != "verified":
         height = {"height": bool(verdict.height_pass)} if rules == "strict" else {}
         return RuleFindings(capabilities={"collision": bool(verdict.collision_pass), **height})
-    failures = failure_modes(
-        case.criteria, episode.worlds[0], final, verdict, episode.settings.strict
-    )
+    if verdict.reward == 1:
+        return RuleFindings(steps=_steps_of(case, verdict))
+    # A world that was read back from its map has lost its ids.
+    by_id = episode.settings.tool_dialect.has_instance_ids and final is episode.worlds[-1]
+    changes = Changes(episode.worlds[0], final, episode.settings.strict, by_id, case.criteria)
+    failures = failure_modes(case.criteria, changes, verdict)
     return RuleFindings(failures=failures, steps=_steps_of(case, verdict))
 
 

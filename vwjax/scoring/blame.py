@@ -18,18 +18,26 @@ def blamed_objects(
 ) -> dict[str, list[JsonObject]]:
     """Returns the objects that each check blames, the worst first. A place has checks of its own
     for what is `misplaced`."""
+    return {
+        check: [
+            {
+                "name": case.catalog.name(int(final.name[slot])),
+                "pos": np.round(final.position[slot].astype(float), 3).tolist(),
+                "blame": round(float(verdict.blame[check][slot]), 2),
+            }
+            for slot in slots
+        ]
+        for check, slots in blamed_slots(case, verdict).items()
+    }
+
+
+def blamed_slots(case: Case, verdict: ConstraintVerdict) -> dict[str, list[int]]:
+    """Returns the final world's slots that each check blames, the worst first."""
     found = {}
     for check, blame in verdict.blame.items():
         slots = np.flatnonzero(blame > _NOTICED)
         if len(slots) and not (check == "misplaced" and (case.place or case.hidden)):
-            found[check] = [
-                {
-                    "name": case.catalog.name(int(final.name[slot])),
-                    "pos": np.round(final.position[slot].astype(float), 3).tolist(),
-                    "blame": round(float(blame[slot]), 2),
-                }
-                for slot in sorted(slots.tolist(), key=lambda each: -blame[each])
-            ]
+            found[check] = sorted(slots.tolist(), key=lambda each: -blame[each])
     return found
 
 

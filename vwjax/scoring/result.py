@@ -63,7 +63,7 @@ class Result(RuleFindings):
 
     @property
     def is_exact(self) -> bool:
-        """Whether its case has one right answer, and so needs no judge."""
+        """Whether the case has one right answer, and so needs no judge."""
         return self.route in ("verified", RECONSTRUCTION)
 
     def under(self, rules: str) -> "Result":

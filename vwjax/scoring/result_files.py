@@ -11,9 +11,9 @@ from vwjax.data.case_files import build_case
 from vwjax.data.datasets.parquet import case_of_row
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.places import theme_named
-from vwjax.data.variants import benchmark_library
 from vwjax.data.queries import IncompleteCriterionError, route_of
 from vwjax.data.value_types import Count
+from vwjax.data.variants import benchmark_library
 from vwjax.sim.world import World
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, parse_json
@@ -76,7 +76,7 @@ class CaseRecord(Lenient):
 def read_line(
     line: str, number: int, place: str, library: Library | None, theme: str | None = None
 ) -> FinishedCase | Unreadable:
-    """A line's own theme comes before `theme`."""
+    """Reads one result from a line of JSON. A theme in the line overrides `theme`."""
     case_id = number
     try:
         with located(place):
@@ -91,7 +91,8 @@ def read_line(
 
 
 def _default_library(final_map: maps.Map | None, theme: str | None) -> Library:
-    """The built-in themes are made of the built-in benchmark's assets."""
+    """Chooses a library for a result that names none. The built-in themes are made of the built-in
+    benchmark's assets."""
     ids = {maps.written_id(each) for _, each in maps.elements(final_map or {})} if theme else None
     is_generated = ids is None or ids & builtin_library().index_of_id.keys()
     return builtin_library() if is_generated else benchmark_library()

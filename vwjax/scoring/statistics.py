@@ -1,12 +1,13 @@
 """Intervals, paired tests and measures of agreement."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 _Z = 1.959964  # for 95%
-_RESAMPLES = 4000
+_TAIL = 0.025
+_RESAMPLES = 4096
 
 
 def wilson_interval(mean: float, count: float) -> tuple[float, float]:
@@ -69,23 +70,34 @@ def pass_at_k(samples: int, passes: int, k: int) -> float:
 def paired_difference(
     first: Sequence[float], second: Sequence[float], worlds: Sequence[str] | None = None
 ) -> dict[str, float]:
-    """Returns the mean difference, its bootstrap interval, and the p-value of a sign-flip test.
-    Cases that share one of `worlds` are drawn and flipped together."""
-    from scipy import stats  # slow to import
+    """Returns the mean difference of scores from 0 to 1, its 95% interval, and the p-value of a
+    sign-flip test. Cases that share one of `worlds` are flipped together.
 
-    gaps, options = np.subtract(first, second), {"n_resamples": _RESAMPLES, "batch": 250, "rng": 0}
+    The interval holds every difference that the same test would not reject, so the two agree. Its
+    ends are order statistics of the means of subsets (Hartigan, "Using subsample values as typical
+    values", 1969). With five worlds or fewer the test can reject nothing, and it is -1 to 1.
+    """
+    gaps = np.subtract(first, second, dtype=float)
     sums, sizes = (gaps, np.ones(len(gaps))) if worlds is None else _by_world(gaps, worlds)
-    low = high = mean = float(gaps.mean())
-    if len(sums) < 2:
-        return {"difference": mean, "low": low, "high": high, "p": 1.0}
+    means = np.sort([sums[each].sum() / sizes[each].sum() for each in _subsets(len(sums))])
+    means, mean, flips = means.round(12), float(gaps.mean()), len(means) + 1
+    p = min(2 * (1 + min((means <= 0).sum(), (means >= 0).sum())) / flips, 1)
+    rank = math.ceil(_TAIL * flips) - 2
+    low, high = (means[rank], means[-1 - rank]) if rank >= 0 else (-1, 1)
+    if low == high:  # all worlds were alike, but this share of others may not be
+        unseen = 1 - _TAIL ** (1 / len(sums))
+        low, high = [low + unseen * (end * (end * low >= 0) - low) for end in (-1, 1)]
+    return {"difference": mean, "low": float(low), "high": float(high), "p": float(p)}
 
-    def mean_gap(sums: np.ndarray, sizes: np.ndarray, axis: int) -> np.ndarray:
-        return sums.sum(axis) / sizes.sum(axis)
 
-    drawn = stats.bootstrap((sums, sizes), mean_gap, paired=True, method="percentile", **options)
-    flipped = stats.permutation_test((sums,), np.sum, permutation_type="samples", **options)
-    low, high = map(float, drawn.confidence_interval)
-    return {"difference": mean, "low": low, "high": high, "p": float(flipped.pvalue)}
+def _subsets(count: int) -> Iterator[np.ndarray]:
+    """Yields masks [count] of every subset that is not empty, or of some if there are too many."""
+    if 2**count <= _RESAMPLES:
+        masks = (number >> np.arange(count) & 1 for number in range(2**count))
+    else:
+        random = np.random.default_rng(0)
+        masks = (random.integers(2, size=count) for _ in range(_RESAMPLES - 1))
+    return (mask.astype(bool) for mask in masks if mask.any())
 
 
 def cohens_kappa(first: Sequence[bool], second: Sequence[bool]) -> float | None:

@@ -9,18 +9,41 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from vwjax.data.query_types import QUERY_TYPES
 from vwjax.data.writing.phrasing import REFERENTS
-from vwjax.data.queries import QUERY_TYPES
-from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, Result
+from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, RECONSTRUCTION, Result
 from vwjax.scoring.statistics import clustered_interval, pass_at_k
 from vwjax.utils.files import JsonObject
 
 Measure = Callable[[Result], float | None]
 
+OF_CONSTRAINTS = (
+    "No query here is verified or judged, so Pass@1 is the mean reward of the constraints and "
+    "reconstructions."
+)
+
+
+def has_verdicts(results: Sequence[Result]) -> bool:
+    """Whether any of these queries is verified or judged, which is what Pass@1 is meant for."""
+    return any(each.route == "verified" or each.judge for each in results)
+
+
+def for_pass_at_1(results: Sequence[Result], rules: str) -> tuple[list[Result], Measure]:
+    """Returns the results that Pass@1 covers, and the score that it takes from each.
+
+    It covers the verified and the judged queries. Only where there are none does it take the
+    rewards of constraints and reconstructions, so that the two kinds of score are never mixed.
+    """
+    if has_verdicts(results):
+        covered = [each for each in results if each.route != RECONSTRUCTION]
+        return covered, lambda result: result.score(rules)
+    return list(results), lambda each: each.score(rules) if each.is_exact else each.constraints
+
 
 def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> JsonObject:
     """Returns every table. The figures at the top level are under the first rule set."""
     by_rules = {rules: _under(results, rules) for rules in rule_sets}
+    covered, score = for_pass_at_1(results, rule_sets[0])
     open_ended = [each for each in results if not each.is_exact]
     constrained = [each for each in open_ended if each.unknown or each.constraints is not None]
     precise = [each for each in results if each.route == "verified" and not each.unknown]
@@ -28,7 +51,8 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> JsonObject
         "rules": rule_sets[0],
         "cases": len({each.id for each in results}),
         "episodes": len(results),
-        "left_out": sum(not each.rewards and not each.unknown for each in results),
+        "left_out": sum(not (r.unknown or r.rewards) and score(r) is None for r in covered),
+        "pass_at_1_of": "queries" if has_verdicts(results) else "constraints",
         **by_rules[rule_sets[0]],
         "by_rules": by_rules,
         "faults": dict(Counter(each.fault for each in results if each.fault).most_common()),
@@ -86,15 +110,12 @@ def _by_referent(results: Sequence[Result]) -> JsonObject:
 
 
 def _under(results: Sequence[Result], rules: str) -> JsonObject:
-    def score(result: Result) -> float | None:
-        return result.score(rules)
-
-    samples = by_case(results, score).values()
-    overall = _scores(results, score)
+    covered, score = for_pass_at_1(results, rules)
+    samples, judged = by_case(covered, score).values(), functools.partial(Result.score, rules=rules)
     return {
-        **overall,
+        **_scores(covered, score),
         "verified": _scores([each for each in results if each.route == "verified"], score),
-        "unverified": _scores([each for each in results if not each.is_exact], score),
+        "unverified": _scores([each for each in results if not each.is_exact], judged),
         "by_type": _by_type(results, score),
         "pass_at_k": {
             str(k): fmean(

@@ -63,8 +63,9 @@ class ShapeStore:
         make: Callable[[list[int]], list[Shape]],
         is_remote: bool = False,
     ) -> None:
-        """`meshes` identifies each asset's mesh, or is None where it has none. `make` gives the
-        shapes of some assets, and returns one object for assets that share a shape."""
+        """Makes an empty store. `meshes` identifies each asset's mesh, or is None where it has
+        none. `make` gives the shapes of some assets, and returns one object for assets that share a
+        shape."""
         self.is_remote = is_remote  # its meshes are downloaded as they are needed
         self._meshes, self._make, self._hash = tuple(meshes), make, hash(tuple(meshes))
         self._is_missing = np.array([*(mesh is not None for mesh in meshes), False])

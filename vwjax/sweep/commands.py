@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from vwjax.agent.toolboxes import check_episode_settings, episode_inputs
-from vwjax.data.opening import GENERATED, open_dataset, open_library
+from vwjax.data.opening import open_library
 from vwjax.evaluation.defaults import check_trusted, defaults_for, run_of
 from vwjax.evaluation.running import open_evaluation
+from vwjax.evaluation.selection import source_of
 from vwjax.evaluation.settings import EvalConfig, is_users_policy
 from vwjax.reports.training_run import LiveReport
 from vwjax.retriever.index import Retriever
@@ -79,7 +80,8 @@ def _training_inputs(config: TrainConfig) -> Inputs:
 
 
 def _checkpoint_input(setting: str, named: str | None) -> Inputs:
-    """A checkpoint's own record has the time at which it was saved."""
+    """Returns a digest of the checkpoint that a setting names. It covers the checkpoint's metadata,
+    which has the time at which it was saved."""
     if not named:
         return {}
     return {f"{setting} {named}": digest_of([digest_of_path(find_checkpoint(*split_step(named)))])}
@@ -87,10 +89,7 @@ def _checkpoint_input(setting: str, named: str | None) -> Inputs:
 
 def _evaluation_inputs(config: JudgedEvalConfig) -> Inputs:
     inputs = episode_inputs(config.episode) | plugin_inputs(config.addresses)
-    if config.data != GENERATED:
-        inputs[f"data {config.data}"] = open_dataset(config.data)._digest()
-    elif assets := config.generator.assets:
-        inputs[f"generator.assets {assets}"] = digest_of_path(assets)
+    inputs |= source_of(config)._inputs("data", "generator.assets")
     return inputs | _checkpoint_input("policy", config.policy if run_of(config.policy) else None)
 
 

@@ -63,7 +63,8 @@ class Local:
 
 
 class RayCluster:
-    """Every node needs vwjax, and must see the sweep's folder and ours at the same paths."""
+    """Runs jobs on a Ray cluster. Every node needs vwjax, and must see the sweep's folder and ours
+    at the same paths."""
 
     def __init__(self, address: str) -> None:
         self._ray: Any = require("ray", "ray")

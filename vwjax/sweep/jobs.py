@@ -6,10 +6,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from vwjax.rl.run.upgrades import upgraded_summary
 from vwjax.sweep.sweep_file import Command, Needs
 from vwjax.utils.digests import Inputs
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import read_model
+from vwjax.utils.settings import merged
 
 RESULT = "sweep-result.json"
 
@@ -23,7 +25,8 @@ class JobResult(BaseModel):
 
     @property
     def is_whole(self) -> bool:
-        """An evaluation with unknowns has figures, and is tried again."""
+        """Whether the job need not run again. An evaluation with unknown results has figures, and
+        is tried again."""
         return not self.summary.get("unknown_causes")
 
 
@@ -49,7 +52,16 @@ class Job:
 
     @property
     def result(self) -> JobResult | None:
-        return read_model(self.out / RESULT, JobResult) if (self.out / RESULT).exists() else None
+        """The stored result, in today's form. A setting that it lacks did not exist when it ran,
+        and is taken to be this job's."""
+        if not (self.out / RESULT).exists():
+            return None
+        result = read_model(self.out / RESULT, JobResult)
+        if result.command == self.command:
+            result.settings = merged(self.settings, result.settings)
+        if result.command == "train":
+            result.summary = upgraded_summary(result.summary)
+        return result
 
     @property
     def is_finished(self) -> bool:

@@ -17,8 +17,8 @@ from vwjax.utils.settings import changed_settings, merged, with_overrides
 
 
 def plan_runs(sweep: SweepFile, path: Path, out: Path, extra: Table) -> list[Job]:
-    """Seed by seed, so that an interrupted sweep has compared every variant. `extra` settings
-    come from flags."""
+    """Lists a sweep's runs, one seed after another, so that an interrupted sweep has compared every
+    variant. `extra` settings come from flags."""
     is_file = sweep.base and (
         sweep.base.endswith(".toml") or ".py:" in sweep.base or "/" in sweep.base
     )
@@ -75,8 +75,7 @@ def _check_unchanged(job: Job) -> None:
             stored, given = (
                 with_overrides(KINDS[job.command].defaults, each.settings) for each in (result, job)
             )
-        unknown = sorted(job.settings.keys() - result.settings.keys())  # to an earlier release
-        changed = changed_settings(stored, given, (*MAY_CHANGE, "sampling.concurrency", *unknown))
+        changed = changed_settings(stored, given, (*MAY_CHANGE, "sampling.concurrency"))
         if not changed and result.inputs:
             changed = changed_inputs(result.inputs, KINDS[job.command].inputs(given))
     if changed:

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from vwjax.reports.curves import SMOOTHING_STEPS, smoothed
-from vwjax.reports.titles import title_of
+from vwjax.reports.curves import SMOOTHING_STEPS, keep_within_shares, smoothed
+from vwjax.reports.titles import is_share, title_of
 from vwjax.rl.run.trackers import timeline
 from vwjax.sweep.jobs import Job
 from vwjax.sweep.tables import Column
@@ -69,16 +69,17 @@ def draw_results(path: Path, question: str, columns: Sequence[Column], curves: C
 
 
 def _style(number: int) -> Any:
-    """There are only ten colours."""
+    """Returns a line style, which tells variants apart once the ten colours repeat."""
     return ("-", "--", ":", "-.")[number // 10 % 4]
 
 
 def _draw_column(axes: Axes, column: Column, colours: dict[str, str], is_labelled: bool) -> None:
-    """A dot for each seed, and a bar at their mean."""
+    """Draws a dot for each seed, and a bar at their mean."""
     for row, (variant, own) in enumerate(column.values.items()):
         if values := list(own.values()):
-            axes.plot(values, [row] * len(values), "o", color=colours[variant], alpha=0.6, ms=5)
-            axes.plot(np.mean(values), row, "|", color=colours[variant], ms=14, mew=2)
+            style: Any = {"color": colours[variant], "clip_on": False}
+            axes.plot(values, [row] * len(values), "o", alpha=0.6, ms=5, **style)
+            axes.plot(np.mean(values), row, "|", ms=14, mew=2, **style)
     labels = [textwrap.fill(variant, _LABEL_WIDTH) * is_labelled for variant in colours]
     axes.set_yticks(range(len(labels)), labels)
     for label, colour in zip(axes.get_yticklabels(), colours.values(), strict=True):
@@ -87,16 +88,19 @@ def _draw_column(axes: Axes, column: Column, colours: dict[str, str], is_labelle
         title=column.heading, xlabel="Each seed, and their mean", ylim=(len(labels) - 0.5, -0.5)
     )
     axes.xaxis.set_major_locator(MaxNLocator(4))
+    is_one_share = column.is_share and not axes.dataLim.width > 0
+    axes.set_xlim(
+        column.limits if is_one_share else tuple(np.clip(axes.get_xlim(), *column.limits))
+    )
     if column.is_share:
-        if axes.dataLim.width == 0:  # or the axis would run a few points either side of the value
-            axes.set_xlim(-0.05, 1.05)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _draw_curve(
     axes: Axes, key: str, lines: dict[str, list[dict[int, float]]], colours: dict[str, str]
 ) -> None:
-    """The band is the seeds' range. A seed that has ended keeps its last value."""
+    """Draws each variant's mean curve. The band is the seeds' range. A seed that has ended keeps
+    its last value."""
     is_score = key.startswith(("val.", "test."))
     for variant, seeds in lines.items():
         steps = sorted({step for line in seeds for step in line})
@@ -110,5 +114,6 @@ def _draw_curve(
     label = "Step of SFT, then GRPO" if is_score else f"Step (mean of the last {SMOOTHING_STEPS})"
     axes.set(title=textwrap.fill(title_of(key), _LABEL_WIDTH + 4), xlabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    if key.endswith(("pass_at_1", "perfect", "_share")) or ".by_kind." in key:
+    if is_share(key):
+        keep_within_shares(axes)
         axes.yaxis.set_major_formatter(PercentFormatter(1))

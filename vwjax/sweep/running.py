@@ -26,7 +26,7 @@ def batched_by_variant(jobs: list[Job]) -> list[Job]:
 
 
 def run_jobs(jobs: list[Job], executor: Executor, say: Callable[[str], None]) -> dict[Job, str]:
-    """Returns why each that failed did."""
+    """Runs the jobs, and returns the reason for each failure."""
     for job in jobs:
         executor.check(job)
     waiting, running, failures = list(jobs), dict[Future[int], Job](), dict[Job, str]()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.run.checkpoints import saved_steps
+from vwjax.rl.run.inputs import INPUTS, stored_inputs
 from vwjax.sweep.jobs import Job
 from vwjax.utils.files import new_folder, write_json
 
@@ -15,7 +16,8 @@ _NAMES = {2: "cold start", 1: "warm-up"}  # by the stages done
 
 
 def share_starts(runs: list[Job], out: Path) -> None:
-    """Gives a `start` to each that has the same one as another."""
+    """Finds runs whose early stages are identical, and gives them one `start` job that trains those
+    stages."""
     jobs = list(runs)
     for stages, name in _NAMES.items():
         alike: dict[str, list[Job]] = {}
@@ -53,9 +55,9 @@ def _until(job: Job, stages: int) -> dict[str, object] | None:
 
 
 def copy_start(start: Path, out: Path, config: TrainConfig) -> None:
-    saved = saved_steps(start)[: 1 if isinstance(config.keep_checkpoints, int) else None]
     with new_folder(out) as folder:
-        for name in ("model", *(f"checkpoints/{number}" for number in saved)):
+        for name in ("model", *(f"checkpoints/{number}" for number in saved_steps(start))):
             shutil.copytree(start / name, folder / name)
         shutil.copy(start / "metrics.jsonl", folder)
+        write_json(folder / INPUTS, stored_inputs(start))
         write_json(folder / "config.json", config.model_dump(mode="json"))

@@ -2,16 +2,20 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from vwjax.reports.titles import is_seconds, is_share
 from vwjax.scoring.statistics import detectable_difference, mean_interval
 from vwjax.sweep.jobs import Job
 from vwjax.utils.files import write_text
 from vwjax.utils.settings import flattened
 from vwjax.verifier.rules import changes_in_words
+
+Estimate = tuple[float | None, float | None, float | None]  # a mean, and its interval's ends
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,36 @@ class Column:
 
     @property
     def is_share(self) -> bool:
-        every = [value for own in self.values.values() for value in own.values()]
-        return all(isinstance(value, float) and 0 <= value <= 1 for value in every)
+        """Whether its measure is a share of cases, which is shown as a percentage."""
+        return is_share(self.path) and all(0 <= value <= 1 for value in self._every_value)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that its measure can be."""
+        if self.is_share:
+            return 0, 1
+        is_amount = is_seconds(self.path) or all(type(v) is int for v in self._every_value)
+        return 0 if is_amount and min(self._every_value, default=0) >= 0 else -math.inf, math.inf
+
+    @property
+    def _every_value(self) -> list[float]:
+        return [value for own in self.values.values() for value in own.values()]
+
+    def estimate(self, variant: str, against: str | None = None) -> Estimate:
+        """Returns a variant's mean, or its mean difference from another, with an interval that is
+        cut off at what is possible."""
+        least, most = self.limits
+        values = list(self.values[variant].values())
+        if against:
+            values, least, most = self.differences(variant, against), least - most, most - least
+        mean, low, high = mean_interval(values)
+        if low is None or high is None:
+            return mean, None, None
+        return mean, max(low, least), min(high, most)
 
     def differences(self, variant: str, against: str) -> list[float]:
-        """Seed by seed, since runs of one seed share their data and often their start."""
+        """Returns one variant's values less another's for each seed, since runs of one seed share
+        their data and often their start."""
         theirs = self.values[against]
         return [
             value - theirs[seed] for seed, value in self.values[variant].items() if seed in theirs
@@ -37,7 +66,6 @@ def columns_of(runs: Sequence[Job], measures: dict[str, str]) -> list[Column]:
     columns = [Column(*each, {job.variant: {} for job in runs}) for each in measures.items()]
     for job in runs:
         summary = dict(flattened(result.summary)) if (result := job.result) else {}
-        summary.setdefault("work_s", summary.get("wall_s"))  # all that the first release stored
         for column in columns:
             if isinstance(value := summary.get(column.path), int | float):
                 column.values[job.variant][job.settings["seed"]] = value
@@ -45,7 +73,7 @@ def columns_of(runs: Sequence[Job], measures: dict[str, str]) -> list[Column]:
 
 
 def _unscored_notes(runs: Sequence[Job]) -> list[str]:
-    """A line for each variant whose Pass@1 leaves episodes out."""
+    """Returns a line for each variant whose Pass@1 leaves episodes out."""
     counts: dict[str, list[tuple[int, float]]] = {}
     for job in runs:
         summary = result.summary if (result := job.result) else {}
@@ -71,8 +99,8 @@ def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None
     for variant in columns[0].values:
         for column in columns:
             own = column.values[variant]
-            means.append([variant, column.heading, len(own), *mean_interval(list(own.values()))])
-            means[-1] += mean_interval(column.differences(variant, against)) if against else []
+            means.append([variant, column.heading, len(own), *column.estimate(variant)])
+            means[-1] += column.estimate(variant, against) if against else []
             runs += [[variant, column.heading, *each] for each in own.items()]
     for name, rows in (("results.csv", means), ("runs.csv", runs)):
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
@@ -107,22 +135,14 @@ def printed_tables(
     rows = [["Variant", "Seeds", *headings]]
     for variant, own in ended.items():
         seeds = str(len(own)) if all(own) else f"{sum(own)} of {len(own)}"
-        rows += [
-            [
-                variant,
-                seeds,
-                *(_figure(list(c.values[variant].values()), c.is_share, "") for c in columns),
-            ]
-        ]
+        rows += [[variant, seeds, *(_figure(column, variant) for column in columns)]]
     has_score = any(column.path in ("pass_at_1", "pass_at_1.grpo") for column in columns)
     notes = _unscored_notes(runs) * has_score + _threshold_notes(runs)
     tables = [Printed("Means over seeds, with 95% intervals.", rows, notes)]
     if against and len(ended) > 1:
         rows = [["Variant", *headings]]
         for name in (each for each in ended if each != against):
-            rows += [
-                [name, *(_figure(c.differences(name, against), c.is_share, "+") for c in columns)]
-            ]
+            rows += [[name, *(_figure(column, name, against) for column in columns)]]
         notes = [note for column in columns for note in _power_notes(column, against)]
         tables.append(Printed(f"Differences from {against}, paired by seed.", rows, notes))
     return tables
@@ -149,15 +169,17 @@ def _threshold_notes(runs: Sequence[Job]) -> list[str]:
     return [f"{name}: {words}" for name, words in said.items() if words]
 
 
-def _figure(values: list[float], is_share: bool, sign: str) -> str:
-    """The interval of a share is cut off at 0 and 100%. A difference of shares is in points."""
-    mean, low, high = mean_interval([value * 100 if is_share else value for value in values])
+def _figure(column: Column, variant: str, against: str | None = None) -> str:
+    """Formats a mean with its interval. A difference of shares is in points."""
+    mean, low, high = column.estimate(variant, against)
     if mean is None:
         return "-"
-    if not is_share and len(set(values)) == 1:
-        return f"{values[0]:{sign}g}"
-    if is_share and not sign and low is not None and high is not None:
-        low, high = max(low, 0), min(high, 100)
-    digits = f"{sign}z.{int(is_share or abs(mean) < 100)}f"
-    text = f"{mean:{digits}}" + "%" * (is_share and not sign)
-    return text if low is None else f"{text} [{low:{digits}}, {high:{digits}}]"
+    sign, scale, places = "+" * bool(against), 100 if column.is_share else 1, 1
+    if not column.is_share:
+        if low == high and mean.is_integer():
+            return f"{mean:{sign}z.0f}"
+        size = max(abs(mean), (high or 0) - (low or 0)) or 1
+        places = max(2 - math.floor(math.log10(size)), 0) if math.isfinite(size) else 0
+    text, *ends = (f"{scale * n:{sign}z.{places}f}" for n in (mean, low, high) if n is not None)
+    text += "%" * (column.is_share and not against)
+    return f"{text} [{', '.join(ends)}]" if ends and (column.is_share or low != high) else text

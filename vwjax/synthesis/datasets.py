@@ -16,14 +16,14 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
 from vwjax.clients.asking import Asker, CapError
 from vwjax.clients.chat import UnansweredError
-from vwjax.data.building.split_writer import QUERIES
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import QueryRecord
 from vwjax.data.datasets.stored import THEMES, StoredDataset, write_dataset
 from vwjax.data.library import Asset, Library
 from vwjax.data.library_files import read_library, write_library
 from vwjax.data.portraits import portraits
-from vwjax.synthesis.writing import BRIEFS, captioned, new_query, rephrased
+from vwjax.data.query_types import QUERY_TYPES
+from vwjax.synthesis.writing import captioned, new_query, rephrased
 from vwjax.utils.files import read_text
 
 _VIEWS = EpisodeSettings(width=768, height=448)
@@ -74,9 +74,9 @@ class Synthesis:
             for n in range(len(records) + write)
             if (key := f"written-{n + 1:04}") not in records
         )
-        for kind, key in zip(
-            draw.choices(list(BRIEFS), [QUERIES[k] for k in BRIEFS], k=write), new_ids, strict=False
-        ):
+        counts = {name: each.count for name, each in QUERY_TYPES.items() if each.brief}
+        kinds = draw.choices(list(counts), list(counts.values()), k=write)
+        for kind, key in zip(kinds, new_ids, strict=False):
             jobs[key] = functools.partial(
                 self._new, dataset, kind, key, draw.choice(list(dataset.worlds))
             )

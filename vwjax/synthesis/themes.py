@@ -6,10 +6,10 @@ from pydantic import Field
 
 from vwjax.clients.asking import Asker, Form, quoted
 from vwjax.data.building.build import with_ground
-from vwjax.data.worlds.pack_themes import drafted_themes, themes_text
 from vwjax.data.everyday import variants_of
 from vwjax.data.library import Library
 from vwjax.data.themes import check_names, parse_themes
+from vwjax.data.worlds.pack_themes import drafted_themes, themes_text
 from vwjax.utils.errors import InputError, ServiceError
 
 _TRIES = 3

@@ -1,8 +1,23 @@
-"""Finds this machine's NVIDIA GPUs without starting CUDA."""
+"""Finds this machine's NVIDIA GPUs, and limits JAX's memory on them, without starting CUDA."""
 
 import os
 import shutil
 import subprocess
+
+USABLE_SHARE = 0.9  # of a GPU's memory; the rest is for CUDA, NCCL and fragmentation
+
+_LIMIT = "XLA_CLIENT_MEM_FRACTION"
+_our_limit: str | None = None
+
+
+def limit_jax_memory(reserved_share: float = 0.0) -> None:
+    """Lets JAX grow into the usable share of each GPU, less what is reserved for others. JAX reads
+    this when it first uses a device, and a limit that the user has set stands."""
+    global _our_limit
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    is_users = "XLA_PYTHON_CLIENT_MEM_FRACTION" in os.environ  # JAX refuses both names at once
+    if not is_users and os.environ.get(_LIMIT) in (None, _our_limit):
+        os.environ[_LIMIT] = _our_limit = f"{max(USABLE_SHARE - reserved_share, 0.01):.3g}"
 
 
 def visible_gpus() -> list[str]:

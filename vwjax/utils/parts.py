@@ -37,7 +37,7 @@ class Part:
     spelt: str  # the options as text, which can be hashed
 
     def __call__(self, *inputs: object, **values: object) -> Any:
-        """Calls it. Of `values`, it is given those that it wants."""
+        """Calls the function with its options, and with those of `values` that it asks for."""
         given = self.options | {name: values[name] for name in self.wanted}
         if self.is_built_in:
             return self.function(*inputs, **given)
@@ -98,7 +98,8 @@ def open_part(
 
 
 def _check_type(parameter: inspect.Parameter, value: object) -> None:
-    """An option must suit its annotation, or else be of the same kind as its default."""
+    """Checks that an option suits its parameter's annotation, or else is of the same kind as the
+    default."""
     kinds: dict[type, object] = {bool: bool, int: float, float: float, str: str}
     expected = parameter.annotation
     if expected is parameter.empty or isinstance(expected, str):

@@ -7,7 +7,9 @@ that only a stored run's settings name is run only if it is trusted.
 import functools
 import importlib
 import importlib.util
+import modulefinder
 import runpy
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +25,7 @@ from vwjax.utils.files import JsonObject, write_text
 Addresses = list[tuple[str, str]]  # settings, each with a built-in's name or a user's code
 
 _NOT_THEIRS = (f"{Path(__file__).parents[1]}/", "<frozen ")
+_imported_beside: dict[str, Path] = {}  # by name, the modules that users' files have imported
 
 
 @contextmanager
@@ -38,6 +41,7 @@ def users_code(place: str) -> Iterator[None]:
             each for each in report.stack if not each.filename.startswith(_NOT_THEIRS)
         ]
         said = "".join(report.format(chain=False)).rstrip()
+        said = said.replace(f"{InputError.__module__}.{InputError.__name__}: ", "")
         raise InputError(f"{place}:\n{said}" if "\n" in said else f"{place}: {said}") from None
 
 
@@ -66,31 +70,58 @@ def is_trusted(address: str) -> bool:
 
 
 def plugin_inputs(addresses: Addresses) -> Inputs:
-    return {
-        f"{setting} {address.rpartition(':')[0]}": digest_of_path(file)
-        for setting, address in addresses
-        if (file := file_of(address))
-    }
+    """Returns a digest of each file that the settings name, and of those that it imports."""
+    inputs = {}
+    for setting, address in addresses:
+        if file := file_of(address):
+            named = f"{setting} {(source := address.rpartition(':')[0])}"
+            inputs[named] = digest_of_path(file)
+            for name, beside in modules_beside(source).items():
+                inputs[f"{named}, its module {name}"] = digest_of_path(beside)
+    return inputs
+
+
+def modules_beside(source: str) -> dict[str, Path]:
+    """Returns the modules in a file's folder that it imports, directly or not. It runs no code."""
+    if not (source.endswith(".py") and (file := _file_of(source))):
+        return {}
+    finder = modulefinder.ModuleFinder([str(file.parent)])
+    with suppress(SyntaxError):  # running the file reports it
+        finder.run_script(str(file))
+    files = {name: getattr(each, "__file__", None) for name, each in finder.modules.items()}
+    return {name: Path(path) for name, path in files.items() if path and Path(path) != file}
 
 
 @functools.cache
 def _names_in(source: str, file: Path | None) -> JsonObject:
-    mark, is_file = _mark_of(source), source.endswith(".py")
-    names = (
-        runpy.run_path(str(file or source)) if is_file else vars(importlib.import_module(source))
-    )
+    mark = _mark_of(source)
+    names = _run(file) if file else vars(importlib.import_module(source))
     with suppress(OSError):  # then it has to be named again
         if mark:
             write_text(mark, source)
     return names
 
 
+def _run(file: Path) -> JsonObject:
+    """Runs a file with its folder first on the import path, as Python runs a script. The folder
+    then goes last, for the imports inside its functions."""
+    for name, path in modules_beside(str(file)).items():
+        if _imported_beside.setdefault(name, path) != path:  # another folder's, of the same name
+            sys.modules.pop(name, None)
+            _imported_beside[name] = path
+    sys.path.insert(0, folder := str(file.parent))
+    try:
+        return runpy.run_path(str(file))
+    finally:
+        sys.path.remove(folder)
+        sys.path += [folder] * (folder not in sys.path)
+
+
 def _mark_of(source: str) -> Path | None:
     if (file := _file_of(source)) is None:
         return None
-    return (
-        platformdirs.user_cache_path("vwjax") / "trusted" / digest_of([file, digest_of_path(file)])
-    )
+    digests = map(digest_of_path, [file, *modules_beside(source).values()])
+    return platformdirs.user_cache_path("vwjax") / "trusted" / digest_of([file, *digests])
 
 
 def _file_of(source: str) -> Path | None:

@@ -3,15 +3,14 @@
 import functools
 import json
 import platform
-import shutil
 import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from vwjax.utils.digests import digest_of_path
-from vwjax.utils.files import JsonObject, write_json
-from vwjax.utils.plugins import Addresses, file_of
+from vwjax.utils.digests import digest_of, digest_of_path
+from vwjax.utils.files import JsonObject, write_bytes, write_json
+from vwjax.utils.plugins import Addresses, file_of, modules_beside
 from vwjax.utils.records import read_model
 
 PROVENANCE, CODE = "provenance.json", "code"
@@ -20,13 +19,16 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tr
 
 def record_provenance(folder: Path, addresses: Addresses) -> None:
     """Adds an entry to `provenance.json`, unless the last one is the same. A run that resumes after
-    an upgrade therefore has two. Each of the user's files is copied to `code/`."""
+    an upgrade therefore has two. Each of the user's files is copied to `code/`, with the
+    modules beside it that it imports."""
     copies = {}
     for _, address in addresses:
         if file := file_of(address):
-            copies[address] = f"{CODE}/{digest_of_path(file)}/{file.name}"
-            (folder / copies[address]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, folder / copies[address])
+            files = [file, *modules_beside(address.rpartition(":")[0]).values()]
+            own = Path(CODE, digest_of(list(map(digest_of_path, files))))
+            copies[address] = (own / file.name).as_posix()
+            for each in files:
+                write_bytes(folder / own / each.relative_to(file.parent), each.read_bytes())
     path, entry = folder / PROVENANCE, _versions() | {"code": copies}
     entries = read_model(path, JsonObject).get("entries", []) if path.exists() else []
     if entries[-1:] != [entry]:

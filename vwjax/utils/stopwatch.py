@@ -7,11 +7,13 @@ from contextlib import contextmanager
 
 
 class Stopwatch:
-    """Activities do not nest, and each waits for its own arrays, so their times add up."""
+    """Adds up the seconds of named activities. Activities do not nest, and each waits for its own
+    arrays, so their times add up."""
 
     def __init__(self, compiling_s: Callable[[], float] = float) -> None:
-        """`compiling_s` gives the seconds of compiling since it was last called. They are counted
-        under `compile`, and not under the activity that they held up."""
+        """Starts with no time counted. `compiling_s` gives the seconds of compiling since it was
+        last called. They are counted under `compile`, and not under the activity that they held
+        up."""
         self._seconds: dict[str, float] = defaultdict(float)
         self._compiling_s = compiling_s
 
@@ -26,7 +28,7 @@ class Stopwatch:
         self._seconds[activity] += taken - compiling
 
     def lap(self) -> dict[str, float]:
-        """Seconds by activity since the last lap."""
+        """Returns the seconds by activity since the last lap."""
         seconds = {activity: round(total, 4) for activity, total in self._seconds.items()}
         self._seconds.clear()
         return seconds

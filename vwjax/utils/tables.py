@@ -11,6 +11,9 @@ from pathlib import Path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import read_text
 
+_LONGEST_TITLE = 2000  # characters above the header
+_TOTAL = re.compile(r"(grand )?(totals?|sum|合计|总计):?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class CsvLine:
@@ -20,11 +23,14 @@ class CsvLine:
 
 
 def read_csv(path: Path, columns: Sequence[str], least_columns: int = 1) -> list[CsvLine]:
-    """The first of `columns` must be there. Cells are separated by whichever of comma, semicolon
-    and tab the header has."""
-    text = read_text(path)
+    """Reads the rows under the header, which is the first line that names `columns[0]`. Its cells
+    are separated by commas, semicolons or tabs. A title above it and a last row of totals are left
+    out."""
+    text = read_text(path).rstrip().removesuffix("```")  # as when it is copied from a chat
+    header_line = rf'(?im)^(?:.*[,;\t])?[ "]*{columns[0]}[ "]*(?:[,;\t].*)?$'
+    if found := re.search(header_line, text[:_LONGEST_TITLE]):
+        text = "\n" * text.count("\n", 0, found.start()) + text[found.start() :]
     delimiter = (re.findall("[,;\t]", text.lstrip().partition("\n")[0]) or ",")[0]
-    text = re.sub(r"\Asep=[,;\t]\n", "\n", text)  # Excel's hint
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     header, lines = list[str](), list[CsvLine]()
     try:
@@ -41,6 +47,8 @@ def read_csv(path: Path, columns: Sequence[str], least_columns: int = 1) -> list
                     lines.append(CsvLine(place, named, delimiter))
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: not valid CSV: {error}") from None
+    if lines[1:] and _TOTAL.fullmatch(next(iter(lines[-1].cells.values()))):
+        logging.getLogger(__name__).warning("%s: this row of totals is not read", lines.pop().place)
     if not lines:
         raise InputError(f"{path}: has no rows")
     return lines

@@ -1,6 +1,6 @@
 """Runs costly work on only the set entries of a mask, in blocks of a fixed size.
 
-Under `vmap`, every world pays for the busiest one. These loops take a whole batch's entries
+Under `vmap`, every world costs as much as the busiest one. These loops take a whole batch's entries
 together, so its cost follows their total. Shapes stay static because the last block is padded.
 """
 

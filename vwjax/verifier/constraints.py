@@ -67,9 +67,10 @@ class ConstraintVerdict(struct.PyTreeNode, kw_only=True):
     reward: jax.Array  # []
     # For a `place`, each check's score from 0 to 1. For a `match`, its counts of objects.
     aspects: dict[str, jax.Array] = struct.field(default_factory=dict)
-    # How much each final object [N] is at fault, from 0 to 1: as `stray`, as `misplaced`, and in
-    # each check of a place.
+    # How much each final object [N] is at fault, from 0 to 1: as `stray`, as `misplaced`, as
+    # `extra` in a match, and in each check of a place.
     blame: dict[str, jax.Array] = struct.field(default_factory=dict)
+    missing: jax.Array | None = None  # [T] bool: in a match, the hidden objects that were missed
 
     @property
     def met(self) -> jax.Array:
@@ -201,7 +202,8 @@ def _tally(
 
 
 def _scores(had: _Tally, has: _Tally, constraints: Constraints) -> jax.Array:
-    """A loose constraint scores the square of the share of the way that was gone."""
+    """Scores each constraint from 0 to 1. A loose one scores the square of its progress toward the
+    bounds."""
     least, most = constraints.least, constraints.most
     start = jnp.where(had.counted < least, had.counted, 0)
     enough = jnp.where(has.counted >= least, 1, (has.counted - start) / (least - start).clip(1))

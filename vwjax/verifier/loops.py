@@ -1,4 +1,4 @@
-"""Loops whose length follows the data, so that a world pays only for what was edited."""
+"""Loops whose length follows the data, so that a world's cost depends only on what was edited."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -14,7 +14,8 @@ State = TypeVar("State")
 
 
 def pick(candidates: jax.Array, *keys: jax.Array) -> jax.Array:
-    """The candidate with the least keys, compared in turn, as a mask [N]: empty if none."""
+    """Returns a mask [N] of the candidate with the least keys, compared in turn. It is empty if
+    there is no candidate."""
     for key in keys:
         worst = jnp.inf if jnp.issubdtype(key.dtype, jnp.floating) else jnp.iinfo(key.dtype).max
         candidates &= ~(key > jnp.where(candidates, key, worst).min())
@@ -22,7 +23,7 @@ def pick(candidates: jax.Array, *keys: jax.Array) -> jax.Array:
 
 
 def first_of(mask: jax.Array) -> jax.Array:
-    """The index of the first set entry of a mask [N], or N. It is quicker than `argmax`."""
+    """Returns the index of the first set entry of a mask [N], or N. It is quicker than `argmax`."""
     return jnp.where(mask, jnp.arange(len(mask), dtype=jnp.int32), len(mask)).min()
 
 
@@ -41,7 +42,8 @@ def for_each(
 
 @custom_vmap
 def in_any_world(condition: jax.Array) -> jax.Array:
-    """Under `vmap`, returns one answer for the whole batch: whether it holds for any world."""
+    """Returns a condition unchanged, or under `vmap` whether it holds for any world of the
+    batch."""
     return condition
 
 
@@ -49,15 +51,15 @@ in_any_world.def_vmap(lambda size, is_mapped, condition: (in_any_world(condition
 
 
 def rarely(is_needed: jax.Array, always_right: Callable[[], State], usual: State) -> State:
-    """Returns `usual`, unless the slow way is needed. Under `vmap`, a plain `lax.cond` would always
-    take both ways. This takes the slow one, for the whole batch, only if some world needs it."""
+    """Returns `usual`, unless the slow branch is needed. Under `vmap`, a plain `lax.cond` would
+    always run both. This runs the slow one, for the whole batch, only if some world needs it."""
     return jax.lax.cond(
         in_any_world(is_needed), lambda: varying(always_right()), lambda: varying(usual)
     )
 
 
 def first_few(mask: jax.Array, count: int) -> jax.Array:
-    """The indices [count] of the first set entries of a mask [N], padded with N."""
+    """Returns the indices [count] of the first set entries of a mask [N], padded with N."""
     indices = jnp.arange(len(mask), dtype=jnp.int32)
 
     def after(last: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
@@ -67,7 +69,7 @@ def first_few(mask: jax.Array, count: int) -> jax.Array:
 
 
 def first_that_applies(rules: Sequence[tuple[jax.Array, int]], otherwise: ArrayLike) -> jax.Array:
-    """Elementwise, the int32 value of the first rule whose condition holds."""
+    """Returns, for each element, the int32 value of the first rule whose condition holds."""
     result = jnp.asarray(otherwise, jnp.int32)
     for condition, value in reversed(rules):
         result = jnp.where(condition, jnp.int32(value), result)

@@ -40,9 +40,10 @@ def match_hidden(
     hidden: Hidden,
     traits: Traits,
     rules: StrictRules,
-) -> jax.Array:
-    """Returns `COUNTS` for each world of a batch, as [B, 5]. An object that is `at_fault` [B, N],
-    because it collides or floats, matches nothing."""
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns `COUNTS` [B, 5] for a batch, and masks of the hidden objects [B, T] and the added
+    ones [B, N] that found no match. An object that is `at_fault` [B, N], because it collides or
+    floats, matches nothing."""
     counts = partial(_counts, traits=traits, rules=rules)
     return jax.lax.map(lambda own: counts(*own), (initial, final, at_fault, hidden))
 
@@ -60,7 +61,7 @@ def _counts(
     hidden: Hidden,
     traits: Traits,
     rules: StrictRules,
-) -> jax.Array:
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     from optax.assignment import hungarian_algorithm  # slow to import
 
     own, untouched = traits_in(final, traits), pair(initial, final, rules).untouched
@@ -76,12 +77,13 @@ def _counts(
         & ((hidden.symmetry[:, None] == 0) | (turns <= YAW_TOLERANCE + rules.allowance))
     )
     # Where objects stand close together, taking the nearest can leave one without a match.
-    nearest = jnp.where(fits, distances, jnp.inf).argmin(-1)
-    taken = jnp.zeros_like(added).at[nearest].max(fits.any(-1)).sum()
-    matched = jax.lax.cond(
-        taken == jnp.minimum(fits.any(0).sum(), fits.any(1).sum()),
-        lambda: taken,
-        lambda: fits[hungarian_algorithm(1.0 - fits)].sum(),
+    slots = jnp.arange(final.capacity)
+    wants = fits & (slots == jnp.where(fits, distances, jnp.inf).argmin(-1, keepdims=True))
+    pairs = jax.lax.cond(
+        wants.any(0).sum() == jnp.minimum(fits.any(0).sum(), fits.any(1).sum()),
+        lambda: wants & (wants.cumsum(0) == 1),
+        lambda: fits & jnp.zeros_like(fits).at[hungarian_algorithm(1.0 - fits)].set(True),
     )
-    counted = matched, added, hidden.active, initial.active, gone(initial, untouched)
-    return jnp.stack([each.sum() for each in counted])
+    counted = pairs, added, hidden.active, initial.active, gone(initial, untouched)
+    counts = jnp.stack([each.sum() for each in counted])
+    return counts, hidden.active & ~pairs.any(1), added & ~pairs.any(0)

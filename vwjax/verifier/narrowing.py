@@ -48,6 +48,6 @@ def spread(mask: jax.Array, slots: jax.Array, capacity: int) -> jax.Array:
 
 
 def may_be_near(world: World, place: jax.Array, radius: jax.Array | float) -> jax.Array:
-    """A cheap mask [N] that has every slot within `radius` of a place, and a few more."""
+    """Returns a cheap mask [N] that has every slot within `radius` of a place, and a few more."""
     x, y = (jnp.abs(world.position[:, axis] - place[axis]) for axis in range(2))
     return (x <= radius) & (y <= radius)

@@ -56,7 +56,8 @@ class _Site(struct.PyTreeNode, kw_only=True):
 
 
 def _site_of(world: World, held: jax.Array, shapes: ShapeTable, rules: StrictRules) -> _Site:
-    """Its floors are the raised terrain, on which things are dropped from above."""
+    """Gathers the arrays that placing needs. The floors are the raised terrain, onto which objects
+    are dropped from above."""
     bodies = bodies_of(world, shapes)
     boxes = boxes_of(bodies)
     is_floor = bodies.bears_weight & bodies.is_terrain & bodies.has_shape

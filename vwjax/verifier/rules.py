@@ -46,9 +46,9 @@ class StrictRules:
     still_angle: float = 0.01
     """A smaller turn is no change."""
     reach: float = 1000.0
-    """The bounds, each way from the origin, of a map that states no size."""
+    """How far a map that states no size reaches from the origin, in each direction."""
     allowance: float = 1e-4
-    """Added at thresholds, so that rounding never decides."""
+    """Tolerance that is added to each threshold, so that rounding never decides a result."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -102,8 +102,8 @@ def _lies_beside(piece: Box, others: Box) -> jax.Array:
 
 
 def _blocks(way: Box, boxes: Box, own: Traits) -> jax.Array:
-    """A thing blocks a way if it stands well within it, or if its side reaches the middle. One that
-    stands past the way's end does not."""
+    """Returns how far each object blocks a road or path, from 0 to 1. It blocks if it stands well
+    within the road, or if its side reaches the middle, unless it is past the road's end."""
     along, across = map(jnp.abs, in_frame(way, (boxes.x, boxes.y)))
     reach = reach_along(way, boxes)[1] * ~own.are(Role.NATURAL | Role.OPEN)
     half = way.half_y.clip(0.01)

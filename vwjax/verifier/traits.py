@@ -13,13 +13,13 @@ _SCALES = (1 / 3, 3.0)  # of its own size, between which an object passes for it
 
 
 class Role(enum.IntFlag):
-    """How a kind of thing is used. `data/roles.toml` says which kinds have each role."""
+    """How a kind of object is used. `data/roles.toml` says which kinds have each role."""
 
     FLOOR = enum.auto()
     WAY = enum.auto()
-    SQUARE = enum.auto()  # paving on which things may stand
+    SQUARE = enum.auto()  # paving on which objects may stand
     WATER = enum.auto()
-    DECK = enum.auto()  # things may stand on it as on the ground
+    DECK = enum.auto()  # objects may stand on it as on the ground
     AFLOAT = enum.auto()  # it must be on water
     WADING = enum.auto()  # it may be in water
     TRAFFIC = enum.auto()  # it may be on a way
@@ -28,11 +28,11 @@ class Role(enum.IntFlag):
     OPEN = enum.auto()  # people walk through it or past it
     BARRIER = enum.auto()  # its pieces join end to end
     POST = enum.auto()  # barriers may run into it
-    FOCUS = enum.auto()  # things gather round it, and paths lead to it
+    FOCUS = enum.auto()  # objects gather around it, and paths lead to it
     NATURAL = enum.auto()
     FOLIAGE = enum.auto()  # it may mingle with other foliage
     ROUND = enum.auto()  # it looks the same at any yaw
-    STACKING = enum.auto()  # it may stand on other things, though it is large
+    STACKING = enum.auto()  # it may stand on other objects, though it is large
     LANDMARK = enum.auto()  # a place has very few
     MANY = enum.auto()  # a place may have any number, and in rows
     PAVING = WAY | SQUARE

@@ -111,8 +111,9 @@ def verify_on_device(
     backend: str,
     phases: tuple[str, ...] = native_call.PHASES,
 ) -> Verdict:
-    """With fewer `phases`, only their own fields of the verdict are right. XLA needs no telling,
-    since it drops whatever a program's outputs do not depend on."""
+    """Checks a batch, and leaves the verdict on the device. With fewer `phases`, only their own
+    fields of the verdict are right. XLA needs no telling, since it drops whatever a program's
+    outputs do not depend on."""
     if backend == "native":
         found = native_call.check(initial, final, criteria, shapes, rules, phases)
     elif isinstance(rules, VweRules):

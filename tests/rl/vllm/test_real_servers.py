@@ -16,9 +16,9 @@ from tests.helpers import ROOT
 from tests.rl.rig import KeepsEditing, Rig, records, saved_weights, smoke
 from vwjax.agent import run_episodes
 from vwjax.cli.main import main
-from vwjax.rl import groups, train
+from vwjax.rl import train
 from vwjax.rl.learning.rows import episode_rows
-from vwjax.rl.sampling import rollouts
+from vwjax.rl.sampling import sampler as sampler_module
 from vwjax.rl.sampling.policy import TokenPolicy
 from vwjax.rl.sampling.vllm.engine import VllmEngine
 from vwjax.rl.sampling.vllm.process import LocalProcess, python_of, server_flags
@@ -48,9 +48,11 @@ def three_steps(**overrides):
 @pytest.fixture(autouse=True)
 def busy_episodes(monkeypatch):
     """An untrained model neither calls a tool nor earns a reward, so it would learn nothing."""
-    monkeypatch.setattr(rollouts, "TokenPolicy", lambda *given: KeepsEditing(TokenPolicy(*given)))
     monkeypatch.setattr(
-        groups,
+        sampler_module, "TokenPolicy", lambda *given: KeepsEditing(TokenPolicy(*given))
+    )
+    monkeypatch.setattr(
+        sampler_module,
         "raw_rewards",
         lambda played, *_: np.array([e.replies[2].tokens[0] % 2 for e in played]),
     )
@@ -77,13 +79,13 @@ def test_two_servers_sample_a_run_and_killing_one_costs_only_retries(tmp_path):
         if (record["stage"], record.get("step")) == ("grpo", 1):
             killed.append(servers_of(os.getpid())[0])
 
-    def generate(server, request, count, release):
-        if killed and count > 1:  # a group's first turn, so episodes are in flight
+    def generate(server, request, numbers, release):
+        if killed and len(numbers) > 1:  # a group's first turn, so episodes are in flight
             victim = server._process._child.pid
             if victim in killed:
                 killed.remove(victim)
                 os.killpg(victim, signal.SIGKILL)
-        return real(server, request, count, release)
+        return real(server, request, numbers, release)
 
     killed, real = [], Server.generate
     with pytest.MonkeyPatch.context() as patch:
@@ -138,7 +140,7 @@ def engine(served, tmp_path):
 
 
 def sampled_rows(rig, engine):
-    policy = TokenPolicy(engine.sampler(TEMPERATURE, None, 4), rig.prompter, 8)
+    policy = TokenPolicy(engine.sampler(TEMPERATURE, np.random.default_rng(0), 4), rig.prompter, 8)
     cases = [case for case in rig.tasks.cases("rl", 0, 2) for _ in range(4)]
     return episode_rows(run_episodes(cases, KeepsEditing(policy), rig.config.episode), rig.prompter)
 
@@ -167,6 +169,21 @@ def test_ids_and_logprobs_agree_over_three_image_turns_and_a_change_to_vision_al
         assert [len(row.images) for row in rows] == [15] * 8
         assert largest_error(served, rows, weights) < 1e-3
         assert largest_error(served, rows, others) > 1e-2
+
+
+def test_an_episodes_reply_follows_from_its_seed_whatever_else_is_asked(served, engine):
+    def replies(key, numbers):
+        sampler = engine.sampler(1.0, np.random.default_rng(key), 4)
+        futures = sampler.sample(
+            [prompt] * len(numbers), [8] * len(numbers), [(n, 0) for n in numbers]
+        )
+        return [tuple(each.result().tokens) for each in futures]
+
+    engine.load(served.weights)
+    prompt = served.prompter.prompts(served.demonstrations(1)[0])[0]
+    together = replies(0, [0, 1, 2, 3])
+    assert replies(0, [3, 1]) == [together[3], together[1]]
+    assert len({*together, *replies(1, [0, 1, 2, 3])}) == 8
 
 
 def test_an_image_placeholder_is_never_sampled(served, engine):

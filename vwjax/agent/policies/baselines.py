@@ -9,8 +9,8 @@ import numpy as np
 
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.oracle import edits_text
-from vwjax.data.writing.phrasing import ANGLES, DIRECTIONS, EDIT_KINDS, PLAIN
-from vwjax.data.case import Case, Step
+from vwjax.data.case import DIRECTIONS, EDIT_KINDS, Case, Step
+from vwjax.data.writing.phrasing import ANGLES, PLAIN
 
 
 class NoopPolicy:
@@ -22,7 +22,7 @@ class RandomPolicy:
     """Makes one well-formed edit, whatever was asked."""
 
     def __init__(self, seeds: dict[Case, str]) -> None:
-        """`seeds` has a seed for each case."""
+        """Takes a seed for each case."""
         self._seeds = seeds
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:

@@ -17,7 +17,7 @@ _STRAY_DEGREES = 90
 
 class FlawedTeacher:
     """Plays the oracle's solution, but for three habits. It mixes up forward and back, it turns
-    things the wrong way, and after an add it also turns the first object on the map. Each habit
+    objects the wrong way, and after an add it also turns the first object on the map. Each habit
     shows in seven cases of ten, and always in the same ones."""
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:

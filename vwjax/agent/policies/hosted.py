@@ -10,6 +10,7 @@ from vwjax.agent.calls import END_THINK, THINK, format_call, split_thought, with
 from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.agent.toolboxes import tool_schemas
 from vwjax.clients.chat import Answer, Client, Part, Request, UnansweredError, jpeg
+from vwjax.data.datasets.parquet import IMAGE_MARK
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,15 +36,20 @@ class HostedPolicy:
         turns: list[list[Part] | Answer] = []
         for number, observation in enumerate(episode.observations):
             if observation not in self._parts:
-                before, after = observation.round_images()
-                self._parts[observation] = [before, *map(jpeg, observation.views), after]
+                self._parts[observation] = _parts_of(observation, episode.settings.is_samplers)
             is_dropped = episode.settings.latest_images_only and number < len(episode.replies)
             turns.append([observation.text] if is_dropped else self._parts[observation])
             if number < len(episode.replies):
                 turns.append(Answer(**episode.replies[number].served))
         system = episode.system_prompt + self.request.system
         tools = self.request.tools and tool_schemas(episode.settings, case=episode.case)
-        return replace(self.request, system=system, turns=turns, tools=tools)
+        return replace(
+            self.request,
+            system=system,
+            turns=turns,
+            tools=tools,
+            results_as_user=episode.settings.is_samplers,
+        )
 
     def _answer(self, request: Request, reads_thoughts: bool) -> Reply:
         try:
@@ -65,11 +71,24 @@ class HostedPolicy:
         return Reply("".join(parts), served=asdict(answer), fault=answer.fault)
 
     def _begins_in_thought(self, answer: Answer) -> bool:
-        """Where the template is not known, text that runs out before any `</think>` may be all
-        thought, so a call in it is not run."""
+        """Whether a reply starts inside a thought that the prompt opened. Where the template is not
+        known, text that runs out before any `</think>` may be all thought, so a call in it is not
+        run."""
         if answer.thought or answer.calls or answer.text.lstrip().startswith(THINK):
             return False
         return answer.is_cut_off if self.opens_thought is None else self.opens_thought
+
+
+def _parts_of(observation: Observation, as_sampler: bool) -> list[Part]:
+    """Returns an observation as the text and images of a message. The released sampler leaves a
+    mark in the text for each view, and sends the views last."""
+    (before, after), views = observation.round_images(), list(map(jpeg, observation.views))
+    if as_sampler:
+        return [
+            before + IMAGE_MARK * len(views) * (observation.images_at is not None) + after,
+            *views,
+        ]
+    return [before, *views, after]
 
 
 def tokens_used(replies: Sequence[Reply]) -> Counter[str]:

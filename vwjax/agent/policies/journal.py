@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
-from vwjax.agent.episode import Episode, Policy, Reply
+from vwjax.agent.episode import Episode, Policy, Reply, replies_of
 from vwjax.clients.chat import Fault
 from vwjax.data.case import Case
 from vwjax.utils.files import JsonObject, write_json
@@ -28,7 +28,7 @@ class Journalled:
         ]
         kept = [_read(path) if path.is_file() else None for path in paths]
         unanswered = [episode for episode, reply in zip(episodes, kept, strict=True) if not reply]
-        answers = iter(self.policy.respond(unanswered) if unanswered else ())
+        answers = iter(replies_of(self.policy, unanswered))
         return [
             reply or _keeping(next(answers), path) for reply, path in zip(kept, paths, strict=True)
         ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from vwjax.agent.calls import after_thought
-from vwjax.agent.episode import Episode, Observation, Policy, Reply
+from vwjax.agent.episode import Episode, Observation, Policy, Reply, replies_of
 
 ScaffoldName = Literal["sceneweaver", "sage", "sceneassistant"]
 
@@ -58,7 +58,7 @@ class Scaffolded:
         for episode in episodes:
             episode.system_prompt += "" if episode.replies else f"\n{self.scaffold.advice}"
         reviewed = [episode for episode in episodes if len(episode.observations[-1].views)]
-        answers = self.critic.respond(list(map(self._question, reviewed))) if reviewed else ()
+        answers = replies_of(self.critic, list(map(self._question, reviewed)))
         failed: dict[Episode, Reply] = {}
         for episode, answer in zip(reviewed, answers, strict=True):
             critique = answer.result() if isinstance(answer, Future) else answer
@@ -72,11 +72,12 @@ class Scaffolded:
             )
             episode.critiques.append(critique)
         acting = [episode for episode in episodes if episode not in failed]
-        replies = iter(self.actor.respond(acting) if acting else ())
+        replies = iter(replies_of(self.actor, acting))
         return [failed.get(episode) or next(replies) for episode in episodes]
 
     def _question(self, episode: Episode) -> Episode:
-        """The critic has no memory, so a later observation is given the request again."""
+        """Returns the one-turn episode that the critic is shown. The critic has no memory, so a
+        later observation is given the request again."""
         seen = episode.observations[-1]
         asked = f"The user's request: {episode.case.request}\n" if episode.replies else ""
         at = None if seen.images_at is None else len(asked) + seen.images_at

@@ -19,8 +19,9 @@ _SAMPLER, _SAMPLERS_SEARCH = (
     ("utils/scene_utils.py", "format_retrieve_responses_for_user"),
 )
 _TRAINER = "verl/verl/experimental/agent_loop/map_gen_agent_loop.py"
-_TRAINERS_SEARCH = "verl/verl/tools/map_gen_tools.py", "_format_retrieve_response"
+_TRAINERS_SEARCH = "verl/verl/tools/map_gen_tools.py", "_format_result_for_agent"
 _TRAINERS_TOOLS = "verl/verl/tools/configs/map_gen_tool_config.yaml"
+_KEPT_BY_VERL = ("type", "description", "enum")  # of a property, so no model saw its `items`
 _FIRST = {"refine": "FORMAT_PROMPT_REFINE", "generate": "FORMAT_PROMPT_GENERATE_TURN1"}
 _MAP, _RESULTS = "{map}", "{results}"
 _VARIABLES = dict.fromkeys(("map_str", "current_map_str", "current_map_json_str"), _MAP)
@@ -55,8 +56,13 @@ def read_clone(clone: Path, language: str, as_trainer: bool) -> JsonObject:
 def _trainers_tools(path: Path) -> str:
     text = read_text(path)
     try:
-        return json.dumps([each["tool_schema"] for each in yaml.safe_load(text)["tools"]])
-    except (yaml.YAMLError, KeyError, TypeError) as error:
+        schemas = [each["tool_schema"] for each in yaml.safe_load(text)["tools"]]
+        for schema in schemas:
+            properties = schema["function"].get("parameters", {}).get("properties", {})
+            for name, each in properties.items():
+                properties[name] = {key: each[key] for key in _KEPT_BY_VERL if key in each}
+        return json.dumps(schemas)
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}: expected a list `tools`, each with a tool_schema: {error}"
         ) from None
@@ -102,13 +108,15 @@ class _Source:
         """Finds the fixed lines that open and close a list of hits."""
         with located(f"{self._path}: {function}"):
             body = self._function(function).body
-            if not (opening := _text(_assigned(body).get("lines"), {})):
+            first = next(iter(getattr(_assigned(body).get("lines"), "elts", ())), None)
+            if not (opening := _text(first, {})):
                 raise InputError("its `lines` are not in the form that vwjax knows")
         calls = (s.value for s in body if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call))
         return opening, "\n".join(filter(None, (_text(c.args[0], {}) for c in calls if c.args)))
 
     def _function(self, name: str) -> ast.FunctionDef | ast.AsyncFunctionDef:
-        for node in ast.walk(self._tree):
+        """Returns the last function of this name, since a later definition replaces an earlier."""
+        for node in reversed(list(_in_order(self._tree))):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
                 return node
         raise InputError("there is no such function")
@@ -128,7 +136,7 @@ def _assigned(nodes: list[Any]) -> dict[str, ast.expr]:
 
 def _text(node: ast.AST | None, variables: dict[str, str]) -> str | None:
     """Returns the text of a string, an f-string or a list of chat parts, or None if it is another
-    thing or has an unknown variable."""
+    object or has an unknown variable."""
     match node:
         case ast.Constant(value=str(text)):
             return text

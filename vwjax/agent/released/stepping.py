@@ -52,7 +52,10 @@ def run_calls(
         # A fault in a user's tool is not the policy's, so that runs outside the `try`.
         planned = _on_arrays(call, source, case, settings) if isinstance(call, WorldTool) else None
         try:
-            edited, said = (call.edited(source, case), []) if isinstance(call, MapTool) else planned  # type: ignore[misc]
+            if isinstance(call, MapTool):
+                planned = call.edited(source, case, settings), []
+            assert planned
+            edited, said = planned
             known = slots.keys() | rows.keys() if rows else slots
             rows |= maps.read_new_elements(edited, known, case.catalog, case.extend_scale)
             passed.append(source := edited)  # kept, so that no element's id is used again

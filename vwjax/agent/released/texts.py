@@ -1,5 +1,6 @@
 """Writes maps and retrievals as the released system does. Its scorer parses the retrievals."""
 
+import itertools
 import json
 import math
 from collections import defaultdict
@@ -36,8 +37,8 @@ class MapWriter:
         return self._json(shown, 2 if route == "generate" else 4, 0)
 
     def _json(self, value: object, indent: int, depth: int) -> str:
-        """Gives what `json.dumps` does. With an `indent` of 0 there is no white space. Its own
-        encoder is slow when it indents."""
+        """Returns what `json.dumps` would, which is slow when it indents. With an `indent` of 0
+        there is no white space."""
         if not (value and isinstance(value, dict | list)):
             return _dumps(value)
         margin = "\n" + " " * indent * depth if indent else ""
@@ -78,24 +79,32 @@ def hit_record(hit: Hit, library: Library) -> JsonObject:
         "placement": None,
         "caption_visual": card.caption[:_CAPTION_LENGTH],
         "colors": list(card.attributes.get("colour", ())),
-        "native_bbox_m": [round(side / 2, 3) for side in asset.size],  # half, as `Extend` is there
+        "native_bbox_m": [round(side / 2, 2) for side in asset.size],  # half, as `Extend` is there
     }
 
 
 def retrievals_text(
-    retrievals: Sequence[Retrieval], library: Library, frame: tuple[str, str] = SEARCH_FRAME
+    retrievals: Sequence[Retrieval],
+    library: Library,
+    frame: tuple[str, str] = SEARCH_FRAME,
+    as_trainer: bool = False,
 ) -> list[str]:
-    """Lists the hits, between the two texts of `frame`."""
-    lines = []
-    for retrieval in retrievals:
-        lines.append(f"  [retrieve_assets({retrieval.query})] top-{len(retrieval.hits)}:")
-        for hit in (hit_record(each, library) for each in retrieval.hits):
-            lines.append(
-                "    type_id={type_id} name={name} score={score:.3f} cat={category_minor}/{type} "
-                "size={size_class} native_bbox(m)=[{box}]".format(
-                    **hit, box=",".join(map(str, hit["native_bbox_m"]))
-                )
-            )
-            colours = f" color={hit['colors']}" if hit["colors"] else ""
-            lines.append(f"        description={hit['caption_visual']}{colours}")
-    return [frame[0], *lines, frame[1]] if lines else []
+    """Lists the hits between the two texts of `frame`. The trainer frames each search apart."""
+    searches = [_search_lines(each, library, as_trainer) for each in retrievals]
+    framed = searches if as_trainer else filter(None, [list(itertools.chain(*searches))])
+    return [line for lines in framed for line in (frame[0], *lines, frame[1])]
+
+
+def _search_lines(retrieval: Retrieval, library: Library, as_trainer: bool) -> list[str]:
+    margin = "" if as_trainer else "  "
+    lines = [f"{margin}[retrieve_assets({retrieval.query})] top-{len(retrieval.hits)}:"]
+    for hit in (hit_record(each, library) for each in retrieval.hits):
+        category = hit["category_minor"] + f"/{hit['type']}" * (not as_trainer)
+        box = ("," + " " * as_trainer).join(map(str, hit["native_bbox_m"]))
+        lines.append(
+            f"{margin}  type_id={hit['type_id']} name={hit['name']} score={hit['score']:.3f} "
+            f"cat={category} size={hit['size_class']} native_bbox(m)=[{box}]"
+        )
+        colours = f" color={hit['colors']}" if hit["colors"] else ""
+        lines.append(f"{' ' * (8 - as_trainer)}description={hit['caption_visual']}{colours}")
+    return lines

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.tools import MAX_HITS, Search, Tool
 from vwjax.data import maps
 from vwjax.data.cards import VWE_SIZE_CLASSES
@@ -34,14 +35,17 @@ _Elements = Annotated[
 class MapTool(Tool):
     model_config = ConfigDict(extra="ignore", strict=False, frozen=True)
     listed_under: ClassVar[str] = "modified_data"
+    _is_aliased: bool = False  # its list came under another name
 
     @classmethod
     def from_arguments(cls, arguments: JsonObject) -> "MapTool":
         """Reads a call whose list may come under another name, or be the arguments themselves."""
         key = next((key for key in (cls.listed_under, *_LIST_ALIASES) if key in arguments), None)
-        return cls.model_validate({cls.listed_under: arguments[key] if key else arguments})
+        call = cls.model_validate({cls.listed_under: arguments[key] if key else arguments})
+        call._is_aliased = key != cls.listed_under
+        return call
 
-    def edited(self, source: Map, case: Case) -> Map:
+    def edited(self, source: Map, case: Case, settings: EpisodeSettings) -> Map:
         """Returns a new map. As in the released system, an element that matches nothing is silently
         skipped."""
         raise NotImplementedError
@@ -72,8 +76,10 @@ class AddElements(MapTool):
     name = "add"
     modified_data: _Elements
 
-    def edited(self, source: Map, case: Case) -> Map:
-        added = [_completed(each, case) for each in copy.deepcopy(self.modified_data)]
+    def edited(self, source: Map, case: Case, settings: EpisodeSettings) -> Map:
+        if settings.is_trainers and self._is_aliased:
+            return source
+        added = [_completed(each, case, settings) for each in copy.deepcopy(self.modified_data)]
         source = _with_new_lists(source)
         first = next((members for _, members in maps.element_lists(source)), None)
         if first is None:
@@ -88,7 +94,7 @@ class DeleteElements(MapTool):
     name = "delete"
     modified_data: _Elements
 
-    def edited(self, source: Map, case: Case) -> Map:
+    def edited(self, source: Map, case: Case, settings: EpisodeSettings) -> Map:
         keys = [_key(element) for element in self.modified_data]
         return _replaced(source, keys, lambda _: [])
 
@@ -105,7 +111,7 @@ class MoveElements(MapTool):
     listed_under = "corrections"
     corrections: _Elements
 
-    def edited(self, source: Map, case: Case) -> Map:
+    def edited(self, source: Map, case: Case, settings: EpisodeSettings) -> Map:
         keys = [_key(each.original_data) for each in validated(list[_Correction], self.corrections)]
 
         def corrected(element: Element) -> list[Element]:
@@ -138,7 +144,8 @@ def _with_new_lists(source: Map) -> Map:
 def _replaced(
     source: Map, keys: list[list[object]], replace: Callable[[Element], list[Element]]
 ) -> Map:
-    """Replaces each element that has one of the keys. Its place alone rules out most."""
+    """Replaces each element that has one of the keys. Comparing positions first rules out most
+    elements cheaply."""
     source, places = _with_new_lists(source), [key[1] for key in keys]
     for _, members in maps.element_lists(source):
         found = [
@@ -152,12 +159,12 @@ def _replaced(
     return source
 
 
-def _completed(element: Element, case: Case) -> Element:
+def _completed(element: Element, case: Case, settings: EpisodeSettings) -> Element:
     """Completes an added element. Construction accepts other names for the fields, and fills in
-    missing ones."""
+    missing ones, except in the released trainer."""
     if "typeId" in element:
         element.setdefault("type_id", element.pop("typeId"))
-    if case.route != "generate":
+    if case.route != "generate" or settings.is_trainers:
         return element
     transform = element.pop("transform", None) or element.pop("Transform", None)
     if isinstance(transform, list) and len(transform) == 16:
@@ -177,6 +184,8 @@ def _completed(element: Element, case: Case) -> Element:
             "Extend": [round(side / 2, 4) for side in asset.size],
         } | element
     element.setdefault("rotate", [0, 0, 0])
+    if settings.is_samplers and not element.get("reason"):
+        element["reason"] = f"摆放 {element.get('name', 'asset')} 到 {element.get('pos')}"
     if "num" not in element:
         validated(maps.FixedElement, element)
         x, y, z = unwrapped(

@@ -44,7 +44,8 @@ def refitted_cameras(drawn: World, library: Library, as_trainer: bool = False) -
 
 
 def _trainers_margins(world: Any, library: Library) -> np.ndarray:
-    """The trainer leaves 5 m round an object at its asset's own size, and at most 8 m."""
+    """Returns the room [N] that the cameras leave around each object. The released trainer leaves 5
+    m at an asset's own size, and at most 8 m."""
     native = library.sizes[np.clip(world.asset, -1, len(library.assets))]
     scale = np.divide(world.size, native, out=np.ones(native.shape), where=native > 0)
     return np.minimum(5 * np.abs(scale).mean(-1), 8)
@@ -57,8 +58,8 @@ def as_drawn(case: Case, source: maps.Map, instance_ids: list[int] | None) -> Ca
 
 
 def with_named_meshes(case: Case, world: World) -> World:
-    """A whitelist shows the agent no ids, so a name on it is drawn with its own mesh, unless the
-    initial map has that name with that id."""
+    """Gives each object the mesh that its name has on the case's whitelist, which shows the agent
+    no ids. An object keeps its mesh if the initial map has that name with that id."""
     first, catalog, assets = case.world, case.catalog, np.array(world.asset)
     genuine = set(zip(first.name.tolist(), first.asset.tolist(), strict=True))
     shown = zip(world.name[world.active].tolist(), assets[world.active].tolist(), strict=True)

@@ -1,1 +1,1 @@
-"""Makes a benchmark: seed worlds laid out as places, and queries derived from them."""
+"""Builds a dataset: its seed worlds, and the queries of each split."""

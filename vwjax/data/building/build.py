@@ -5,11 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from vwjax.data.worlds.pack_themes import drafted_themes
 from vwjax.data.building.seeds import SPLIT_WORLDS, generated_seeds, users_seeds
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.building.users_worlds import read_users_worlds
-from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.cards import plain_card
 from vwjax.data.datasets.stored import THEMES, write_dataset
 from vwjax.data.everyday import variants_of
@@ -17,8 +15,10 @@ from vwjax.data.library import Asset, Library
 from vwjax.data.library_files import read_library
 from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
-from vwjax.data.variants import benchmark_library, procedural_assets
 from vwjax.data.themes import Theme, builtin_text, check_names, parse_themes
+from vwjax.data.variants import benchmark_library, procedural_assets
+from vwjax.data.worlds.pack_themes import drafted_themes
+from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import new_folder, read_text
 
@@ -82,7 +82,7 @@ def _with_cards(library: Library) -> Library:
 
 
 def with_ground(library: Library, themes: dict[str, Theme]) -> Library:
-    """Makes the themes' ground terrain, which things may overlap. Built-in ground that they name
+    """Makes the themes' ground terrain, which objects may overlap. Built-in ground that they name
     and the library lacks is added to it."""
     ground = dict.fromkeys(name for theme in themes.values() for name in theme.ground)
     lacking = [name for name in ground if name not in variants_of(library) and name in kinds()]

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.writing.draft import Seed
-from vwjax.data.worlds.layout import lay_out
-from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.datasets.records import StoredSplit, WorldRecord
 from vwjax.data.library import Library
 from vwjax.data.themes import Theme
+from vwjax.data.worlds.layout import lay_out
+from vwjax.data.worlds.wardrobe import Wardrobe
+from vwjax.data.writing.draft import Seed
 
 # The paper's numbers, but for val and test-large.
 SPLIT_WORLDS: dict[StoredSplit, int] = {
@@ -37,7 +37,8 @@ class PendingSeed:
 
 
 def apportioned(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole numbers in those proportions, by the largest remainders."""
+    """Divides a total into whole numbers in proportion to the weights, by the largest
+    remainders."""
     exact = np.multiply(weights, total / sum(weights))
     counts = np.floor(exact).astype(int)
     counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
@@ -47,7 +48,8 @@ def apportioned(total: int, weights: Sequence[float]) -> list[int]:
 def generated_seeds(
     library: Library, themes: Sequence[Theme], seed: int, scale: float
 ) -> list[PendingSeed]:
-    """Every split has the whole range of sizes, and takes the themes in turn."""
+    """Lists the seed worlds of a dataset, which are laid out when first used. Every split has the
+    whole range of sizes, and takes the themes in turn."""
 
     def laid_out(number: int, split: StoredSplit, objects: int) -> Seed:
         draw, theme = random.Random(f"world-{seed}-{number}"), themes[number % len(themes)]
@@ -95,7 +97,8 @@ def users_seeds(
 
 
 def seed_of(world: WorldRecord, themes: dict[str, Theme], library: Library) -> Seed:
-    """A world whose theme is not among `themes` gets one that says nothing."""
+    """Pairs a stored world with its theme. A world whose theme is not among `themes` gets an empty
+    one."""
     theme = themes.get(world.theme) or Theme(name=world.theme, path="")
     return Seed(world, theme, library, list(themes.values()))
 

@@ -1,34 +1,32 @@
-"""Writes the queries of a split, any one of them without most of the others."""
+"""Writes the queries of a split. Any one can be written without writing most of the others."""
 
 import logging
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vwjax.data.writing.draft import BUILT_OBJECTS, Seed
-from vwjax.data.writing.storing import BUILT_TYPES, draft_of, record_of
 from vwjax.data.building.seeds import PendingSeed, apportioned
 from vwjax.data.datasets.records import QueryRecord
-from vwjax.data.queries import QUERY_TYPES
+from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.writing.draft import BUILT_OBJECTS, Seed
+from vwjax.data.writing.storing import record_of
 
-# The paper's numbers, but for reconstruction.
-QUERIES: dict[str, int] = dict(
-    zip(QUERY_TYPES, (322, 620, 302, 120, 1710, 1462, 553, 757, 505, 477, 500), strict=True)
-)
-_SPLIT_QUERIES = {"sft": 5567, "rl": 1007, "test": 254}
-# The splits that the paper lacks: their precise edits, their reconstructions, and the rest.
-_EXTRA_QUERIES = {"val": (500, 40, 250), "test-large": (2000, 160, 1000)}
+_SPLIT_QUERIES = {"sft": 5567, "rl": 1007, "test": 254}  # the paper's numbers
+# The splits that the paper lacks, and their queries of the types that have no number of their own.
+_EXTRA_QUERIES = {"val": 250, "test-large": 1000}
 _TRIES_A_WORLD, _WORLDS_TRIED = 8, 30
 
 
 def _quotas(split: str, scale: float) -> dict[str, int]:
+    """Returns a split's number of queries of each type."""
+    types = QUERY_TYPES.items()
     if split in _SPLIT_QUERIES:
         shares, at = list(_SPLIT_QUERIES.values()), list(_SPLIT_QUERIES).index(split)
-        return {kind: apportioned(round(n * scale), shares)[at] for kind, n in QUERIES.items()}
-    precise, rebuilt, rest = (round(count * scale) for count in _EXTRA_QUERIES[split])
-    own = {"precise_edit": precise, "reconstruction": rebuilt}
-    others = {kind: total for kind, total in QUERIES.items() if kind not in own}
-    return dict(zip(others, apportioned(rest, list(others.values())), strict=True)) | own
+        return {name: apportioned(round(each.count * scale), shares)[at] for name, each in types}
+    own = {name: round(t.extra_counts[split] * scale) for name, t in types if t.extra_counts}
+    others = {name: each.count for name, each in types if name not in own}
+    counts = apportioned(round(_EXTRA_QUERIES[split] * scale), list(others.values()))
+    return dict(zip(others, counts, strict=True)) | own
 
 
 def _from(worlds: list[PendingSeed], start: int) -> list[PendingSeed]:
@@ -36,8 +34,8 @@ def _from(worlds: list[PendingSeed], start: int) -> list[PendingSeed]:
 
 
 def _by_theme(worlds: list[PendingSeed], number: int) -> list[PendingSeed]:
-    """Takes the themes in turn, so that building the commonest one does not pay. The worlds of
-    that theme come first."""
+    """Orders the worlds for a construction, with those of one theme first. The themes take turns,
+    so that a policy gains nothing by always building the commonest."""
     themes = list(dict.fromkeys(each.theme for each in worlds))
     rounds, turn = divmod(number, len(themes))
     own = [each for each in worlds if each.theme == themes[turn]]
@@ -45,8 +43,8 @@ def _by_theme(worlds: list[PendingSeed], number: int) -> list[PendingSeed]:
 
 
 class SplitWriter:
-    """Each query has a home world, and depends only on the earlier ones of its type and home. Every
-    split has every type that its worlds allow."""
+    """Writes one split's queries. Each query has a home world, and depends only on the earlier ones
+    of its type and home. Every split has every type that its worlds allow."""
 
     def __init__(self, split: str, seeds: Sequence[PendingSeed], seed: int, scale: float) -> None:
         self.split, self._seed = split, seed
@@ -57,7 +55,7 @@ class SplitWriter:
         buildable = [each for each in own if least <= each.objects <= most] or own
         self._turns: list[list[PendingSeed]] = []  # each query's worlds, from its home on
         taken: Counter[str] = Counter()
-        for counted in (kind * (kind in BUILT_TYPES) for kind in self.kinds):
+        for counted in (kind * QUERY_TYPES[kind].starts_empty for kind in self.kinds):
             worlds = _by_theme(buildable, taken[counted]) if counted else _from(own, taken[counted])
             self._turns.append((worlds * 4)[: min(_WORLDS_TRIED, max(len(worlds), 4))])
             taken[counted] += 1
@@ -87,7 +85,8 @@ class SplitWriter:
         draw = random.Random(f"query-{self._seed}-{self.split}-{number}")
         asked = self._asked.setdefault(worlds[0], set())
         for world in (each.get() for each in worlds if not self._failures[kind] > 2):
-            for draft in filter(None, (draft_of(kind, world, draw) for _ in range(_TRIES_A_WORLD))):
+            drafts = (QUERY_TYPES[kind].try_draft(world, draw) for _ in range(_TRIES_A_WORLD))
+            for draft in filter(None, drafts):
                 record = record_of(f"{self.split}-{number + 1:04}", kind, world.record, draft)
                 if (
                     key := (world, draft.text, repr((record.extra, draft.constraints)))

@@ -50,7 +50,8 @@ class Hub(Folder):
         self.root = next(each for each in first.parents if each.name == self._which["revision"])
 
     def fetch(self, paths: Iterable[str]) -> None:
-        """A long download says its size first, and then how far it has come."""
+        """Downloads the files that are missing. A long download says its size first, and then how
+        far it has come."""
         missing = [path for path in paths if not (self.root / path).exists()]
         total, done, said_at = sum(self._sizes[path] for path in missing), 0, time.monotonic()
         say = logging.getLogger(__name__).warning

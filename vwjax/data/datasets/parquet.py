@@ -18,6 +18,7 @@ from vwjax.data.library import Library
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.extras import require
 from vwjax.utils.files import JsonObject, parse_json
+from vwjax.utils.pictures import as_rgba
 from vwjax.utils.records import Lenient, validated
 
 IMAGE_MARK = "<image>"
@@ -205,6 +206,6 @@ def trajectory_writer(path: Path) -> Iterator[Callable[[list[JsonObject]], objec
 def _image(stored: Any) -> Image.Image:
     try:
         data = stored["bytes"] if isinstance(stored, dict) else stored
-        return Image.open(io.BytesIO(data)).convert("RGB")
+        return as_rgba(Image.open(io.BytesIO(data))).convert("RGB")
     except (OSError, KeyError, TypeError, Image.DecompressionBombError):
         raise InputError("images: an entry is not the bytes of a picture") from None

@@ -106,7 +106,7 @@ def _construction(record: QueryRecord, world: WorldRecord, library: Library, sid
 def _refinement(
     record: QueryRecord, world: WorldRecord, library: Library
 ) -> tuple[Case, dict[int | None, int]]:
-    """The case, and each stored id's new one.
+    """Returns a refinement's case, and the new instance id for each stored one.
 
     Whatever a query plants in its seed world is the answer, or part of it. So the map becomes one
     list in an order of the case's own, and a planted name is on offer like every other.
@@ -146,7 +146,7 @@ def case_on(
 
 
 def _ground_and_sky(world: Any) -> np.ndarray | None:
-    """Returns a box round the whole map, since a request may send an object to any part of it."""
+    """Returns a box around the whole map, since a request may send an object to any part of it."""
     if not np.isfinite(world.bounds[:, :2]).all():
         return None
     top = (world.position + world.size)[:, 2].max(initial=0)

@@ -1,4 +1,5 @@
-"""A built dataset's folder: a library with cards, and a line of JSON a world and a query."""
+"""Reads and writes a built dataset: a library with cards, and JSON Lines files of worlds and
+queries."""
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
@@ -12,7 +13,7 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
-from vwjax.data.themes import THEMES
+from vwjax.data.themes import THEMES, Theme, builtin_themes, check_names, read_themes
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json, write_text
@@ -46,7 +47,8 @@ def write_dataset(
 
 class StoredDataset(Dataset):
     def __init__(self, folder: Path, on_error: Callable[[InputError], None] | None = None) -> None:
-        """With `on_error`, a line that cannot be read is reported and left out."""
+        """Reads a dataset's folder. With `on_error`, a line that cannot be read is reported and
+        left out."""
         self.name, self.folder = str(folder), folder
         self.header = read_json(folder / HEADER)
         with located(folder / HEADER):
@@ -68,6 +70,18 @@ class StoredDataset(Dataset):
     @functools.cached_property
     def library(self) -> Library:
         return library_files.read_library(self.folder)
+
+    @functools.cached_property
+    def themes(self) -> dict[str, Theme]:
+        """The themes that it was built from. A dataset with no file of them was built from the
+        built-in ones if its library has their entities, and otherwise from none."""
+        if (self.folder / THEMES).exists():
+            return read_themes(self.folder / THEMES)
+        try:
+            check_names(builtin_themes(), self.library)
+        except InputError:
+            return {}
+        return builtin_themes()
 
     def _digest(self) -> str:
         files = [digest_of_path(self.folder / name) for name in (WORLDS, QUERIES)]

@@ -97,7 +97,8 @@ def read_vwe_library(files: Folder, on_error: OnError = None) -> Library:
 
 
 def _needs_assets(files: Folder) -> bool:
-    """Whether it is a copy of the benchmark. A plain folder of cases may do without."""
+    """Whether a folder is a copy of the benchmark, which needs its assets. A plain folder of cases
+    may do without."""
     signs = (".glb", "rl/train.parquet", "test/index.json", "pcg_scene.json")
     return isinstance(files, Hub) or any(path.endswith(signs) for path in files.paths)
 

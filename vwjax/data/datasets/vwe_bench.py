@@ -11,8 +11,8 @@ from vwjax.data.case import Case
 from vwjax.data.case_files import INIT_MAP, QUERY
 from vwjax.data.datasets.actors import PCG_SCENE, map_of_actors
 from vwjax.data.datasets.dataset import Dataset
-from vwjax.data.datasets.parquet import RlPromptFile
 from vwjax.data.datasets.locations import Folder
+from vwjax.data.datasets.parquet import RlPromptFile
 from vwjax.data.datasets.vwe_assets import CARDS, ITEM_INFOS, read_vwe_library
 from vwjax.data.library import Library
 from vwjax.data.solutions import with_solution
@@ -118,7 +118,8 @@ class VweBench(Dataset):
         return case_files.build_case(world_id, {}, source, None, library, ("", path, ""))
 
     def _worlds_of(self, split: str) -> set[Hashable]:
-        """A case does not name its seed. It is the one that has most of its objects in place."""
+        """Returns a key for each seed world of a split. A case does not name its seed world, so it
+        is taken to be the one that has most of the case's objects in place."""
         self.fetch_cases(list(self.folders.get(split, {}).values()))
         found: set[Hashable] = set()
         for case in self.cases(split):
@@ -139,7 +140,7 @@ class VweBench(Dataset):
 
 
 def _by_id(folders: set[PurePosixPath]) -> dict[str, PurePosixPath]:
-    """A folder's id is its name, or its path where two share a name."""
+    """Returns case folders by id. A folder's id is its name, or its path where two share a name."""
     uses = Counter(folder.name for folder in folders)
     return {
         folder.name if folder.name and uses[folder.name] == 1 else folder.as_posix(): folder

@@ -12,6 +12,8 @@ from vwjax.utils.errors import InputError, located
 from vwjax.utils.tables import CsvLine, read_csv
 
 _COLUMNS = ("id", "name", "category", "x", "y", "z")
+_UNITS = {"mm": 0.001, "cm": 0.01, "km": 1000, "in": 0.0254, "ft": 0.3048}
+_UNITS |= dict.fromkeys(("", "m", "metre", "metres", "meter", "meters"), 1)
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,8 @@ class AssetRow:
     size: tuple[float, ...] = (np.nan,) * 3  # metres; NaN where it is not given
 
     def sized(self, natural: np.ndarray) -> np.ndarray:
-        """A length that is not given keeps its proportion to those that are."""
+        """Returns the asset's size [3], from the row and the mesh's natural size. A length that is
+        not given keeps its proportion to those that are."""
         size = np.array(self.size)
         scalable = ~np.isnan(size) & (natural > 0)
         scale = (size[scalable] / natural[scalable]).mean() if scalable.any() else 1
@@ -53,7 +56,8 @@ def length_in(line: CsvLine, column: str) -> float:
     # A spreadsheet separates with semicolons where the comma is its decimal mark.
     cell = line.cells[column]
     written = cell.replace(",", ".") if line.delimiter == ";" else cell
-    is_number = re.fullmatch(r"[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", written)
-    if not (is_number and 0 < float(written) <= MAX_MAGNITUDE):
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?)\s*([a-z]*)", written.lower())
+    metres = float(found[1]) * _UNITS.get(found[2], 0) if found else 0
+    if not 0 < metres <= MAX_MAGNITUDE:
         raise InputError(f"{column}: expected metres above 0, not {cell!r}")
-    return float(written)
+    return metres

@@ -9,7 +9,7 @@ from vwjax.data.library_files import Source, write_mesh
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 
-IMPORTER = 2  # raise it when a file would convert differently, so that it is converted again
+IMPORTER = 3  # raise it when a file would convert differently, so that it is converted again
 
 
 def model_or_error(path: Path, root: Path, up: Up) -> ImportedModel | str:
@@ -22,7 +22,8 @@ def model_or_error(path: Path, root: Path, up: Up) -> ImportedModel | str:
 
 
 def convert_model(path: Path, root: Path, out: Path, up: Up) -> Source | str:
-    """The stored mesh's record, or why the file cannot be imported."""
+    """Converts and stores one model file. It returns the stored mesh's record, or the reason that
+    the file cannot be imported."""
     if isinstance(model := model_or_error(path, root, up), str):
         return model
     stamps = {file.relative_to(root).as_posix(): stamp_of(file) for file in (path, *model.linked)}

@@ -11,7 +11,8 @@ _EDGE = 2**-12  # of a texture: less than half a texel of the largest that is ke
 
 
 def clamped(corners: np.ndarray, axis: int) -> np.ndarray:
-    """Triangles are cut where they leave the texture, and beyond it they show its edge."""
+    """Applies a texture's clamp-to-edge mode along one axis. Triangles are cut where they leave the
+    texture, and beyond it they show its edge."""
     for edge, outward in ((0, -1), (1, 1)):
         corners = _cut(corners, outward * (corners[UV][..., axis] - edge) - _EDGE)
     corners[UV][..., axis] = corners[UV][..., axis].clip(_EDGE, 1 - _EDGE)
@@ -19,7 +20,8 @@ def clamped(corners: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _cut(corners: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """A triangle whose corners' `distances` [T, 3] differ in sign becomes three."""
+    """Cuts triangles along a line. A triangle whose corners' `distances` [T, 3] differ in sign
+    becomes three."""
     is_beyond = distances > 0
     is_crossing = is_beyond.any(1) & ~is_beyond.all(1)
     lone = (is_beyond ^ (is_beyond.sum(1, keepdims=True) == 2))[is_crossing].argmax(1)

@@ -64,7 +64,7 @@ class GltfFile:
         return rows.tobytes()
 
     def array(self, index: int) -> np.ndarray:
-        """An accessor's values [count, ...], as fractions if they are normalised."""
+        """Returns an accessor's values [count, ...], as fractions if they are normalised."""
         accessor = self.header["accessors"][index]
         values = self._stored(accessor)
         if sparse := accessor.get("sparse"):
@@ -104,7 +104,8 @@ class GltfFile:
         return self._buffers[index][start : start + length]
 
     def _stored(self, accessor: JsonObject) -> np.ndarray:
-        """trimesh hands back, as it is stored, any attribute whose name starts with `_`."""
+        """Decodes an accessor's values through trimesh, which leaves unchanged any attribute whose
+        name starts with `_`."""
         _counted(accessor)
         view, data = {}, b""
         if "bufferView" in accessor:
@@ -123,7 +124,7 @@ class GltfFile:
 
 
 def embedded(uri: str) -> bytes | None:
-    """The contents of a `data:` URI."""
+    """Returns the contents of a `data:` URI, or None for any other."""
     return urllib.request.urlopen(uri).read() if uri.startswith("data:") else None
 
 
@@ -141,8 +142,7 @@ def _normalised(values: np.ndarray, accessor: JsonObject) -> np.ndarray:
 
 def _split_glb(data: bytes) -> tuple[bytes, bytes]:
     if len(data) < _GLB_START.size or not data.startswith(b"glTF"):
-        pointer = data.startswith(b"version https://git-lfs")
-        raise InputError("is a Git LFS pointer; run `git lfs pull`" if pointer else "is not a GLB")
+        raise InputError("is not a GLB")
     _, version, length, text_length, _ = _GLB_START.unpack_from(data)
     if version != 2:
         raise InputError(f"is glTF {version}; only 2 is read")

@@ -23,7 +23,7 @@ class GltfMaterials:
     def paint(
         self, index: int | None, attributes: dict[str, np.ndarray]
     ) -> tuple[np.ndarray, Material]:
-        """The corners [V, 9] of a primitive's vertices, and its material."""
+        """Returns the corners [V, 9] of a primitive's vertices, and its material."""
         written = {} if index is None else self._file.header["materials"][index]
         factor, texture = _colour_of(written)
         if index not in self._materials:
@@ -63,7 +63,7 @@ class GltfMaterials:
             if "bufferView" in entry:
                 data = self._file.view(entry["bufferView"])
             elif not (data := embedded(entry["uri"])):
-                path = links.optional(unquote(entry["uri"]))
+                path = links.texture(unquote(entry["uri"]))
                 data = read_bytes(path) if path else None
             self._images[index] = None if data is None else read_image(data, links)
         return self._images[index]

@@ -1,4 +1,4 @@
-"""Which asset of a library each model file is."""
+"""Matches model files with the assets of a library, and gives new ones ids."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -15,7 +15,8 @@ from vwjax.data.value_types import padded_id
 
 
 def known_ids(paths: list[Path], root: Path, entries: Collection[Entry]) -> dict[Path, str]:
-    """A file keeps its id if it is edited where it lies, or if its folder moves unchanged."""
+    """Returns the ids of files that the library already has. A file keeps its id if it is edited
+    where it lies, or if its folder moves unchanged."""
     by_place = {entry.source.place: entry.id for entry in entries}
     ids = {path: by_place[place_of(path)] for path in paths if place_of(path) in by_place}
     by_path, found = defaultdict(list), set(ids.values())
@@ -29,7 +30,8 @@ def known_ids(paths: list[Path], root: Path, entries: Collection[Entry]) -> dict
 
 
 def new_ids(paths: list[Path], root: Path, taken: Collection[str]) -> dict[Path, str]:
-    """A file takes its stem, or where that is shared, as much of its path as sets it apart."""
+    """Chooses an id for each new file: its stem, or where that is shared, as much of its path as
+    sets it apart."""
     ids: dict[Path, str] = {}
     for candidate in (
         lambda path: padded_id(path.stem),
@@ -58,15 +60,15 @@ class _Shape:
         return cls(suffix, source.faces_in_file or source.faces, source.size)
 
     def is_twin_of(self, other: "_Shape") -> bool:
-        """Formats differ in their units, and in which axis is up."""
+        """Whether two files hold the same model, allowing for other units and another up axis."""
         ours, theirs = (np.sort(shape.size) / max(shape.size) for shape in (self, other))
         is_alike = self.faces == other.faces and np.allclose(ours, theirs, atol=0.005)
         return self.suffix != other.suffix and is_alike
 
 
 def second_formats(new: list[Path], root: Path, entries: Collection[Entry], up: Up) -> set[Path]:
-    """The files that hold a model again: its name, face count and proportions are those of a file
-    in another format. GLB is preferred, then glTF. A format that is not read goes by its name."""
+    """Finds the files that repeat a model in another format, with the same name, face count and
+    proportions. GLB is preferred, then glTF. A format that is not read goes by its name."""
     shapes, named, repeats = defaultdict(list), defaultdict(list), set()
     for entry in entries:
         shapes[PurePosixPath(entry.source.path).stem].append(_Shape.of(entry.source))

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+import unicodedata
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from vwjax.data.importing.conversion import (
 from vwjax.data.importing.identities import known_ids, new_ids, second_formats
 from vwjax.data.importing.model_file import SUFFIXES, Up
 from vwjax.data.library_files import Entry, Source, has_mesh, read_index, write_index
+from vwjax.data.names import is_generic
+from vwjax.data.value_types import padded_id
 from vwjax.native import usable_cores
 from vwjax.utils.errors import InputError
 
@@ -56,7 +59,8 @@ class Import:
     def __init__(
         self, source: Path, out: Path, table: dict[str, AssetRow], scale: float, up: Up
     ) -> None:
-        """`source` is a folder or one file. Assets that `out` has from elsewhere are kept."""
+        """Plans an import. `source` is a folder or one file. Assets that `out` has from elsewhere
+        are kept."""
         source = source.resolve()
         self._root = source if source.is_dir() else source.parent
         self._out, self._table, self._scale, self._up = out, table, scale, up
@@ -71,7 +75,7 @@ class Import:
 
     @property
     def unused_rows(self) -> list[str]:
-        return sorted(self._table.keys() - self._ids.values())
+        return sorted(self._table.keys() - set(map(padded_id, self._ids.values())))
 
     def run(self) -> Iterator[FileImport]:
         saved_at, stale = time.monotonic(), []
@@ -112,12 +116,15 @@ class Import:
 
     def _record(self, path: Path, source: Source, converted: bool) -> FileImport:
         asset_id = self._ids[path]
-        row = self._table.get(asset_id, AssetRow())
-        folders = [name for name in path.relative_to(self._root).parent.parts if name != path.stem]
+        row = self._table.get(padded_id(asset_id), AssetRow())
+        *parents, stem = (self._root.name, *path.relative_to(self._root).with_suffix("").parts)
+        # A download such as oak_tree/scene.glb is named by its folder.
+        name = next((each for each in (stem, *parents[::-1]) if not is_generic(each)), stem)
+        folders = [each for each in parents[1:] if each != name and not is_generic(each)]
         x, y, z = (float(f"{n:.6g}") for n in row.sized(np.array(source.size) * self._scale))
         self._entries[asset_id] = Entry(
             id=asset_id,
-            name=row.name or path.stem,
+            name=row.name or unicodedata.normalize("NFC", name),
             category=row.category or (folders[-1] if folders else _NO_CATEGORY),
             size_m=(x, y, z),
             source=source,
@@ -126,7 +133,7 @@ class Import:
 
 
 def _follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+    """Makes a worker process leave Ctrl-C to its parent, and end when the parent does."""
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():

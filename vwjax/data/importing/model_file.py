@@ -38,7 +38,8 @@ _TO_WORLD = {"y": np.eye(3)[[0, 2, 1]], "z": np.diag([1.0, -1.0, 1.0])}
 
 @dataclass
 class ImportedModel:
-    """Arrays are as in `Surface`, but in the file's units."""
+    """A model that has been read from a file. Arrays are as in `Surface`, but in the file's
+    units."""
 
     triangles: np.ndarray
     colours: np.ndarray

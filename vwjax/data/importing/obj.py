@@ -37,13 +37,14 @@ class _Definition:
         return bool(re.search(f"^{pattern}", self.text, re.MULTILINE))
 
     def texture_file(self, key: str) -> str:
-        """tinyobjloader takes the name for a number where an option has fewer than three."""
+        """Returns the name of a texture's file. It is read here, since tinyobjloader takes the name
+        for a number after an option that has fewer than three."""
         options = r"(?:[ \t]+-[a-z]+(?:[ \t]+(?:[-+.\de]+|on|off|[rgbmlz])(?=[ \t]))+)*"
         found = re.search(rf"^{key}{options}[ \t]+(.+)", self.text, re.MULTILINE | re.IGNORECASE)
         return found[1] if found else ""
 
     def texture_option(self, flag: str, default: float) -> np.ndarray:
-        """Along u and v."""
+        """Returns a texture option's values along u and v."""
         found = re.search(rf"^map_Kd.*\s{flag}{_NUMBER}(?:{_NUMBER})?", self.text, re.MULTILINE)
         return np.array([float(n or default) for n in (found.groups() if found else (None, None))])
 
@@ -120,7 +121,7 @@ def _definitions(text: str, links: Links) -> dict[str, _Definition]:
 def _material(read: Any, definition: _Definition, links: Links) -> Material:
     def image_of(key: str) -> Image.Image | None:
         name = definition.texture_file(key)
-        path = links.optional(name, definition.file) if name else None
+        path = links.texture(name, definition.file) if name else None
         return read_image(read_bytes(path), links) if path else None
 
     image, mask = image_of("map_Kd"), image_of("map_d")

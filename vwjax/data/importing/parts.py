@@ -1,4 +1,4 @@
-"""What the reader of each format gives: triangles in the file's own frame, by material."""
+"""The triangles that each format's reader returns, by material and in the file's own frame."""
 
 import io
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from PIL import Image
 
 from vwjax.data.importing.links import Links
 from vwjax.utils.errors import InputError
+from vwjax.utils.pictures import as_rgba
 
 Wrap = Literal["repeat", "clamp", "mirror"]
 
@@ -47,10 +48,7 @@ def check_face_count(faces: int, least: int = 0) -> None:
 
 def read_image(data: bytes, links: Links) -> Image.Image | None:
     try:
-        image: Image.Image = Image.open(io.BytesIO(data))
-        if image.mode.startswith("I;16"):  # Pillow's conversion would clip it to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return image.convert("RGBA")
+        return as_rgba(Image.open(io.BytesIO(data)))
     except OSError:
         links.warnings.append("a texture cannot be read, so it is drawn without it")
         return None

@@ -1,1 +1,1 @@
-"""The built-in assets: kinds of thing described as data, and their variants."""
+"""The built-in assets: kinds of object described as data, and their variants."""

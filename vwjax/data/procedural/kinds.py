@@ -1,4 +1,4 @@
-"""Kinds of thing, read from `categories/*.toml`. Each faces +y, or has its length along x.
+"""Kinds of object, read from `categories/*.toml`. Each faces +y, or has its length along x.
 
 A part's paint is a colour's name or code. In a variant, a paint that ends in `*` takes the
 variant's colour, `**` a darker shade of it, and `+` the colour of its material.
@@ -51,7 +51,7 @@ class AssetKind:
 
     @functools.cached_property
     def extent(self) -> np.ndarray:
-        """Its length [3] along each axis, in metres."""
+        """The kind's length [3] along each axis, in metres."""
         return np.ptp(np.concatenate([part.triangles for part in self.parts]), axis=(0, 1))
 
     def painted(self, marks: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

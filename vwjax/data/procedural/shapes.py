@@ -5,8 +5,8 @@ the part's bottom centre, about which it turns. A strut gives two sizes, and run
 `to` another. Copies apply in order, each to all that came before it:
 
     mirror x | y | xy    across the middle
-    ring N               round the upright axis
-    fan N                round the part's own foot, as seen from the front
+    ring N               around the upright axis
+    fan N                around the part's own foot, as seen from the front
     row N DX DY DZ       each a step further
 """
 

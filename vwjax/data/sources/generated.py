@@ -6,7 +6,7 @@ index alone, so a resumed run gets the same ones.
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,116 +16,92 @@ import numpy as np
 from vwjax.data.case import Case
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import read_library
-from vwjax.data.variants import benchmark_library
-from vwjax.data.tasks.crowded import crowded_case
-from vwjax.data.tasks.edits import Split, generate_case
-from vwjax.data.tasks.rebuilding import reconstruction_case
+from vwjax.data.query_types import TASKS
 from vwjax.data.sources.settings import TaskSettings
-from vwjax.data.tasks.sight import sight_case, sight_library
-from vwjax.data.tasks.town import town_case
-from vwjax.utils.errors import InputError, located
+from vwjax.data.sources.source import CaseSource, Entry
+from vwjax.utils.digests import Inputs, digest_of_path
+from vwjax.utils.errors import InputError
 from vwjax.utils.parts import Part, open_part
 
-
-def _edits(
-    key: jax.Array, split: Split, seed: int, index: int, library: Library, objects: int, edits: int
-) -> Case:
-    return generate_case(
-        index, split=split, seed=seed, objects=objects, edits=edits, library=library
-    )
-
-
-def _sight(key: jax.Array, split: Split, seed: int, index: int) -> Case:
-    return sight_case(f"{split}-{seed}-{index}")
-
-
-def _crowded(key: jax.Array, split: Split, seed: int, index: int, objects: int) -> Case:
-    return crowded_case(f"{split}-{seed}-{index}", objects)
-
-
-def _reconstruction(
-    key: jax.Array,
-    split: Split,
-    seed: int,
-    index: int,
-    library: Library,
-    objects: int,
-    view_size: tuple[int, int] | None,
-    names: list[str] | None = None,
-    views: list[str] | None = None,
-) -> Case:
-    with located("the task reconstruction"):
-        return reconstruction_case(
-            f"{split}-{seed}-{index}",
-            library,
-            objects,
-            names or (),
-            views or ("top", "front"),
-            view_size,
-        )
-
-
-def _town(key: jax.Array, split: Split, seed: int, index: int, objects: int) -> Case:
-    return town_case(f"{split}-{seed}-{index}", objects)
-
-
-TASKS: dict[str, Callable[..., Case]] = {
-    "edits": _edits,
-    "sight": _sight,
-    "crowded": _crowded,
-    "reconstruction": _reconstruction,
-    "town": _town,
-}
+NO_SOLUTION = "data.task: its cases have no solution to imitate; set sft.steps to 0"
 
 
 @dataclass(frozen=True)
-class CaseGenerator:
+class GeneratedCases(CaseSource):
     settings: TaskSettings
     assets: Path | None = None
     table: str = "data"  # of the settings, for errors
     view_size: tuple[int, int] | None = None  # at which the policy sees, if it does
 
+    _is_varied = False
+
     @functools.cached_property
     def library(self) -> Library:
-        if "sight" in self.settings.names:
-            return sight_library()
-        if "town" in self.settings.names:
-            return benchmark_library()
+        if own := self.settings.own_library:
+            return own()
         return read_library(self.assets) if self.assets else builtin_library()
 
     @functools.cached_property
     def parts(self) -> list[Part]:
+        """The function of each task, with its options checked."""
         shape = self.settings.model_dump(include={"objects", "edits"})
         supplied = (("key",), shape, ("split", "seed", "index", "library", "view_size"))
+        built_in = {name: task.generate for name, task in TASKS.items()}
         return [
-            open_part(f"{self.table}.task", each.task, each.options, TASKS, *supplied)
+            open_part(f"{self.table}.task", each.task, each.options, built_in, *supplied)
             for each in self.settings.tasks
         ]
 
-    def case(self, split: Split, seed: int, index: int, step: int = 0) -> Case:
-        """Training draws a task by the weights at a GRPO `step`. SFT draws only among tasks that
-        have a solution. The held-out splits take the tasks in turn."""
+    def size(self, split: str) -> None:
+        return None
+
+    def case(self, split: str, index: int, *, seed: int = 0, step: int = 0) -> Case:
+        """Generates a case. Training draws its task by the weights at a GRPO `step`, and SFT only
+        among tasks that have a solution. The held-out splits take the tasks in turn."""
+        if split not in self.splits:
+            raise InputError(f"generated cases have no split {split!r}, only sft, rl, val and test")
+        if index < 0:
+            raise InputError("index: cases are counted from 0")
         count = len(self.parts)
         if count == 1 or split in ("val", "test"):
-            return self.of_task(index % count, split, seed, index // count)
+            return self._of_task(index % count, split, seed, index // count)
         weights = np.array([each.weight_at(step) for each in self.settings.tasks])
         if split == "sft":
-            weights = weights * self.solved if (weights * self.solved).any() else 1.0 * self.solved
+            if not (solved := self._solved).any():
+                raise InputError(NO_SOLUTION)
+            weights = weights * solved if (weights * solved).any() else 1.0 * solved
         draw = np.random.default_rng(_bits(f"mix {split}-{seed}-{index}"))
-        return self.of_task(draw.choice(count, p=weights / weights.sum()), split, seed, index)
+        return self._of_task(draw.choice(count, p=weights / weights.sum()), split, seed, index)
+
+    def _entries_by_task(self, split: str, count: int, seed: int = 0) -> Iterator[Entry]:
+        for number, task in enumerate(self.settings.tasks):
+            make = functools.partial(self._of_task, number, split, seed)
+            first = make(0)  # the others are taken to be of its type
+            for index in range(count):
+                read = functools.partial(make, index)
+                yield Entry(f"{task.label}-{index}", first.query, read, task.label)
+
+    def _kind_of(self, case: Case) -> str:
+        if case.route == "generate" and "task" not in case.query:
+            return case.query_type
+        return str(case.query.get("task") or case.solution[0].kind)
+
+    def _inputs(self, data_setting: str, assets_setting: str) -> Inputs:
+        path = self.assets
+        return {f"{assets_setting} {path}": digest_of_path(path)} if path else {}
 
     @functools.cached_property
-    def solved(self) -> np.ndarray:
+    def _solved(self) -> np.ndarray:
         """A mask of the tasks whose cases have a solution."""
-        return np.array(
-            [bool(self.of_task(n, "sft", 0, 0).solution) for n in range(len(self.parts))]
-        )
+        firsts = (self._of_task(number, "sft", 0, 0) for number in range(len(self.parts)))
+        return np.array([bool(case.solution) for case in firsts])
 
-    def of_task(self, number: int, split: Split, seed: int, index: int) -> Case:
+    def _of_task(self, number: int, split: str, seed: int, index: int) -> Case:
         part, label = self.parts[number], self.settings.tasks[number].label
-        case_id = f"{label}-" * bool(self.settings.mix) + f"{split}-{seed}-{index}"
+        name = f"{split}-{seed}-{index}"
+        case_id = f"{label}-{name}" if self.settings.mix else name
         key = (
-            None
+            name
             if part.is_built_in
             else jax.random.wrap_key_data(jax.device_put(_bits(case_id)), impl="threefry2x32")
         )
@@ -142,7 +118,7 @@ class CaseGenerator:
             )
         if case.route != "verified" and case.constraints is None:
             raise InputError(f"{part.place}: its cases need criteria or constraints for a reward")
-        if split == "sft" and index and self.solved[number] and not case.solution:
+        if split == "sft" and index and self._solved[number] and not case.solution:
             raise InputError(f"{part.place}: case {case_id} has no solution, and others have one")
         return replace(case, id=case_id, query=case.query | {"task": label})
 

@@ -1,12 +1,16 @@
 """Which cases are generated, when there is no dataset."""
 
+from collections.abc import Callable
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
 import tyro
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
+from vwjax.data.library import Library
+from vwjax.data.query_types import TASKS
 from vwjax.data.tasks.crowded import LEAST_OBJECTS
 from vwjax.utils.parts import Options
 from vwjax.utils.settings import Settings
@@ -53,6 +57,11 @@ class TaskSettings(Settings):
         return {each.task for each in self.tasks}
 
     @property
+    def own_library(self) -> Callable[[], Library] | None:
+        """The library of a built-in task that can use no other."""
+        return next(filter(None, (TASKS[name].library for name in self.names & set(TASKS))), None)
+
+    @property
     def most_edits(self) -> int:
         """The most edits in a request of the built-in task, whose options may override `edits`."""
         own = [each.options.get("edits") for each in self.tasks if each.task == "edits"]
@@ -75,7 +84,7 @@ class TaskSettings(Settings):
                 any(each.weight_at(step) for each in self.tasks) for s in schedules for step in s
             ),
             "the tasks sight and town have assets of their own, so they cannot be mixed": (
-                {"sight", "town"} & self.names and len(self.names) > 1
+                self.own_library and len(self.names) > 1
             ),
             f"the task crowded needs {LEAST_OBJECTS} objects or more": (
                 "crowded" in self.names and self.objects < LEAST_OBJECTS
@@ -84,3 +93,13 @@ class TaskSettings(Settings):
         if found := [message for message, present in problems.items() if present]:
             raise ValueError("; ".join(found))
         return self
+
+
+class Generator(TaskSettings):
+    """The cases that `--data generated` makes. By default, they match the policy's run or the
+    preset."""
+
+    assets: Path | None = None
+    """Library from `vwjax assets import` to use in place of the built-in assets."""
+    cases: int = Field(default=512, ge=1)
+    """Number of cases, unless --limit is given."""

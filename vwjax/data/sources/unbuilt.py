@@ -3,15 +3,17 @@ and need no wait for the rest to be built."""
 
 import functools
 
-from vwjax.data.worlds.place_rules import place_like
 from vwjax.data.building.seeds import PendingSeed, generated_seeds
-from vwjax.data.worlds.site import Thing
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.case import Case
-from vwjax.data.datasets.records import case_from_record
 from vwjax.data.everyday import variants_of
-from vwjax.data.variants import benchmark_library
+from vwjax.data.library import Library
+from vwjax.data.sources.source import CaseSource
 from vwjax.data.themes import builtin_themes
+from vwjax.data.variants import benchmark_library
+from vwjax.data.worlds.place_rules import place_like
+from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.storing import case_of_record
 from vwjax.utils.errors import InputError
 
 
@@ -32,11 +34,16 @@ def compile_ahead() -> None:
         place_like([lamp] * count, 30, benchmark_library())
 
 
-def benchmark_case(split: str, index: int) -> Case:
-    writer = _writer(split)
-    if index >= len(writer.kinds) or not (written := writer.query(index)):
-        raise InputError(f"index: the {split} split has {len(writer.kinds)} tasks, counted from 0")
-    record, seed = written
-    return case_from_record(
-        record, seed.planned if record.follows_plan else seed.record, seed.library
-    )
+class UnbuiltBenchmark(CaseSource):
+    @property
+    def library(self) -> Library:
+        return benchmark_library()
+
+    def size(self, split: str) -> int:
+        return len(_writer(split).kinds)
+
+    def case(self, split: str, index: int, *, seed: int = 0, step: int = 0) -> Case:
+        size = self.size(split)
+        if not (0 <= index < size and (written := _writer(split).query(index))):
+            raise InputError(f"index: the {split} split has {size} cases, counted from 0")
+        return case_of_record(*written)

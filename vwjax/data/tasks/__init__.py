@@ -1,1 +1,1 @@
-"""Generators of cases, and the queries and solutions that cases hold."""
+"""One module for each type of query and each generated task."""

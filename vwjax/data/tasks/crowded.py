@@ -1,4 +1,5 @@
-"""Adds to crowded worlds, where the spot that a request names is usually taken.
+"""A task of adding an object to a crowded world, where the spot that the request names is usually
+taken.
 
 Large objects stand in the cells of a grid, so that one put in a taken cell collides under either
 rule set, and one in a free cell touches nothing.
@@ -8,13 +9,12 @@ import itertools
 import math
 import random
 
-from vwjax.data.writing.phrasing import DIRECTIONS
-from vwjax.data.worlds.site import Thing
-from vwjax.data.case import Case, Step
-from vwjax.data.library import builtin_library
+from vwjax.data.case import DIRECTIONS, Case, Step
 from vwjax.data.criteria import Added
-from vwjax.data.tasks.edits import case_of
-from vwjax.data.writing.small_worlds import SeedWorld, draw_ids
+from vwjax.data.library import builtin_library
+from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.definitions import Task
+from vwjax.data.writing.small_worlds import SeedWorld, case_of, draw_ids
 
 MOST_TAKEN = 2  # cells in a row, from the one that is named
 LEAST_OBJECTS = MOST_TAKEN + 1
@@ -61,3 +61,6 @@ def crowded_case(case_id: str, objects: int) -> Case:
     return case_of(
         case_id, world, library, request, [criterion.written()], [first, *[onward] * taken]
     )
+
+
+TASK = Task(crowded_case)

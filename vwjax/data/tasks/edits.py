@@ -4,19 +4,16 @@ import random
 from dataclasses import replace
 from typing import Literal, get_args
 
-import numpy as np
-
 from vwjax.data import maps
-from vwjax.data.writing.phrasing import EDIT_KINDS, PLAIN
+from vwjax.data.case import EDIT_KINDS, Case
+from vwjax.data.library import Library, builtin_library
+from vwjax.data.solutions import with_solution
 from vwjax.data.tasks.precise_edit import MAX_STEPS, PreciseRequest
 from vwjax.data.worlds.site import Site, Thing
-from vwjax.data.case import Case, Step, catalog_for
-from vwjax.data.library import Library, builtin_library
-from vwjax.data.queries import read_criteria
-from vwjax.data.writing.small_worlds import SeedWorld, seed_world
-from vwjax.data.solutions import with_solution
+from vwjax.data.writing.definitions import Task
+from vwjax.data.writing.phrasing import PLAIN
+from vwjax.data.writing.small_worlds import case_of, seed_world
 from vwjax.utils.errors import InputError
-from vwjax.utils.files import JsonObject
 
 Split = Literal["sft", "rl", "val", "test"]
 
@@ -62,31 +59,12 @@ def generate_case(
     raise InputError(f"no world of this library has room for these edits: {', '.join(kinds)}")
 
 
-def case_of(
-    case_id: str,
-    world: SeedWorld,
-    library: Library,
-    request: str,
-    criteria: list[JsonObject],
-    solution: list[Step],
+def _generated(
+    case_id: str, split: Split, seed: int, index: int, library: Library, objects: int, edits: int
 ) -> Case:
-    query = {
-        "task_setting": "refine",
-        "verifier_type": "verified",
-        "theme": world.theme,
-        "description": request,
-        "verification_criteria": criteria,
-    }
-    source = world.as_map()
-    catalog = catalog_for(source, library, {})
-    tallest = max(each.size[2] for each in world.objects)
-    return Case(
-        id=case_id,
-        world=maps.read_world(source, catalog, 1.0, [each.instance_id for each in world.objects]),
-        criteria=read_criteria(query, catalog),
-        query=query,
-        source=source,
-        catalog=catalog,
-        solution=tuple(solution),
-        focus=np.array([[0, 0, 0], [world.side, world.side, tallest]]),
+    return generate_case(
+        index, split=split, seed=seed, objects=objects, edits=edits, library=library
     )
+
+
+TASK = Task(_generated)

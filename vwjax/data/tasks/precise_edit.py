@@ -8,23 +8,17 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from vwjax.data.building import sight
-from vwjax.data.writing.draft import Draft, Seed
-from vwjax.data.writing.phrasing import (
-    ANGLES,
-    DIRECTIONS,
-    EDIT_KINDS,
-    HELD_OUT,
-    TURNS,
-    VARIED,
-    Style,
-)
-from vwjax.data.writing.referents import Referent, landmarks, spatial_referents
+from vwjax.data.case import DIRECTIONS, EDIT_KINDS, EditKind
+from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
+from vwjax.data.tasks import sight
 from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.writing.definitions import QueryType
+from vwjax.data.writing.draft import Draft, Seed
+from vwjax.data.writing.phrasing import ANGLES, HELD_OUT, TURNS, VARIED, Style
+from vwjax.data.writing.referents import Referent, landmarks, spatial_referents
+from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.wording import TRAINING_SPLITS
 from vwjax.data.writing.words import a, sentence
-from vwjax.data.case import EditKind
-from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
 
 _STEP_WEIGHTS = {1: 45, 2: 28, 3: 16, 4: 11}
 MAX_STEPS = max(_STEP_WEIGHTS)
@@ -48,22 +42,22 @@ class _Step:
     reason: str = ""  # where the oracle gets an add's place from
 
 
-def precise_edit(seed: Seed, draw: random.Random, most_steps: int = MAX_STEPS) -> Draft | None:
-    """Drafts one of the benchmark's precise edits, or returns None if the world has no room for
-    it."""
-    counts = range(1, most_steps + 1)
+def draft(seed: Seed, draw: random.Random) -> Draft:
+    counts = range(1, min(seed.most_edits or MAX_STEPS, MAX_STEPS) + 1)
     (count,) = draw.choices(counts, [_STEP_WEIGHTS[each] for each in counts])
     kinds = draw.choices(EDIT_KINDS, k=count)
     style = VARIED if seed.record.split in TRAINING_SPLITS else HELD_OUT
     request = PreciseRequest(seed.site.copy(), seed.distinct_names, seed.offers, style, draw)
     if kinds[0] != "add" and draw.random() < _SIGHT_TRIED and (found := sight.twins(seed, draw)):
         request.begin_by_sight(seed, *found)
-    return request.write(kinds)
+    if written := request.write(kinds):
+        return written
+    raise UnmetError
 
 
 class PreciseRequest:
     """Writes one request about a site, and changes the site as it goes. `names` are those that are
-    not ambiguous, and `offers` are the things that may be added."""
+    not ambiguous, and `offers` are the objects that may be added."""
 
     def __init__(
         self,
@@ -80,7 +74,8 @@ class PreciseRequest:
         self._options: dict[str, list[Referent]] = {}  # by name, for the step in hand
 
     def begin_by_sight(self, seed: Seed, site: Site, old: list[Thing], twins: list[Thing]) -> None:
-        """The first step will name one of the twins, which replace `old`, by its colour."""
+        """Makes the first step name one of the twins by its colour. The twins replace the objects
+        in `old`."""
         self._site, self._draft.extra = site, twins
         self._draft.without = [thing.index for thing in old]
         subject = self._draw.choice(twins)
@@ -151,7 +146,8 @@ class PreciseRequest:
         return [each for each in found if each.subject in loose]
 
     def _change(self, kind: EditKind, referent: Referent, candidates: list[Thing]) -> _Step | None:
-        """Every candidate must have room for the edit, or the room would give the subject away."""
+        """Drafts a step that deletes, turns or moves an object. Every candidate must have room for
+        the edit, or the room would give the subject away."""
         draw, subject = self._draw, referent.subject
         if kind == "delete":
             gone = Deleted(expected_name=subject.name, expected_pos=subject.place)
@@ -219,6 +215,9 @@ def _at(thing: Thing) -> str:
 
 
 def _padded(thing: Thing) -> Thing:
-    """Enlarges a thing, so that no namesake can stand within a criterion's tolerance of where it
+    """Enlarges an object, so that no namesake can stand within a criterion's tolerance of where it
     goes."""
     return replace(thing, size=(max(thing.size[0], 1), max(thing.size[1], 1), thing.size[2]))
+
+
+QUERY_TYPE = QueryType(draft, count=1710, extra_counts={"val": 500, "test-large": 2000})

@@ -8,18 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.worlds.plans import GROUND, plan_of
-from vwjax.data.worlds.plot import Plot, facing
-from vwjax.data.worlds.site import Thing
-from vwjax.data.worlds.wardrobe import Wardrobe
-from vwjax.data.writing.words import listed
-from vwjax.data.worlds.zones import ARRANGEMENTS
 from vwjax.data.case import Case
 from vwjax.data.case_files import build_case
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Asset
-from vwjax.data.variants import benchmark_library
 from vwjax.data.themes import builtin_themes
+from vwjax.data.variants import benchmark_library
+from vwjax.data.worlds.plans import GROUND, plan_of
+from vwjax.data.worlds.plot import Plot, facing
+from vwjax.data.worlds.site import Thing
+from vwjax.data.worlds.wardrobe import Wardrobe
+from vwjax.data.worlds.zones import ARRANGEMENTS
+from vwjax.data.writing.definitions import Task
+from vwjax.data.writing.words import listed
 from vwjax.utils.errors import InputError
 
 MOST_OBJECTS = 3000
@@ -84,7 +85,7 @@ def town_case(case_id: str, objects: int) -> Case:
 
 
 def _asset(name: str) -> Asset:
-    """Drops the first word of a name that no variant has."""
+    """Finds an asset by its everyday name, dropping the first word if no variant has it."""
     return everyday_asset(benchmark_library(), name) or _asset(name.partition(" ")[2])
 
 
@@ -117,3 +118,6 @@ def _lay_out(plot: Plot, blocks: int) -> None:
         for _ in range(30):
             if spot := plot.site.spot(Thing.of("birch", _asset("birch")), draw, yard, step=0.1):
                 plot.put("yards", spot)
+
+
+TASK = Task(town_case, benchmark_library)

@@ -11,19 +11,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.worlds.place_rules import place_marks
-from vwjax.data.worlds.plot import facing
-from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
 from vwjax.data.places import place_of, rivals_among
 from vwjax.data.themes import Amount, Theme
 from vwjax.data.traits import roles_of
+from vwjax.data.worlds.place_rules import place_marks
+from vwjax.data.worlds.plot import facing
+from vwjax.data.worlds.site import Site, Thing
 from vwjax.verifier.places.contents import count_asked
 from vwjax.verifier.traits import Role
 
 _ROUNDS = 14
-_FILLERS, _SPOTS_TRIED = 4, 8  # things that one round adds to empty land, and spots for each
+_FILLERS, _SPOTS_TRIED = 4, 8  # objects that one round adds to empty land, and spots for each
 _DOORSTEP, _JOINT, _AISLE, _RAISED = 2.4, 0.2, 1.0, 0.25  # metres
 _DROPPED_FOR = ("native", "sound", "afloat", "clear", "facing")
 
@@ -36,9 +36,9 @@ def completed(
     library: Library,
     smallest: Callable[[Thing], Thing],
 ) -> list[Thing]:
-    """Returns the things, which have their everyday names, as a place that gets full marks. If it
+    """Returns the objects, which have their everyday names, as a place that gets full marks. If it
     finds none, they are returned as they were. `ground` is the seed world's own, and `smallest`
-    gives the least that the oracle may add in a thing's place."""
+    gives the least that the oracle may add in an object's place."""
     place, rivals = place_of(theme, library), rivals_among([theme], library)
     draw, now = random.Random(f"{theme.name} {side} {len(things)}"), list(things)
     for _ in range(_ROUNDS):
@@ -67,7 +67,7 @@ def _every_other(chosen: np.ndarray) -> np.ndarray:
 
 
 def _without(things: list[Thing], dropped: np.ndarray) -> list[Thing]:
-    """What stands on a dropped thing goes with it."""
+    """Leaves out the dropped objects, and whatever stands on them."""
     gone = Site(((0, 0), (0, 0)), [each for each, out in zip(things, dropped, strict=True) if out])
     return [
         each
@@ -118,7 +118,8 @@ class _Builder:
                 self._keep(found)
 
     def fill(self) -> None:
-        """Adds a few things where the land is emptiest. A building comes with one that faces it."""
+        """Adds a few objects where the land is emptiest. A building comes with one that faces
+        it."""
         entities = self._repeatable(self._theme.wild or self._theme.entities)
         for _ in range(_FILLERS if entities else 0):
             model = self._model(self._draw.choice(entities))
@@ -138,7 +139,7 @@ class _Builder:
         ]
 
     def _model(self, entity: str) -> Thing | None:
-        """Returns a thing of that kind, like one that is there if any is."""
+        """Returns an object of that kind, like one that is there if any is."""
         if alike := [each for each in self.things if self._entity(each) == entity and not each.z]:
             return replace(alike[0], yaw=0)
         name = f"snowy {entity}" if self._theme.style == "snowy" else entity
@@ -150,7 +151,8 @@ class _Builder:
         self._take_room(thing)
 
     def _spots(self, entity: str) -> Iterator[Thing]:
-        """Yields places for one more. What is built extends a row of its kind, or faces one."""
+        """Yields positions for one more object. A building extends a row of its kind, or faces
+        one."""
         alike = [each for each in self.things if self._entity(each) == entity and not each.z]
         roles = self._roles(alike[0]) if alike else Role(0)
         is_wild = roles & Role.NATURAL and entity in self._theme.wild

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from vwjax.data.library import Library
+from vwjax.data.themes import SQUARE, Theme
 from vwjax.data.worlds.plot import Plot, facing
 from vwjax.data.worlds.site import Point, Thing, map_of, snapped
 from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.worlds.zones import ARRANGEMENTS
-from vwjax.data.library import Library
-from vwjax.data.themes import SQUARE, Theme
 from vwjax.utils.files import JsonObject
 
 _AREA_AN_OBJECT = 2.4  # times the mean footprint, with its elbow room
@@ -77,7 +77,7 @@ def _fill(plot: Plot) -> None:
 
 
 def _shares(plot: Plot, count: int) -> list[float]:
-    """Roughly even places across the map."""
+    """Returns `count` coordinates that are spread roughly evenly across the map."""
     return [snapped(plot.side * (n + plot.draw.uniform(0.4, 0.6)) / count) for n in range(count)]
 
 

@@ -97,7 +97,8 @@ def _zones(**zones: tuple[str, list[str], int]) -> JsonObject:
 
 
 def _frontage(buildings: list[str]) -> list[str]:
-    """A settlement has many houses, and few of anything else."""
+    """Lists the buildings that line a street. Houses are repeated, since a settlement has many of
+    them and few of anything else."""
     houses = [name for name in buildings if name.rpartition(" ")[2] in _MANY]
     others = [name for name in buildings if name not in houses]
     return houses * max(len(others) // max(len(houses), 1), 1) + others
@@ -146,7 +147,8 @@ def _height(library: Library, entity: str) -> float:
 
 
 def _settlements(roles: Roles) -> dict[str, JsonObject]:
-    """A pack with roads of its own is a town's. Any other is given the built-in footpath."""
+    """Drafts the themes of villages for a pack that has buildings but no road pieces. They use the
+    built-in footpath. A pack with roads gets a town's theme instead."""
     if roles["way"] or not roles["building"]:
         return {}
     frontage = _frontage(roles["building"])
@@ -194,7 +196,7 @@ def _graveyard(roles: Roles) -> JsonObject | None:
 
 
 def _yard(roles: Roles) -> JsonObject:
-    """Uses whatever a pack has, when it has no buildings."""
+    """Drafts a theme from whatever a pack has, for a pack with no buildings."""
     names = [name for role, own in roles.items() if role not in ("way", "junction") for name in own]
     return {
         "plan": "trail",
@@ -205,7 +207,8 @@ def _yard(roles: Roles) -> JsonObject:
 
 
 def _lengthwise_axis(tile: Asset) -> str:
-    """A way runs along a long piece, and along the kerbs and lines of a square one."""
+    """Returns the axis along which a road piece runs: the longer side of an oblong piece, or the
+    direction of a square one's kerbs and lines."""
     x, y, _ = tile.size
     if max(x, y) > 1.2 * min(x, y) or tile.read_mesh is None:
         return "x" if x >= y else "y"

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import fclusterdata
 
-from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.case import Step
 from vwjax.data.library import Library
+from vwjax.data.worlds.site import Site, Thing
 
 ROW, RING, SCATTER = "row", "ring", "scatter"
 _LEAST = {ROW: 3, RING: 3, SCATTER: 4}
@@ -72,7 +72,8 @@ def _rows(left: list[int], places: np.ndarray) -> Iterator[Found]:
 
 
 def _rings(left: list[int], places: np.ndarray) -> Iterator[Found]:
-    """A ring begins on the +x side of whatever stands in its middle, and faces it."""
+    """Finds the objects that one `asset_ring` call could add. A ring begins on the +x side of
+    whatever stands in its middle, and faces it."""
     for first in [each for each in left if places[each, 3] == 90]:
         offsets = places[first, :2] - places[:, :2]
         for middle in places[(offsets[:, 1] == 0) & (offsets[:, 0] > 0) & (offsets[:, 0] < _CLUMP)]:

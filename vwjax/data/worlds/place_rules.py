@@ -1,4 +1,4 @@
-"""Scores things on a plot as a place, while a dataset is being built."""
+"""Scores objects on a plot as a place, while a dataset is being built."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from vwjax.data import maps
-from vwjax.data.worlds.site import Thing
 from vwjax.data.catalog import Catalog
 from vwjax.data.library import Library
 from vwjax.data.places import read_place, rivals_among
 from vwjax.data.traits import traits_of
+from vwjax.data.worlds.site import Thing
 from vwjax.sim.world import stack_worlds, take
 from vwjax.utils.files import JsonObject
 from vwjax.verifier.places.batches import score_batch
@@ -21,7 +21,7 @@ _COMMONEST = 3
 
 
 def place_like(things: Sequence[Thing], side: float, library: Library) -> JsonObject:
-    """Describes a world that has no theme by its commonest things, with the checks that it
+    """Describes a world that has no theme by its commonest objects, with the checks that it
     passes."""
     counts = Counter(library.card_of(each.asset).entity for each in things if each.asset)
     written: JsonObject = {

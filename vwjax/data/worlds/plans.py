@@ -11,14 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.worlds.completing import completed
-from vwjax.data.worlds.patterns import with_patterns
-from vwjax.data.worlds.settling import settled
-from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.case import Step
 from vwjax.data.everyday import everyday_asset
 from vwjax.data.library import Library
 from vwjax.data.themes import SQUARE, Theme
+from vwjax.data.worlds.completing import completed
+from vwjax.data.worlds.patterns import with_patterns
+from vwjax.data.worlds.settling import settled
+from vwjax.data.worlds.site import Site, Thing
 from vwjax.sim.world import Exempt
 
 GROUND, BUILDINGS, DETAIL = STAGES = ("ground", "buildings", "detail")
@@ -38,7 +38,7 @@ def is_ground(thing: Thing, theme: Theme) -> bool:
 def plan_of(
     things: list[Thing], side: float, theme: Theme, library: Library, completes: bool = False
 ) -> list[Step]:
-    """Returns the adds that build these things, which are named by their entities, on a plot. One
+    """Returns the adds that build these objects, which are named by their entities, on a plot. One
     that no longer fits is left out. With `completes`, it is made a good place of its theme."""
     things = [each for each in things if not each.exempt & Exempt.SUPPORT]
     ground = [each for each in things if is_ground(each, theme)]
@@ -122,7 +122,8 @@ def _named(thing: Thing, words: str, library: Library) -> Thing | None:
 
 
 def _dressed(thing: Thing, is_coloured: bool, library: Library) -> Iterator[Thing]:
-    """Yields the thing under everyday names, from the plainest to those of smaller variants."""
+    """Yields an object under each everyday name that could stand for it, from the plainest name to
+    those of smaller variants."""
     assert thing.asset is not None
     card = library.card_of(thing.asset)
     words = (card.colour or "") * is_coloured

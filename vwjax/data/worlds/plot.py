@@ -1,4 +1,4 @@
-"""A square of ground that a theme's things are being put on."""
+"""A square of ground that a theme's objects are being put on."""
 
 import math
 import random
@@ -7,27 +7,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from vwjax.data.library import Asset
+from vwjax.data.themes import SQUARE, Theme
 from vwjax.data.worlds.settling import settled
 from vwjax.data.worlds.site import Point, Site, Thing, snapped
 from vwjax.data.worlds.wardrobe import Wardrobe
-from vwjax.data.library import Asset
-from vwjax.data.themes import SQUARE, Theme
 
 _LANE = 0.18  # of a path's width, from its middle to that of a lane
 
 
 def facing(way: Sequence[float] | np.ndarray, step: int = 15) -> int:
-    """The yaw that turns a front, which is +y, that way."""
+    """Returns the yaw that turns an object's front, which is +y, toward a direction."""
     return int(snapped(math.degrees(math.atan2(-way[0], way[1])), step)) % 360
 
 
 def lengthwise(asset: Asset) -> int:
-    """The yaw that lays its longer side along x."""
+    """Returns the yaw that lays an asset's longer side along x."""
     return 90 * (asset.size[1] > asset.size[0])
 
 
 class Plot:
-    """It takes things until it has `limit`, and lists each under its zone."""
+    """A plot that is being filled. It takes objects until it has `limit`, and lists each under its
+    zone."""
 
     def __init__(
         self, theme: Theme, wardrobe: Wardrobe, side: float, objects: int, draw: random.Random
@@ -58,7 +59,7 @@ class Plot:
         asset: Asset | None = None,
         grid: float = 0.5,
     ) -> Thing | None:
-        """Puts a thing, and any that stand on it, where there is room."""
+        """Puts an object, and any that stand on it, where there is room."""
         name, *above = stack.split(" + ")
         if self.is_full or (name in self.theme.one_of_a_kind and self.site.named(name)):
             return None

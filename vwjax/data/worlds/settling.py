@@ -1,12 +1,13 @@
-"""Sets a thing down on the real surface of what is under it, which may be below that one's box."""
+"""Sets an object down on the real surface of what is under it, which may be below that one's
+box."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from vwjax.data import maps
-from vwjax.data.worlds.site import Thing, map_of
 from vwjax.data.catalog import Catalog
 from vwjax.data.library import Library
+from vwjax.data.worlds.site import Thing, map_of
 from vwjax.sim.world import take
 from vwjax.verifier.faults import measure_faults
 from vwjax.verifier.pairs import verify_alone
@@ -16,8 +17,8 @@ _RULES = StrictRules()
 
 
 def settled(thing: Thing, others: Sequence[Thing], library: Library) -> Thing | None:
-    """Returns the thing as it is if `strict` finds no fault with it among the others. If it floats,
-    it is lowered onto them. Returns None if it then still has a fault."""
+    """Returns the object as it is if `strict` finds no fault with it among the others. If it
+    floats, it is lowered onto them. Returns None if it then still has a fault."""
     if thing.z <= _RULES.support_gap:
         return thing
     nearby = [("", each) for each in others if each.asset and each.gap(thing) < 0]

@@ -1,4 +1,5 @@
-"""A world while it is being laid out or asked about: its things, and the room between them."""
+"""A world's objects and the free ground between them, while it is laid out or a request is
+written."""
 
 import copy
 import functools
@@ -53,7 +54,7 @@ class Thing:
 
     @functools.cached_property
     def reach(self) -> Point:
-        """Half of its extent along x and along y."""
+        """The half-extent of its footprint along x and along y."""
         cos, sin = (abs(part(math.radians(self.yaw))) / 2 for part in (math.cos, math.sin))
         return cos * self.size[0] + sin * self.size[1], sin * self.size[0] + cos * self.size[1]
 
@@ -97,7 +98,8 @@ class Site:
         return thing
 
     def reserve(self, shape: Thing, owner: Thing | None = None) -> None:
-        """A long thing that lies aslant takes its ground in short pieces."""
+        """Marks an object's ground as taken. A long object that lies at an angle is marked in short
+        pieces."""
         length, width = shape.size[:2]
         count = min(int(length / max(width, 1)), 64) if shape.yaw % 90 else 1
         if count > 1:
@@ -125,7 +127,7 @@ class Site:
         return [self._owners[row] for row in np.flatnonzero(hits)]
 
     def holds(self, thing: Thing) -> bool:
-        """Whether all of it is within the bounds."""
+        """Whether all of an object is within the bounds."""
         (left, back), (right, front) = self.bounds
         reach_x, reach_y = thing.reach
         inside = left + reach_x <= thing.x <= right - reach_x
@@ -137,8 +139,8 @@ class Site:
         )
 
     def is_loose(self, thing: Thing) -> bool:
-        """Whether it stands on the ground by itself and in sight, so that a request may be about
-        it."""
+        """Whether an object is visible and stands on the ground by itself, so that a request may be
+        about it."""
         grounded = abs(thing.z) <= _GROUND_LEVEL and not thing.exempt and thing.is_visible
         others = (each for each in self.touching(thing, 0) if each and each is not thing)
         return grounded and all(each.z <= _GROUND_LEVEL for each in others)
@@ -146,11 +148,11 @@ class Site:
     def spot(
         self, thing: Thing, draw: random.Random, within: Rectangle | None = None, step: float = 1
     ) -> Thing | None:
-        """The thing at a free point of a grid, if one is found."""
+        """Returns the object moved to a free point of a grid, or None if none is found."""
         (left, back), (right, front) = within or self.bounds
         (low, high), reach = self.bounds, np.array(thing.reach)
         (x0, y0), (x1, y1) = (low + reach).tolist(), (high - reach).tolist()
-        # Most spots are taken, so each is tried as two numbers before a thing is made for it.
+        # Most spots are taken, so each is tried as two numbers before an object is made for it.
         starts, ends = self._taken[:, :2] - reach, self._taken[:, 2:] + reach
         for _ in range(_TRIES):
             x, y = (
@@ -167,8 +169,8 @@ class Site:
         return None
 
     def planted(self, thing: Thing, draw: random.Random) -> Thing | None:
-        """The thing at a free spot, with the yaw and the decimals of things that are already
-        there, so that no number in the map gives it away as a newcomer."""
+        """Returns the object at a free spot, with the yaw and decimals of objects that are already
+        there, so that no number in the map reveals it as added."""
         models = [each for each in self.things if not each.exempt] or [thing]
         (left, back), (right, front) = self.bounds
         for _ in range(_TRIES):

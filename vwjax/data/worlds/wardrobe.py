@@ -1,4 +1,4 @@
-"""The assets that one world is dressed in."""
+"""Chooses which variant of each entity a world uses."""
 
 import random
 
@@ -11,7 +11,8 @@ _MODELS_A_WORLD = 6  # of a pack, whose variants differ in shape
 
 
 class Wardrobe:
-    """A few variants of each entity, so that one world's things look as if they belong together."""
+    """A few variants of each entity, so that one world's objects look as if they belong
+    together."""
 
     def __init__(self, library: Library, style: str, draw: random.Random) -> None:
         self._variants, self._style, self._draw = variants_of(library), style, draw

@@ -1,4 +1,4 @@
-"""The ways in which a zone's things are arranged about its centre."""
+"""The ways in which a zone's objects are arranged about its centre."""
 
 import itertools
 import math

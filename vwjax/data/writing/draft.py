@@ -1,4 +1,4 @@
-"""A seed world as queries are derived from it, and one such query before it is stored."""
+"""The inputs and output of writing a query: a seed world, and a draft that is not yet stored."""
 
 import functools
 import math
@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.data.worlds.place_rules import place_like, place_marks
-from vwjax.data.worlds.plans import at_its_smallest, plan_of, thing_of
-from vwjax.data.worlds.site import Site, Thing
-from vwjax.data.worlds.visibility import pixels_of
 from vwjax.data.case import Step
 from vwjax.data.datasets.records import WorldRecord, case_on
 from vwjax.data.library import Library
 from vwjax.data.places import place_of, rivals_among
 from vwjax.data.themes import Theme
+from vwjax.data.worlds.place_rules import place_like, place_marks
+from vwjax.data.worlds.plans import at_its_smallest, plan_of, thing_of
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.worlds.visibility import pixels_of
 from vwjax.utils.files import JsonObject
 
 # The sizes of seed world that constructions are written from. A smaller one hardly reads as a
@@ -32,10 +32,12 @@ class Seed:
     theme: Theme
     library: Library
     rivals: Collection[Theme]  # all of its dataset's themes
+    most_edits: int | None = None  # in a precise request about it
 
     @functools.cached_property
     def site(self) -> Site:
-        """Copy it before changing it. Scatter rules are left out."""
+        """The world's objects and free ground, without scatter rules. Copy it before changing
+        it."""
         case = case_on(self.record.map, self.record.id, {}, self.record, self.library)
         world: Any = case.world
         in_sight = (pixels_of(case, world, _VIEW_SIZE) >= _LEAST_PIXELS).tolist()
@@ -51,7 +53,7 @@ class Seed:
         return Site((tuple(low), tuple(high)), things)
 
     def would_show(self, thing: Thing) -> bool:
-        """Whether a thing on free ground would be large enough in the top view."""
+        """Whether an object on free ground would be large enough in the top view."""
         return thing.size[0] * thing.size[1] * (_VIEW_SIZE[1] / self.side) ** 2 >= 2 * _LEAST_PIXELS
 
     @property
@@ -61,19 +63,20 @@ class Seed:
 
     @functools.cached_property
     def on_plot(self) -> list[Thing]:
-        """Its things of the library, named by their entities, on a plot that starts at 0."""
+        """The world's objects that are in the library, named by their entities, on a plot that
+        starts at 0."""
         left, back = self.site.bounds[0]
         known = ((thing, self.entity(thing)) for thing in self.site.things)
         return [replace(t.at(t.x - left, t.y - back), name=name) for t, name in known if name]
 
     @functools.cached_property
     def plan(self) -> list[tuple[Step, Thing]]:
-        """The oracle's steps that build it, each with the thing that it adds. A world that is too
+        """The oracle's steps that build it, each with the object that it adds. A world that is too
         large has none."""
         if len(self.site.things) > BUILT_OBJECTS[1]:
             return []
         plan = self._with_things(self.record.plan)
-        # A plan from a dataset of version 3 may be short of what a place needs.
+        # A stored plan is used only if it still gets full marks.
         if not (plan and (not self.theme.entities or self._gets_full_marks(plan))):
             completes = bool(self.theme.entities)
             plan = self._with_things(
@@ -85,7 +88,8 @@ class Seed:
         return [(step, thing_of(step, self.library)) for step in steps]
 
     def _gets_full_marks(self, plan: list[tuple[Step, Thing]]) -> bool:
-        """It must do so whichever hits of a search the oracle takes."""
+        """Whether a plan passes every check of its place, whichever hits of a search the oracle
+        takes."""
         place = place_of(self.theme, self.library)
         rivals = rivals_among(self.rivals, self.library)
         return all(
@@ -107,7 +111,7 @@ class Seed:
 
     @functools.cached_property
     def offers(self) -> dict[str, Thing]:
-        """The things that may be added, by name."""
+        """The objects that may be added, by name."""
         assets, index = self.library.assets, self.library.index_of_id
         return {
             name: Thing.of(name, assets[index[key]]) for name, key in self.record.offers.items()
@@ -145,6 +149,5 @@ class Draft:
     extra: list[Thing] = field(default_factory=list)
     plot: int | None = None
     room: int = 0  # for added objects, if it needs more than an episode may have
-    searches: list[str] = field(
-        default_factory=list
-    )  # the names in a plan that the oracle looks up
+    follows_plan: bool = False  # the solution is the seed world's plan
+    searches: list[str] = field(default_factory=list)  # the names in it that the oracle looks up

@@ -1,12 +1,9 @@
 """The words of precise edits, and the styles in which they are asked for."""
 
 from dataclasses import dataclass, replace
-from typing import get_args
 
 from vwjax.data.case import EditKind
 
-EDIT_KINDS: tuple[EditKind, ...] = get_args(EditKind)
-DIRECTIONS = {"right": (1, 0), "left": (-1, 0), "forward": (0, 1), "back": (0, -1)}
 TURNS = {"clockwise": 1, "counterclockwise": -1}
 ANGLES = (15, 30, 45, 60, 75, 90, 120, 135, 150)
 REFERENTS = (

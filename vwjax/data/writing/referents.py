@@ -28,7 +28,8 @@ class Referent:
 
 
 def landmarks(site: Site, names: list[str]) -> list[Thing]:
-    """The things that are alone of their name, in sight, and compact enough to be measured from."""
+    """Returns the objects that can be measured from: each is the only one of its name, is visible,
+    and is compact."""
     alone = (found[0] for name in names if len(found := site.named(name)) == 1)
     return [
         thing for thing in alone if thing.is_visible and (not thing.exempt or thing.name == "pond")
@@ -38,7 +39,7 @@ def landmarks(site: Site, names: list[str]) -> list[Thing]:
 def spatial_referents(
     site: Site, name: str, anchors: list[Thing], draw: random.Random
 ) -> Iterator[Referent]:
-    """Yields ways to single out one of several things that share a name."""
+    """Yields ways to single out one of several objects that share a name."""
     candidates = site.named(name)
     for way, wordings in _EXTREMES.items():
         centres = [way[0] * thing.x + way[1] * thing.y for thing in candidates]
@@ -69,7 +70,8 @@ def _between_edges(first: Thing, second: Thing) -> float:
 
 
 def _clear_winner(centres: list[float], edges: list[float], sign: int = 1) -> int | None:
-    """The greatest by both measures, or with a `sign` of -1 the least."""
+    """Returns the index that is greatest by a margin under both measures, if one is. With a `sign`
+    of -1 it finds the least."""
     best = centres.index(max(centres) if sign > 0 else min(centres))
     for measure in (centres, edges):
         if sum(sign * (measure[best] - each) < MARGIN for each in measure) > 1:

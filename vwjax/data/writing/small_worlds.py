@@ -5,11 +5,17 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from vwjax.data import maps
-from vwjax.data.worlds.site import Thing, map_of
-from vwjax.data.library import Asset, Library, builtin_library
+import numpy as np
 
-_THEMES = {
+from vwjax.data import maps
+from vwjax.data.case import Case, Step, catalog_for
+from vwjax.data.library import Asset, Library, builtin_library
+from vwjax.data.queries import read_criteria
+from vwjax.data.worlds.site import Thing, map_of
+from vwjax.utils.files import JsonObject
+
+# The cases of stored runs and evaluations depend on these lists and on their order.
+_ASSET_SETS = {
     "forest": "pine oak birch stump bush mushroom boulder rock pond signpost",
     "village": "cottage tower well oak barrel crate bench lamp cart statue",
     "farm": "barn windmill cottage fence cart sunflower well crate birch pond",
@@ -34,9 +40,10 @@ class SeedWorld:
 
 
 @functools.lru_cache(maxsize=8)
-def themes_of(library: Library) -> dict[str, tuple[Asset, ...]]:
-    """A library other than the built-in one is a single theme, with one asset of each name."""
-    names = {theme: members.split() for theme, members in _THEMES.items()}
+def _asset_sets_of(library: Library) -> dict[str, tuple[Asset, ...]]:
+    """Returns the sets of assets that a small world is drawn from, by name. Any library but the
+    built-in one is a single set, with one asset of each name."""
+    names = {theme: members.split() for theme, members in _ASSET_SETS.items()}
     if library is not builtin_library():
         names = {"library": sorted(library.index_of_name)}
     return {
@@ -48,7 +55,7 @@ def themes_of(library: Library) -> dict[str, tuple[Asset, ...]]:
 def _at_a_free_spot(
     thing: Thing, side: int, others: list[Thing], draw: random.Random
 ) -> Thing | None:
-    """Finds a spot on the map where the thing touches nothing, however it is turned."""
+    """Finds a spot on the map where the object touches nothing, however it is turned."""
     for _ in range(200):
         x, y = draw.randrange(side + 1), draw.randrange(side + 1)
         if min(x, y, side - x, side - y) >= max(thing.size[:2]) / 2 and all(
@@ -65,7 +72,7 @@ def draw_ids(objects: int, draw: random.Random) -> list[int]:
 def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld:
     """Lays out a random world. Names repeat only when the theme runs out of them, and ids say
     nothing about the map's order."""
-    theme, assets = draw.choice(list(themes_of(library).items()))
+    theme, assets = draw.choice(list(_asset_sets_of(library).items()))
     side = max(10, round(math.sqrt(objects * AREA_PER_OBJECT)))
     while True:
         chosen = draw.sample(assets * -(-objects // len(assets)), objects)
@@ -79,3 +86,33 @@ def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld
         if len(placed) == objects:
             return SeedWorld(theme, assets, side, tuple(draw.sample(placed, objects)))
         side = math.ceil(side * _GROWTH)
+
+
+def case_of(
+    case_id: str,
+    world: SeedWorld,
+    library: Library,
+    request: str,
+    criteria: list[JsonObject],
+    solution: list[Step],
+) -> Case:
+    query = {
+        "task_setting": "refine",
+        "verifier_type": "verified",
+        "theme": world.theme,
+        "description": request,
+        "verification_criteria": criteria,
+    }
+    source = world.as_map()
+    catalog = catalog_for(source, library, {})
+    tallest = max(each.size[2] for each in world.objects)
+    return Case(
+        id=case_id,
+        world=maps.read_world(source, catalog, 1.0, [each.instance_id for each in world.objects]),
+        criteria=read_criteria(query, catalog),
+        query=query,
+        source=source,
+        catalog=catalog,
+        solution=tuple(solution),
+        focus=np.array([[0, 0, 0], [world.side, world.side, tallest]]),
+    )

@@ -1,36 +1,12 @@
-"""Writes one query of any type about a seed world, and turns it into its stored form."""
+"""Turns a drafted query into the record that a dataset stores."""
 
-import random
-
-from vwjax.data.writing.construction import construction
+from vwjax.data.case import Case
+from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record
 from vwjax.data.writing.draft import Draft, Seed
-from vwjax.data.tasks.precise_edit import MAX_STEPS, precise_edit
-from vwjax.data.tasks.reconstruction import reconstruction
-from vwjax.data.building.refinement import Refinement
-from vwjax.data.writing.wishes import UnmetError
-from vwjax.data.datasets.records import QueryRecord, WorldRecord
-from vwjax.data.queries import CONSTRUCTION_TYPES
-
-BUILT_TYPES = (*CONSTRUCTION_TYPES, "reconstruction")  # that start from empty ground
-
-
-def draft_of(
-    kind: str, seed: Seed, draw: random.Random, most_steps: int = MAX_STEPS
-) -> Draft | None:
-    try:
-        if kind in CONSTRUCTION_TYPES:
-            return construction(kind, seed, draw)
-        if kind == "reconstruction":
-            return reconstruction(seed, draw)
-        if kind == "precise_edit":
-            return precise_edit(seed, draw, most_steps)
-        return getattr(Refinement(seed, draw), kind)()
-    except UnmetError:
-        return None
 
 
 def record_of(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> QueryRecord:
-    builds = kind in BUILT_TYPES
+    builds = draft.plot is not None
     query = {
         "task_setting": "generate" if builds else "refine",
         "verifier_type": "verified" if draft.criteria else "unverified",
@@ -53,6 +29,12 @@ def record_of(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> Que
         solution=draft.solution,
         reasons=draft.reasons if any(draft.reasons) else [],
         closing=draft.closing,
-        follows_plan=kind in CONSTRUCTION_TYPES,
+        follows_plan=draft.follows_plan,
         searches=draft.searches,
     )
+
+
+def case_of_record(record: QueryRecord, seed: Seed) -> Case:
+    """Returns the case that a dataset would read from this record."""
+    world = seed.planned if record.follows_plan else seed.record
+    return case_from_record(record, world, seed.library)

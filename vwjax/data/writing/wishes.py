@@ -6,12 +6,12 @@ import random
 from collections.abc import Sequence
 from typing import TypeVar
 
-from vwjax.data.writing.draft import Draft
-from vwjax.data.worlds.site import Rectangle, Site, Thing, around
 from vwjax.data.case import Step
+from vwjax.data.worlds.site import Rectangle, Site, Thing, around
+from vwjax.data.writing.draft import Draft
 from vwjax.utils.files import JsonObject
 
-NEAR = 4.0  # metres between two things' edges, at most, for "near"
+NEAR = 4.0  # metres between two objects' edges, at most, for "near"
 LOOSE = {"loose": True}  # for what a request gives in words, and not in numbers
 _ORACLE_GAP = 2.5
 _REGIONS = {
@@ -39,7 +39,7 @@ _BORDER = 0.01  # metres; or an object on a border would stand in the regions on
 
 
 class UnmetError(Exception):
-    """This world has no room or no thing for the wish. Another draft is tried."""
+    """This world has no room or no object for the wish. Another draft is tried."""
 
 
 Option = TypeVar("Option")
@@ -52,12 +52,12 @@ def pick(draw: random.Random, options: Sequence[Option]) -> Option:
 
 
 def regions(site: Site) -> dict[str, Rectangle]:
-    """The halves and quarters of the map."""
+    """Returns the halves and quarters of the map, by their words."""
     return {words: _part_of(site, shares) for words, shares in _REGIONS.items()}
 
 
 def patch(site: Site, draw: random.Random) -> tuple[str, Rectangle]:
-    """A ninth of the map, for a wish that is otherwise too easy to guess."""
+    """Picks a ninth of the map, for a wish that is otherwise too easy to guess."""
     words, (column, row) = draw.choice(list(_PATCHES.items()))
     return words, _part_of(site, ((column / 3, row / 3), ((column + 1) / 3, (row + 1) / 3)))
 
@@ -78,7 +78,8 @@ def is_inside(thing: Thing, zone: Rectangle) -> bool:
 def free_spot(
     site: Site, thing: Thing, draw: random.Random, zone: Rectangle | None, near: Thing | None
 ) -> Thing:
-    """Near enough for any variant of either thing, since the oracle takes what retrieval finds."""
+    """Finds a free spot in a zone or near an object. It is near enough for any variant of either
+    asset, since the oracle takes what a search finds."""
     for _ in range(4):
         spot = site.spot(thing, draw, around(near, _ORACLE_GAP + thing.radius) if near else zone)
         if spot and (near is None or spot.gap(near) <= _ORACLE_GAP - 0.5):
@@ -103,7 +104,8 @@ def add(
 
 
 def instance_id(draft: Draft, thing: Thing, seed_size: int) -> int:
-    """Counts from 1 through the seed's elements that the draft keeps, and then its extra ones."""
+    """Returns an object's id in a draft. Ids count from 1 through the seed's elements that the
+    draft keeps, and then its extra ones."""
     if thing in draft.extra:
         return seed_size - len(draft.without) + draft.extra.index(thing) + 1
     return thing.index - sum(index < thing.index for index in draft.without) + 1

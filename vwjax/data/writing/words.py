@@ -1,4 +1,4 @@
-"""The little English that requests need."""
+"""Plurals, articles, numbers and lists, for the English of requests."""
 
 import re
 from collections.abc import Sequence
@@ -47,3 +47,9 @@ def listed(items: Sequence[str]) -> str:
 
 def sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
+
+
+def plot_sentence(x: float, y: float) -> str:
+    """Says how far the ground reaches."""
+    sides = f"{x:g} m in x and y" if x == y else f"{x:g} m in x, and from 0 to {y:g} m in y"
+    return f"The plot runs from 0 to {sides}."

@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from vwjax.agent.briefs import plot_sentence
-from vwjax.agent.episode import Episode, Policy
+from vwjax.agent.episode import Episode, Policy, Reply, replies_of
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.agent.policies.hosted import HostedPolicy
-from vwjax.agent.sandbox import Sandbox, shows_all
+from vwjax.agent.resizing import ResizeMap, resized
+from vwjax.agent.sandbox import Sandbox, case_after, shows_all
+from vwjax.agent.toolboxes import calls_in
 from vwjax.agent.transcript import note_of, turns_of
 from vwjax.clients.chat import FAULTS
 from vwjax.data.case import Case
@@ -21,7 +20,6 @@ from vwjax.data.solutions import with_solution
 from vwjax.evaluation.players import Player, open_player
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.integrations.saved_worlds import save_world
-from vwjax.integrations.talking.map_size import size_stated
 from vwjax.integrations.talking.screen import Screen
 from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import check_unused
@@ -48,10 +46,10 @@ class Chat:
         configure: Callable[[str], EvalConfig],
         screen: Screen,
     ) -> None:
-        """`configure` gives the settings for a policy's name."""
+        """Starts a chat about a world. `configure` gives the settings for a policy's name."""
         self.sandbox, self.out, self._data = sandbox, out, data
         self._configure, self._screen, self._stack = configure, screen, ExitStack()
-        self.pictures: tuple[np.ndarray, ...] = ()  # that go with every request
+        self._written = 0  # the states that are known to be on disk
         self._player: Player
         self._config: EvalConfig
 
@@ -59,56 +57,54 @@ class Chat:
         self._stack.close()
 
     def use(self, policy: str) -> None:
-        """The model that it has stays, if this one cannot be reached."""
+        """Switches to another policy. The present one stays if the new one cannot be reached."""
         config, stack = self._configure(policy), ExitStack()
         self._player, self._config = stack.enter_context(open_player(config, _Inline())), config
         self._stack, earlier = stack, self._stack
         self.sandbox.settings = config.episode
         earlier.close()
 
-    def save(self, folder: Path | None = None, written: int = 0) -> Path:
+    def save(self, folder: Path | None = None) -> Path:
+        """Saves what the chat's own folder lacks, or else a copy in another folder."""
         if folder and folder.resolve() != self.out.resolve():
             check_unused(folder)
-        save_world(self.sandbox, self._data, folder or self.out, written)
-        return folder or self.out
+            save_world(self.sandbox, self._data, folder)
+            return folder
+        save_world(self.sandbox, self._data, self.out, self._written)
+        self._written = len(self.sandbox.states)
+        return self.out
 
     def undo(self) -> bool:
         if undone := self.sandbox.undo():
-            self.save(written=len(self.sandbox.states))
+            self._written = min(self._written, len(self.sandbox.states))
+            self.save()
         return undone
 
     def ask(self, request: str) -> None:
-        """Every turn's world is kept as it comes, so an interruption loses nothing."""
+        """Plays a request as an episode. Every turn is saved, so an interruption loses nothing."""
         number = 1 + max([self.sandbox.states[-1].request, *self.sandbox.said])
-        if (size := size_stated(request)) and self.sandbox.enlarge(*size):
-            self.save()
-            self._screen.note(plot_sentence(self.sandbox.task))
-        case = replace(self._case_for(request), pictures=self.pictures)
+        case = self._case_for(request)
         if self._config.policy == "oracle" and not case.solution:
             raise InputError(
                 "the oracle can solve only a verified case's own request; send that with /task"
             )
-        self.sandbox.said[number] = request, "(interrupted)"
-        batch, policy = (
-            EpisodeBatch([case], self._config.episode, Stopwatch()),
-            self._actor(case, number),
-        )
-        (episode,) = batch.episodes
+        if self._player.client:
+            self._player.client.forget_rejections()
+        batch = EpisodeBatch([case], self._config.episode, Stopwatch())
+        policy = self._actor(case, number)
         while batch.waiting:
-            (answer,) = policy.respond([episode])
+            (answer,) = replies_of(policy, batch.episodes)
             reply = answer.result() if isinstance(answer, Future) else answer
             if reply.failure:
                 raise ServiceError(reply.failure)
-            results = batch.advance({0: reply}).get(0, [])
-            turn, kept = turns_of(episode)[-1], len(self.sandbox.states)
-            self.sandbox.keep(
-                episode,
-                f"{request}\n{note_of(turn.calls, episode.results[-1] if results else [])}",
-                number,
-            )
-            self.sandbox.said[number] = request, turn.said
-            self.save(written=kept)
+            batch = self._resized(batch, reply)
+            results, (episode,) = batch.advance({0: reply}).get(0, []), batch.episodes
+            turn = turns_of(episode)[-1]
+            note = f"{request}\n{note_of(turn.calls, episode.results[-1] if results else [])}"
+            self.sandbox.keep(episode, note, number)
+            self.sandbox.said[number] = request, turn.said or "(interrupted)" * bool(batch.waiting)
             self._screen.turn(turn, results)
+            self.save()
             if reply.fault:
                 self._screen.note(f"Note: {FAULTS[reply.fault]}.")
             if batch.waiting:
@@ -116,11 +112,28 @@ class Chat:
         if len(episode.worlds) > len(episode.replies):
             self._screen.note(f"That was the last of its {len(episode.replies)} turns.")
 
+    def _resized(self, batch: EpisodeBatch, reply: Reply) -> EpisodeBatch:
+        """Returns the batch in which an episode goes on, which is a new one if the reply sets the
+        map's size."""
+        asked = [c for c in calls_in(reply.text, batch.settings) if isinstance(c, ResizeMap)]
+        if not asked:
+            return batch
+        (earlier,), turns = batch.episodes, len(batch.episodes[0].worlds) - 1
+        case = resized(case_after(earlier, turns), asked[-1].x, asked[-1].y)
+        case = replace(case, fixed_cameras=None, focus=None)
+        (episode,) = (batch := EpisodeBatch([case], batch.settings, Stopwatch())).episodes
+        for record in ("observations", "replies", "results", "retrievals"):
+            setattr(episode, record, getattr(earlier, record))
+        episode.worlds *= turns + 1
+        episode.edited_maps = [case.source] * len(earlier.edited_maps)
+        return batch
+
     def _show_everything(self, episode: Episode) -> None:
-        """An episode's cameras are fixed, and the model may have built outside their frame."""
-        size, now = episode.settings.size, self.sandbox.case
-        if not shows_all(episode.case.cameras(size), now, size):
-            views = self.sandbox.look()._read_views()
+        """Draws the latest views again if the model has built outside the episode's cameras."""
+        settings, now = episode.settings, replace(self.sandbox.case, pictures=())
+        if not shows_all(episode.case.cameras(settings.size), now, settings.size):
+            (fresh,) = EpisodeBatch([now], settings, Stopwatch()).episodes
+            views = fresh.observations[0]._read_views()
             episode.observations[-1] = replace(episode.observations[-1], _read_views=views.copy)
 
     def _case_for(self, request: str) -> Case:

@@ -26,6 +26,8 @@ SWAP = [0, 2, 1]
 _FLOAT, _UNSIGNED_INT, _VERTICES, _INDICES = 5126, 5125, 34962, 34963
 _GOLDEN_TURN = 0.381966
 
+_FLAT_SCALE = 1e-3  # along a side of no length, since importers invert a node's matrix
+
 
 class _Document:
     def __init__(self) -> None:
@@ -107,7 +109,8 @@ class _Document:
 
 
 def world_glb(case: Case) -> bytes:
-    """The case's world with its scatters' instances, on its ground if its map has a size."""
+    """Returns a GLB file of a case's world, with its scatters' instances, and its ground if the map
+    has a size."""
     document, meshes = _Document(), dict[int, int]()
     world: Any = case.drawn(case.world)
     keys, turns = mesh_keys(case, world), quaternions(world.rotation, np.eye(3)[SWAP])
@@ -120,7 +123,7 @@ def world_glb(case: Case) -> bytes:
             mesh=meshes[key],
             translation=world.position[slot, SWAP].tolist(),
             rotation=turns[slot].tolist(),
-            scale=world.size[slot, SWAP].tolist(),
+            scale=[length or _FLAT_SCALE for length in world.size[slot, SWAP].tolist()],
         )
     if np.isfinite(world.bounds[:, :2]).all():
         (x0, y0), (x1, y1) = world.bounds[:, :2]
@@ -152,7 +155,8 @@ def mesh_of(case: Case, key: int) -> tuple[str, Mesh]:
 
 
 def quaternions(degrees: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """The world's Euler angles [N, 3] as x, y, z, w in another frame, which may be a mirror's."""
+    """Converts Euler angles [N, 3] to quaternions x, y, z, w in another frame, which may be
+    mirrored."""
     if not len(degrees):
         return np.zeros((0, 4))
     matrices = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()

@@ -6,12 +6,12 @@ that, so the check is added to the one call with which it starts to listen.
 
 from http import HTTPStatus
 from typing import Any
-from unittest import mock
 
 import viser
 import websockets.asyncio.server
 
 from vwjax.integrations.servers import is_local
+from vwjax.utils.overriding import overriding
 
 
 def local_server(port: int, title: str) -> viser.ViserServer:
@@ -27,7 +27,7 @@ def local_server(port: int, title: str) -> viser.ViserServer:
         guarded.append(True)
         return serve(*arguments, process_request=check, **options)
 
-    with mock.patch.object(websockets.asyncio.server, "serve", serve_locally):
+    with overriding(websockets.asyncio.server, "serve", serve_locally):
         server = viser.ViserServer("127.0.0.1", port, title, verbose=False)
     if not guarded:
         server.stop()

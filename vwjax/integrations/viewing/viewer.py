@@ -7,19 +7,24 @@ world's own frame.
 import html
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import viser
 
+from vwjax.agent.briefs import plot_sentence
 from vwjax.agent.observations import number_text
-from vwjax.agent.sandbox import State
+from vwjax.agent.request_pictures import pictures_of
+from vwjax.agent.sandbox import State, shows_all
+from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.transcript import REFUSED
 from vwjax.data.case import Case
 from vwjax.data.maps import MAX_SIDE_M
 from vwjax.integrations.viewing.glb import SWAP, mesh_glb, mesh_keys, mesh_of, quaternions
 from vwjax.integrations.viewing.local_server import local_server
+from vwjax.render.cameras import Cameras
 from vwjax.render.scene import AMBIENT, GROUND, GROUND_Z, SKY, SKY_LIGHT, SUN_LIGHT
 from vwjax.scoring.changes import Changes
 from vwjax.sim.geometry import rotation_matrix
@@ -38,7 +43,8 @@ _GAMMA = 2.2  # the views are lit in sRGB, and the browser lights linear colours
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T - (0.5, 0.5, 0)
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 _FAULTS_LISTED = 12
-_DEPTH_RANGE = (0.02, 20)  # as parts of the distance from which a world is first seen
+_DEPTH_RANGE = (0.02, 20)  # as multiples of the distance to what a camera looks at
+_NEAREST_M, _SHAPE = 0.02, (1280, 720)
 _FIELD_OF_VIEW = 0.9  # radians, from bottom to top
 
 
@@ -53,21 +59,32 @@ class Viewer:
         scene.set_background_image(np.full((2, 2, 3), SKY, np.uint8), "png")
         _light(scene)
         scene.add_frame("/world", show_axes=False, wxyz=_Y_UP_TO_Z_UP)
-        self._request = gui.add_html("")
+        self._chosen, self._request = gui.add_html(""), gui.add_html("")
         self._turn: Any = gui.add_slider("Turn", 0, 1, 1, 0)
-        self._about, self._chosen = gui.add_html(""), gui.add_html("")
-        self._turn.on_update(lambda _: self._show())
-        case = states[-1].case
-        cameras = case.cameras() if case.world.capacity else states[0].case.cameras()
-        eye, target = (np.asarray(each[0]) * _MIRROR for each in (cameras.eye, cameras.target))
-        self.server.initial_camera.position = tuple(eye)
+        self._has_outlines = gui.add_checkbox("Outlines", True)
+        for control in (self._turn, self._has_outlines):
+            control.on_update(lambda _: self._show())
+        for picture in _requested(states[0].case):
+            gui.add_image(picture, label="The request's picture")
+        self._about = gui.add_html("")
+        self._cameras: Cameras | None = None  # those that last framed the world
         self.server.initial_camera.fov = _FIELD_OF_VIEW
-        self.server.initial_camera.look_at = tuple(target)
-        # The browser clips at a kilometre by default, and a map's side may be ten.
-        reach = float(np.linalg.norm(eye - target))
-        self.server.initial_camera.far = max(_DEPTH_RANGE[1] * reach, 2.0 * MAX_SIDE_M)
-        self.server.initial_camera.near = max(_DEPTH_RANGE[0] * reach, 0.1)
+        self.server.on_client_connect(_keep_depths_fitted)
         self.update(states, to_latest=True)
+
+    def _frame(self, case: Case) -> None:
+        """Moves every browser's camera to show all of the world, if the last framing does not."""
+        if self._cameras is not None and shows_all(self._cameras, case, _SHAPE):
+            return
+        own = replace(case, focus=None, fixed_cameras=None)
+        cameras = case.cameras(_SHAPE) if self._cameras is None else own.cameras(_SHAPE)
+        cameras = cameras if shows_all(cameras, case, _SHAPE) else own.cameras(_SHAPE)
+        self._cameras = cameras
+        eye, target = (np.asarray(each[0]) * _MIRROR for each in (cameras.eye, cameras.target))
+        browsers: Any = (client.camera for client in self.server.get_clients().values())
+        for camera in (self.server.initial_camera, *browsers):
+            camera.position, camera.look_at = tuple(eye), tuple(target)
+            _fit_depths(camera)
 
     def update(self, states: list[State], to_latest: bool = False) -> None:
         """Shows new states. It moves to the latest, unless the user is looking at an earlier
@@ -76,6 +93,8 @@ class Viewer:
             follows = to_latest or self._turn.value >= min(len(self._states), len(states)) - 1
             self._states, last = states, len(states) - 1
             self._request.content = _paragraph(states[0].case.request)
+            if follows:
+                self._frame(states[-1].case)
             self._turn.max, self._turn.disabled = max(last, 1), not last
             if follows and self._turn.value != last:
                 self._turn.value = last  # which shows it
@@ -107,12 +126,14 @@ class Viewer:
         if not turn:
             return []
         before, after = self._states[turn - 1].case, self._states[turn].case
-        changes, lines = Changes(before.world, after.world, self._rules), []
+        changes, lines = Changes(before.world, after.world, self._rules, by_id=True), []
         marks = (("was here", before, changes.gone, _GONE), ("now here", after, changes.new, _NEW))
         for name, case, mask, colour in marks:
             if slots := np.flatnonzero(mask).tolist():
                 self._shown.append(self._outline(name, case.world, slots, colour))
                 lines.append(_paragraph(f"{name}: {_labels(case, slots)}", colour))
+        if not np.array_equal(before.world.bounds, after.world.bounds):
+            lines.append(_paragraph(plot_sentence(after)))
         return lines or [_paragraph("This turn changed nothing.")]
 
     def _ground(self, case: Case) -> list[viser.SceneNodeHandle]:
@@ -179,8 +200,35 @@ class Viewer:
         points = (corners[:, _EDGES] * _MIRROR).reshape(-1, 2, 3)
         rgb: Any = tuple(bytes.fromhex(colour[1:]))
         return self.server.scene.add_line_segments(
-            f"/marks/{name}", points, rgb, thickness=3, thickness_units="screen"
+            f"/marks/{name}",
+            points,
+            rgb,
+            thickness=1 if len(slots) > _FAULTS_LISTED else 2.5,
+            thickness_units="screen",
+            visible=self._has_outlines.value or name == "chosen",
         )
+
+
+def _keep_depths_fitted(client: viser.ClientHandle) -> None:
+    client.camera.on_update(_fit_depths)
+
+
+def _fit_depths(camera: Any) -> None:
+    """Sets a camera's near and far planes by its distance, so that it can come close to a wall and
+    still tell a path from the ground when it is far away."""
+    reach = float(np.linalg.norm(camera.position - camera.look_at))
+    near = max(_DEPTH_RANGE[0] * reach, _NEAREST_M)
+    if not 0.8 < near / (camera.near or np.inf) < 1.25:
+        camera.near = near
+    # The browser clips at a kilometre by default, and a map's side may be ten.
+    if (camera.far or 0) < (far := max(_DEPTH_RANGE[1] * reach, 2.0 * MAX_SIDE_M)):
+        camera.far = 2 * far
+
+
+def _requested(case: Case) -> Sequence[np.ndarray]:
+    """Returns the pictures that go with a case's request, if any do."""
+    shown = EpisodeSettings(width=640, height=360)
+    return list(pictures_of(case, shown)) if case.hidden or case.pictures else []
 
 
 def _light(scene: viser.SceneApi) -> None:

@@ -1,4 +1,4 @@
-"""Five 720p views, beside Blender Cycles at the released preset."""
+"""Times five 720p views against Blender Cycles at the released preset."""
 
 import subprocess
 from collections.abc import Iterator

@@ -1,5 +1,5 @@
-"""A whole turn of the episode loop, beside a full draw of the same worlds and in the released
-setting."""
+"""Times a whole turn of the episode loop, against a full draw of the same worlds and in the
+released setting."""
 
 import statistics
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`Edit-v1` under one `jit`, beside `run_episodes` on the same cases and edits."""
+"""Times `Edit-v1` under one `jit`, against `run_episodes` on the same cases and edits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -37,7 +37,8 @@ class _Scripted:
 
 
 def _compare(name: str, worlds: int, views: tuple[str, ...]) -> BenchmarkLine:
-    """Both sides get their problems ready-made. Generating them is timed apart."""
+    """Times a jitted environment beside `run_episodes`. Both sides get their problems ready-made.
+    Generating them is timed apart."""
     env = make("Edit-v1", views=views, size=_SIZE, max_steps=_STEPS)
     keys = jax.random.split(jax.random.PRNGKey(0), worlds)
     generate = jax.jit(jax.vmap(env.generator))

@@ -13,7 +13,7 @@ import numpy as np
 
 from vwjax.native import usable_cores
 from vwjax.render.meshes import MeshTable, unpack
-from vwjax.render.scene import GROUND, GROUND_Z, NEAR, SHADOW, SKY, Scene
+from vwjax.render.scene import CASTS, GROUND, GROUND_Z, NEAR, SHADOW, SKY, Scene
 from vwjax.utils.files import JsonObject
 
 _FAR = 5000.0
@@ -118,11 +118,11 @@ class Llvmpipe:
     def _prepare(self, index: int, bounds: np.ndarray) -> tuple[Any, ...]:
         parts, models = self._scenes.parts[index], self._scenes.model[index]
         shadows, objects = [], []
-        for first, count, closed, casts in np.unique(parts[parts[:, 1] > 0], axis=0).tolist():
-            placed = models[(parts == (first, count, closed, casts)).all(-1)]
+        for first, count, closed, shadow in np.unique(parts[parts[:, 1] > 0], axis=0).tolist():
+            placed = models[(parts == (first, count, closed, shadow)).all(-1)]
             faces = np.arange(first, first + count)
             corners = np.moveaxis(self._meshes.corners[..., faces], -1, 0)
-            if casts:
+            if shadow == CASTS:
                 shadows.append(self._flat_draw(corners, placed, bool(closed)))
             for texture in np.unique(self._meshes.texture[faces]).tolist():
                 chosen = self._meshes.texture[faces] == texture

@@ -1,4 +1,4 @@
-"""Five views, beside llvmpipe, beside the xla rasteriser, and after one edit."""
+"""Times five views against llvmpipe and the xla rasteriser, and times a redraw after one edit."""
 
 import itertools
 import logging
@@ -33,7 +33,8 @@ _LEAST_AGREEMENT = 0.98  # OpenGL snaps corners to a grid, and blends depth othe
 
 
 def run(library: Library, sizes: tuple[int, ...]) -> Iterator[BenchmarkLine]:
-    """The first of `sizes` is used for every case, and the others for full 720p draws."""
+    """Yields the rasteriser's benchmarks. The first of `sizes` is used for every case, and the
+    others for full 720p draws."""
     first, *others = sizes
     resolve_backend("native")
     try:
@@ -78,7 +79,8 @@ def moved(stage: Stage) -> World:
 
 
 def beside_xla(library: Library, objects: int) -> Iterator[BenchmarkLine]:
-    """On a GPU, ours draws a large batch. xla draws a view at a time, so it gets one world."""
+    """Times the default rasteriser beside `xla`. On a GPU, ours draws a large batch. xla draws a
+    view at a time, so it gets one world."""
     cases: dict[str, Backend] = {"render-xla": resolve_backend("auto")}
     if nvdiffrast_call.usable():
         cases["render-nvdiffrast"] = resolve_backend("nvdiffrast")

@@ -33,7 +33,8 @@ def seconds_of(call: Callable[[], object]) -> float:
 
 
 def time_calls(*calls: Callable[[], object]) -> list[Timing]:
-    """The calls take turns, so that a busy spell of the machine falls on all of them."""
+    """Times several functions. The calls take turns, so that a busy spell of the machine falls on
+    all of them."""
     firsts = [seconds_of(call) for call in calls]
     runs: list[list[float]] = [[] for _ in calls]
     for share in range(1, _ROUNDS + 1):
@@ -45,7 +46,7 @@ def time_calls(*calls: Callable[[], object]) -> list[Timing]:
 
 
 def peak_gb() -> float:
-    """The most host memory that this process has held."""
+    """Returns the most host memory that this process has held."""
     unit = 1 if sys.platform == "darwin" else 1024
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9, 2)
 

@@ -1,4 +1,5 @@
-"""Whole GRPO steps. They follow the real cold start, since an untrained policy edits nothing."""
+"""Times whole GRPO steps. They follow the real cold start, since an untrained policy edits
+nothing."""
 
 import itertools
 import statistics
@@ -53,8 +54,8 @@ class _Steps:
 def run(
     config: TrainConfig, steps: int, comparisons: Sequence[Comparison]
 ) -> Iterator[BenchmarkLine]:
-    """The preset's own line, and then one for each comparison. Each times `steps` that compile
-    nothing, and gives the time spent compiling apart."""
+    """Yields the preset's own line, and then one for each comparison. Each times `steps` that
+    compile nothing, and gives the time spent compiling apart."""
     if steps < 1:
         raise InputError("--steps must be at least 1")
     # An overlapped rollout would not be timed at all.
@@ -78,7 +79,7 @@ def run(
     if "large-batch-levers" in comparisons:
         with _cold_start(with_overrides(config, _WITHOUT_LEVERS)) as started:
             plain = _grpo_steps(started, steps)
-        against = "no levers, sharing, packing or attention kernel"
+        against = "with no speed-ups"
         row = comparison("large-batch-levers", ours.timing, plain.timing, "ms a step", against)
         yield row | {"reward": ours.reward, "baseline_reward": plain.reward, "peak_gb": peak}
     if "grpo-step-trl" in comparisons:
@@ -103,12 +104,13 @@ def _timing(seconds: Sequence[float]) -> Timing:
 
 
 def _grpo_steps(started: Run, steps: int) -> _Steps:
-    """A run's first few steps each meet new shapes, of which there are only so many."""
+    """Times `steps` GRPO steps that compile nothing. The first few each meet new shapes, and are
+    left out."""
     rewards, spent, total, compiling = list[float](), Counter[str](), 0.0, 0.0
     for step in itertools.count():
         begun = time.perf_counter()
         started.state, metrics = grpo_step(started.trainer, started.state, step)
-        seconds, lap = time.perf_counter() - begun, started.trainer.stopwatch.lap()
+        seconds, lap = time.perf_counter() - begun, started.trainer.timed.lap()
         if not step or (lap.get("compile") and step < _MOST_UNTIMED_STEPS):
             compiling += lap.get("compile", 0)
             continue

@@ -22,7 +22,7 @@ _MICRO_BATCHES = (16, 64, 256)  # episodes; which is fastest depends on the mach
 
 
 def micro_batches(episodes: int) -> list[int]:
-    """The sizes to try, each of which divides a step's episodes."""
+    """Returns the sizes of micro-batch to try, each of which divides a step's episodes."""
     divisors = [size for size in range(1, episodes + 1) if episodes % size == 0]
     return sorted({max(size for size in divisors if size <= most) for most in _MICRO_BATCHES})
 
@@ -42,9 +42,9 @@ def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], floa
         batch = EpisodeBatch([cases[each] for each in index], config.episode, Stopwatch())
         batch.advance({n: Reply(chat.decode(ids)) for n, ids in enumerate(completion_ids)})
         batch.verify()
-        paid = [episode.reward for episode in batch.episodes]
-        rewards.append(statistics.fmean(paid))
-        return paid
+        earned = [episode.reward for episode in batch.episodes]
+        rewards.append(statistics.fmean(earned))
+        return earned
 
     class Clock(transformers.TrainerCallback):
         def on_train_begin(self, *_: object, **__: object) -> None:

@@ -1,4 +1,4 @@
-"""All four checks, beside the plain-Python reference."""
+"""Times all four checks against the plain Python reference."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -57,7 +57,8 @@ def repeats(worlds: int, objects: int) -> np.ndarray:
 
 @functools.cache
 def requested_edits(distinct: int, objects: int) -> tuple[World, Edit, Criteria]:
-    """Four a world. Every other one also has a stray edit, which lifts an object."""
+    """Returns worlds with four edits each, and their criteria. Every other world also has a stray
+    edit, which lifts an object."""
     cases = [generate_case(index, objects=objects, edits=_EDITS) for index in range(distinct)]
     turns = []
     for index, case in enumerate(cases):
@@ -118,7 +119,7 @@ def disturbed_worlds(worlds: int, objects: int, seed: int) -> tuple[World, World
 
 @functools.cache
 def fine_library() -> Library:
-    """The built-in assets, cut into 420 triangles each, and with no coarser level."""
+    """Returns the built-in assets, cut into 420 triangles each, and with no coarser level."""
     assets = []
     for asset in builtin_library().assets:
         assert asset.read_mesh is not None

@@ -61,7 +61,8 @@ def compile_job(job: KernelJob, name: str) -> Program:
 
 
 def measure(job: KernelJob, program: Program, timing: Timing, ceilings: Ceilings) -> BenchmarkLine:
-    """`operations` and `bytes` leave out what depends on the data, such as a search's length."""
+    """Returns a kernel's time, memory and share of the machine's peak. `operations` and `bytes`
+    leave out what depends on the data, such as a search's length."""
     memory = program.compiled.memory_analysis()
     moved = memory.argument_size_in_bytes + memory.output_size_in_bytes
     counted = max(program.compiled.cost_analysis().get("flops", 0), 0)

@@ -28,7 +28,8 @@ def traced_shares(events: Iterable[JsonObject]) -> dict[str, float]:
 
 
 def native_shares(job: KernelJob, inputs: tuple[object, ...]) -> dict[str, float]:
-    """XLA cannot see into a C++ call, so each phase is timed as what it adds to those before it."""
+    """Returns each phase's share of a C++ kernel's time. XLA cannot see into a C++ call, so each
+    phase is timed as what it adds to those before it."""
     timings = time_calls(*(partial(jax.jit(each), *inputs) for each in job.stages.values()))
     totals = [0.0, *(each.ms for each in timings)]
     added = (max(after - before, 0) for before, after in pairwise(totals))

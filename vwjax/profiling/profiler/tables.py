@@ -47,7 +47,7 @@ def _costs(title: str, rows: list[BenchmarkLine]) -> Table:
 
 
 def _phases(title: str, rows: list[BenchmarkLine]) -> Table:
-    """The phase that takes longest over all sizes comes first."""
+    """Makes the table of phases. The phase that takes longest over all sizes comes first."""
     spent: Counter[str] = Counter()
     for row in rows:
         spent.update({name: share * row["run_ms"] for name, share in row["phases"].items()})

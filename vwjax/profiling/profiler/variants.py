@@ -25,7 +25,8 @@ def open_variant(address: str, setup: Setup) -> Callable[..., Any]:
 
 
 def variant_job(ours: KernelJob, variant: Callable[..., Any], setup: Setup) -> KernelJob:
-    """The variant gets our inputs, and a check goes in the same chunks as ours does under XLA."""
+    """Wraps a user's kernel for timing. It gets our inputs, and a check goes in the same chunks as
+    ours does under XLA."""
     job = KernelJob(lambda *inputs: variant(*inputs, setup.size), ours.inputs, "variant")
     if setup.kernel == "render":
         return job
@@ -37,7 +38,8 @@ def variant_job(ours: KernelJob, variant: Callable[..., Any], setup: Setup) -> K
 
 
 def check_equal(ours: Program, theirs: Program, setup: Setup, worlds: int, objects: int) -> None:
-    """The timed worlds have few faults, so a check is also given worlds that are full of them."""
+    """Checks that a user's kernel gives our results. The timed worlds have few faults, so a check
+    is also given worlds that are full of them."""
     batches = {"the timed batch": ours.inputs}
     if setup.kernel not in _ARGUMENTS:
         for seed in range(-(-_DISTURBED // worlds)):

@@ -63,7 +63,7 @@ ffi::Error FindChanges(F32 corners, S32 old_parts, F32 old_model, F32 old_tint, 
         for (int when = 0; when < 2; ++when) {
           const Part part = scenes[when].parts[slot];
           Rectangle& changed = rectangles[view][when];
-          for (int shadow = 0; part.count > 0 && shadow <= part.casts; ++shadow) {
+          for (int shadow = 0; part.count > 0 && shadow <= part.Casts(); ++shadow) {
             const Affine to_camera = cameras[view][shadow].After(scenes[when].model[slot]);
             changed = Union(changed, cover(table, part, to_camera, screen));
           }

@@ -1,6 +1,9 @@
 // The second stage: draws a band of rows into cached buffers, and writes it to the image.
 // A pixel's value depends on its own place alone, so any rectangle can be drawn again exactly.
 
+// A colour's fourth byte says that a shadow falls on the ground there, whatever is drawn over it.
+constexpr int32_t kShadowed = 1 << 24;
+
 struct Band {
   int top, bottom;  // rows, half open
   int left;         // the column of a buffer row's first entry, a multiple of kLanes
@@ -104,7 +107,9 @@ inline void Fill(const MeshTable& table, const View& view, const Band band,
                  const Triangle triangle) {
   const float middle_x = (view.width - 1) * 0.5f, middle_y = (view.height - 1) * 0.5f;
   const Floats lanes = LaneNumbers() - middle_x;
-  const Ints flat = Ints{} + (kPaint == Paint::kShadow ? view.shadow_colour : triangle.colour);
+  const Ints flat =
+      Ints{} + (kPaint == Paint::kShadow ? view.shadow_colour | kShadowed : triangle.colour);
+  const bool receives = view.parts[triangle.slot].Receives();
   const float limit = 1 / view.near;
   const float slope[3] = {triangle.edges[0].a, triangle.edges[1].a, triangle.edges[2].a};
   const bool wide = triangle.right - triangle.left > 4 * kLanes;
@@ -132,9 +137,11 @@ inline void Fill(const MeshTable& table, const View& view, const Band band,
       const Floats here = triangle.nearness.a * u + nearness_row;
       const Ints wins = inside & (here >= best) & (here <= limit);
       if (kPaint == Paint::kBlended && !Bits(wins)) continue;
-      const Ints colour = kPaint == Paint::kBlended ? Blend(table, view, triangle, edges) : flat;
+      Ints colour = kPaint == Paint::kBlended ? Blend(table, view, triangle, edges) : flat;
+      const Ints behind = Load<Ints>(band.colour + at), shadowed = behind & kShadowed;
+      if (receives) colour = shadowed != 0 ? IN_SHADOW(colour) : colour;
       Store(band.nearness + at, wins ? here : best);
-      Store(band.colour + at, wins ? colour : Load<Ints>(band.colour + at));
+      Store(band.colour + at, wins ? colour | shadowed : behind);
       if (band.instance) {
         const Ints id = Ints{} + view.instance_id[triangle.slot];
         Store(band.instance + at, wins ? id : Load<Ints>(band.instance + at));

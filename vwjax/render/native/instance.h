@@ -39,7 +39,7 @@ ANYWHERE inline float Determinant(const float (&m)[3][4]) {
 // Fills in `instance`, and returns whether it may cover a pixel of the view's area.
 ANYWHERE inline bool Place(const View& view, int32_t slot, bool shadow, Instance& instance) {
   const Part part = view.parts[slot];
-  if (part.count == 0 || (shadow && !part.casts)) return false;
+  if (part.count == 0 || (shadow && !part.Casts())) return false;
   instance = {view.camera[shadow].After(view.model[slot]), slot, shadow, 0};
   // Either side of a solid casts all of its shadow. Its back is hidden unless the near plane cuts
   // it.

@@ -15,7 +15,8 @@ constexpr int kWidth = 64, kHeight = 72, kWarp = 32, kWarps = 8, kThreads = kWar
 constexpr int kQueue = 1024, kSmallPixels = 32;
 
 // The high half is the bits of a pixel's nearness, which order as the number does. The low half is
-// what it shows: the backdrop, a shadow, or kFirstTriangle plus a triangle's number in the world.
+// what it shows: 0 for the backdrop, or kFirstTriangle plus twice a triangle's number in the world.
+// Its lowest bit says that a shadow falls on the ground there, and every later claim repeats that.
 using Claim = unsigned long long;
 constexpr uint32_t kShadow = 1, kFirstTriangle = 2;
 
@@ -114,13 +115,13 @@ struct Tile {
     const float focal = view.focal, limit = 1 / view.near;
     const Plane edges[3] = {face.Edge(0, focal), face.Edge(1, focal), face.Edge(2, focal)};
     const Plane nearness = face.Nearness(focal);
-    const uint32_t shown = kFirstTriangle + starts[instance.slot] + triangle;
+    const uint32_t shown = kFirstTriangle + 2 * uint32_t(starts[instance.slot] + triangle);
     ForPixels(bounds, first, step, [&](int, int, float u, float v, Claim& pixel) {
       if (!(At(edges[0], u, v) >= 0 && At(edges[1], u, v) >= 0 && At(edges[2], u, v) >= 0)) return;
       if (instance.shadow) {
         if (pixel) Raise(pixel, pixel | kShadow);
       } else if (const float here = At(nearness, u, v); here > 0 && here <= limit) {
-        Raise(pixel, ClaimOf(here, shown));
+        Raise(pixel, ClaimOf(here, shown | (pixel & kShadow)));
       }
     });
   }
@@ -175,8 +176,9 @@ struct Tile {
       int32_t colour = shown ? view.shadow_colour : pixel ? view.ground_colour : view.sky_colour;
       int32_t id = pixel ? kGroundId : kSkyId;
       if (shown >= kFirstTriangle) {
-        const int32_t number = shown - kFirstTriangle, slot = SlotOf(number);
+        const int32_t number = (shown - kFirstTriangle) / 2, slot = SlotOf(number);
         colour = Shade(table, view, slot, view.parts[slot].first + number - starts[slot], u, v);
+        if (shown & kShadow && view.parts[slot].Receives()) colour = IN_SHADOW(colour);
         id = view.instance_id[slot];
       }
       const int at = y * view.width + x;

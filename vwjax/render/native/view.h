@@ -28,8 +28,14 @@ struct MeshTable {
 };
 
 struct Part {
-  int32_t first, count, closed, casts;
+  int32_t first, count, closed, shadow;
+
+  ANYWHERE bool Casts() const { return shadow == 1; }
+  ANYWHERE bool Receives() const { return shadow == 2; }
 };
+
+// Takes a quarter from each channel of one packed colour, or of a vector of them.
+#define IN_SHADOW(colour) ((colour) - ((colour) >> 2 & 0x3F3F3F))
 
 struct Affine {
   float rows[3][4];

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vwjax.models.execution import DtypeName
 from vwjax.utils.settings import Settings
@@ -60,8 +60,6 @@ class VllmSettings(Settings):
     weights_through: Literal["memory", "disk"] = "memory"
     """How new weights reach the servers that vwjax starts: in shared memory, or in the run's
     folder. Those at urls always read the folder."""
-    in_flight: int = Field(default=256, ge=1)
-    """Maximum number of open requests to each server."""
     timeout_s: float = Field(default=900, gt=0)
     """Seconds that a server may take to start, to load weights or to send more of a reply."""
     retries: int = Field(default=3, ge=0)
@@ -72,6 +70,14 @@ class VllmSettings(Settings):
     max_kl: float | None = Field(default=None, gt=0)
     """Largest allowed mean KL divergence on that prompt. If neither limit is set, it is 0.01 in
     bfloat16."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, table: object) -> object:
+        """Drops a key that stored configs have, and that never changed a result."""
+        if isinstance(table, dict):
+            return {key: value for key, value in table.items() if key != "in_flight"}
+        return table
 
     @property
     def is_used(self) -> bool:

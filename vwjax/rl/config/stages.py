@@ -148,9 +148,8 @@ class GrpoSettings(StageSettings):
     """Sample the next step on vLLM while this step is learnt. The rollouts then come from weights
     that are one step old."""
     kl_weight: float = Field(default=0.1, ge=0)
-    """Weight of the KL penalty against the cold start. It also keeps replies from running on after
-    their calls, for which 0.01 is too weak. At 0, the learner skips the reference model and
-    rollouts with no advantage."""
+    """Weight of the KL penalty against the cold start. At 0, the learner skips the reference
+    model and rollouts with no advantage."""
     shuffle_rewards: bool = False
     """Shuffle the rewards within each group. This is a control that should teach nothing."""
     rules: RulesName | None = None
@@ -160,6 +159,8 @@ class GrpoSettings(StageSettings):
     """Share of the reward that is lost for each object changed without being asked for."""
     fault_penalty: float = Field(default=0.0, ge=0, le=1)
     """Share of the reward that is lost if anything collides, floats or is off the map."""
+    cut_off_penalty: float = Field(default=0.5, ge=0, le=1)
+    """Share of the reward that is lost if a reply runs on to the limit on its tokens."""
     reward: str | None = None
     """Your own reward, as FILE.py:FUNCTION. It takes an episode and its reward, and returns the
     reward to use. Give an option of it as --grpo.reward-options.NAME VALUE."""

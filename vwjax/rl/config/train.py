@@ -1,13 +1,13 @@
 """A training run's settings. Flags override a TOML preset, which overrides the defaults."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import most_pictures
-from vwjax.data.queries import QueryType
+from vwjax.data.query_types import QUERY_TYPES
 from vwjax.data.sources.settings import TaskSettings
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.machines import LearnerSettings, VllmSettings
@@ -25,6 +25,11 @@ from vwjax.utils.settings import Settings, load_preset
 
 _IMAGE_TOKEN_SIDE = 32
 
+if TYPE_CHECKING:
+    QueryTypeName = str
+else:
+    QueryTypeName = Literal[*QUERY_TYPES]
+
 
 class DataSettings(TaskSettings):
     """The cases to train and evaluate on."""
@@ -32,7 +37,7 @@ class DataSettings(TaskSettings):
     source: str | None = None
     """Dataset: builtin, vwe-bench, hf://OWNER/NAME or a folder. By default there is none, and every
     case is generated."""
-    types: tuple[QueryType, ...] = ()
+    types: tuple[QueryTypeName, ...] = ()
     """Types of query to take from the dataset. By default, all that have a reward or, for SFT, a
     solution."""
     max_objects: int | None = Field(default=None, ge=0)
@@ -43,6 +48,11 @@ class DataSettings(TaskSettings):
     """Train on endless new requests about the worlds in a built dataset's training splits."""
     share_worlds: bool = False
     """With fresh, let GRPO use the sft split's worlds as well as the rl split's."""
+
+    @property
+    def may_search(self) -> bool:
+        """Whether the policy gets a search tool. A generated case names its assets itself."""
+        return bool(self.source)
 
 
 class TrainConfig(Settings):
@@ -73,7 +83,8 @@ class TrainConfig(Settings):
     checkpoint_every: int = Field(default=50, ge=1)
     """Number of steps between checkpoints. The end of each stage is saved too."""
     keep_checkpoints: PositiveInt | Literal["best", "all"] = 2
-    """Checkpoints to keep: the last so many, all, or the best on validation and the last two."""
+    """Checkpoints to keep: the last so many, all, or the best on validation and the last two. The
+    end of each stage is always kept."""
     start_from: str | None = None
     """Another run whose weights this one begins with, as RUN or RUN@STEP. The warm-up is left out,
     and the settings under model must be that run's."""
@@ -100,8 +111,8 @@ class TrainConfig(Settings):
     @field_validator("episode", mode="before")
     @classmethod
     def _without_limits(cls, episode: object) -> object:
-        """A table that does not mention `state_limits` gets training's default, as a stored run's
-        may not."""
+        """Gives training's default for `state_limits` to a table that lacks the key, as a stored
+        run's may."""
         return {"state_limits": False} | episode if isinstance(episode, dict) else episode
 
     @property

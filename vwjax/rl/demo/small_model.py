@@ -8,18 +8,17 @@ import numpy as np
 from vwjax.agent.calls import CLOSE, DONE, OPEN, format_call, parse_calls
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
+from vwjax.agent.policies.rehearsal import Rehearsal
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
-from vwjax.data.writing.phrasing import ANGLES
 from vwjax.data.case import Case
 from vwjax.data.tasks.edits import generate_case
-from vwjax.data.queries import request_of
+from vwjax.data.writing.phrasing import ANGLES
 from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.hf_weights import Place
 from vwjax.models.small_tokenizer import small_tokenizer
-from vwjax.rl.checks import Rehearsal
 from vwjax.rl.config.model import ModelSettings
 from vwjax.rl.config.train import every_episode
 from vwjax.rl.tasks import Tasks
@@ -37,10 +36,10 @@ _HEAD_SIZE = 32  # the least that vLLM serves
 
 def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     """Builds a tokenizer with one token for each word and whole number of the task."""
-    config, library = tasks.config, tasks.library
+    config, library, is_varied = tasks.config, tasks.source.library, tasks.source._is_varied
     samples = ["Done.", "done", "added", *_common_errors()]
     names, played = list(library.index_of_name), list[Case]()
-    if tasks.dataset:
+    if is_varied:
         # Thousands of names are made of a few hundred words.
         entities = {card.entity for card in library.cards}
         words = {word for name in names for word in name.split()} | entities
@@ -48,10 +47,8 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
         played = _sample_of_dataset(tasks)
         samples += _texts_of_dataset(tasks, played)
     elif config.data.mix or config.data.task != "edits":
-        for task in range(len(config.data.tasks)):
-            cases = [tasks.generator.of_task(task, "sft", 0, n) for n in range(_SAMPLE_EPISODES)]
-            samples += _texts_of(cases, config.episode)
-            played += cases
+        played = [each.read() for each in tasks.source._entries_by_task("sft", _SAMPLE_EPISODES)]
+        samples += _texts_of(played, config.episode)
     else:
         cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
         maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
@@ -67,7 +64,7 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    samples += [f" {number}.5" for number in range(largest_id)] if tasks.dataset else []
+    samples += [f" {number}.5" for number in range(largest_id)] if is_varied else []
     phrases = [
         system_prompt(each, case) for case in (None, *played) for each in every_episode(config)
     ]
@@ -78,19 +75,14 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
 def _sample_of_dataset(tasks: Tasks) -> list[Case]:
     if not tasks.config.sft.steps or tasks.config.sft.trajectories:
         return []
-    count = _SAMPLE_EPISODES if tasks.config.data.fresh else len(tasks.splits.pool("sft"))
+    count = tasks.source.size("sft") or _SAMPLE_EPISODES
     return tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
 
 
 def _texts_of_dataset(tasks: Tasks, sample: list[Case]) -> list[str]:
     """Returns the training splits' requests, and the observations and solutions of a sample of
     cases."""
-    assert tasks.dataset is not None
-    splits = [split for split in ("sft", "rl") if split in tasks.dataset.splits]
-    texts = [
-        request_of(query) for split in splits for query in tasks.dataset.queries(split).values()
-    ]
-    texts += _texts_of(sample, tasks.config.episode)
+    texts = tasks.source._requests() + _texts_of(sample, tasks.config.episode)
     # Ids and odd decimals would each be a token that is seldom seen.
     return [re.sub(r"\d{3,}|(?<=\.)(?!5\b|[27]5\b)\d+", "", text) for text in texts]
 

@@ -1,4 +1,4 @@
-"""Several processes as one learner.
+"""Joins several processes into one learner.
 
 All of them run the same loop, play their share of the episodes and learn. The first, the leader,
 also writes the files.
@@ -35,6 +35,9 @@ def join(coordinator: str, processes: int, rank: int) -> None:
         coordinator_bind_address=coordinator,
         cluster_detection_method="deactivate",  # under Slurm or MPI it keeps one GPU a process
     )
+    # XLA connects the devices at the first collective, and waits only so long for a late process:
+    # 30 s under Gloo and 10 minutes under NCCL. The leader's downloads and indexing take longer.
+    from_leader(lambda: None)
 
 
 def coordinator_host() -> str:

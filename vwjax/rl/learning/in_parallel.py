@@ -39,7 +39,8 @@ def in_parallel(
 
 
 def _one_ahead(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
-    """A program starts only once the result before it has been used, since both may not fit."""
+    """Maps a function over items, preparing the next item while one runs. A program starts only
+    once the result before it has been used, since both may not fit."""
     running: list[Output] = []
     for item in items:
         if running:

@@ -51,7 +51,8 @@ class Network:
         return self.trains_vision or place[0] != "visual"
 
     def shapes(self) -> dict[Place, jax.ShapeDtypeStruct]:
-        """Trained weights are kept in float32, and frozen ones as they are used."""
+        """Returns each weight's shape and dtype. Trained weights are kept in float32, and frozen
+        ones as they are used."""
         return {
             place: jax.ShapeDtypeStruct(
                 each.shape, jnp.float32 if self.trains(place) else self.execution.dtype
@@ -80,7 +81,8 @@ class Network:
         return nnx.merge(graph, state)
 
     def precision(self) -> AbstractContextManager[object]:
-        """Round tracing. A GPU's default rounds float32 products to 10 bits, unlike vLLM's."""
+        """Returns a context that sets the precision of matrix products, to enter while tracing. By
+        default a GPU rounds float32 products to 10 bits, and vLLM does not."""
         is_exact = self.execution.dtype == "float32" and jax.default_backend() != "cpu"
         return jax.default_matmul_precision("highest" if is_exact else None)
 

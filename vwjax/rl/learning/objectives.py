@@ -1,5 +1,6 @@
 """What the learner differentiates. Each returns a micro-batch's share of the loss and metrics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import jax
@@ -12,6 +13,8 @@ from vwjax.rl.losses import LossInputs, Metrics, k3, needs_only_advantages
 from vwjax.utils.parts import Part
 
 LOGITS_AT_ONCE = 2**27
+# These are means over the tokens that have an advantage, since a step may read no others.
+OF_ADVANTAGED = ("sampler_kl", "clipped_share", "truncated_share")
 
 
 def action_logprobs(
@@ -63,8 +66,8 @@ class Imitation:
 
 @dataclass(frozen=True)
 class TokenLoss:
-    """A `per_token` loss, in the same pass as its gradient. The metrics are sums, to be divided by
-    `weight`."""
+    """A `per_token` loss, in the same pass as its gradient. Its metrics are the sums of
+    `monitored`."""
 
     loss: Part
     temperature: float
@@ -87,27 +90,41 @@ class TokenLoss:
             advantages=batch.advantages,
             weights=batch.weights,
         )
-        inputs, weight = jax.tree.map(jnp.ravel, inputs), batch.weights.sum()
+        inputs = jax.tree.map(jnp.ravel, inputs)
         loss, means = self.loss(inputs)
-        # A device may hold only padding, whose means are 0 / 0.
-        sums = {name: jnp.where(weight > 0, weight * mean, 0) for name, mean in means.items()}
-        return loss, monitored(self.loss, inputs) | sums | {"weight": weight}
+        return loss, monitored(self.loss, inputs, means)
 
 
-def monitored(loss: Part, inputs: LossInputs) -> Metrics:
-    """Returns the metrics that are logged whatever the loss, as sums under `inputs.weights`."""
+def monitored(loss: Part, inputs: LossInputs, means: Metrics) -> Metrics:
+    """Returns the loss's `means`, and the metrics that are logged whatever the loss, as sums under
+    `inputs.weights`. `means_of` divides their totals."""
+    has_advantage, weight = inputs.advantages != 0, inputs.weights.sum()
     terms = {
-        "entropy": -inputs.logprobs,
-        "sampler_kl": k3(inputs.old_logprobs - inputs.sampled_logprobs),
+        "advantaged_weight": has_advantage,
+        "sampler_kl": has_advantage * k3(inputs.old_logprobs - inputs.sampled_logprobs),
     }
     if not needs_only_advantages(loss):
         terms["kl"] = k3(inputs.reference_logprobs - inputs.logprobs)
-    return {name: (inputs.weights * term).sum() for name, term in terms.items()}
+    sums = {name: (inputs.weights * term).sum() for name, term in terms.items()}
+    # A device may hold only padding, whose means are 0 / 0.
+    sums |= {name: jnp.where(weight > 0, weight * mean, 0) for name, mean in means.items()}
+    return sums | {"weight": weight}
+
+
+def means_of(sums: Mapping[str, float]) -> dict[str, float]:
+    """Turns the totals of `monitored` into means, and leaves out any mean of no tokens."""
+    weights = {name: "advantaged_weight" if name in OF_ADVANTAGED else "weight" for name in sums}
+    return {
+        name: sums[name] / sums[weight]
+        for name, weight in weights.items()
+        if name not in ("weight", "advantaged_weight") and sums[weight]
+    }
 
 
 @dataclass(frozen=True)
 class Reinforce:
-    """Raises each token's log-probability in proportion to its weight times its advantage."""
+    """The REINFORCE objective, which raises each token's log-probability in proportion to its
+    weight times its advantage."""
 
     temperature: float
 

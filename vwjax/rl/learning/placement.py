@@ -70,7 +70,8 @@ class Placement:
         return NamedSharding(self.mesh, self.spec(shape)) if self.mesh else None
 
     def put(self, array: np.ndarray, spec: PartitionSpec | None = None) -> jax.Array:
-        """Every process has the whole array, and keeps its devices' parts."""
+        """Shards an array over the devices. Every process has the whole array, and keeps its
+        devices' parts."""
         if self.mesh is None:
             return jax.device_put(array)
         sharding = NamedSharding(self.mesh, spec or self.spec(array.shape))
@@ -114,7 +115,7 @@ class Placement:
 
 
 def to_host(array: jax.Array) -> np.ndarray:
-    """Every process must call it."""
+    """Gathers a sharded array on the host. Every process must call it."""
     if isinstance(array, jax.Array) and not array.is_fully_addressable:
         return multihost_utils.process_allgather(array, tiled=True)
     return np.asarray(array)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vwjax.rl.sampling.policy import Completion
-from vwjax.rl.prompts import Conversation, Prompt, Prompter
+from vwjax.rl.prompts import Completion, Conversation, Prompt, Prompter
 
 
 @dataclass(frozen=True)

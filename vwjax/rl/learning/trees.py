@@ -28,7 +28,8 @@ class Tree:
 
 
 def grow_trees(rows: Sequence[TokenRow], image_token: int, limit: int) -> list[Tree]:
-    """A tree of several rows has at most `limit` tokens, so with 0 nothing is shared."""
+    """Joins rows that share a prefix into trees. A tree of several rows has at most `limit` tokens,
+    so with 0 nothing is shared."""
     if not limit:
         return [_tree([row], [0], image_token) for row in rows]
     numbers: dict[bytes, int] = {}
@@ -54,7 +55,8 @@ def grow_trees(rows: Sequence[TokenRow], image_token: int, limit: int) -> list[T
 
 
 def _symbols(row: TokenRow, image_token: int, numbers: dict[bytes, int]) -> np.ndarray:
-    """The tokens that are read, with each image's placeholders made particular to its pixels."""
+    """Returns a row's tokens for comparison, with each image's placeholders replaced by a number
+    that stands for its pixels."""
     symbols = row.tokens[: row.actions[-1]].astype(np.int32)
     if len(row.images):
         own = [numbers.setdefault(image_key(image), len(numbers)) for image in row.images]

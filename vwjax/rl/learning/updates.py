@@ -11,6 +11,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import fmean
 
 import jax
 import numpy as np
@@ -19,23 +20,26 @@ from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.learning.batches import weighted
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.network import Weights
-from vwjax.rl.learning.objectives import Reinforce, TokenLoss, monitored
+from vwjax.rl.learning.objectives import OF_ADVANTAGED, Reinforce, TokenLoss, means_of, monitored
+from vwjax.rl.learning.on_host import traced_for_host
 from vwjax.rl.learning.placement import to_host
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.losses import LossAndMetrics, LossInputs, Metrics, needs_only_advantages, open_loss
+from vwjax.utils.files import JsonObject
 from vwjax.utils.parts import Part
 
 RowsByUpdate = list[list[TokenRow]]
 Measured = dict[str, float]
 Update = Callable[[LearnerState], tuple[LearnerState, Measured]]
 
-_LENGTHS_KEPT = 1024  # an episode's loss is compiled once for each number of tokens
+_LENGTHS_KEPT = 1024  # an episode's loss is traced once for each number of tokens
 
 
 def update_weights(
     learner: Learner, state: LearnerState, rows: RowsByUpdate, settings: GrpoSettings, step: int
-) -> tuple[LearnerState, Measured]:
-    """Takes one optimiser update for each list of rows, and returns the means of their metrics."""
+) -> tuple[LearnerState, JsonObject]:
+    """Takes one optimiser update for each list of rows, and returns the means of their metrics. One
+    that no token could give is None."""
     loss = open_loss(settings)
     prepare = _by_token if hasattr(loss.function, "is_per_token") else _by_episode
     # All are prepared first, since a later one's ratio is to the weights that the step began with.
@@ -47,8 +51,11 @@ def update_weights(
     for update in updates:
         state, metrics = update(state)
         measured.append(metrics)
-    keys = measured[0] if measured else ()
-    return state, {key: float(np.mean([each[key] for each in measured])) for key in keys}
+    keys = dict.fromkeys(key for each in measured for key in each)
+    return state, {
+        key: fmean(known) if (known := [m[key] for m in measured if key in m]) else None
+        for key in (*keys, *OF_ADVANTAGED)
+    }
 
 
 def objective_of(settings: GrpoSettings) -> TokenLoss | Reinforce:
@@ -73,11 +80,8 @@ def _by_token(
 
     def update(state: LearnerState) -> tuple[LearnerState, Measured]:
         state, sums = learner.update(objective_of(settings), state, batches, settings, step)
-        whole, weight = (
-            {key: sums.pop(key) for key in ("loss", "gradient_norm")},
-            sums.pop("weight"),
-        )
-        return state, whole | {key: value / weight for key, value in sums.items()}
+        whole = {key: sums.pop(key) for key in ("loss", "gradient_norm")}
+        return state, whole | means_of(sums)
 
     return update
 
@@ -148,33 +152,36 @@ def _episodes(rows: list[TokenRow]) -> list[tuple[np.ndarray, int]]:
 def _slopes(
     loss: Part, fields: dict[str, np.ndarray], episodes: list[tuple[np.ndarray, int]]
 ) -> tuple[np.ndarray, Measured]:
-    """Returns the step's loss's slope in each log-probability [A], and its metrics. The loss's own
-    metrics are means over episodes."""
-    slopes, totals = np.zeros_like(fields["logprobs"]), defaultdict[str, float](float)
-    count = sum(copies for _, copies in episodes)
-    weight = sum(copies * float(fields["weights"][places].sum()) for places, copies in episodes)
+    """Returns the gradient of the step's loss with respect to each log-probability [A], and its
+    metrics. The loss's own metrics are means over episodes."""
+    slopes, count = np.zeros_like(fields["logprobs"]), sum(copies for _, copies in episodes)
+    totals, sums = defaultdict[str, float](float), defaultdict[str, float](float)
     for places, copies in episodes:
         own = {name: values[places] for name, values in fields.items()}
-        slope, value, means, sums = jax.device_get(_compiled(loss, len(places))(own))
+        slope, value, means, weighted_sums = _differentiated(loss, len(places))(own)
         slopes[places] += copies * slope
-        shares = {name: each / weight for name, each in sums.items()}
-        shares |= {name: each / count for name, each in means.items()} | {"loss": value}
-        for name, share in shares.items():
-            totals[name] += copies * float(share)
+        totals["loss"] += copies * float(value)
+        for name, mean in means.items():
+            totals[name] += copies * float(mean) / count
+        for name, each in weighted_sums.items():
+            sums[name] += copies * float(each)
     if not (np.isfinite(slopes).all() and np.isfinite(totals["loss"])):
         raise FloatingPointError(f"{loss.place}: the loss or its gradient is not finite")
-    return slopes, dict(totals)
+    return slopes, means_of(sums) | totals
 
 
 @functools.lru_cache(maxsize=_LENGTHS_KEPT)
-def _compiled(loss: Part, length: int) -> Callable[..., tuple[jax.Array, ...]]:
-    """Each length gets a function of its own, so that its program is freed along with it."""
+def _differentiated(loss: Part, length: int) -> Callable[..., tuple]:
+    """Returns a function that gives an episode's gradient in its log-probabilities, its loss, the
+    loss's own metrics and the sums of those that are means over tokens."""
 
     def differentiate(fields: Metrics) -> tuple[jax.Array, jax.Array, Metrics, Metrics]:
         def of(logprobs: jax.Array) -> LossAndMetrics:
             return loss(LossInputs(**fields | {"logprobs": logprobs}))
 
         (value, means), slope = jax.value_and_grad(of, has_aux=True)(fields["logprobs"])
-        return slope, value, means, monitored(loss, LossInputs(**fields))
+        by_token = {name: means.pop(name) for name in OF_ADVANTAGED if name in means}
+        return slope, value, means, monitored(loss, LossInputs(**fields), by_token)
 
-    return jax.jit(differentiate)
+    shape = jax.ShapeDtypeStruct((length,), np.float32)
+    return traced_for_host(differentiate, dict.fromkeys(LossInputs.__dataclass_fields__, shape))

@@ -13,13 +13,13 @@ from vwjax.retriever.index import LEXICAL, resolve_encoder
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.demo.small_model import model_config, task_tokenizer
-from vwjax.rl.learning.gpu_share import USABLE_SHARE
 from vwjax.rl.plan.cards import Card
 from vwjax.rl.plan.compiled import compile_steps
 from vwjax.rl.plan.memory import AbstractStep
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
+from vwjax.utils.gpus import USABLE_SHARE
 from vwjax.utils.settings import with_overrides
 
 Changes = JsonObject  # by dotted key
@@ -129,9 +129,9 @@ def _shares_gpus(vllm: VllmSettings) -> bool:
 
 
 def _retriever_bytes(config: TrainConfig) -> int:
-    """PyTorch loads the encoder on the first GPU. Generated cases never search."""
+    """Returns the memory of the retriever's encoder, which PyTorch loads on the first GPU."""
     name = resolve_encoder(config.episode.retriever)
-    if name == LEXICAL or config.episode.retriever_on_cpu or not config.data.source:
+    if name == LEXICAL or config.episode.retriever_on_cpu or not config.data.may_search:
         return 0
     stored = sum(file.stat().st_size for file in Path(name).glob("**/*.safetensors"))
     return stored or ENCODER_BYTES.get(name, _SMALL_ENCODER_BYTES)

@@ -4,17 +4,16 @@ This is the only module that touches JAX's private names. Nothing is autotuned w
 workspaces and the choice of matmul kernels may differ on a real card.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Literal
-from unittest import mock
 
 import jax
 from jax._src.cudnn import fused_attention_stablehlo
 from jax.experimental import topologies
 
 from vwjax.utils.extras import check_installed
+from vwjax.utils.overriding import overriding
 
 CardName = Literal["h100", "h200", "a100-80"]
 _CUDNN = (9, 12)  # the oldest that the `cuda` extra installs
@@ -39,17 +38,6 @@ class Card:
         return topologies.get_topology_desc(
             self.name, "cuda", target_config=self._target(), topology=f"1x1x{count}"
         ).devices
-
-    @contextmanager
-    def answering_for_cudnn(self) -> Iterator[None]:
-        """Answers what JAX asks the driver before it traces cuDNN's attention."""
-        with mock.patch.multiple(
-            fused_attention_stablehlo,
-            check_cudnn_version=lambda: 10_000 * _CUDNN[0] + 100 * _CUDNN[1],
-            check_compute_capability=lambda least: self.generation >= float(least),
-            is_cuda_compute_capability_equal=lambda other: self.generation == float(other),
-        ):
-            yield
 
     def _target(self) -> str:
         is_hopper = self.generation == 9
@@ -80,6 +68,12 @@ class Card:
             dnn_version_info {{ major: {_CUDNN[0]} minor: {_CUDNN[1]} }}
             runtime_version {{ major: 13 minor: 0 }}
         """
+
+
+def assuming_cudnn() -> AbstractContextManager[None]:
+    """Lets JAX trace cuDNN's attention where cuDNN is not installed."""
+    version = 10_000 * _CUDNN[0] + 100 * _CUDNN[1]
+    return overriding(fused_attention_stablehlo, "check_cudnn_version", lambda: version)
 
 
 _H100 = Card(

@@ -1,4 +1,4 @@
-"""Traces one GRPO micro-batch of the longest episodes, on a mesh of devices that need not exist."""
+"""The shapes and sizes of a step on the longest episodes, on devices that need not exist."""
 
 import math
 from dataclasses import replace
@@ -21,13 +21,10 @@ from vwjax.rl.learning.objectives import Imitation
 from vwjax.rl.learning.placement import AXES, ROWS_AND_TOKENS, Placement, mesh_shape
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.updates import objective_of
-from vwjax.rl.plan.cards import CARDS, Card
-from vwjax.rl.plan.liveness import peak_bytes
+from vwjax.rl.plan.cards import Card, assuming_cudnn
+from vwjax.rl.plan.formulas import MicroBatch
 from vwjax.sim.world import Tree
 
-# A trace does not show XLA's workspaces, the gaps in its heap, or its transposed copies of the
-# experts' gradients. These allowances were fitted to the presets' programs for an H100.
-_WORKSPACE_BYTES, _REMAT_MARGIN, _EXPERTS_MARGIN = 2**24, 1.1, 1.35
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
 
 
@@ -35,10 +32,9 @@ class AbstractStep:
     def __init__(
         self, config: TrainConfig, model: ModelConfig, devices: int, card: Card | None = None
     ) -> None:
-        """With a `card`, its traces can be compiled for that card."""
+        """Works out the shapes of a step. With a `card`, it can be compiled for that card."""
         shape = mesh_shape(devices, config.learner.sequence_shards)
-        self.axis_sizes = dict(zip(AXES, shape, strict=True))
-        self._config, self._card = config, card or CARDS["h100"]
+        self._config, self._devices = config, devices
         self._mesh = Mesh(np.reshape(card.devices(devices), shape), AXES) if card else None
         mesh = self._mesh or AbstractMesh(shape, AXES)
         self._placement = placement = Placement(mesh if devices > 1 else None)
@@ -59,7 +55,7 @@ class AbstractStep:
         weights = self._placed((self._state.weights, self._state.reference, self._frozen))
         objective = objective_of(self._config.grpo) if stage == "grpo" else Imitation()
         batch = self._placed(self._longest_batch(), ROWS_AND_TOKENS)
-        with self._card.answering_for_cudnn():
+        with assuming_cudnn():
             return gradients_of.trace(self.network, self._placement, objective, weights, batch)
 
     def _placed(self, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
@@ -71,14 +67,33 @@ class AbstractStep:
 
         return jax.tree.map(placed, tree)
 
+    def micro_batch(self) -> MicroBatch:
+        """Returns the sizes of the largest micro-batch."""
+        config, batch, model = self._config, self._longest_batch(), self.network.config
+        _, images, height, width, _ = batch.images.shape
+        return MicroBatch(
+            model=model,
+            rows=config.micro_batch,
+            length=batch.tokens.shape[1],
+            actions=batch.taken.shape[1],
+            images=images,
+            patches=height * width // model.vision.patch_size**2,
+            itemsize=self._itemsize(),
+            devices=self._devices,
+            sequence_shards=config.learner.sequence_shards,
+            remat=config.learner.remat,
+            fused_attention=bool(self.network.execution.fused_attention),
+            trains_vision=self.network.trains_vision,
+            parameters=self.parameters,
+            trained_parameters=self.trained_parameters,
+        )
+
     def learner_bytes(self) -> dict[str, int]:
-        """Returns the learner's bytes by use. `activations` is all that a micro-batch holds while
-        it runs, including its own gradient."""
-        traced = peak_bytes(self.traced().jaxpr.jaxpr)
-        model = self.network.config
-        margin = _EXPERTS_MARGIN if model.text.num_experts and not model.lora else _REMAT_MARGIN
-        activations = int(traced * margin) if self._config.learner.remat else traced
-        return self.resident_bytes() | {"activations": activations + _WORKSPACE_BYTES}
+        """Returns the learner's bytes by use. `activations` is an estimate of all that a
+        micro-batch holds while it runs, including its own gradient."""
+        resident = self.resident_bytes()
+        working = self.micro_batch().working_bytes() + resident["gradients"]
+        return resident | {"activations": working}
 
     def resident_bytes(self) -> dict[str, int]:
         """Returns the bytes that stay on a device from one micro-batch to the next."""
@@ -153,7 +168,7 @@ class AbstractStep:
 
 
 def _image_sides(config: TrainConfig, model: ModelConfig) -> tuple[int, int]:
-    """Height and width, as the model's processor resizes them."""
+    """Returns an image's height and width, as the model's processor resizes them."""
     name, view, side = config.model.pretrained, config.episode.image_size, model.vision.token_side
     if isinstance(model.vision, SmolVisionConfig):
         return model.vision.image_size, model.vision.image_size

@@ -4,10 +4,11 @@ A checkpoint's folder is named by the number of lines of `metrics.jsonl` behind 
 by its step, as in `RUN@100`.
 """
 
+import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -21,20 +22,24 @@ import orbax.checkpoint as ocp
 from vwjax.rl.learning.cluster import from_leader
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.network import Network, Weights, nested
+from vwjax.rl.run.upgrades import upgraded_scores
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
-from vwjax.utils.records import read_model
+from vwjax.utils.records import validated
 
 FORMAT_VERSION = 1
 STAGES = {"warmup": "base", "sft": "sft", "grpo": "grpo"}  # and the name of each one's result
 
 _KEPT_WITH_BEST = 2
 _NAMES_SHOWN = 24
+# How Orbax, and TensorStore beneath it, report a file that is missing, cut short or overwritten.
+_DAMAGE = (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError)
+_DAMAGE_CODES = ("DATA_LOSS", "NOT_FOUND", "OUT_OF_RANGE", "FAILED_PRECONDITION: Error reading")
 
 
 @dataclass
 class Progress:
-    """Saved with each checkpoint."""
+    """How far a run has come. It is saved with each checkpoint."""
 
     version: int = FORMAT_VERSION
     stages_done: int = 0
@@ -43,6 +48,9 @@ class Progress:
     wall_s: float = 0.0
     results: dict[str, JsonObject] = field(default_factory=dict)  # each finished stage's
     best: tuple[float, int] | None = None  # the highest validation score so far, and its checkpoint
+
+    def __post_init__(self) -> None:
+        self.results = {name: upgraded_scores(scores) for name, scores in self.results.items()}
 
     def names(self) -> list[str]:
         """Returns what may follow `RUN@` to mean this checkpoint."""
@@ -61,7 +69,8 @@ class Checkpoints:
         return self._manager.latest_step() is not None
 
     def restore(self, learner: Learner) -> tuple[LearnerState, Progress]:
-        """The latest that can be read, on this run's devices whatever those that saved it were."""
+        """Restores the latest checkpoint that can be read, onto this run's devices, which need not
+        be those that saved it."""
         placement, device = learner.placement, jax.sharding.SingleDeviceSharding(jax.devices()[0])
         shapes = jax.tree.map(
             lambda each: each.update(sharding=placement.sharding(each.shape) or device),
@@ -86,7 +95,8 @@ class Checkpoints:
             state = jax.device_put(jax.device_get(state))
         return state, Progress(**saved.progress)
 
-    def save(self, state: LearnerState, progress: Progress) -> None:
+    def save(self, state: LearnerState, progress: Progress, stage_ends: Iterable[int] = ()) -> None:
+        """Saves a checkpoint, and deletes older ones that are neither wanted nor a stage's end."""
         items = {
             "state": ocp.args.StandardSave(state),
             "progress": ocp.args.JsonSave(asdict(progress)),
@@ -101,7 +111,7 @@ class Checkpoints:
         if self._keep != "all":
             last = self._keep if isinstance(self._keep, int) else _KEPT_WITH_BEST
             best = progress.best[1] if progress.best and self._keep == "best" else None
-            for number in set(sorted(self._manager.all_steps())[:-last]) - {best}:
+            for number in set(sorted(self._manager.all_steps())[:-last]) - {best, *stage_ends}:
                 self._manager.delete(number)
 
 
@@ -121,12 +131,16 @@ def split_step(named: str | Path) -> tuple[Path, str | None]:
     return (Path(named), None) if is_whole else (Path(run), step)
 
 
+def progress_of(checkpoint: Path) -> Progress:
+    return validated(Progress, json.loads((checkpoint / "progress/metadata").read_text("utf-8")))
+
+
 def find_checkpoint(run: Path, step: str | None) -> Path:
     """Returns the folder of the newest checkpoint of this name, or with none of the latest."""
     saved = {}
     for number in saved_steps(run):
-        with suppress(OSError, InputError):  # it is damaged, or has just been deleted
-            saved[number] = read_model(_folder(run) / str(number) / "progress/metadata", Progress)
+        with suppress(*_DAMAGE):  # or it has just been deleted
+            saved[number] = progress_of(_folder(run) / str(number))
     if not saved:
         raise InputError(f"{run}: has no checkpoint yet")
     names = {number: progress.names() for number, progress in saved.items()}
@@ -159,7 +173,7 @@ def saved_weights(run: Path, network: Network, step: str | None = None) -> Weigh
 
 
 def saved_steps(run: Path) -> list[int]:
-    """The newest first."""
+    """Returns the numbers of a run's checkpoints, newest first."""
     return sorted((int(p.name) for p in _folder(run).glob("*") if p.name.isdigit()), reverse=True)
 
 
@@ -172,8 +186,13 @@ def _latest_readable(
     for step in numbers:
         try:
             found = read(step)
-        except Exception as error:  # Orbax and TensorStore meet damage with errors of any type
-            faults[folder / str(step)] = " ".join(str(error).partition(" [")[0].split())[:200]
+        except Exception as error:  # Orbax raises errors of many types
+            why = " ".join(str(error).partition(" [")[0].split())[:200]
+            if not _is_damage(error):
+                raise OSError(
+                    f"{folder / str(step)}: could not be read, and is left as it is: {why}"
+                ) from error
+            faults[folder / str(step)] = why
             continue
         for path in faults:
             logging.getLogger(__name__).warning(
@@ -182,6 +201,14 @@ def _latest_readable(
         return found, list(faults)
     said = "; ".join(f"{path} is damaged or cut short ({why})" for path, why in faults.items())
     raise InputError(said or f"{folder.parent}: has no checkpoint yet")
+
+
+def _is_damage(error: BaseException | None) -> bool:
+    """Whether the files themselves are at fault, and not the disk, the network or the memory."""
+    if error is None:
+        return False
+    is_own = isinstance(error, _DAMAGE) or str(error).startswith(_DAMAGE_CODES)
+    return is_own or _is_damage(error.__cause__)
 
 
 def _folder(run: Path) -> Path:

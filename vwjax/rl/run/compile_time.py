@@ -21,7 +21,7 @@ def _spans() -> deque[tuple[float, float]]:
 
 
 def compiling_s() -> float:
-    """Seconds since the last call in which any thread was tracing or compiling."""
+    """Returns the seconds since the last call in which any thread was tracing or compiling."""
     spans, total, reached = _spans(), 0.0, 0.0
     for start, end in sorted(spans.popleft() for _ in range(len(spans))):
         total += max(end - max(start, reached), 0)  # traces nest, and threads overlap

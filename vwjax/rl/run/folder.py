@@ -7,16 +7,17 @@ from pathlib import Path
 
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import from_leader
-from vwjax.rl.run.checkpoints import find_checkpoint, split_step
+from vwjax.rl.run.checkpoints import find_checkpoint, progress_of, split_step
 from vwjax.rl.run.inputs import INPUTS, check_base_model, inputs_of, stored_inputs
 from vwjax.rl.tasks import Tasks
-from vwjax.utils.digests import Inputs, changed_inputs
+from vwjax.utils.digests import Inputs, changed_inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, exclusive, read_json, read_text, write_json, write_text
 from vwjax.utils.provenance import CODE, PROVENANCE, record_provenance
 from vwjax.utils.settings import changed_settings, with_overrides
 
 ROLLOUTS, EPISODES = "rollouts", "episodes"
+_START = "start_from "
 _OURS = (
     *("checkpoints", "metrics.jsonl", "summary.json", "report.html", "model", "sampler"),
     *("tensorboard", INPUTS, PROVENANCE, CODE, ROLLOUTS, EPISODES),
@@ -91,7 +92,9 @@ def _record_config(folder: Path, config: TrainConfig, inputs: Inputs) -> None:
                 f"{folder}: since this run began, {'; '.join(changed)}. Put that back to resume "
                 f"it, or choose another folder. To go on with the change, delete its {INPUTS}."
             )
-    write_json(folder / INPUTS, inputs)
+    # The run that this one started from is no longer read, so its record is carried over.
+    start = {key: each for key, each in stored_inputs(folder).items() if key.startswith(_START)}
+    write_json(folder / INPUTS, inputs | (start if any(folder.glob("checkpoints/*")) else {}))
     write_json(folder / "config.json", config.model_dump(mode="json"))
     record_provenance(folder, config.addresses)
 
@@ -119,4 +122,15 @@ def starting_run(config: TrainConfig) -> tuple[Path, str | None]:
             raise InputError(f"{run}: its model.{'; model.'.join(changed)}")
         find_checkpoint(run, step)
         check_base_model(run, theirs)
+    return run, step
+
+
+def record_start(folder: Path, run: Path, step: str | None) -> tuple[Path, str]:
+    """Adds the checkpoint that a run starts from to its `inputs.json`. It returns that checkpoint's
+    run and exact step, since the other run may save a later one meanwhile."""
+    checkpoint = find_checkpoint(run, step)
+    step = next(name for name in progress_of(checkpoint).names() if name[-1].isdigit())
+    files = sorted(filter(Path.is_file, (checkpoint / "state").rglob("*")))
+    digest = digest_of(list(map(digest_of_path, files)))
+    write_json(folder / INPUTS, stored_inputs(folder) | {f"{_START}{run}@{step}": digest})
     return run, step

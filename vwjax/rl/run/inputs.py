@@ -19,16 +19,15 @@ INPUTS = "inputs.json"
 
 def inputs_of(tasks: Tasks) -> Inputs:
     config = tasks.config
-    files = {"assets": config.assets, "sft.trajectories": config.sft.trajectories}
-    inputs = {f"{key} {path}": digest_of_path(path) for key, path in files.items() if path}
-    if tasks.dataset:
-        inputs[f"data.source {config.data.source}"] = tasks.dataset._digest()
+    inputs = tasks.source._inputs("data.source", "assets")
+    if path := config.sft.trajectories:
+        inputs[f"sft.trajectories {path}"] = digest_of_path(path)
     inputs |= plugin_inputs(config.addresses)
     return inputs | episode_inputs(config.episode) | _base_model(config.model)
 
 
 def stored_inputs(run: Path) -> Inputs:
-    """A run of the first release has none."""
+    """Returns the digests that a run has recorded, if it has any."""
     return read_model(run / INPUTS, Inputs) if (run / INPUTS).exists() else {}
 
 

@@ -11,7 +11,7 @@ from vwjax.agent.episode import Episode
 from vwjax.rl.advantages import are_mixed
 from vwjax.rl.groups import Group
 from vwjax.rl.run.folder import EPISODES, ROLLOUTS
-from vwjax.scoring.stories.story import Payment, write_story
+from vwjax.scoring.stories.story import TrainingRewards, write_story
 from vwjax.utils.files import new_folder
 
 
@@ -27,11 +27,12 @@ def keep_groups(
         ]:
             group = groups[number]
             for sample, episode in enumerate(group.episodes):
-                payment = Payment(
+                payment = TrainingRewards(
                     verifier_reward=_known(group.verifier_rewards[sample]),
                     reward=_known(group.rewards[sample]),
                     components={k: _known(v) for k, v in group.components[sample].items()},
                     advantages=by_group[number, sample, : len(episode.replies)].tolist(),
+                    factors=group.factors[sample],
                 )
                 place = folder / f"group-{number + 1}" / f"rollout-{sample + 1}"
                 write_story(place, episode, "close-ups", payment=payment)
@@ -45,7 +46,8 @@ def keep_test_episodes(run: Path, stage: str, episodes: Sequence[Episode]) -> No
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """A resumed run may write a folder again. A report never sees one that is half written."""
+    """Writes a folder in place of an earlier one, as a resumed run may. A report never sees one
+    that is half written."""
     shutil.rmtree(path, ignore_errors=True)
     with new_folder(path) as folder:
         yield folder

@@ -12,17 +12,20 @@ from vwjax.rl.learning.network import Weights, joined
 from vwjax.rl.learning.placement import Placement, to_host
 from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.sampling.jax_sampler import JaxSampler
-from vwjax.rl.sampling.policy import Sampler
+from vwjax.rl.sampling.policy import TokenSampler
 
 
 class Engine(Protocol):
     test_batch: int  # episodes that an evaluation plays at once
 
     def load(self, weights: Weights) -> dict[str, float]:
-        """Every process calls it with the trained weights. Returns what it measured."""
+        """Takes new trained weights, and returns the metrics of doing so. Every process calls
+        it."""
         ...
 
-    def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
+    def sampler(
+        self, temperature: float, random: np.random.Generator, group_size: int
+    ) -> TokenSampler:
         """Returns a sampler for one batch of episodes."""
         ...
 
@@ -45,7 +48,9 @@ class InProcess:
             self._vision = self._assembly.vision_cache(self._weights, Placement())
         return {}
 
-    def sampler(self, temperature: float, random: np.random.Generator, group_size: int) -> Sampler:
+    def sampler(
+        self, temperature: float, random: np.random.Generator, group_size: int
+    ) -> TokenSampler:
         # Rows past a step's queries would be padding in its first turn.
         queries = self._assembly.config.grpo.prompts if group_size > 1 else None
         return sampler_of(

@@ -20,8 +20,8 @@ from vwjax.models.decoder import Cache, KeysValues
 from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.learning.network import Network, Weights
 from vwjax.rl.learning.vision_cache import VisionCache
-from vwjax.rl.sampling.policy import Completion, Seed
-from vwjax.rl.prompts import Prompt, length_bucket
+from vwjax.rl.prompts import Completion, Prompt, length_bucket
+from vwjax.rl.sampling.policy import Seed
 from vwjax.sim.world import stack_padded
 from vwjax.utils.files import JsonObject
 
@@ -42,7 +42,8 @@ class _Chunk(struct.PyTreeNode):
 
 @dataclass(kw_only=True)
 class JaxSampler:
-    """Bound to one set of weights, so its cache cannot go stale. Serves one batch of episodes."""
+    """Samples for one batch of episodes. It is bound to one set of weights, so its cache cannot go
+    stale."""
 
     network: Network
     weights: Weights
@@ -60,7 +61,8 @@ class JaxSampler:
     def sample(
         self, prompts: Sequence[Prompt], limits: Sequence[int], seeds: Sequence[Seed]
     ) -> list[Completion]:
-        """The prompts stand alone, or continue prompts of the previous call."""
+        """Samples a reply to each prompt. The prompts stand alone, or continue prompts of the
+        previous call."""
         if len({prompt.previous is None for prompt in prompts}) > 1 or not all(
             prompt.previous.key in self._cached for prompt in prompts if prompt.previous
         ):
@@ -90,7 +92,8 @@ class JaxSampler:
         return [completions[index] for index in range(len(prompts))]
 
     def _after_preamble(self, prompts: list[Prompt]) -> list[Prompt]:
-        """Reads the text that all of them open with, such as a long system prompt, only once."""
+        """Reads the tokens that all the prompts open with, such as a long system prompt, only
+        once."""
         first = prompts[0]
         openings = np.stack([prompt.tokens[: len(first.tokens) - 1] for prompt in prompts])
         is_common = (openings == openings[0]).all(0) & (openings[0] != first.image_format.token)
@@ -198,7 +201,8 @@ def _mask_after(valid: jax.Array, own: jax.Array) -> jax.Array:
 def _prefill(
     network: Network, weights: Weights, past: _Past, chunk: _Chunk
 ) -> tuple[jax.Array, _Past]:
-    """The logits [U, 1, vocabulary] that follow each prompt, and the cache with it in."""
+    """Reads prompts, and returns the logits [U, 1, vocabulary] that follow each, and the extended
+    cache."""
     model, length = network.bind(weights), chunk.tokens.shape[1]
     logits, cache = model.extend(
         _with_room(past, length),
@@ -271,7 +275,8 @@ def _decode(
 
 
 def _draw(uniform: jax.Array, logprobs: jax.Array) -> jax.Array:
-    """Inverts the cumulative distribution, which takes one random number a row, not one a token."""
+    """Samples tokens by inverting the cumulative distribution, which takes one random number for
+    each row."""
     cumulative = jnp.cumsum(jnp.exp(logprobs), axis=-1)
     point = uniform[..., None] * cumulative[..., -1:]
     return jnp.argmax((cumulative > point) & (logprobs > -1e20), axis=-1)

@@ -6,27 +6,16 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import numpy as np
-
 from vwjax.agent.calls import after_thought
 from vwjax.agent.episode import Episode, Reply
 from vwjax.clients.chat import Fault
-from vwjax.rl.prompts import Prompt, Prompter
-
-# It ends an episode that has no more room.
-NO_REPLY = Reply("", np.zeros(0, np.int32), np.zeros(0), fault="context_full")
+from vwjax.rl.prompts import NO_REPLY, Completion, Prompt, Prompter
 
 # An episode's number and how often it was asked before, so that its draws owe nothing to its batch.
 Seed = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Completion:
-    tokens: np.ndarray  # [L], the last being the end token unless the reply was cut off
-    logprobs: np.ndarray  # [L] under the distribution that they were drawn from
-
-
-class Sampler(Protocol):
+class TokenSampler(Protocol):
     def sample(
         self, prompts: Sequence[Prompt], limits: Sequence[int], seeds: Sequence[Seed]
     ) -> Sequence[Completion | Future[Completion]]:
@@ -36,7 +25,7 @@ class Sampler(Protocol):
 
 @dataclass(frozen=True)
 class TokenPolicy:
-    sampler: Sampler
+    sampler: TokenSampler
     prompter: Prompter
     max_reply_tokens: int
     numbers: dict[Episode, int] = field(default_factory=dict)  # by default, in the order first met
@@ -72,8 +61,3 @@ class TokenPolicy:
             return Reply(text, tokens, completion.logprobs, fault="cut_off")
         fault: Fault | None = None if after_thought(text).strip() else "empty"
         return Reply(text, tokens, completion.logprobs, fault=fault)
-
-
-def was_never_asked(episode: Episode) -> bool:
-    """Whether its first prompt was past `max_prompt_tokens` or `max_episode_tokens`."""
-    return episode.replies[0] is NO_REPLY

@@ -1,14 +1,14 @@
 """The processes of a run, each playing its share of the episodes.
 
-They talk over sockets of their own and not through XLA, so that a thread can play the next step
-while the learner's collectives run.
+They talk over sockets of their own and not through XLA, whose collectives cannot carry an error and
+give up on a process that is minutes late.
 """
 
 import functools
 import pickle
 import secrets
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import Client, Connection, Listener
@@ -24,8 +24,8 @@ Value = TypeVar("Value")
 
 @dataclass(kw_only=True)
 class Team:
-    """Every process calls the same methods in the same order, from one thread at a time. By default
-    it is a team of one."""
+    """The processes of a run. Every process calls the same methods in the same order, from one
+    thread at a time. By default it is a team of one."""
 
     rank: int = 0
     players: int = 1  # the first ranks; a process with no sampler plays nothing
@@ -63,18 +63,18 @@ class Team:
                 raise value
         return values
 
-    def together(self, job: Callable[[], Value]) -> Value:
-        """Runs a job on every process. If it fails on one, all raise that error, and none is left
-        waiting."""
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Guards a block that every process runs. If it fails on one, all raise that error, and
+        none is left waiting."""
         self._has_failed = False
         try:
-            result = job()
+            yield
         except Exception as error:
             if not self._has_failed:
                 self.gathered(error)
             raise
         self.gathered(None)
-        return result
 
     def _exchange(self, message: bytes) -> list[bytes]:
         if self.rank:

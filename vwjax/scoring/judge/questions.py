@@ -16,7 +16,8 @@ Score = Literal[0, 1, 2, 3, 4, 5]
 
 
 def _cut_to(length: int) -> BeforeValidator:
-    """Not every service enforces a schema's limits, and a long reason must not void a verdict."""
+    """Returns a validator that shortens a text or a list. Not every service enforces a schema's
+    limits, and a long reason must not void a verdict."""
     return BeforeValidator(lambda value: value[:length] if isinstance(value, str | list) else value)
 
 

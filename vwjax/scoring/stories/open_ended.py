@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from vwjax.agent.episode import Episode
 from vwjax.agent.observations import number_text
-from vwjax.data.writing.words import listed
 from vwjax.data.case import Case
 from vwjax.data.places import needs_in_words
+from vwjax.data.writing.words import listed
 from vwjax.scoring.blame import blamed_objects, in_words
 from vwjax.scoring.changes import Changes
-from vwjax.sim.world import World
+from vwjax.scoring.stories.reconstruction import match_lines
 from vwjax.utils.files import JsonObject
-from vwjax.verifier.constraints import ConstraintVerdict
-from vwjax.verifier.matching import COUNTS
-from vwjax.verifier.rules import StrictRules
 
 Line = tuple[str, bool]  # its text, and whether it earned full marks
 
@@ -35,18 +33,18 @@ _PLACE_WORDS = {
 }
 
 
-def constraint_lines(
-    case: Case, initial: World, final: World, verdict: ConstraintVerdict, rules: StrictRules
-) -> Iterator[Line]:
-    blamed = blamed_objects(case, final, verdict)
+def constraint_lines(episode: Episode) -> Iterator[Line]:
+    case, verdict = episode.case, episode.constraints
+    assert verdict is not None
+    blamed = blamed_objects(case, episode.worlds[-1], verdict)
     for index, written in enumerate(case.query["constraints"]):
         score = float(verdict.scores[index])
         if written["type"] == "place":
             yield from _of_place(case, verdict.aspects, blamed)
         elif written["type"] == "match":
-            yield from _of_match(verdict.aspects)
+            yield from match_lines(episode)
         elif written["type"] == "untouched":
-            yield _of_scope(case, Changes(initial, final, rules), written, score, blamed)
+            yield _of_scope(case, Changes.of(episode), written, score, blamed)
         else:
             said = f"{_constraint_words(written)}: found {verdict.found[index]}"
             is_broken = verdict.met_at_start[index] and score == 0
@@ -58,7 +56,7 @@ def constraint_lines(
 
 
 def _mark(score: float) -> str:
-    """A score that is short of 1 is never rounded up to it."""
+    """Formats a check's score. A score that is short of 1 is never rounded up to it."""
     return f"{number_text(score if score == 1 else min(score, 0.99))} of 1"
 
 
@@ -72,14 +70,6 @@ def _of_place(case: Case, aspects: dict[str, Any], blamed: JsonObject) -> Iterat
         yield said + (f". At fault: {in_words(blamed[name])}" if name in blamed else ""), score == 1
 
 
-def _of_match(aspects: dict[str, Any]) -> Iterator[Line]:
-    matched, added, hidden, given, removed = (int(aspects[name]) for name in COUNTS)
-    said = f"Of {hidden} objects in the pictures, {matched} were matched, with {added} added"
-    yield said, matched == added == hidden
-    if removed:
-        yield f"Of {given} pieces of ground, {removed} were changed or deleted", False
-
-
 def _of_scope(
     case: Case, changes: Changes, written: JsonObject, score: float, blamed: JsonObject
 ) -> Line:
@@ -91,7 +81,7 @@ def _of_scope(
         for slot in np.flatnonzero(changes.gone)
         if not (0 <= before.asset[slot] < len(cards) and cards[before.asset[slot]].entity in spared)
     ]
-    if bystanders:
+    if bystanders and not score:
         return f"{asked}: changed {in_words(bystanders)}, which makes the score 0", False
     if score == 1:
         return f"{asked}: nothing else changed", True

@@ -1,5 +1,5 @@
-"""Takes each wish through the stages. What a service was paid for is kept in the library's folder,
-under a hash of the request, so that it is never asked for again."""
+"""Takes each wanted asset through the stages. Every answer of a service is kept in the library's
+folder, under a hash of the request, so that it is never asked for again."""
 
 import functools
 import io
@@ -15,7 +15,7 @@ from pydantic import Field
 from vwjax.clients.asking import Asker, Form, quoted
 from vwjax.clients.chat import UnansweredError
 from vwjax.clients.gemini import GeminiClient
-from vwjax.clients.hunyuan import HunyuanClient
+from vwjax.clients.hunyuan import HunyuanClient, is_whole_glb
 from vwjax.data.cards import Card, plain_card
 from vwjax.data.importing.conversion import convert_model
 from vwjax.data.library import Asset, Library
@@ -30,13 +30,13 @@ from vwjax.data.library_files import (
 )
 from vwjax.data.main_colour import main_colour
 from vwjax.data.portraits import portraits
-from vwjax.synthesis.assets.likeness import Likeness
+from vwjax.synthesis.assets.likeness import Likeness, cut_out
 from vwjax.synthesis.assets.wish_list import Wish
 from vwjax.synthesis.writing import captioned
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import write_bytes, write_text
-from vwjax.utils.pictures import read_picture
+from vwjax.utils.pictures import read_picture, read_rgba
 
 KEPT = "generated"
 _CATEGORY, _PORTRAIT = "generated", 256
@@ -61,7 +61,7 @@ class RejectedError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
-    """Each service is connected to when it is first needed."""
+    """Makes the assets of a list. Each service is connected to when it is first needed."""
 
     out: Path
     seed: int
@@ -77,24 +77,23 @@ class Pipeline:
         return Likeness(self.encoder)
 
     def prepare(self, wishes: list[Wish]) -> None:
-        """Reaches all that the wishes will need, so that a fault shows before anything is paid
-        for."""
-        own = {
-            entry.id
-            for entry in read_index(self.out, missing_ok=True)
-            if entry.source.place != KEPT
-        }
-        if taken := next((wish for wish in wishes if wish.id in own), None):
-            raise InputError(
-                f"{taken.place}: the library has imported {taken.id}; give this row another id"
-            )
+        """Connects to every service that the list needs, so that a fault shows before any money is
+        spent."""
+        entries = {entry.id: entry for entry in read_index(self.out, missing_ok=True)}
+        for wish in (each for each in wishes if each.id in entries):
+            entry = entries[wish.id]
+            if entry.source.place != KEPT or (entry.name != wish.row.name and not wish.has_own_id):
+                raise InputError(
+                    f"{wish.place}: the library's asset {entry.name!r} has the id {wish.id}; give "
+                    "this row another in the column id"
+                )
         for image in filter(None, (wish.image for wish in wishes)):
             read_picture(image)
         pictures = [self._picture_path(wish) for wish in wishes]
         if any(path and not path.exists() for path in pictures):
             self.painter()
         is_modelled = (
-            w.mesh or (p and p.exists() and self._mesh_path(w, p).exists())
+            w.mesh or (p and p.exists() and _is_kept(self._mesh_path(w, p)))
             for w, p in zip(wishes, pictures, strict=True)
         )
         if not all(is_modelled):
@@ -110,16 +109,17 @@ class Pipeline:
         if picture and not picture.exists():
             write_bytes(picture, self._painted(wish))
         mesh = self._mesh_path(wish, picture)
-        if picture and not mesh.exists():
-            write_bytes(mesh, self.modeller().mesh_of(_png(read_picture(picture)), self.seed))
+        if picture and not (wish.mesh or _is_kept(mesh)):
+            write_bytes(mesh, self.modeller().mesh_of(_png(cut_out(picture)), self.seed))
         mesh = mesh.resolve()
         if isinstance(source := convert_model(mesh, mesh.parent, self.out, "y"), str):
+            if not wish.mesh:  # so that it is asked for again
+                mesh.unlink()
             raise InputError(f"{mesh}: {source}")
         source = source.model_copy(update={"place": KEPT})
         asset = self._asset(wish, source, source.size)
         likeness = self._compared(asset, picture) if picture else None
         if likeness is not None and likeness < self.least_likeness:
-            self._store(wish.id, None)
             raise RejectedError(
                 f"{mesh} has a likeness of {likeness:.2f} to {picture}, "
                 f"which is under {self.least_likeness}"
@@ -130,11 +130,12 @@ class Pipeline:
         entry = Entry(
             id=asset.id, name=asset.name, category=asset.category, size_m=(x, y, z), source=source
         )
-        self._store(wish.id, (entry, self._card(wish, asset, views)))
+        self._store(entry, self._card(wish, asset, views))
         return likeness
 
     def _picture_path(self, wish: Wish) -> Path | None:
-        """A row that brings only a mesh has no picture, and so is not filtered."""
+        """Returns the path of a row's picture. A row that brings only a mesh has no picture, and so
+        is not filtered."""
         if wish.image or wish.mesh:
             return wish.image
         return self.out / KEPT / f"{digest_of([wish.id, _prompt(wish), self.seed])}.png"
@@ -153,7 +154,7 @@ class Pipeline:
         reply = (painter := self.painter()).generate([_prompt(wish)], config)
         drawn = [p.inline_data.data for p in reply.parts or () if p.inline_data and not p.thought]
         try:
-            return _png(read_picture(io.BytesIO(drawn[-1] if drawn else b"")))
+            return _png(np.asarray(read_rgba(io.BytesIO(drawn[-1] if drawn else b""))))
         except InputError:
             feedback, candidates = reply.prompt_feedback, reply.candidates
             reason = (
@@ -199,12 +200,14 @@ class Pipeline:
             return captioned(self.describer(), asset, card, views)
         return card.model_copy(update={"caption": f"{card.caption} {wish.description}".strip()})
 
-    def _store(self, asset_id: str, made: tuple[Entry, Card] | None) -> None:
-        """Puts an asset in the library, or takes out what an earlier run put there."""
-        entries = [each for each in read_index(self.out, missing_ok=True) if each.id != asset_id]
-        cards = {key: card for key, card in read_cards(self.out).items() if key != asset_id}
-        write_cards(self.out, cards | ({asset_id: made[1]} if made else {}))
-        write_index(self.out, entries + ([made[0]] if made else []))
+    def _store(self, entry: Entry, card: Card) -> None:
+        others = [each for each in read_index(self.out, missing_ok=True) if each.id != entry.id]
+        write_cards(self.out, {**read_cards(self.out), entry.id: card})
+        write_index(self.out, [*others, entry])
+
+
+def _is_kept(mesh: Path) -> bool:
+    return mesh.is_file() and is_whole_glb(mesh.read_bytes())
 
 
 def _prompt(wish: Wish) -> str:

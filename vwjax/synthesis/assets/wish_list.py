@@ -18,6 +18,7 @@ _LONGEST_NAME, _LONGEST_DESCRIPTION = 100, 2000
 @dataclass(frozen=True)
 class Wish:
     id: str
+    has_own_id: bool  # and not one that was made from its name
     place: str  # its file and line
     row: AssetRow
     description: str
@@ -67,6 +68,7 @@ def _wish(line: CsvLine, folder: Path) -> Wish:
         raise InputError(absent[0])
     return Wish(
         id=padded_id(cells.get("id") or re.sub(r"\W+", "-", row.name.lower()).strip("-")),
+        has_own_id="id" in cells,
         place=line.place,
         row=row,
         description=cells.get("description", ""),

@@ -19,7 +19,7 @@ from vwjax.verifier.traits import Role
 Array = TypeVar("Array", jax.Array, np.ndarray)
 
 MAX_PARTS = 8
-KINDS = 6  # of thing, which the usual plot asks for
+KINDS = 6  # of object, which the usual plot asks for
 
 _WITHOUT_A_PART = 0.04
 _GROUND_BULK = 0.12  # for each square metre that shows
@@ -34,7 +34,7 @@ class Recipe(struct.PyTreeNode, kw_only=True):
     """What one kind of place is made of."""
 
     parts: jax.Array  # [P, E] bool: the entities that count toward each defining part
-    counts: jax.Array  # [P] the things that a part needs on the usual plot, or 0
+    counts: jax.Array  # [P] the objects that a part needs on the usual plot, or 0
     covers: jax.Array  # [P] the share of the plot that a part must cover, or 0
     strangeness: jax.Array  # [E] from 0 for what belongs to 1 for what is plainly foreign
 
@@ -83,8 +83,8 @@ def recipe_marks(
 
 
 def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array, most_kinds: jax.Array) -> Mark:
-    """No kind comes in absurd numbers, and there are enough kinds. The request itself
-    asks for the entities in `is_asked` [E]."""
+    """Scores whether there are enough kinds of object, and none in absurd numbers. The request
+    itself asks for the entities in `is_asked` [E]."""
     own = seen.own
     counts = jnp.zeros(is_asked.shape, seen.bulk.dtype).at[entity].add(seen.things)
     most = jnp.where(own.are(Role.LANDMARK), _MOST_LANDMARKS, _MOST_OF_A_KIND)
@@ -99,8 +99,8 @@ def varied(seen: Survey, entity: jax.Array, is_asked: jax.Array, most_kinds: jax
 
 
 def used(seen: Survey, worth: jax.Array) -> Mark:
-    """The land is filled, with no large void, and there is room to walk. A thing fills land in
-    proportion to its size, and a hill or a thing at fault fills none."""
+    """Scores whether the land is filled, with no large void, and leaves room to walk. An object
+    fills land in proportion to its size, and a hill or an object at fault fills none."""
     grid = seen.grid
     fills = seen.things & (worth > 0.5) & ~(seen.own.are(Role.DECK) & seen.own.are(Role.NATURAL))
     reach = (_REACH * jnp.sqrt(seen.bulk)).clip(0, _MOST_REACH)

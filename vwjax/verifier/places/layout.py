@@ -29,14 +29,15 @@ _DOORSTEP = np.array([(x, y) for x in (-0.5, 0, 0.5) for y in (0.7, 1.2, 1.7)]).
 _AHEAD, _BEHIND = np.arange(0.5, 9, 0.75), np.arange(0.5, 4, 0.75)
 _ACROSS_A_GREEN, _ROUND_A_FOCUS, _TOWARD = 18.0, 12.0, np.cos(np.radians(25))
 _SQUARELY = (9, 4)  # degrees out of line, for no credit and for all of it
-_SMALL = 2.5  # a thing of less bulk may be twice as far out
+_SMALL = 2.5  # an object of less bulk may be twice as far out
 _JOINS, _BESIDE, _NEIGHBOUR = 0.8, 3.0, 1.5
 _LOOSE_END, _FREE_ENDS, _SHORT_PATH = 6.0, 2, 15.0  # a loose end spoils this length of path
 _IN_LINE = 0.15
 
 
 def facing(seen: Survey) -> Mark:
-    """Every door opens onto free ground that can be walked to, and none turns from its street."""
+    """Scores whether every door opens onto free ground that can be walked to, and none faces away
+    from its street."""
     box = as_column(seen.boxes)
     step = point_of(box, _DOORSTEP[0], box.half_y + _DOORSTEP[1])
     shut = ramp(seen.grid.at(seen.reached, step).mean(-1), 0.4, 0.1)
@@ -53,7 +54,7 @@ def _sees_paving(seen: Survey, way: int, distances: np.ndarray) -> jax.Array:
 
 
 def _has_outlook(seen: Survey) -> jax.Array:
-    """Returns a mask [N] of the things that face paving, water, a focus or a door that faces
+    """Returns a mask [N] of the objects that face paving, water, a focus or a door that faces
     them."""
     box, doors = as_column(seen.boxes), seen.are(Role.DOOR)
     looks = _looks_at(seen, _ACROSS_A_GREEN)
@@ -70,7 +71,8 @@ def _looks_at(seen: Survey, within: float) -> jax.Array:
 
 
 def paths(seen: Survey) -> Mark:
-    """Paths join up and lead somewhere, and they do not smother the place."""
+    """Scores whether the paths join up and lead somewhere, without covering too much of the
+    place."""
     grid, ways, pieces = seen.grid, seen.are(Role.WAY), lengthwise(seen.boxes)
     box, margin = as_column(pieces), 0.3 + grid.step.max()
     goals = seen.are(Role.DOOR | Role.FOCUS | Role.POST | Role.DECK | Role.WATER | Role.LANDMARK)
@@ -106,8 +108,8 @@ def paths(seen: Survey) -> Mark:
 
 
 def orderly(seen: Survey) -> Mark:
-    """What is built is lined up with something or turned toward it, and stands with what it belongs
-    to."""
+    """Scores whether each built object is lined up with or turned toward something, and stands with
+    what it belongs to."""
     boxes, column = seen.boxes, as_column(seen.boxes)
     gaps = jnp.where(seen.others, gap(column, boxes), jnp.inf)  # [N, N]
     built = seen.things & ~seen.own.are(Role.NATURAL | Role.AFLOAT)
@@ -133,14 +135,15 @@ def orderly(seen: Survey) -> Mark:
     askew = turnable * (1 - lined_up) * ~(gathers | barriers & (joins == 2))
     apart = barriers & (joins == 0) | seen.are(Role.KERBSIDE) & ~beside
     blame = jnp.stack([askew, 0.6 * apart, 0.4 * (seen.are(Role.DOOR) & ~_has_outlook(seen))])
-    # Disorder shows in the number of things, so no one building outweighs many benches.
+    # Disorder shows in the number of objects, so no one building outweighs many benches.
     return by_bulk(
         replace(seen, bulk=seen.bulk.clip(0, _SMALL)), blame.max(0), half=0.36, free=0.16
     )
 
 
 def mixed(seen: Survey) -> Mark:
-    """Things stand among others as in a place, and are not set out in a grid or sorted by kind."""
+    """Scores whether objects stand among others as they would in a real place, and not in a grid or
+    sorted by kind."""
     boxes, column = seen.boxes, as_column(seen.boxes)
     others = seen.things & seen.others
     dx, dy = jnp.abs(column.x - boxes.x), jnp.abs(column.y - boxes.y)
@@ -150,7 +153,7 @@ def mixed(seen: Survey) -> Mark:
     gridded *= jnp.where(seen.own.are(Role.FOLIAGE), 0.7, ~seen.own.are(Role.MANY))
     grid = by_bulk(seen, gridded, half=0.55, free=0.35)
 
-    # A thing is sorted if several of its own kind are nearer than anything else.
+    # An object is sorted if several of its own kind are nearer than anything else.
     alike, distances = others & (seen.own.entity[:, None] == seen.own.entity), jnp.hypot(dx, dy)
     nearest_other = jnp.where(others & ~alike, distances, jnp.inf).min(-1, keepdims=True)
     is_sorted = ((alike & (distances < 1.05 * nearest_other)).sum(-1) >= 2) & seen.things

@@ -24,7 +24,7 @@ def falling(share: jax.Array, half: float, free: float = 0) -> jax.Array:
 
 
 def by_bulk(seen: Survey, blame: jax.Array, half: float, free: float = 0) -> Mark:
-    """Marks a check by the share of the view that is at fault."""
+    """Scores a check by the share of the view that the objects at fault take up."""
     weight = seen.bulk * jnp.where(seen.own.are(Role.NATURAL), _SCENERY + (1 - _SCENERY) * blame, 1)
     score = falling((weight * blame).sum() / weight.sum().clip(1e-6), half, free)
     return Mark(score, blame * seen.things * (score < 1))

@@ -26,7 +26,7 @@ class Place(struct.PyTreeNode, kw_only=True):
     recipe: Recipe
     roles: jax.Array  # [E] int32 of `Role`
     is_asked: jax.Array  # [E] bool: the request names it
-    kinds: jax.Array  # [] the most kinds of thing that are asked for
+    kinds: jax.Array  # [] the most kinds of object that are asked for
     checked: jax.Array  # [len(CHECKS)] bool
 
 
@@ -70,7 +70,7 @@ def _marks(
         "clear": by_bulk(seen, siting.in_the_way, half=0.2),
         "facing": layout.facing(seen),
     }
-    # A thing counts toward the place only as far as it can be seen and used.
+    # An object counts toward the place only as far as it can be seen and used.
     worth = 1 - jnp.stack([mark.blame for mark in marks.values()]).max(0)
     marks |= contents.recipe_marks(seen, entity, worth, place.recipe, rivals)
     marks |= {

@@ -1,4 +1,4 @@
-"""What every check of a place starts from: its things, their bulk, and maps of its ground.
+"""What every check of a place starts from: its objects, their bulk, and maps of its ground.
 
 Axes: N slots. Maps are those of `grids`.
 """
@@ -15,7 +15,7 @@ from vwjax.verifier.strict.boxes import Box, boxes_of
 from vwjax.verifier.traits import Role, Traits
 
 USUAL_SIDE = 30.0  # metres, of the plot for which themes give their amounts
-_ATTENTION = 0.7  # ten small things draw the eye more than one that is ten times their size
+_ATTENTION = 0.7  # ten small objects draw the eye more than one that is ten times their size
 _LEAST_BULK = 0.2
 _KNEE, _HEAD, _TRUNK, _SHOULDER = 0.55, 1.6, 0.25, 0.15
 _TREE_HEIGHT = 2.2
@@ -29,7 +29,9 @@ class Survey:
     grid: Grid
     things: jax.Array  # [N] bool: all that stands in the place
     ground: jax.Array  # [N] bool: its floors, paving and water
-    bulk: jax.Array  # [N] how much of the view a thing takes. A cottage has about 6, and a bench 2
+    bulk: (
+        jax.Array
+    )  # [N] how much of the view an object takes. A cottage has about 6, and a bench 2
     area: jax.Array  # [N] square metres of footprint, or for ground those that show
     paving: jax.Array  # a map, as are the rest
     water: jax.Array

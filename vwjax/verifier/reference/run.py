@@ -13,7 +13,8 @@ from vwjax.verifier.rules import Rules, VweRules
 def prepared(
     initial: World, final: World, criteria: Criteria, rules: Rules
 ) -> Callable[[], ReferenceFindings]:
-    """The check, ready to call, so that a benchmark need not time the conversion."""
+    """Converts a case for the plain Python verifier, and returns a function that checks it, so that
+    a benchmark need not time the conversion."""
     before, after, asked = items_of(initial), items_of(final), criteria_of(criteria)
     if isinstance(rules, VweRules):
         return partial(vwe.verify, before, after, asked, rules)

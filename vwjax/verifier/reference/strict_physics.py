@@ -25,7 +25,7 @@ class _Prism:
 
 
 def _prism(item: Item, margin: float = 0.0) -> _Prism:
-    """The item's box, less `margin` on every side."""
+    """Returns the item's box, less `margin` on every side."""
     (width, depth, height), (x, y, z) = item.size, item.position
     rx, ry, rz = (0.0, 0.0, 0.0) if item.scatter else map(math.radians, item.rotation)
     if item.scatter:

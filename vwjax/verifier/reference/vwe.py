@@ -37,7 +37,8 @@ def _fixed(items: list[Item]) -> list[Item]:
 
 
 def _near(items: list[Item], name: int, place: Point, radius: float) -> list[Item]:
-    """Nearest first, and in map order on ties."""
+    """Returns the items of a name within `radius` of a place, nearest first and in map order on
+    ties."""
     found = [i for i in items if i.name == name and distance(i.position, place) <= radius]
     return sorted(found, key=lambda item: distance(item.position, place))
 

@@ -48,7 +48,8 @@ class Bodies(struct.PyTreeNode, kw_only=True):
 
 
 def bodies_of(world: World, shapes: ShapeTable) -> Bodies:
-    """A scatter rule has no shape, since only its region is judged."""
+    """Returns the fields of a world that the physical checks read. A scatter rule has no shape,
+    since only its region is judged."""
     shared = ("active", "position", "rotation", "size", "scatter", "exempt")
     shape = jnp.where(world.scatter == 0, shapes.rows(drawn_assets(world)), BOX)
     return Bodies(**{name: getattr(world, name) for name in shared}, shape=shape)
@@ -65,7 +66,8 @@ def is_upright(bodies: Bodies | World) -> jax.Array:
 
 
 def bottoms_and_tops(bodies: Bodies | World) -> tuple[jax.Array, jax.Array]:
-    """Those of `boxes_of`, with no sine or cosine unless something is tilted or a scatter rule."""
+    """Returns the heights of each box's bottom and top, as `boxes_of` would. It computes no sine or
+    cosine unless something is tilted or is a scatter rule."""
     z, half = bodies.position[..., 2], bodies.size[..., 2] / 2
     upright = z + (half - jnp.abs(half)), z + (half + jnp.abs(half))
     is_needed = (bodies.active & ~is_upright(bodies)).any()
@@ -82,7 +84,7 @@ def is_solid(bodies: Bodies, height: Any, rules: StrictRules) -> Any:
 
 
 def footprint_radius(bodies: Bodies) -> jax.Array:
-    """Returns the radius of a circle round each object's position that holds its footprint."""
+    """Returns the radius of a circle around each object's position that holds its footprint."""
     length, width, height = (jnp.abs(bodies.size[..., axis]) for axis in range(3))
     upright = jnp.sqrt(length**2 + width**2) / 2
     return _ROUNDING * jnp.where(is_upright(bodies), upright, 2 * (length + width + height))

@@ -68,7 +68,7 @@ def aabbs_meet(a: Box, b: Box) -> jax.Array:
 
 
 def footprints_meet(a: Box, b: Box, allowance: float) -> jax.Array:
-    """The separating-axis test, on the two axes of each box."""
+    """Whether two boxes' footprints meet, by the separating-axis test on the two axes of each."""
 
     def unseparated(frame: Box, other: Box) -> jax.Array:
         other = _seen_from(frame, other)
@@ -81,8 +81,9 @@ def footprints_meet(a: Box, b: Box, allowance: float) -> jax.Array:
 
 
 def shared_volume(a: Box, b: Box) -> jax.Array:
-    """By Green's theorem the shared area is the integral of x dy round b's outline, with x and y
-    clamped to a. That is continuous in its inputs, so coincident edges need no special case."""
+    """Returns the volume that two boxes share. By Green's theorem the shared area is the integral
+    of x dy around b's outline, with x and y clamped to a. That is continuous in its inputs, so
+    coincident edges need no special case."""
     b = _seen_from(a, b)
     corners = [
         (
@@ -101,7 +102,7 @@ def shared_volume(a: Box, b: Box) -> jax.Array:
 
 
 def _mean_clamped(low: jax.Array, high: jax.Array, limit: jax.Array) -> jax.Array:
-    """The mean of clip(x, -limit, limit) over low <= x <= high."""
+    """Returns the mean of clip(x, -limit, limit) over low <= x <= high."""
     enter, leave = jnp.clip(-limit, low, high), jnp.clip(limit, low, high)
     total = limit * ((high - leave) - (enter - low)) + (leave - enter) * (enter + leave) / 2
     mean = total / jnp.where(high > low, high - low, 1)

@@ -120,7 +120,8 @@ def _shapes_collide(
     shapes: ShapeTable,
     rules: StrictRules,
 ) -> jax.Array:
-    """Two shapes collide if the smaller is hidden in the larger, or if no trial shift frees it."""
+    """Whether each pair of shapes collides. It does if the smaller is hidden in the larger, or if
+    no trial shift frees it."""
     depth, ways = rules.collision_depth, jnp.asarray(fixed.WAYS, first.size.dtype)  # [W, 3]
     small, large = jax.vmap(solids.smaller_first)(first, second)
     shifts = jax.vmap(solids.trial_shifts, (0, 0, None))(small, large, depth)

@@ -29,7 +29,8 @@ def _inside(world: Bodies, bounds: jax.Array, rules: StrictRules) -> jax.Array:
 
 
 def is_buried(world: World | Bodies, rules: StrictRules) -> jax.Array:
-    """The objects with more than half of their height under the ground, terrain aside, [N]."""
+    """Returns a mask [N] of the objects, other than terrain, that have more than half of their
+    height under the ground."""
     bottom, top = bottoms_and_tops(world)
     is_sunk = (bottom + top) / 2 < -rules.allowance
     return world.active & is_sunk & (world.exempt != Exempt.COLLISION)

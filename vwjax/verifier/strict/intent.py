@@ -109,7 +109,7 @@ def _find_subjects(
     riding: jax.Array,
     rules: StrictRules,
 ) -> jax.Array:
-    """The distinct initial objects that each criterion is about."""
+    """Finds the distinct initial objects that each criterion is about."""
 
     def find(index: jax.Array, subjects: jax.Array) -> jax.Array:
         gap = distance(initial.position, criteria.origin[index])
@@ -129,7 +129,8 @@ def _find_subjects(
 
 
 def _addable(initial: World, final: World, criteria: Criteria) -> jax.Array:
-    """Final objects with an add's name, and an asset that this name is known to stand for."""
+    """Returns a mask of the final objects that have an add's name, and an asset that this name is
+    known to stand for."""
     known = _namesakes(initial, criteria) & (initial.asset != NO_ASSET)
 
     def fits(known: jax.Array, stated: jax.Array) -> jax.Array:

@@ -19,7 +19,8 @@ class Likeness(struct.PyTreeNode):
 
 
 def same_asset(a: jax.Array, b: jax.Array) -> jax.Array:
-    """The released move tool drops an element's id, so a missing one matches any."""
+    """Whether two asset numbers match. The released move tool drops an element's id, so a missing
+    one matches any."""
     return (a == b) | (a == NO_ASSET) | (b == NO_ASSET)
 
 
@@ -41,7 +42,7 @@ def compare(initial: World, slot: jax.Array | slice, final: World, rules: Strict
 
 
 def kept_in_place(initial: World, final: World, rules: StrictRules) -> jax.Array:
-    """The slots [N] whose object is the same in both worlds."""
+    """Returns a mask [N] of the slots whose object is the same in both worlds."""
     like = compare(initial, slice(None), final, rules)
     return like.body & like.place & like.yaw
 
@@ -70,5 +71,6 @@ def pair(initial: World, final: World, rules: StrictRules) -> Pairing:
 
 
 def gone(initial: World, source: jax.Array) -> jax.Array:
-    """The initial objects that nothing in the final world is unchanged from, [N]."""
+    """Returns a mask [N] of the initial objects that have no unchanged counterpart in the final
+    world."""
     return initial.active.at[source].set(False, mode="drop", wrap_negative_indices=False)

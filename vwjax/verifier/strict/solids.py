@@ -101,8 +101,8 @@ def _stacked(first: Solid, second: Solid) -> Solid:
 
 
 def both_ways(first: Solid, second: Solid, shifts: jax.Array) -> Lookup:
-    """Returns two lookups [2]: of the first's probes in the second, and the reverse. A way [3] then
-    shifts the first by that mix of the columns of `shifts` [3, 3]."""
+    """Returns two lookups [2]: of the first solid's probes in the second, and the reverse. A
+    direction [3] then shifts the first by that mix of the columns of `shifts` [3, 3]."""
     pairs = _stacked(first, second), _stacked(second, first)
     return jax.vmap(_lookup)(*pairs, jnp.stack([shifts, -shifts]))
 

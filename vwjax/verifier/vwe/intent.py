@@ -81,7 +81,7 @@ def check_criteria(initial: World, final: World, criteria: Criteria) -> jax.Arra
 
 @jax.named_scope("scope")
 def check_scope(initial: World, final: World, criteria: Criteria) -> Leftovers:
-    """The removals and additions that no criterion accounts for."""
+    """Returns the removals and additions that no criterion accounts for."""
 
     def match(slot: jax.Array, leftovers: Leftovers) -> Leftovers:
         removed, added = leftovers
@@ -123,7 +123,7 @@ def check_scope(initial: World, final: World, criteria: Criteria) -> Leftovers:
 
 
 def _unsettled(initial: World, final: World) -> Leftovers:
-    """The elements of each world that the greedy match has to look at.
+    """Returns the elements of each world that the greedy match has to look at.
 
     One that kept its slot, name and place is matched with itself or its like, unless a changed
     namesake stands near enough to take its match. Then all of them are looked at.
@@ -143,7 +143,7 @@ def _unsettled(initial: World, final: World) -> Leftovers:
 
 
 def _least(count: jax.Array, candidates: jax.Array, *keys: jax.Array) -> jax.Array:
-    """Up to `count` candidates with the least keys, as a mask."""
+    """Returns a mask of up to `count` candidates with the least keys."""
     return fori_loop(
         jnp.minimum(count, candidates.sum(dtype=count.dtype)),
         lambda _, chosen: chosen | pick(candidates & ~chosen, *keys),

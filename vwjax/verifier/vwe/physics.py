@@ -28,7 +28,8 @@ def _box(position: jax.Array, extend: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _solid_spans(world: World) -> Spans:
-    """An element that never collides has a box that is inside out."""
+    """Returns each element's interval along each axis. An element that never collides has a box
+    that is inside out."""
     solid, extend = fixed(world) & ~marked(world, NEVER_COLLIDES), jnp.trunc(world.extend)
     spans = []
     for axis in range(3):
@@ -38,7 +39,7 @@ def _solid_spans(world: World) -> Spans:
 
 
 def _shared_volume(first: Spans, second: Spans, rules: VweRules) -> jax.Array:
-    """The volume that boxes share beyond the slack."""
+    """Returns the volume that boxes share beyond the slack."""
 
     def shared(a: tuple[jax.Array, jax.Array], b: tuple[jax.Array, jax.Array]) -> jax.Array:
         # On a CPU, `minimum` and `maximum` are slower, since they look out for NaN.
@@ -51,7 +52,7 @@ def _shared_volume(first: Spans, second: Spans, rules: VweRules) -> jax.Array:
 
 
 def overlap_volumes(world: World, rules: VweRules) -> jax.Array:
-    """The volume that each pair shares beyond the slack, [N, N]."""
+    """Returns the volume that each pair shares beyond the slack, [N, N]."""
     spans = _solid_spans(world)
     volumes = _shared_volume(jax.tree.map(lambda x: x[:, None], spans), spans, rules)
     return jnp.where(jnp.eye(world.capacity, dtype=bool), 0, volumes)
@@ -82,7 +83,7 @@ def find_collisions(world: World, rules: VweRules) -> jax.Array:
 
 @jax.named_scope("support")
 def classify_heights(initial: World, final: World) -> jax.Array:
-    """The `Height` of each final element, [N]."""
+    """Returns the `Height` of each final element, [N]."""
     z = final.position[:, 2]
     weightless = marked(final, Mark.EFFECT | Mark.FLYING) | marked(final, Mark.AQUATIC) & (z <= 0)
     scatter = first_that_applies(

@@ -27,7 +27,7 @@ from vwjax.rl.sampling.vllm.memory_files import MemoryFiles
 from vwjax.rl.sampling.vllm.pool import Pool
 from vwjax.rl.sampling.vllm.process import LocalProcess, gpus_of, python_of, server_flags
 from vwjax.rl.sampling.vllm.sampler import VllmSampler
-from vwjax.rl.sampling.vllm.server import Release, Server
+from vwjax.rl.sampling.vllm.server import OPEN_REQUESTS, Release, Server
 from vwjax.rl.tasks import Tasks
 
 
@@ -44,7 +44,7 @@ class VllmEngine:
         self._config, self._team = assembly.config, team or Team()
         settings, rank = self._config.vllm, self._team.rank
         self._urls = [settings.urls[n] for n in self._team.share(len(settings.urls))]
-        self.test_batch = settings.in_flight * (len(self._urls) or settings.servers)
+        self.test_batch = OPEN_REQUESTS * (len(self._urls) or settings.servers)
         self._threads = ThreadPoolExecutor(self.test_batch)
         self._pool = Pool([], settings.retries)
         self._limits = probe.limits_of(self._config)
@@ -60,7 +60,8 @@ class VllmEngine:
 
     def __enter__(self) -> Self:
         try:
-            self._team.together(self._start)
+            with self._team.together():
+                self._start()
         except BaseException:
             self.__exit__()
             raise
@@ -74,7 +75,8 @@ class VllmEngine:
     def sampler(
         self, temperature: float, random: np.random.Generator, group_size: int
     ) -> VllmSampler:
-        return VllmSampler(self._pool, self._threads, self._assembly.chat, temperature)
+        key = int(random.integers(2**31))
+        return VllmSampler(self._pool, self._threads, self._assembly.chat, temperature, key)
 
     def load(self, weights: Weights) -> dict[str, float]:
         model, dtype = self._assembly.network.config, self._config.learner.dtype
@@ -84,7 +86,7 @@ class VllmEngine:
         sent = weights if model.lora else joined(weights, self._learner.frozen)
         tensors = ((place, to_host(array.astype(dtype))) for place, array in flat(sent).items())
 
-        def write() -> None:
+        with self._team.together():
             try:
                 if self._writes and model.lora:
                     write_adapter(folder, model, tensors, None, self._save)
@@ -92,10 +94,9 @@ class VllmEngine:
                     write_model(folder, self._assembly, tensors, dtype, self._save)
             finally:
                 deque(tensors, maxlen=0)  # gathering each one needs every process
-
-        self._team.together(write)
         release = Release(version, folder, bool(model.lora), bool(model.text.num_experts))
-        answered = self._team.together(lambda: self._team.gathered(self._publish(release)))
+        with self._team.together():
+            answered = self._team.gathered(self._publish(release))
         self._remove_weights(but=folder)
         rows = list(itertools.chain(*answered))
         probed = probe.compare(rows, self._learner, weights, self._limits)
@@ -131,8 +132,8 @@ class VllmEngine:
         sampler = VllmSampler(self._pool, self._threads, self._assembly.chat, probe.TEMPERATURE)
         limit = max(min(probe.TOKENS, self._config.max_episode_tokens - self._probe.length), 1)
         request = sampler.request(self._probe, limit, stops=False)
-        replies = self._threads.map(lambda home: list(self._pool.generate(home, request, 1)), homes)
-        return [row_of(self._probe, reply) for reply in replies]
+        replies = self._threads.map(lambda home: dict(self._pool.generate(home, request, 1)), homes)
+        return [row_of(self._probe, [reply[0]]) for reply in replies]
 
     def _remove_weights(self, but: Path | None = None) -> None:
         if self._writes:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.prompts import Completion
 from vwjax.rl.sampling.vllm.server import GenerateRequest, Release, Server, UnavailableError
 from vwjax.utils.errors import ServiceError
 
@@ -30,7 +30,8 @@ class Pool:
         self.retried = 0
 
     def start(self) -> None:
-        """Every server must answer now, so that a wrong address is found at once."""
+        """Starts or connects to the servers. Every server must answer now, so that a wrong address
+        is found at once."""
         for server in self._servers:
             server.restart()
         for server in self._servers:
@@ -70,18 +71,22 @@ class Pool:
 
     def generate(
         self, episode: object, request: GenerateRequest, count: int
-    ) -> Iterator[Completion]:
-        """Requests with the same `episode` go to one server, for its prefix cache."""
+    ) -> Iterator[tuple[int, Completion]]:
+        """Yields `count` replies, each with its number. Requests with the same `episode` go to one
+        server, for its prefix cache."""
+        missing = set(range(count))
         for _ in range(self._retries + 1):
             server, life = self._home_of(episode)
             assert self._release
             try:
-                for completion in server.generate(request, count, self._release):
-                    count -= 1
-                    yield completion
+                numbers = range(min(missing), max(missing) + 1)
+                for number, completion in server.generate(request, numbers, self._release):
+                    if number in missing:
+                        missing.remove(number)
+                        yield number, completion
             except UnavailableError as error:
                 self._fail(server, life, error)
-            if not count:
+            if not missing:
                 return
             with self._changed:
                 self.retried += 1

@@ -98,7 +98,7 @@ class LocalProcess:
     _log_start: int = 0  # the log also holds earlier starts
 
     def start(self) -> str:
-        """Returns its URL at once."""
+        """Starts the server, and returns its URL without waiting for it."""
         port = self.port or free_port()
         command = [
             *("sh", "-c", _WATCHED, "sh", str(self.python)),
@@ -106,6 +106,8 @@ class LocalProcess:
             *("--host", "127.0.0.1", "--port", str(port)),
             *("--worker-extension-cls", "vwjax_worker.Extension"),
             *("--middleware", "vwjax_guard.RequireKey"),
+            # vLLM 0.32 on a CPU crashes when it reads a seeded request's prompt in chunks.
+            *([] if visible_gpus() else ["--no-enable-chunked-prefill"]),
             *self.arguments,
         ]
         ours = {

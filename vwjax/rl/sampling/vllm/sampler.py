@@ -1,4 +1,5 @@
-"""Token ids and images out to vLLM, and token ids back."""
+"""Samples on vLLM, which is sent token ids and images and returns token ids and
+log-probabilities."""
 
 import base64
 import io
@@ -11,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from vwjax.models.chat import ChatFormat
-from vwjax.rl.sampling.policy import Completion, Seed
-from vwjax.rl.prompts import Prompt
+from vwjax.rl.prompts import Completion, Prompt
+from vwjax.rl.sampling.policy import Seed
 from vwjax.rl.sampling.vllm.pool import Pool
 from vwjax.rl.sampling.vllm.server import GenerateRequest
 
@@ -25,6 +26,7 @@ class VllmSampler:
     threads: Executor
     chat: ChatFormat
     temperature: float
+    key: int = 0  # with an episode's `Seed`, it decides that episode's draws
     _pictures: weakref.WeakKeyDictionary[Prompt, list[str]] = field(
         default_factory=weakref.WeakKeyDictionary
     )
@@ -32,19 +34,25 @@ class VllmSampler:
     def sample(
         self, prompts: Sequence[Prompt], limits: Sequence[int], seeds: Sequence[Seed]
     ) -> list[Future[Completion]]:
-        """Equal prompts share a request, and the rollouts of a group a server. vLLM draws its own
-        random numbers."""
+        """Returns a future reply to each prompt. The rollouts of a group share a server.
+
+        vLLM seeds a request's replies with consecutive numbers. So equal prompts share a request
+        where their episodes are consecutive, and each reply is the one that it would be alone.
+        """
         futures: list[Future[Completion]] = [Future() for _ in prompts]
-        askers: dict[tuple[bytes, int], list[int]] = {}
-        for index, (prompt, limit) in enumerate(zip(prompts, limits, strict=True)):
-            askers.setdefault((prompt.key, limit), []).append(index)
-        for (_, limit), indices in askers.items():
-            self.threads.submit(
-                self._answer, prompts[indices[0]], limit, [futures[i] for i in indices]
-            )
+        requests: dict[tuple[bytes, int, Seed], list[int]] = {}  # by the seed that may join it next
+        for index in sorted(range(len(prompts)), key=seeds.__getitem__):
+            same, (number, asked) = (prompts[index].key, limits[index]), seeds[index]
+            requests[*same, (number + 1, asked)] = [*requests.pop((*same, seeds[index]), []), index]
+        for indices in requests.values():
+            first, waiting = indices[0], [futures[index] for index in indices]
+            self.threads.submit(self._answer, prompts[first], limits[first], seeds[first], waiting)
         return futures
 
-    def request(self, prompt: Prompt, limit: int, stops: bool = True) -> GenerateRequest:
+    def request(
+        self, prompt: Prompt, limit: int, seed: Seed = (0, 0), stops: bool = True
+    ) -> GenerateRequest:
+        number, asked = seed
         turns = prompt.turns()
         tokens = np.concatenate([turn.tokens for turn in turns])
         urls = [url for turn in turns for url in self._urls(turn)]
@@ -55,6 +63,7 @@ class VllmSampler:
         }
         sampling = {
             "temperature": self.temperature,
+            "seed": int(np.random.default_rng([self.key, asked]).integers(2**31)) + number,
             "max_tokens": limit,
             "logprobs": 0,
             "logit_bias": dict.fromkeys(self.chat.banned_tokens, _BAN),
@@ -64,14 +73,17 @@ class VllmSampler:
         }
         return GenerateRequest(inputs, sampling, tokens.tolist())
 
-    def _answer(self, prompt: Prompt, limit: int, waiting: list[Future[Completion]]) -> None:
+    def _answer(
+        self, prompt: Prompt, limit: int, seed: Seed, waiting: list[Future[Completion]]
+    ) -> None:
         try:
-            request, home = self.request(prompt, limit), prompt.turns()[0].key
-            for completion in self.pool.generate(home, request, len(waiting)):
-                waiting.pop().set_result(completion)
+            request, home = self.request(prompt, limit, seed), prompt.turns()[0].key
+            for index, completion in self.pool.generate(home, request, len(waiting)):
+                waiting[index].set_result(completion)
         except Exception as error:
             for future in waiting:
-                future.set_exception(error)
+                if not future.done():
+                    future.set_exception(error)
 
     def _urls(self, turn: Prompt) -> list[str]:
         if turn not in self._pictures:

@@ -14,11 +14,12 @@ import urllib3
 
 from vwjax.clients.keys import how_to_send_a_key, key_for
 from vwjax.rl.config.machines import VllmSettings
-from vwjax.rl.sampling.policy import Completion
+from vwjax.rl.prompts import Completion
 from vwjax.rl.sampling.vllm.process import LocalProcess
 from vwjax.utils.errors import ServiceError
 from vwjax.utils.files import JsonObject
 
+OPEN_REQUESTS = 256  # to one server at a time
 _POLL_S, _CONNECT_S = 0.25, 10.0
 _QUOTED_LENGTH = 400
 _TOKENS_AN_EVENT = 64  # of a stream, which shows that the server has not hung
@@ -52,7 +53,7 @@ class Server:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         # vLLM closes idle connections, and a request that met one closing would count as a fault.
         self._http = urllib3.PoolManager(
-            headers=headers | {"Connection": "close"}, maxsize=settings.in_flight, retries=False
+            headers=headers | {"Connection": "close"}, maxsize=OPEN_REQUESTS, retries=False
         )
         self._process = None if isinstance(source, str) else source
         self._adapter: str | None = None
@@ -95,16 +96,17 @@ class Server:
         self._call("POST", "/resume")
 
     def generate(
-        self, request: GenerateRequest, count: int, release: Release
-    ) -> Iterator[Completion]:
-        """Yields `count` replies, each as soon as it ends."""
-        sampling = request.sampling | {"n": count, "stream_interval": _TOKENS_AN_EVENT}
+        self, request: GenerateRequest, numbers: range, release: Release
+    ) -> Iterator[tuple[int, Completion]]:
+        """Yields the request's replies of these numbers, each as soon as it ends."""
+        sampling = request.sampling | {"n": len(numbers), "stream_interval": _TOKENS_AN_EVENT}
+        sampling["seed"] += numbers.start
         body = request.inputs | {"sampling_params": sampling, "stream": True}
         body |= {"model": release.version} if release.is_adapter else {}
         with self._call("POST", "/inference/v1/generate", body, stream=True) as answer:
             try:
                 events = (json.loads(line[6:]) for line in answer if line.startswith(b"data: {"))
-                yield from _replies(events, count, request.expanded, release.version)
+                yield from _replies(events, numbers, request.expanded, release.version)
             except (urllib3.exceptions.HTTPError, ValueError, KeyError, TypeError) as error:
                 raise UnavailableError(f"{self.url}: {error}") from None
 
@@ -136,8 +138,9 @@ class Server:
 
 
 def _replies(
-    events: Iterator[JsonObject], count: int, expanded: list[int], version: str
-) -> Iterator[Completion]:
+    events: Iterator[JsonObject], numbers: range, expanded: list[int], version: str
+) -> Iterator[tuple[int, Completion]]:
+    count = len(numbers)
     drawn: dict[int, list[JsonObject]] = defaultdict(list)
     for event in events:
         if "error" in event:
@@ -157,9 +160,8 @@ def _replies(
             if (used := {span["version"] for span in choice["weight_versions"]}) != {version}:
                 raise ValueError(f"it sampled from weights {sorted(used)}, not {version}")
             count -= 1
-            yield Completion(
-                np.array([each["token_id"] for each in so_far], np.int32),
-                np.array([each["logprob"] for each in so_far], np.float32),
-            )
+            tokens = np.array([each["token_id"] for each in so_far], np.int32)
+            logprobs = np.array([each["logprob"] for each in so_far], np.float32)
+            yield numbers.start + choice["index"], Completion(tokens, logprobs)
     if count:
         raise ValueError("its answer was cut short")

@@ -1,4 +1,5 @@
-"""Runs inside vLLM's API server, in its environment, so it imports nothing of vwjax.
+"""Middleware that makes every route of a vLLM server ask for its key. It runs in vLLM's
+environment, so it imports nothing of vwjax.
 
 vLLM's own `VLLM_API_KEY` leaves open the routes that pause the engine and replace its weights.
 `--middleware vwjax_guard.RequireKey` asks for that key on every route.

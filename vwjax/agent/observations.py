@@ -10,6 +10,7 @@ from vwjax.agent.briefs import task_lines
 from vwjax.agent.calls import DONE
 from vwjax.agent.settings import EpisodeSettings, MapColumn
 from vwjax.data.case import Case
+from vwjax.data.queries import labels_of
 from vwjax.sim.world import World, take
 
 AXES = (
@@ -39,7 +40,7 @@ class MapTexts:
 
     def __init__(self, cases: Sequence[Case], worlds: World, columns: Sequence[MapColumn]) -> None:
         self._catalogs = [case.catalog for case in cases]
-        self._columns = columns
+        self._columns, self._hides_yaw = columns, [labels_of(c.query).hides_yaw for c in cases]
         self._lines = np.empty(worlds.active.shape, object)  # [B, N]
         self._worlds: Any = worlds.replace(active=np.zeros_like(worlds.active))
         self.update(worlds)
@@ -47,6 +48,7 @@ class MapTexts:
     def repeat(self, copies: np.ndarray) -> None:
         """Replaces each map i by a copy of map `copies[i]`."""
         self._catalogs = [self._catalogs[number] for number in copies]
+        self._hides_yaw = [self._hides_yaw[number] for number in copies]
         self._lines, self._worlds = take((self._lines, self._worlds), copies)
 
     def update(self, worlds: World) -> None:
@@ -95,6 +97,8 @@ class MapTexts:
         else:
             values = {"x": [x], "y": [y], "z": [z], "yaw": rotation[2:], "size": size}
             rest = ["x".join(map(number_text, values[column])) for column in self._columns]
+            if self._hides_yaw[index] and "yaw" in self._columns:
+                rest[self._columns.index("yaw")] = "?"
         return " ".join(["-", self._catalogs[index].name(name), str(instance_id), *rest])
 
 

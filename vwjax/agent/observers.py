@@ -1,5 +1,6 @@
 """Turns a batch's latest worlds into observations."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from vwjax.agent.views import (
 )
 from vwjax.data import maps
 from vwjax.data.case import Case
+from vwjax.data.queries import labels_of
 from vwjax.render.cameras import VIEWS, Cameras, only_views
 from vwjax.render.film import Film
 from vwjax.sim.world import World, stack_worlds, take
@@ -156,6 +158,9 @@ class MapObserver:
                 maps.elements(source), episode.elements(turn), strict=True
             ):
                 element["id"] = number
+        if labels_of(case.query).hides_yaw:
+            for element in maps.listed_elements(source := copy.deepcopy(source)):
+                element.pop("rotate", None)
         shown, has_views = (
             self._writer.text(source, case.route, results is None),
             _has_views(episode, turn),

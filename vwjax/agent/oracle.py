@@ -49,7 +49,7 @@ def _in_turns(episode: Episode, has_searched: bool) -> list[list[Step]]:
     case, settings = episode.case, episode.settings
     if case.solution and case.solution[0].stage:
         return _by_stage(episode, settings.turns_for(case.query) - has_searched - 1)
-    if settings.tool_dialect.edits_json or case.route != "verified":
+    if settings.tool_dialect.edits_json or case.is_judged:
         return [[_with_retrieved_asset(step, episode) for step in case.solution]]
     turns: list[list[Step]] = [[]]
     for step in case.solution:

@@ -35,6 +35,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
     """
     case, folder = episode.case, Path(folder)
     builds, last = case.route == "generate", len(episode.worlds) - 1
+    is_pictured = bool(case.hidden or (case.goal and case.goal.has_pictures))
     write_case(case, folder)
     write_library_record(case, folder, episode.worlds)
     if not builds and COMPONENTS not in case.side_files:
@@ -42,7 +43,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
 
     def pictures(world: int, inside: str) -> list[str]:
         observed = world < len(episode.observations) and episode.settings.images == len(VIEWS)
-        if observed and (world or not case.hidden) and not episode.observations[world].pictures:
+        if observed and (world or not is_pictured) and not episode.observations[world].pictures:
             views = episode.observations[world].views
         else:
             views = views_at(episode, world)
@@ -50,7 +51,7 @@ def write_episode(episode: Episode, folder: str | Path) -> None:
         return [paths[VIEWS.index(view)] for view in episode.settings.views] if paths else []
 
     seen = [[] if builds else pictures(0, "init_image")]
-    if case.hidden:
+    if is_pictured:
         seen[0] = _write_views(episode.observations[0].views, folder, "request_image")
     for turn in range(1, last + 1):
         seen.append(pictures(turn, f"turn_{turn}/image"))

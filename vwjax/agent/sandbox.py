@@ -9,6 +9,7 @@ import numpy as np
 from vwjax.agent.calls import format_call
 from vwjax.agent.episode import Episode, Observation, Reply
 from vwjax.agent.loop import EpisodeBatch
+from vwjax.agent.request_pictures import pictures_of
 from vwjax.agent.resizing import resized
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data import maps
@@ -83,7 +84,10 @@ class Sandbox:
         return replace(case, fixed_cameras=cameras_for(self.task, case, self.settings.size))
 
     def look(self) -> Observation:
-        return EpisodeBatch([self.case], self.settings, Stopwatch()).episodes[0].observations[0]
+        case = self.case
+        if case.goal and case.goal.is_pictured and self.settings.views:  # the world is shown too
+            case = replace(case, pictures=tuple(pictures_of(case, self.settings)))
+        return EpisodeBatch([case], self.settings, Stopwatch()).episodes[0].observations[0]
 
     def call(self, tool: str, arguments: JsonObject) -> tuple[str, tuple[np.ndarray, ...]]:
         """Runs one tool as a policy's call would, and returns its result and any picture."""

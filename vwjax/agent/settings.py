@@ -103,8 +103,8 @@ class EpisodeSettings(Settings):
     report_faults: bool = False
     """List what collides, floats or is off the map in each observation."""
     tools: tuple[str, ...] = ()
-    """Extra tools: asset_place, asset_scatter, asset_row, asset_ring, inspect, or your own as
-    FILE.py:CLASS. With inspect, an overview stands in for a long map."""
+    """Extra tools: asset_place, asset_scatter, asset_row, asset_ring, inspect, camera, or your own
+    as FILE.py:CLASS. With inspect, an overview stands in for a long map."""
     protected: tuple[str, ...] = ()
     """Names and categories of initial objects that the tools refuse to change."""
     protect_unnamed: bool = False

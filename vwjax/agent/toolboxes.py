@@ -6,6 +6,7 @@ from pathlib import Path
 from vwjax.agent import tools
 from vwjax.agent.answers import MOST_PICTURES
 from vwjax.agent.calls import Call
+from vwjax.agent.camera import Camera
 from vwjax.agent.inspecting import Inspect
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
 from vwjax.agent.resizing import ResizeMap
@@ -22,6 +23,7 @@ from vwjax.utils.plugins import load_plugin, plugin_inputs
 EXTRA_TOOLS: dict[str, type[tools.Tool]] = {
     **LAYOUT_TOOLS,
     Inspect.name: Inspect,
+    Camera.name: Camera,
     ResizeMap.name: ResizeMap,
 }
 _NOISE = (

@@ -6,7 +6,7 @@ from collections import defaultdict
 from vwjax.auditing.settings import AuditSettings
 from vwjax.data.case import Case
 from vwjax.data.queries import check_criteria_types, has_exact_reward
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.query_types import TYPE_NAMES
 from vwjax.data.sources.opening import selected_source
 from vwjax.data.sources.selection import Selection, types_named
 from vwjax.utils.errors import InputError, located
@@ -31,7 +31,7 @@ def cases_by_type(data: str, settings: AuditSettings) -> dict[str, list[Case]]:
                 check_criteria_types(case.query, case.criteria, settings.episode.rule_set)
             if case.objects <= settings.max_objects or not source._is_varied:
                 found[entry.kind].append(case)
-    order = sorted(found, key=lambda kind: (*QUERY_TYPES, kind).index(kind))
+    order = sorted(found, key=lambda kind: (*TYPE_NAMES, kind).index(kind))
     if not (kept := {kind: found[kind] for kind in order if len(found[kind]) > 1}):
         raise InputError(
             f"{data}: no type of query has two cases with criteria or constraints, within --types "

@@ -19,7 +19,7 @@ class AuditSettings(Settings):
     split: str | None = None
     """Split to take cases from. By default they come from all of them."""
     types: str = "all"
-    """Queries to audit: verified, unverified, all, or a comma-separated list of query types."""
+    """Queries to audit: verified, unverified, hard, all, or query types with commas between."""
     cases: int = Field(default=270, ge=2)
     """Number of cases of each type. A blind answer is found on a third, and scored on the rest."""
     max_objects: int = Field(default=96, ge=1)

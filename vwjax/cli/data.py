@@ -20,6 +20,7 @@ from vwjax.data.dataset_check import check_dataset
 from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.datasets.stored import THEMES
 from vwjax.data.opening import open_dataset
+from vwjax.data.queries import HARD
 from vwjax.reports.gallery import Gallery
 from vwjax.synthesis.themes import model_written_themes
 from vwjax.utils.errors import InputError
@@ -48,6 +49,11 @@ class BuildOptions:
     openai:MODEL[@URL]."""
     scale: float = 1.0
     """Factor on the numbers of assets, worlds and queries."""
+    hold_out_assets: float = 0
+    """Share of each kind's assets to keep out of the training splits. The hard split reports them
+    apart. By default, it takes a tenth of the library from those that training does not use."""
+    hold_out_themes: tuple[str, ...] = ()
+    """Themes to keep out of the training splits, with the kinds of asset that only they use."""
 
     def run(self) -> int:
         given: dict[str, Any] = {k: v for k, v in vars(self).items() if k not in ("out", "drafter")}
@@ -123,8 +129,8 @@ class ShowOptions:
     case: tuple[str, ...] = ()
     """Draw only the cases with these ids. By default, the split's first case of each type is
     drawn."""
-    split: str = "test"
-    """Split that the cases are taken from."""
+    split: str | None = None
+    """Split that the cases are taken from. By default they come from test and from hard."""
     kinds: int = 160
     """Maximum number of assets on the contact sheets."""
     worlds: int = 15
@@ -139,7 +145,12 @@ class ShowOptions:
         if not (self.kind or self.case):
             gallery.worlds(max(self.worlds, 0))
         if self.case or (dataset.splits and not self.kind):
-            gallery.cases(self.split, self.case)
+            hard = dataset.queries(HARD) if HARD in dataset.splits and not self.split else {}
+            others = [each for each in self.case if each not in hard]
+            if others or not self.case:
+                gallery.cases(self.split or "test", others)
+            if hard and (len(others) < len(self.case) or not self.case):
+                gallery.cases(HARD, [each for each in self.case if each in hard])
         print(f"Drew {gallery.write_page()}")
         return 0
 

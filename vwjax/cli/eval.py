@@ -48,10 +48,11 @@ def parse(
     wants_help = bool({"-h", "--help"} & set(arguments))
     early.add_argument("--policy", required=not wants_help, default="oracle")
     early.add_argument("--out", required=not wants_help, default="", type=Path)
-    for flag in ("--scaffold", "--preset", "--judge"):
+    for flag in ("--scaffold", "--preset", "--judge", "--split"):
         early.add_argument(flag)
     first, rest = early.parse_known_args(arguments)
-    config = defaults_for(defaults, first.policy, first.scaffold, first.preset)
+    config = defaults_for(defaults, first.policy, first.scaffold, first.preset, first.split)
+    rest += ["--split", first.split] * (first.split is not None)
     config, rest = flags.with_part_options(config, rest)
     default = options(config, JudgeSettings(model=first.judge), first.out)
     parsed = flags.parse(options, rest, command, default)

@@ -17,9 +17,11 @@ from vwjax.data.case_files import FINAL_MAP, INIT_MAP, read_case_from
 from vwjax.data.opening import library_named
 from vwjax.evaluation.opening import origin_of, read_states
 from vwjax.render.backends import Backend
-from vwjax.render.cameras import VIEWS
+from vwjax.render.cameras import VIEWS, free_camera
 from vwjax.render.draw import DEFAULT_LOOK
+from vwjax.render.ground_marks import with_marks
 from vwjax.render.look import Look
+from vwjax.utils.errors import InputError
 from vwjax.utils.outputs import check_own_picture, save_picture
 
 _LAYERS = ("depth", "instance")
@@ -39,12 +41,16 @@ class RenderOptions:
     """Rasteriser to use. auto picks the fastest one available."""
     map: Literal["latest", "init", "final"] = "latest"
     """Map to draw. latest is the final map if the folder has one, and otherwise the initial map."""
+    camera: tuple[float, float, float] | None = None
+    """Draw only camera.png, from a free camera at this x, y and z in metres."""
+    target: tuple[float, float, float] | None = None
+    """The point that --camera looks at. By default it is the middle of the world."""
     data: FolderAssets = None
     assets: Path | None = None
     """Library from `vwjax assets import`, in place of --data. The assets of generated cases are
     added to it."""
     layers: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Also write depth.npy and instance.npy, each of shape [5, height, width]."""
+    """Also write depth.npy and instance.npy, each of shape [views, height, width]."""
     look: Annotated[Look, tyro.conf.arg(name="")] = DEFAULT_LOOK
 
 
@@ -55,7 +61,10 @@ def main(arguments: list[str]) -> int:
         options.case_folder,
         origin_of(options.case_folder),
     )
-    pictures, layers = [options.out / f"{name}.png" for name in VIEWS], _LAYERS * options.layers
+    if options.target and not options.camera:
+        raise InputError("--target needs --camera")
+    names = ["camera"] if options.camera else VIEWS
+    pictures, layers = [options.out / f"{name}.png" for name in names], _LAYERS * options.layers
     for picture in pictures:
         check_own_picture(picture, *(options.out / f"{name}.npy" for name in layers))
     has_final = options.map == "final" or (
@@ -77,8 +86,11 @@ def main(arguments: list[str]) -> int:
         case, cameras, settings = as_played(task, case, settings.model_copy(update=played))
     else:
         cameras = cameras_for(task, case, size)
+    if options.camera:
+        cameras = free_camera(options.camera, options.target or case._extent().mean(0))
     drawn = draw_layers(case, case.world, settings, cameras)
-    for picture, view in zip(pictures, drawn.colour, strict=True):
+    views = with_marks(drawn, cameras, case.goal.marks if case.goal else ())
+    for picture, view in zip(pictures, views, strict=True):
         save_picture(picture, view)
     for name in layers:
         np.save(options.out / f"{name}.npy", getattr(drawn, name))

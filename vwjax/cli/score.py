@@ -12,6 +12,7 @@ from vwjax.cli.flags import FolderAssets
 from vwjax.cli.libraries import chosen_library
 from vwjax.data.library import Library, builtin_library, read_item_infos
 from vwjax.data.own_criteria import load_criteria
+from vwjax.data.queries import HARD
 from vwjax.evaluation.result_folders import read_results
 from vwjax.scoring.blame import in_words
 from vwjax.scoring.score_files import score_results
@@ -84,6 +85,11 @@ def _line(record: JsonObject) -> str:
     parts = [str(record["id"])]
     if "error" in record:
         parts.append(f"error: {record['error']}")
+    elif record["route"] == HARD:
+        parts.append(f"reward {record['total_reward']:g}")
+        parts += [f"{check} ({in_words(objects)})" for check, objects in record["blame"].items()]
+        parts += ["way shut"] * (not record["aspects"]["way_open"])
+        return printable("  ".join(parts))
     elif "blame" in record:
         parts.append(f"reward {record['total_reward']:.4g}")
         for check, score in record["aspects"].items():
@@ -107,7 +113,9 @@ def _line(record: JsonObject) -> str:
 
 def _totals(records: list[JsonObject], rules: str) -> str:
     lines = [f"Cases: {len(records)}, under the {rules} rules"]
-    if places := [record["total_reward"] for record in records if "blame" in record]:
+    if hard := [record["total_reward"] for record in records if record.get("route") == HARD]:
+        lines.append(f"Hard: {len(hard)}, Pass@1 {mean(hard):.1%}")
+    if places := [r["total_reward"] for r in records if "blame" in r and r["route"] != HARD]:
         lines.append(f"Places: {len(places)}, mean reward {mean(places):.3f}")
     others = [record for record in records if "blame" not in record]
     if rewards := [record["total_reward"] for record in others if "total_reward" in record]:

@@ -12,6 +12,7 @@ from vwjax.data import maps
 from vwjax.data.catalog import Catalog, Offer, keyword_marks
 from vwjax.data.constraints import read_constraints
 from vwjax.data.criteria import CRITERIA, Criterion, keyword
+from vwjax.data.goals import CaseGoal, read_goal
 from vwjax.data.hidden_worlds import HiddenWorld, read_hidden_world
 from vwjax.data.library import Library
 from vwjax.data.places import read_place
@@ -96,7 +97,7 @@ class Case:
     @functools.cached_property
     def constraints(self) -> Constraints | None:
         """The parts of an open-ended request that kernels can check, if it has any."""
-        _ = self.place, self.hidden  # so that a fault in either shows here too
+        _ = self.place, self.hidden, self.goal  # so that a fault in any shows here too
         return read_constraints(self.query, self.library)
 
     @functools.cached_property
@@ -109,10 +110,15 @@ class Case:
         """The world that a reconstruction's pictures show."""
         return read_hidden_world(self.query, self.source, self.catalog, self.extend_scale)
 
+    @functools.cached_property
+    def goal(self) -> CaseGoal | None:
+        """The world that a hard case must end in, and the marks in its pictures."""
+        return read_goal(self.query, self.source, self.catalog)
+
     @property
     def is_judged(self) -> bool:
         """Whether the case has no exact answer, so that a judge would score it."""
-        return self.route != "verified" and self.hidden is None
+        return self.route != "verified" and self.hidden is None and self.goal is None
 
     @property
     def room(self) -> int:
@@ -123,6 +129,8 @@ class Case:
     @property
     def objects(self) -> int:
         """The size of its world: the initial objects, and any that its solution builds."""
+        if self.goal:
+            return self.world.capacity + self.room
         return self.world.capacity + len(self.solution) * bool(self.room)
 
     @functools.cached_property

@@ -12,6 +12,7 @@ from vwjax.data.traits import traits_of
 from vwjax.sim.world import World, stack_padded, take, unstack
 from vwjax.verifier.constraints import ConstraintVerdict, check_constraints, constraints_from_rows
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
+from vwjax.verifier.goals import BLAMES, MEASURES, check_goals
 from vwjax.verifier.matching import COUNTS, match_hidden, match_reward
 from vwjax.verifier.places.batches import score_batch
 from vwjax.verifier.places.scoring import CHECKS
@@ -38,12 +39,13 @@ def check_cases(
             verdicts.append(None)
             continue
         asked = len(case.constraints.rule)
-        own = COUNTS if case.hidden else CHECKS if case.place else ()
+        own = MEASURES if case.goal else COUNTS if case.hidden else CHECKS if case.place else ()
+        others = BLAMES if case.goal else found.blame.keys() - CHECKS
         verdicts.append(
             found.replace(
                 **{key: getattr(found, key)[:asked] for key in ("scores", "met_at_start", "found")},
                 aspects={name: found.aspects[name] for name in own},
-                blame={k: v for k, v in found.blame.items() if k in own or k not in CHECKS},
+                blame={k: v for k, v in found.blame.items() if k in own or k in others},
             )
         )
     return verdicts
@@ -63,13 +65,53 @@ class Checker:
         self._places = jax.tree.map(lambda *own: np.stack(own), *places) if places else None
         self._rebuilds = np.array([case.hidden is not None for case in cases])
         self._hidden = _stacked_hidden(cases) if self._rebuilds.any() else None
+        self._has_goal = np.array([case.goal is not None for case in cases])
+        goals = [case.goal.wanted for case in cases if case.goal]
+        self._goals: Any = jax.tree.map(lambda *own: np.stack(own), *goals) if goals else None
 
     def check(self, initial: World, final: World, rules: StrictRules) -> ConstraintVerdict:
         """Checks a world [B, N] for each case, and returns one verdict for the batch.
 
-        A place multiplies the reward by its checks, and a match replaces it. Any other case
-        gets 0 for a physical fault. Foliage may mingle wherever a request gives no exact places.
+        A place multiplies the reward by its checks, and a match or a goal replaces it. Any other
+        case gets 0 for a physical fault. Foliage may mingle wherever a request gives no exact
+        places.
         """
+        found = (
+            self._unchecked() if self._has_goal.all() else self._open_ended(initial, final, rules)
+        )
+        return found if self._goals is None else self._with_goals(found, final, rules)
+
+    def _unchecked(self) -> Any:
+        shape = self._constraints.rule.shape
+        arrays: dict[str, Any] = {
+            "scores": np.ones(shape, np.float32),
+            "met_at_start": np.ones(shape, bool),
+            "found": np.zeros(shape, np.int32),
+            "reward": np.zeros(shape[0], np.float32),
+        }
+        return ConstraintVerdict(**arrays)
+
+    def _with_goals(self, found: Any, final: World, rules: StrictRules) -> ConstraintVerdict:
+        rows = self._has_goal
+        own: Any = check_goals(take(final, rows), self._goals, rules)
+
+        def merged(earlier: Any, values: np.ndarray) -> np.ndarray:
+            whole = np.zeros((len(rows), *values.shape[1:]), np.float32) + earlier
+            whole[rows] = values
+            return whole
+
+        earlier = np.zeros((len(rows), 0), bool) if found.missing is None else found.missing
+        length = max(earlier.shape[1], own.missing.shape[1])
+        missing = stack_padded(list(earlier), length)
+        missing[rows] = stack_padded(own.missing, length)
+        return found.replace(
+            reward=merged(found.reward, own.passed),
+            aspects=found.aspects | {name: merged(0, getattr(own, name)) for name in MEASURES},
+            blame=found.blame | {k: merged(found.blame.get(k, 0), getattr(own, k)) for k in BLAMES},
+            missing=missing,
+        )
+
+    def _open_ended(self, initial: World, final: World, rules: StrictRules) -> ConstraintVerdict:
         # In a place, a fault counts even if the map began with it.
         inherited = initial.replace(active=initial.active & ~self._builds[:, None])
         physics: Any = verify_batch(inherited, final, self._no_criteria, rules)

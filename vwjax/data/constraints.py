@@ -32,7 +32,9 @@ _RULES = {
 
 
 class _Constraint(Lenient):
-    type: Literal["present", "absent", "count", "near", "inside", "untouched", "place", "match"]
+    type: Literal[
+        "present", "absent", "count", "near", "inside", "untouched", "place", "match", "goal"
+    ]
     entities: list[str] | None = Field(default=None, max_length=MAX_ENTITIES)
     spared: list[str] = Field(default=[], alias="except", max_length=MAX_ENTITIES)
     colour: str | None = None
@@ -84,7 +86,7 @@ def _row_of(read: _Constraint, library: Library) -> dict[str, object]:
             MAX_ENTITIES - len(names)
         )
 
-    if read.type in ("place", "match"):
+    if read.type in ("place", "match", "goal"):
         return {"rule": Rule.PADDING}
     if read.type == "untouched":
         return {"rule": Rule.UNTOUCHED, "entities": several(read.spared, "except")}

@@ -13,7 +13,7 @@ from vwjax.data.dataset_stats import shared_worlds
 from vwjax.data.datasets.actors import PCG_SCENE, actors_of, read_actors
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.parquet import Trajectories
-from vwjax.data.datasets.stored import HEADER, QUERIES, StoredDataset
+from vwjax.data.datasets.stored import HARD_QUERIES, HEADER, QUERIES, StoredDataset
 from vwjax.data.datasets.vwe_assets import CARDS, CORRECTIONS, ITEM_INFOS, locate
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.everyday import variants_of
@@ -21,6 +21,7 @@ from vwjax.data.library import Library
 from vwjax.data.library_files import INDEX, read_library
 from vwjax.data.names import fault_of
 from vwjax.data.opening import open_leniently
+from vwjax.data.queries import HARD
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json
 from vwjax.utils.records import read_model
@@ -106,7 +107,8 @@ class _Check:
         if isinstance(dataset, VweBench) and isinstance(place, PurePosixPath):
             dataset.fetch_cases([place], (PCG_SCENE,))
             return (dataset.files.root / place).joinpath
-        file = QUERIES if isinstance(dataset, StoredDataset) else f"{split} parquet"
+        stored = HARD_QUERIES if split == HARD else QUERIES
+        file = stored if isinstance(dataset, StoredDataset) else f"{split} parquet"
         return lambda _: f"{dataset.name}/{file}: {case_id}"
 
     def _case(self, case: Case, file: Callable[[str], object]) -> None:

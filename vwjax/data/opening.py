@@ -30,6 +30,7 @@ _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
 _GENERATORS = (
     *("data/building", "data/tasks", "data/writing", "data/worlds", "data/variants.py"),
     *("data/procedural", "data/procedural/categories", "data/everyday.py", "data/places.py"),
+    *("data/hard", "verifier/goals.py", "verifier/passages.py"),
     *("data/themes.toml", "data/roles.toml", "verifier/places", "verifier/siting.py"),
 )
 

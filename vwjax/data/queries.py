@@ -16,6 +16,7 @@ from vwjax.verifier.rules import Rules, StrictRules
 Route = Literal["verified", "refine", "generate"]
 
 MAX_CRITERIA = 64
+HARD, LEVELS = "hard", (1, 2, 3, 4, 5)  # the name of a split, and its levels
 # The smallest views that show the answer: the defaults of `vwjax train` and of `EpisodeSettings`.
 SIGHT_SIZE, RECONSTRUCTION_SIZE = (64, 64), (256, 160)
 # The paper's types of query in its order, each with the word that identifies it in VWE-Bench's
@@ -47,6 +48,32 @@ def route_of(query: JsonObject) -> Route:
 def has_exact_reward(query: JsonObject) -> bool:
     """Whether criteria or constraints give a query its reward, so that it needs no judge."""
     return route_of(query) == "verified" or bool(query.get("constraints"))
+
+
+def is_hard(query: JsonObject) -> bool:
+    """Whether a query has a goal, as those of the hard split do."""
+    listed = query.get("constraints")
+    return isinstance(listed, list) and any(
+        isinstance(each, dict) and each.get("type") == "goal" for each in listed
+    )
+
+
+class Labels(Lenient):
+    """The keys of a query by which it is selected, and its results are grouped."""
+
+    level: int | None = None
+    twins: str | None = None  # equal for two cases that differ only in their pictures
+    assets: Literal["seen", "unseen"] | None = None  # in training
+    view_size: tuple[int, int] = (0, 0)  # the smallest that shows the answer
+    hides_yaw: bool = False  # its map is shown without yaws
+
+
+def labels_of(query: JsonObject) -> Labels:
+    """Returns a hard query's labels. Any other query may use these keys as it likes."""
+    return validated(Labels, query) if is_hard(query) else _NO_LABELS
+
+
+_NO_LABELS = Labels()
 
 
 def type_of(query: JsonObject) -> str:
@@ -115,6 +142,12 @@ def is_shown_at(query: JsonObject, size: tuple[int, int] | None) -> bool:
     referents = query.get("referents")
     if type_of(query) == "reconstruction":
         least = RECONSTRUCTION_SIZE
+    elif isinstance(referents, list) and "sight" in referents:
+        least = SIGHT_SIZE
     else:
-        least = SIGHT_SIZE if isinstance(referents, list) and "sight" in referents else (0, 0)
+        least = labels_of(query).view_size
+    return is_large_enough(size, least)
+
+
+def is_large_enough(size: tuple[int, int] | None, least: tuple[int, int]) -> bool:
     return size is None or (size[0] >= least[0] and size[1] >= least[1])

@@ -1,6 +1,7 @@
 """Collects the types of query and the generated tasks that the modules of `data.tasks` define.
 
-A module there may define `QUERY_TYPE`, `TASK` or both. Either takes the module's name.
+A module there may define `QUERY_TYPE`, `HARD_TYPE` and `TASK`. Each takes the module's name, and a
+hard type is a task too.
 """
 
 import importlib
@@ -8,6 +9,8 @@ import pkgutil
 from typing import Any
 
 from vwjax.data import tasks
+from vwjax.data.hard.endless import hard_task
+from vwjax.data.hard.puzzle import HardType
 from vwjax.data.queries import PAPER_TYPES
 from vwjax.data.writing.definitions import QueryType, Task
 
@@ -20,4 +23,6 @@ def defined(attribute: str) -> dict[str, Any]:
 
 
 QUERY_TYPES: dict[str, QueryType] = defined("QUERY_TYPE")
-TASKS: dict[str, Task] = defined("TASK")
+HARD_TYPES: dict[str, HardType] = defined("HARD_TYPE")
+TYPE_NAMES = (*QUERY_TYPES, *HARD_TYPES)
+TASKS: dict[str, Task] = defined("TASK") | {k: hard_task(k, t) for k, t in HARD_TYPES.items()}

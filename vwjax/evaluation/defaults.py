@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 
+from vwjax.agent.camera import Camera
 from vwjax.agent.policies.cheats import CHEATS
 from vwjax.agent.policies.scaffolds import SCAFFOLDS, ScaffoldName
 from vwjax.clients.connect import FORMS
 from vwjax.data.opening import GENERATED
+from vwjax.data.queries import HARD
 from vwjax.data.sources.settings import TaskSettings
 from vwjax.evaluation.settings import SERVICES, EvalConfig, is_users_policy
 from vwjax.rl.config.train import TrainConfig, load_config
@@ -36,9 +38,11 @@ def defaults_for(
     policy: str,
     scaffold: ScaffoldName | None,
     preset: str | None,
+    split: str | None = None,
 ) -> EvalConfig:
     """Returns an evaluation's defaults. A run is evaluated as it was trained, a preset gives other
-    data and episodes, and a scaffold gets its own number of turns."""
+    data and episodes, and a scaffold gets its own number of turns. On the hard split, any other
+    policy gets the free camera."""
     config = with_overrides(config, {"policy": policy, "scaffold": scaffold})
     if run := run_of(policy):
         sampling = {"temperature": run.eval.temperature, "max_tokens": run.max_reply_tokens}
@@ -47,6 +51,8 @@ def defaults_for(
         config = with_overrides(config, _as_trained(load_config(preset), config))
         # The leaderboard comes from the released sampler, whatever a model was trained on.
         config = with_overrides(config, {"episode": {"released_as": "sampler", "turns_by_tag": ()}})
+    if split == HARD and not (run or preset):
+        config = with_overrides(config, {"episode": {"tools": [Camera.name]}})
     if policy in CHEATS:
         config = with_overrides(config, {"episode": {"dialect": "vwe"}})
     if config.scaffold:
@@ -83,6 +89,9 @@ def _as_trained(trained: TrainConfig, config: EvalConfig) -> JsonObject:
         # A teacher's trajectories must never be of the split that is reported.
         "split": config.split if config.split == "sft" else trained.eval.split,
         "types": ",".join(data.types) or "all",
+        "levels": ",".join(map(str, data.levels)) or None,
+        "referents": ",".join(data.referents) or None,
+        "min_objects": data.min_objects,
         "max_objects": data.max_objects,
         "max_edits": data.max_edits,
         "generator": shape | {"assets": trained.assets, "cases": trained.eval.cases},

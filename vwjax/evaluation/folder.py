@@ -28,6 +28,7 @@ RESULT, CASE_DIGEST = "result.json", "case-digest.txt"
 # They choose cases, or say how work is done. A case that has changed is played again.
 _MAY_CHANGE = (
     *("name", "types", "max_objects", "max_edits", "limit", "samples", "both_rules", "generator."),
+    *("levels", "referents", "min_objects"),
     *("episode.backend", "episode.render_budget_mb"),
     *(f"sampling.{key}" for key in ("concurrency", "timeout_s", "retries")),
 )
@@ -91,8 +92,8 @@ def write_played(folder: Path, episode: Episode, policy: str) -> None:
 
 def upgraded_summary(summary: JsonObject) -> JsonObject:
     """Gives a stored `summary.json` the keys that releases have added since."""
-    added = ("strict_changes", "faults", "by_referent", "by_steps")
-    return {key: {} for key in added} | summary
+    added = ("strict_changes", "faults", "by_referent", "by_steps", "by_level", "by_assets")
+    return {key: {} for key in added} | {"twins": None, "control": None} | summary
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from vwjax.agent.toolboxes import check_episode_settings
 from vwjax.data.case import Case
 from vwjax.data.queries import check_criteria_types
 from vwjax.evaluation import folder as layout
+from vwjax.evaluation.controls import Controlled, Images, control_images
 from vwjax.evaluation.players import Player, open_player
 from vwjax.evaluation.selection import select_cases
 from vwjax.evaluation.settings import EvalConfig
@@ -43,9 +44,10 @@ def open_evaluation(
     judge = Judge(judging) if judging.model else None
     with open_player(config) as player:
         cases = select_cases(config)
+        images = control_images(config) if config.control else None
         with exclusive(out, "evaluation"):
             layout.record_config(out, config, player.fingerprint)
-            yield Evaluation(config, out, player, judge, cases)
+            yield Evaluation(config, out, player, judge, cases, images)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Evaluation:
     player: Player
     judge: Judge | None
     cases: dict[str, Callable[[], Case]]
+    control_images: Images | None = None
 
     @property
     def keys(self) -> list[Key]:
@@ -95,6 +98,8 @@ class Evaluation:
         if self.config.scaffold:
             critic = Journalled(self.player.critic(seeds), folders, "critique")
             policy = Scaffolded(SCAFFOLDS[self.config.scaffold], policy, critic)
+        if self.control_images:
+            policy = Controlled(policy, self.control_images)
         library = next(iter(own)).library
         if library.assets and any(case.route == "generate" for case in own):
             episode = self.config.episode
@@ -175,6 +180,7 @@ class Evaluation:
         return {
             "version": 1,
             "policy": config.label,
+            "control": config.control,
             "judge": ", ".join(judges) or None,
             "data": config.data,
             "split": config.split,

@@ -2,38 +2,56 @@
 
 import logging
 
-from vwjax.data.queries import RECONSTRUCTION_SIZE, SIGHT_SIZE, is_shown_at
+from vwjax.data.queries import LEVELS, RECONSTRUCTION_SIZE, SIGHT_SIZE, is_shown_at
 from vwjax.data.sources.opening import selected_source
-from vwjax.data.sources.selection import Selection, types_named
+from vwjax.data.sources.selection import Selection, types_named, words_among
 from vwjax.data.sources.source import CaseSource, PendingCase
+from vwjax.data.writing.phrasing import REFERENTS
 from vwjax.evaluation.settings import EvalConfig
 from vwjax.utils.errors import InputError
 
 
+def _selection(config: EvalConfig) -> Selection:
+    levels = words_among(config.levels, list(map(str, LEVELS)), "--levels") if config.levels else ()
+    return Selection(
+        types_named(config.types),
+        config.max_objects,
+        config.max_edits,
+        keeps_unreadable=True,  # they count as unknowns
+        min_objects=config.min_objects,
+        levels=set(map(int, levels)),
+        referents=words_among(config.referents, REFERENTS, "--referents")
+        if config.referents
+        else (),
+    )
+
+
 def source_of(config: EvalConfig) -> CaseSource:
-    limits = (types_named(config.types), config.max_objects, config.max_edits)
-    selection = Selection(*limits, keeps_unreadable=True)  # they count as unknowns
-    return selected_source(config.data, config.generator, selection, config.episode.seen_size)
+    size = config.episode.seen_size
+    return selected_source(config.data, config.generator, _selection(config), size)
 
 
 def select_cases(config: EvalConfig) -> dict[str, PendingCase]:
     """Returns a function for each case id that reads that case."""
-    source, by_type = source_of(config), Selection(types_named(config.types))
+    source, wanted = source_of(config), _selection(config)
     source.library.read_small_meshes()
     listed = source._entries(config.split, config.limit or config.generator.cases)
-    chosen = {each.id: each for each in listed if not each.query or by_type.has_type(each.query)}
+    if source.size(config.split) is None:  # a dataset has been narrowed already
+        listed = (e for e in listed if wanted.has_type(e.query) and wanted.has_labels(e.query))
+    chosen = {each.id: each for each in listed}
     # A generator asks only for what the views show.
     size = config.episode.seen_size if source._is_varied else None
     if hidden := [key for key, each in chosen.items() if not is_shown_at(each.query, size)]:
         logging.getLogger(__name__).warning(
             "%d cases are left out, since views of %d by %d hide their answers. Reconstructions "
-            "need %d by %d, and colours %d by %d.",
+            "and most hard cases need %d by %d, and colours %d by %d.",
             *(len(hidden), *config.episode.size, *RECONSTRUCTION_SIZE, *SIGHT_SIZE),
         )
     if not (shown := [each for key, each in chosen.items() if key not in hidden]):
-        is_limited = (config.max_objects, config.max_edits) != (None, None)
+        limits = ("levels", "referents", "min_objects", "max_objects", "max_edits")
+        given = [f"--{key.replace('_', '-')}" for key in limits if getattr(config, key) is not None]
         raise InputError(
             f"{config.data}: the {config.split} split has no case of --types {config.types}"
-            + " within --max-objects and --max-edits" * is_limited
+            + f" within {' and '.join(given)}" * bool(given)
         )
     return {each.id: each.read for each in shown[: config.limit]}

@@ -61,7 +61,14 @@ class EvalConfig(Settings):
     split: str = "test"
     """Split of the dataset to play."""
     types: str = "all"
-    """Queries to play: verified, unverified, all, or a comma-separated list of query types."""
+    """Queries to play: verified, unverified, hard, all, or query types with commas between."""
+    levels: str | None = None
+    """Levels of hard queries to play, from 1 to 5, with commas between. By default, all."""
+    referents: str | None = None
+    """Play only the queries whose every step picks its object or place in one of these ways, such
+    as nearest,between."""
+    min_objects: int | None = Field(default=None, ge=0)
+    """Leave out the dataset's cases whose initial map has fewer elements than this."""
     max_objects: int | None = Field(default=None, ge=0)
     """Leave out the dataset's cases whose initial map has more elements than this."""
     max_edits: int | None = Field(default=None, ge=1)
@@ -72,6 +79,9 @@ class EvalConfig(Settings):
     """Number of rollouts for each case. More than one also gives pass@k."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seed for the policies that are sampled in this process."""
+    control: Literal["blank", "swapped"] | None = None
+    """Show the policy blank images, or another case's, in place of its own. `vwjax report` gives
+    the loss beside an evaluation of the same policy with no control."""
     both_rules: bool = True
     """Also score under the other rule set, beside episode.rules."""
     episode: EpisodeSettings = EpisodeSettings(width=1280, height=720, room=128)

@@ -7,7 +7,7 @@ from vwjax.utils.files import JsonObject
 from vwjax.verifier.rules import changes_in_words
 
 _CAUSES_SHOWN = 5
-_GAP = 4  # between columns
+_GAP, _NARROW = 4, 8  # between columns, and the width of a percentage's
 
 
 def percent(share: float | None) -> str:
@@ -38,12 +38,15 @@ def groups_of(scores: JsonObject) -> dict[str, JsonObject]:
 
 def summary_lines(summary: JsonObject) -> Iterator[str]:
     yield "{policy}: {cases} cases of {data}, {split} split".format(**summary)
+    if summary["control"]:
+        yield f"This is a control: the policy was shown {summary['control']} views."
     yield from filter(None, [changes_in_words(summary["strict_changes"])])
     yield from _scores(summary)
     if summary["pass_at_1_of"] == "constraints" and summary["scored"]:
         yield OF_CONSTRAINTS
     elif "reconstruction" in summary["by_type"]:
         yield "The overall figures leave out reconstructions."
+    yield from _breakdowns(summary)
     rates = {name: group for name, group in summary["capabilities"].items() if group["scored"]}
     if (constraints := summary["constraints"])["scored"]:
         rates["constraints met"] = constraints | {"rate": constraints["pass_at_1"]}
@@ -78,6 +81,30 @@ def _scores(summary: JsonObject) -> Iterator[str]:
     width = _GAP + max(len(cells[0]) for *_, cells in rows)
     yield ""
     yield from (_row(*row, width) for row in rows)
+
+
+def _breakdowns(summary: JsonObject) -> Iterator[str]:
+    levels, twins = summary["by_level"], summary["twins"]
+    if levels:
+        yield "\n" + _row("Pass@1 by level", "", levels, _NARROW)
+        for kind in (
+            each
+            for each in summary["by_type"]
+            if any(each in g["by_type"] for g in levels.values())
+        ):
+            own = (group["by_type"].get(kind, {}).get("pass_at_1") for group in levels.values())
+            yield _row(kind.replace("_", " "), "", map(percent, own), _NARROW)
+    tables = {
+        "By level": levels,
+        "By assets, in training": summary["by_assets"],
+        "Twins both right": {"overall": twins, **twins["by_type"]}
+        if twins and twins["by_type"]
+        else {},
+        "By referent": summary["by_referent"],
+    }
+    for title, groups in tables.items():
+        yield from [f"\n{title}"] * bool(groups)
+        yield from (_row(name, each["scored"], [figure(each)]) for name, each in groups.items())
 
 
 def _row(name: str, count: object, cells: Iterable[str], width: int = 0) -> str:

@@ -11,10 +11,12 @@ from flax import struct
 from numpy.typing import ArrayLike
 
 from vwjax.sim.geometry import distance, transform
+from vwjax.utils.errors import InputError
 
 VIEWS = ("front", "back", "left", "right", "top")
 SENSOR_MM = 36.0
 LENS_MM = 31.0
+_NEAREST, _FARTHEST = 0.01, 1e6  # metres, for a free camera
 
 _COS, _SIN = math.cos(math.radians(35)), math.sin(math.radians(35))
 _TOWARD_EYE = np.array(
@@ -59,6 +61,14 @@ def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Camer
     target: Any = ((low + high) / 2)[..., None, :] + shift_x + shift_y
     lens: Any = xp.full(low.shape[:-1], LENS_MM)
     return Cameras(eye=target + xp.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
+
+
+def free_camera(eye: ArrayLike, target: ArrayLike) -> Cameras:
+    """Returns one camera that stands at `eye` [3] and looks at `target` [3]."""
+    points: Any = np.array([[eye], [target]], float)
+    if not (np.abs(points) <= _FARTHEST).all() or np.abs(points[0] - points[1]).max() < _NEAREST:
+        raise InputError("a camera must stand away from its target, and both within 1,000 km")
+    return Cameras(eye=points[0], target=points[1], lens=np.float64(LENS_MM))  # type: ignore[arg-type]
 
 
 def in_view(cameras: Cameras, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -28,7 +28,10 @@ from vwjax.verifier.rules import changes_in_words
 
 def labels_of(runs: Sequence[Finished]) -> dict[Finished, str]:
     """Labels each evaluation with its policy's name, and with its folder where two share a name."""
-    names = [run.summary["policy"] for run in runs]
+    names = [
+        summary["policy"] + f", {summary['control']} views" * bool(summary["control"])
+        for summary in (run.summary for run in runs)
+    ]
     return {
         run: name if names.count(name) == 1 else f"{name} ({run.path})"
         for run, name in zip(runs, names, strict=True)
@@ -59,6 +62,7 @@ def write_report(runs: Sequence[Finished], path: Path, episodes_each: int) -> No
         rule_sets=shared,
         are_comparable=len(scopes) == 1,
         comparisons=list(filter(None, compared)),
+        losses=_control_losses(runs, labels, rules),
         types=list(dict.fromkeys(kind for run in runs for kind in run.summary["by_type"])),
         capabilities=CAPABILITIES,
         modes=FAILURE_MODES,
@@ -98,21 +102,41 @@ def _scoring_of(run: Finished) -> frozenset[str | None]:
     return frozenset([*judges, changes_in_words(run.summary["strict_changes"])])
 
 
+def _control_losses(
+    runs: Sequence[Finished], labels: dict[Finished, str], rules: str
+) -> list[JsonObject]:
+    """Compares each control with the same policy's own views, overall and on each type."""
+    losses = []
+    for own, control in itertools.permutations(runs, 2):
+        is_pair = own.summary["policy"] == control.summary["policy"] and not own.summary["control"]
+        if is_pair and control.summary["control"]:
+            for kind in (None, *own.summary["by_type"]):
+                found = _compared(own, control, labels, rules, kind)
+                losses += [found | {"type": kind or "overall"}] * bool(found)
+    return losses
+
+
 def _compared(
-    first: Finished, second: Finished, labels: dict[Finished, str], rules: str
+    first: Finished,
+    second: Finished,
+    labels: dict[Finished, str],
+    rules: str,
+    kind: str | None = None,
 ) -> JsonObject:
-    """Compares two evaluations on the cases that both have scored."""
+    """Compares two evaluations on the cases that both have scored, of one type or of all."""
     if any(first.summary[key] != second.summary[key] for key in ("data", "split")):
         return {}
     if has_verdicts(first.results) != has_verdicts(second.results):
         return {}
-    ours, theirs = (by_case(*for_pass_at_1(run.results, rules)) for run in (first, second))
+    chosen = ([r for r in run.results if kind in (None, r.type)] for run in (first, second))
+    ours, theirs = (by_case(*for_pass_at_1(each, rules)) for each in chosen)
     if not (common := [key for key in ours if key in theirs]):
         return {}
     own, other = ([fmean(side[key]) for key in common] for side in (ours, theirs))
     worlds = worlds_of(first.results)
     found = paired_difference(own, other, worlds=[worlds[key] for key in common])
-    return {"first": labels[first], "second": labels[second], "cases": len(common), **found}
+    means = {"first_score": fmean(own), "second_score": fmean(other), "cases": len(common)}
+    return {"first": labels[first], "second": labels[second], **means, **found}
 
 
 def _shown(

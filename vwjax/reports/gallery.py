@@ -20,7 +20,7 @@ from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.everyday import variants_of
 from vwjax.data.portraits import portraits
-from vwjax.data.queries import type_of
+from vwjax.data.queries import labels_of, type_of
 from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.render.look import Look
 from vwjax.reports.episodes import EpisodeView, data_url
@@ -34,6 +34,7 @@ from vwjax.utils.outputs import check_own_page, check_own_picture, save_picture
 
 _PORTRAIT, _PORTRAITS_A_ROW, _PORTRAITS_A_SHEET = 144, 10, 80
 _WORLDS_A_ROW, _LABEL = 3, 18
+_MIDDLE_LEVEL = 3
 _PAGE, _FOLDER_LENGTH = "index.html", 80
 _VIEWS = EpisodeSettings(width=480, height=320, look=Look(antialias=True), retriever="lexical")
 
@@ -87,11 +88,12 @@ class Gallery:
             self._sheet("worlds", pictures, labels, _WORLDS_A_ROW)
 
     def cases(self, split: str, ids: Sequence[str]) -> None:
-        """Draws the cases with these ids, or by default the split's first case of each type."""
+        """Draws the cases with these ids, or by default the split's first case of each type. A
+        hard type's is of the middle level, if it has any."""
         if not ids:
-            firsts = {
-                type_of(query): key for key, query in reversed(self._dataset.queries(split).items())
-            }
+            listed = self._dataset.queries(split).items()
+            ranked = sorted(listed, key=lambda each: labels_of(each[1]).level != _MIDDLE_LEVEL)
+            firsts = {type_of(query): key for key, query in reversed(ranked)}
             ids = [firsts[kind] for kind in sorted(firsts)]
         for case in (self._dataset.case(split, case_id) for case_id in ids):
             policy = OraclePolicy() if case.solution else NoopPolicy()

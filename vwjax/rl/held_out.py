@@ -4,7 +4,7 @@ import numpy as np
 
 from vwjax.agent.episode import Policy
 from vwjax.data.case import EDIT_KINDS
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.query_types import TYPE_NAMES
 from vwjax.data.tasks.edits import Split
 from vwjax.rl.prompts import NONE_FITS, was_never_asked
 from vwjax.rl.sampling.sampler import Sampler
@@ -33,7 +33,7 @@ def evaluate(sampler: Sampler, split: Split, policy: Policy | None = None) -> Js
                 own[place] = result, kind, is_free, was_never_asked(episode)
         results, kinds, free, never_asked = zip(*sampler.pooled(own), strict=True)
     skipped = sum(never_asked)
-    by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *QUERY_TYPES)}
+    by_kind: dict[str, list[float]] = {kind: [] for kind in (*EDIT_KINDS, *TYPE_NAMES)}
     for kind, result in zip(kinds, results, strict=True):
         score = result.score(rules) if result.rewards or result.judge else result.constraints
         by_kind.setdefault(kind, []).extend([score] if score is not None else [])
@@ -47,6 +47,7 @@ def evaluate(sampler: Sampler, split: Split, policy: Policy | None = None) -> Js
         **{key: summary[key] for key in ("pass_at_1", "pass_at_1_of", "interval", "perfect")},
         "by_kind": {kind: float(np.mean(scores)) for kind, scores in by_kind.items() if scores},
         **{key: summary[key] for key in ("by_referent", "by_steps", "failure_modes")},
+        **{key: summary[key] for key in ("by_level", "by_assets", "twins") if summary["by_level"]},
         "skipped": skipped,
         **{key: summary[key] for key in ("unknown", "faults", "unscored", "unscored_as_0")},
         **{key: summary[key]["pass_at_1"] for key in ("verified", "unverified", "constraints")},

@@ -18,7 +18,15 @@ class RunSplits(StoredCases):
 
     def __init__(self, name: str, config: TrainConfig) -> None:
         data, size = config.data, config.episode.seen_size
-        selection = Selection(data.types or ["all"], data.max_objects, data.max_edits, size)
+        selection = Selection(
+            data.types or ["all"],
+            data.max_objects,
+            data.max_edits,
+            size,
+            min_objects=data.min_objects,
+            levels=data.levels,
+            referents=data.referents,
+        )
         super().__init__(name, open_dataset(name), selection)
         self._config = config
 
@@ -32,7 +40,8 @@ class RunSplits(StoredCases):
             wanted = "a solution" if split == "sft" else "a reward"
             raise InputError(
                 f"{self.dataset.name}: no {stored} case has {wanted} and is within data.types, "
-                "data.max_objects and data.max_edits, with an answer that views of this size show"
+                "data.max_objects and the other limits, with an answer that views of this size "
+                "show" + ". For the hard types, set eval.split to hard" * (split == "test")
             )
         return usable
 

@@ -97,7 +97,7 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
         result.rewards = {rules: round(float(v.reward), 6) for rules, (_, v) in checked.items()}
         return result
 
-    if case.hidden:
+    if not case.is_judged:
         result.rewards = dict.fromkeys(checked, round(episode.reward, 6))
         return result
 
@@ -115,6 +115,10 @@ def _by_geometry(episode: Episode, checked: _Checked, judge: Judge | None) -> Re
 
 def _findings(episode: Episode, final: World, verdict: Verdict, rules: str) -> RuleFindings:
     case = episode.case
+    if case.goal:
+        named = case.query.get("referents")
+        used = named if isinstance(named, list) else []
+        return RuleFindings(steps=[(str(each), episode.reward == 1) for each in used])
     if case.route != "verified":
         height = {"height": bool(verdict.height_pass)} if rules == "strict" else {}
         return RuleFindings(capabilities={"collision": bool(verdict.collision_pass), **height})

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from vwjax.data.case import Case
+from vwjax.data.queries import HARD, is_hard, labels_of
 from vwjax.scoring.judge.ratings import Ratings
 from vwjax.utils.files import JsonObject
 
@@ -37,6 +38,9 @@ class Result(RuleFindings):
     type: str
     route: str
     world: str | None = None  # the seed world, where a dataset says which
+    level: int | None = None  # this and the next two are a hard case's labels
+    twins: str | None = None
+    assets: str | None = None
     # By rule set. One is absent if it is unknown, or if it takes a judge and there was none.
     rewards: dict[str, float] = {}
     constraints: float | None = None  # their reward, if the case has any
@@ -51,12 +55,13 @@ class Result(RuleFindings):
     @classmethod
     def of(cls, case: Case, unknown: str | None) -> "Result":
         """Returns a result with no scores yet."""
-        route = RECONSTRUCTION if case.hidden else case.route
+        route = HARD if is_hard(case.query) else RECONSTRUCTION if case.hidden else case.route
         return cls(
             id=case.id,
             type=case.query_type,
             route=route,
             world=case.seed_world,
+            **labels_of(case.query).model_dump(include={"level", "twins", "assets"}),
             unknown=unknown,
             scoring=SCORING,
         )
@@ -64,7 +69,7 @@ class Result(RuleFindings):
     @property
     def is_exact(self) -> bool:
         """Whether the case has one right answer, and so needs no judge."""
-        return self.route in ("verified", RECONSTRUCTION)
+        return self.route in ("verified", RECONSTRUCTION, HARD)
 
     def under(self, rules: str) -> "Result":
         """Returns a copy with the findings of another rule set, or with none if they were not

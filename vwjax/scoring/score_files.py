@@ -11,7 +11,7 @@ import numpy as np
 from vwjax.data.checking import check_cases
 from vwjax.data.library import Library
 from vwjax.data.own_criteria import verify_cases
-from vwjax.data.queries import check_criteria_types
+from vwjax.data.queries import HARD, check_criteria_types
 from vwjax.scoring.blame import blamed_objects
 from vwjax.scoring.faults import describe_faults
 from vwjax.scoring.result_files import FinishedCase, Unreadable
@@ -65,6 +65,8 @@ def _if_checkable(result: FinishedCase | Unreadable, rules: Rules) -> FinishedCa
         try:
             with located(f"case {result.id}"):
                 check_criteria_types(result.case.query, result.case.criteria, rules)
+                if result.case.goal and result.case.library.lacks_mesh(result.case.world).any():
+                    raise InputError("a hard case needs its meshes; name its library with --data")
         except InputError as error:
             return Unreadable(result.id, error)
     return result
@@ -93,14 +95,16 @@ def _score_batch(
     initial, final = found.initial, found.final
     strict = rules if isinstance(rules, StrictRules) else StrictRules()
     checked = [
-        each.case if with_constraints or each.is_place else replace(each.case, query={})
+        each.case
+        if with_constraints or each.is_place or each.case.goal
+        else replace(each.case, query={})
         for each in padded
     ]
     met = check_cases(checked, initial, final, strict)
 
     for index, result in enumerate(results):
         (before, after), verdict = take((initial, final), index), found.verdicts[index]
-        record = {"id": result.id, "route": result.case.route}
+        record = {"id": result.id, "route": HARD if result.case.goal else result.case.route}
         if result.case.route == "verified":
             record |= _intent_record(verdict)
         if result.case.route != "verified" or not isinstance(rules, VweRules):
@@ -108,7 +112,7 @@ def _score_batch(
         if isinstance(rules, StrictRules) and rules.changes():
             record["strict_changes"] = rules.changes()
         if constraints := met[index]:
-            key = "total_reward" if result.is_place else "constraints_reward"
+            key = "total_reward" if result.is_place or result.case.goal else "constraints_reward"
             record[key] = round(float(constraints.reward), 4)
             record["blame"] = blamed_objects(result.case, after, constraints)
             record |= (

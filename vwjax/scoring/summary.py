@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.queries import HARD
+from vwjax.data.query_types import TYPE_NAMES
 from vwjax.data.writing.phrasing import REFERENTS
 from vwjax.scoring.result import CAPABILITIES, FAILURE_MODES, RECONSTRUCTION, Result
 from vwjax.scoring.statistics import clustered_interval, pass_at_k
@@ -24,15 +25,15 @@ OF_CONSTRAINTS = (
 
 
 def has_verdicts(results: Sequence[Result]) -> bool:
-    """Whether any of these queries is verified or judged, which is what Pass@1 is meant for."""
-    return any(each.route == "verified" or each.judge for each in results)
+    """Whether any of these queries is verified, hard or judged, as Pass@1 needs."""
+    return any(each.route in ("verified", HARD) or each.judge for each in results)
 
 
 def for_pass_at_1(results: Sequence[Result], rules: str) -> tuple[list[Result], Measure]:
     """Returns the results that Pass@1 covers, and the score that it takes from each.
 
-    It covers the verified and the judged queries. Only where there are none does it take the
-    rewards of constraints and reconstructions, so that the two kinds of score are never mixed.
+    It covers the verified, the hard and the judged queries. Only where there are none does it take
+    the rewards of constraints and reconstructions, so that the two kinds of score are never mixed.
     """
     if has_verdicts(results):
         covered = [each for each in results if each.route != RECONSTRUCTION]
@@ -47,6 +48,7 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> JsonObject
     open_ended = [each for each in results if not each.is_exact]
     constrained = [each for each in open_ended if each.unknown or each.constraints is not None]
     precise = [each for each in results if each.route == "verified" and not each.unknown]
+    hard = [each for each in results if each.route == HARD]
     return {
         "rules": rule_sets[0],
         "cases": len({each.id for each in results}),
@@ -59,7 +61,8 @@ def summarise(results: Sequence[Result], rule_sets: Sequence[str]) -> JsonObject
         "constraints": _scores(constrained, _constraints_met)
         | {"by_type": _by_type(constrained, _constraints_met)},
         "capabilities": {name: _capability(open_ended, name) for name in CAPABILITIES},
-        "by_referent": _by_referent(precise),
+        **_hard_tables(hard, score),
+        "by_referent": _by_referent(precise + [each for each in hard if not each.unknown]),
         "by_steps": {
             str(count): _group(
                 [each for each in precise if len(each.steps) == count],
@@ -92,9 +95,46 @@ def _constraints_met(result: Result) -> float | None:
 
 
 def _by_type(results: Sequence[Result], measure: Measure) -> JsonObject:
-    kinds = dict.fromkeys([*QUERY_TYPES, *(each.type for each in results)])
+    kinds = dict.fromkeys([*TYPE_NAMES, *(each.type for each in results)])
     of_type = {kind: [each for each in results if each.type == kind] for kind in kinds}
     return {kind: _scores(own, measure) for kind, own in of_type.items() if own}
+
+
+def _hard_tables(results: Sequence[Result], score: Measure) -> JsonObject:
+    """Returns the scores by level and by assets, over all types and for each, and the twins'."""
+
+    def by(label: str) -> JsonObject:
+        values = sorted({getattr(each, label) for each in results} - {None})
+        groups = {str(v): [each for each in results if getattr(each, label) == v] for v in values}
+        return {
+            k: _scores(own, score) | {"by_type": _by_type(own, score)} for k, own in groups.items()
+        }
+
+    pairs = _twins_as_one(results, score)
+    twins = _scores(pairs, _both_right) | {"by_type": _by_type(pairs, _both_right)}
+    return {"by_level": by("level"), "by_assets": by("assets"), "twins": twins}
+
+
+def _twins_as_one(results: Sequence[Result], score: Measure) -> list[Result]:
+    """Joins each sample of two twins into one result, which has 1 if both have. A case whose twin
+    was not played is left out."""
+    samples: dict[tuple[str, int], list[Result]] = {}
+    for result in results:
+        if result.twins:
+            samples.setdefault((result.twins, result.sample), []).append(result)
+    joined = []
+    for (name, _), own in samples.items():
+        if len(own) == 2:
+            scores, unknown = list(map(score, own)), own[0].unknown or own[1].unknown
+            rewards = {} if None in scores else {"twins": float(scores == [1, 1])}
+            joined.append(
+                own[0].model_copy(update={"id": name, "rewards": rewards, "unknown": unknown})
+            )
+    return joined
+
+
+def _both_right(pair: Result) -> float | None:
+    return pair.rewards.get("twins")
 
 
 def _by_referent(results: Sequence[Result]) -> JsonObject:

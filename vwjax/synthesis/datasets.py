@@ -90,6 +90,7 @@ class Synthesis:
             dataset.folder,
             worlds,
             list(queries.values()),
+            list(dataset.hard.values()),
             themes,
         )
 

@@ -35,7 +35,7 @@ _EVIDENT_SHARE = 0.5  # of the reward, which is lost if an evident constraint is
 
 
 class Rule(enum.IntEnum):
-    PADDING = 0  # and `place` and `match`, which have kernels of their own
+    PADDING = 0  # and `place`, `match` and `goal`, which have kernels of their own
     COUNT = 1  # `present` and `absent` too
     NEAR = 2
     INSIDE = 3
@@ -66,11 +66,12 @@ class ConstraintVerdict(struct.PyTreeNode, kw_only=True):
     found: jax.Array  # [K] int32 objects of the final world that each is about
     reward: jax.Array  # []
     # For a `place`, each check's score from 0 to 1. For a `match`, its counts of objects.
+    # For a `goal`, its measures of movement and of the way.
     aspects: dict[str, jax.Array] = struct.field(default_factory=dict)
     # How much each final object [N] is at fault, from 0 to 1: as `stray`, as `misplaced`, as
-    # `extra` in a match, and in each check of a place.
+    # `extra` in a match or a goal, and in each check of a place or a goal.
     blame: dict[str, jax.Array] = struct.field(default_factory=dict)
-    missing: jax.Array | None = None  # [T] bool: in a match, the hidden objects that were missed
+    missing: jax.Array | None = None  # [T] bool: the missed objects of a match or a goal
 
     @property
     def met(self) -> jax.Array:

@@ -1,14 +1,22 @@
 """Builds a dataset of VWE-Bench's size and shape from a seed."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vwjax.data.building.seeds import SPLIT_WORLDS, generated_seeds, users_seeds
+from vwjax.data.building.hard_split import hard_count, hard_records
+from vwjax.data.building.holding_out import (
+    assets_of_query,
+    assets_of_world,
+    chosen_to_hold_out,
+    spare_assets,
+)
+from vwjax.data.building.seeds import SPLIT_WORLDS, PendingSeed, generated_seeds, users_seeds
 from vwjax.data.building.split_writer import SplitWriter
 from vwjax.data.building.users_worlds import read_users_worlds
 from vwjax.data.cards import plain_card
+from vwjax.data.datasets.records import QueryRecord
 from vwjax.data.datasets.stored import THEMES, write_dataset
 from vwjax.data.everyday import variants_of
 from vwjax.data.library import Asset, Library
@@ -19,8 +27,9 @@ from vwjax.data.themes import Theme, builtin_text, check_names, parse_themes
 from vwjax.data.variants import benchmark_library, procedural_assets
 from vwjax.data.worlds.pack_themes import drafted_themes
 from vwjax.data.worlds.wardrobe import Wardrobe
+from vwjax.data.writing.wording import TRAINING_SPLITS
 from vwjax.utils.errors import InputError, located
-from vwjax.utils.files import new_folder, read_text
+from vwjax.utils.files import JsonObject, new_folder, read_text
 
 MAX_SCALE = 20
 _LEAST_VARIANTS = 4
@@ -34,6 +43,8 @@ def build_dataset(
     assets: Path | None = None,
     worlds: Path | None = None,
     themes: Path | None = None,
+    hold_out_assets: float = 0,
+    hold_out_themes: Sequence[str] = (),
     draft_themes: Callable[[Library], str] = drafted_themes,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
@@ -41,6 +52,8 @@ def build_dataset(
     queries."""
     if not 0 < scale <= MAX_SCALE:
         raise InputError(f"--scale must be above 0, and at most {MAX_SCALE}")
+    if worlds and (hold_out_assets or hold_out_themes):
+        raise InputError("your own --worlds have their assets already, so none can be held out")
     with new_folder(out) as folder:
         count = max(round(len(benchmark_library().assets) * scale), _LEAST_VARIANTS * len(kinds()))
         library = (
@@ -54,23 +67,38 @@ def build_dataset(
         with located(themes or THEMES):
             known = parse_themes(text) if text or themes else {}
             check_names(known, library := with_ground(library, known))
+        held = chosen_to_hold_out(library, known, hold_out_themes, hold_out_assets, seed)
         if worlds:
             seeds = users_seeds(read_users_worlds(worlds, library), known, library, seed)
         else:
-            seeds = generated_seeds(library, list(known.values()), seed, scale)
+            seeds = generated_seeds(library, list(known.values()), seed, scale, held)
         library.read_small_meshes()
         splits = [split for split in SPLIT_WORLDS if any(each.split == split for each in seeds)]
-        writers, queries = [SplitWriter(split, seeds, seed, scale) for split in splits], []
+        unusable = dict.fromkeys(TRAINING_SPLITS, held.assets)
+        writers = [SplitWriter(s, seeds, seed, scale, unusable.get(s, frozenset())) for s in splits]
+        total = sum(len(writer.kinds) for writer in writers) + hard_count(scale)
+        queries, hard = [], []
         for query in (query for writer in writers for query in writer.queries()):
             queries.append(query)
-            on_progress(len(queries), sum(len(writer.kinds) for writer in writers))
+            on_progress(len(queries), total)
+        unseen = held.assets or spare_assets(library, _trained_on(seeds, queries), seed)
+        for record in hard_records(library, unseen, seed, scale):
+            hard.append(record)
+            on_progress(min(len(queries) + len(hard), total), total)
         built = {query.world for query in queries if query.follows_plan}
         records = [
             w.planned if w.record.id in built else w.record for w in (s.get() for s in seeds)
         ]
-        write_dataset(
-            folder, {"seed": seed, "scale": scale}, library, assets, records, queries, text
-        )
+        header: JsonObject = {"seed": seed, "scale": scale}
+        header |= {"held_out_themes": sorted(held.themes), "held_out_assets": sorted(unseen)}
+        write_dataset(folder, header, library, assets, records, queries, hard, text)
+
+
+def _trained_on(seeds: Sequence[PendingSeed], queries: Sequence[QueryRecord]) -> set[str]:
+    """Returns the ids of the assets in the training splits."""
+    worlds = {w.record.id: w for w in (s.get() for s in seeds if s.split in TRAINING_SPLITS)}
+    used = [assets_of_query(each, worlds[each.world]) for each in queries if each.world in worlds]
+    return set().union(*used, *(assets_of_world(each.record) for each in worlds.values()))
 
 
 def _with_cards(library: Library) -> Library:

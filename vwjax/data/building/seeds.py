@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from vwjax.data import maps
+from vwjax.data.building.holding_out import HeldOut
 from vwjax.data.datasets.records import StoredSplit, WorldRecord
 from vwjax.data.library import Library
 from vwjax.data.themes import Theme
 from vwjax.data.worlds.layout import lay_out
 from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.writing.draft import Seed
+from vwjax.data.writing.wording import TRAINING_SPLITS
 
 # The paper's numbers, but for val and test-large.
 SPLIT_WORLDS: dict[StoredSplit, int] = {
@@ -46,16 +48,25 @@ def apportioned(total: int, weights: Sequence[float]) -> list[int]:
 
 
 def generated_seeds(
-    library: Library, themes: Sequence[Theme], seed: int, scale: float
+    library: Library, themes: Sequence[Theme], seed: int, scale: float, held: HeldOut | None = None
 ) -> list[PendingSeed]:
     """Lists the seed worlds of a dataset, which are laid out when first used. Every split has the
-    whole range of sizes, and takes the themes in turn."""
+    whole range of sizes, and takes the themes in turn. The training splits have nothing that is
+    `held` out."""
+    held = held or HeldOut()
+    taught = [theme for theme in themes if theme.name not in held.themes]
+    seen = Library(a for a in library.assets if a.id not in held.assets) if held.assets else library
+
+    def theme_of(number: int, split: StoredSplit) -> Theme:
+        own = taught if split in TRAINING_SPLITS else themes
+        return own[number % len(own)]
 
     def laid_out(number: int, split: StoredSplit, objects: int) -> Seed:
-        draw, theme = random.Random(f"world-{seed}-{number}"), themes[number % len(themes)]
+        draw, theme = random.Random(f"world-{seed}-{number}"), theme_of(number, split)
+        usable = seen if split in TRAINING_SPLITS else library
         source, wardrobe = (
-            lay_out(theme, library, objects, draw),
-            Wardrobe(library, theme.style, draw),
+            lay_out(theme, usable, objects, draw),
+            Wardrobe(usable, theme.style, draw),
         )
         offers = {name: wardrobe.first(name).id for name in theme.entities} | _offers(
             source, library
@@ -71,7 +82,7 @@ def generated_seeds(
         random.Random(f"sizes-{seed}-{split}").shuffle(sizes)
         for objects in sizes:
             get = functools.cache(functools.partial(laid_out, len(seeds), split, objects))
-            seeds.append(PendingSeed(split, themes[len(seeds) % len(themes)].name, objects, get))
+            seeds.append(PendingSeed(split, theme_of(len(seeds), split).name, objects, get))
     return seeds
 
 

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from vwjax.data.building.holding_out import assets_of_query
 from vwjax.data.building.seeds import PendingSeed, apportioned
 from vwjax.data.datasets.records import QueryRecord
 from vwjax.data.query_types import QUERY_TYPES
@@ -46,8 +47,16 @@ class SplitWriter:
     """Writes one split's queries. Each query has a home world, and depends only on the earlier ones
     of its type and home. Every split has every type that its worlds allow."""
 
-    def __init__(self, split: str, seeds: Sequence[PendingSeed], seed: int, scale: float) -> None:
-        self.split, self._seed = split, seed
+    def __init__(
+        self,
+        split: str,
+        seeds: Sequence[PendingSeed],
+        seed: int,
+        scale: float,
+        unusable: frozenset[str] = frozenset(),
+    ) -> None:
+        """Plans the split. No query will use an asset whose id is in `unusable`."""
+        self.split, self._seed, self._unusable = split, seed, unusable
         self.kinds = [k for k, count in _quotas(split, scale).items() for _ in range(max(count, 1))]
         random.Random(f"order-{seed}-{split}").shuffle(self.kinds)
         own = [each for each in seeds if each.split == split]
@@ -88,6 +97,8 @@ class SplitWriter:
             drafts = (QUERY_TYPES[kind].try_draft(world, draw) for _ in range(_TRIES_A_WORLD))
             for draft in filter(None, drafts):
                 record = record_of(f"{self.split}-{number + 1:04}", kind, world.record, draft)
+                if self._unusable & assets_of_query(record, world):
+                    continue
                 if (
                     key := (world, draft.text, repr((record.extra, draft.constraints)))
                 ) not in asked:

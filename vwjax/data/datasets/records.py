@@ -23,13 +23,13 @@ _SKYLINE_M = 10  # up to which the views show an empty plot
 _CATEGORY, _GROUP = "scene", "objects"
 
 
-class _Record(BaseModel):
+class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     id: str = Field(min_length=1)
 
 
-class WorldRecord(_Record):
+class WorldRecord(Record):
     split: StoredSplit
     theme: str
     offers: dict[str, str]  # the names that may be added, and the asset id of each
@@ -52,7 +52,7 @@ class WorldRecord(_Record):
         return read_offers(self.components(library))
 
 
-class QueryRecord(_Record):
+class QueryRecord(Record):
     world: str
     query: JsonObject
     plot: int | None = Field(default=None, gt=0)  # the side of the empty ground, for construction
@@ -142,10 +142,10 @@ def case_on(
     """Builds a case from a map and the world's offers."""
     places = ("query", f"the map of world {world.id}", "offers")
     case = build_case(case_id, query, source, world.components(library), library, places)
-    return replace(case, focus=_ground_and_sky(case.world), seed_world=world.id)
+    return replace(case, focus=ground_and_sky(case.world), seed_world=world.id)
 
 
-def _ground_and_sky(world: Any) -> np.ndarray | None:
+def ground_and_sky(world: Any) -> np.ndarray | None:
     """Returns a box around the whole map, since a request may send an object to any part of it."""
     if not np.isfinite(world.bounds[:, :2]).all():
         return None

@@ -11,8 +11,10 @@ from pydantic import BaseModel
 from vwjax.data import library_files, maps
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.datasets.hard_records import HardRecord
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
+from vwjax.data.queries import HARD
 from vwjax.data.themes import THEMES, Theme, builtin_themes, check_names, read_themes
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
@@ -20,10 +22,12 @@ from vwjax.utils.files import JsonObject, read_json, write_json, write_text
 from vwjax.utils.records import read_records, validated, write_records
 
 HEADER, WORLDS, QUERIES = "dataset.json", "worlds.jsonl", "queries.jsonl"
+HARD_QUERIES = "hard.jsonl"
 
 
 class _Header(BaseModel):
-    version: Literal[1, 2, 3, 4]
+    version: Literal[1, 2, 3, 4, 5]
+    held_out_assets: frozenset[str] = frozenset()  # the ids that training never uses
 
 
 def write_dataset(
@@ -33,6 +37,7 @@ def write_dataset(
     meshes_from: Path | None,
     worlds: Sequence[WorldRecord],
     queries: Sequence[QueryRecord],
+    hard: Sequence[HardRecord],
     themes: str,
 ) -> None:
     """Writes a dataset's folder. `meshes_from` is the library's own folder, if it has one, and
@@ -42,7 +47,8 @@ def write_dataset(
         write_text(folder / THEMES, themes)
     write_records(folder / WORLDS, worlds)
     write_records(folder / QUERIES, queries)
-    write_json(folder / HEADER, {**header, "version": 4})
+    write_records(folder / HARD_QUERIES, hard)
+    write_json(folder / HEADER, {**header, "version": 5})
 
 
 class StoredDataset(Dataset):
@@ -52,7 +58,9 @@ class StoredDataset(Dataset):
         self.name, self.folder = str(folder), folder
         self.header = read_json(folder / HEADER)
         with located(folder / HEADER):
-            validated(_Header, self.header)
+            header = validated(_Header, self.header)
+        self.held_out_assets, has_hard = header.held_out_assets, header.version >= 5
+        self.hard = read_records(folder / HARD_QUERIES, HardRecord, on_error) if has_hard else {}
         self.worlds = read_records(folder / WORLDS, WorldRecord, on_error)
         self.records: dict[str, dict[str, QueryRecord]] = {}
         for record in read_records(folder / QUERIES, QueryRecord, on_error).values():
@@ -65,7 +73,7 @@ class StoredDataset(Dataset):
             if on_error is None:
                 raise missing
             on_error(missing)
-        self.splits = tuple(self.records)
+        self.splits = tuple(self.records) + (HARD,) * bool(self.hard)
 
     @functools.cached_property
     def library(self) -> Library:
@@ -84,18 +92,22 @@ class StoredDataset(Dataset):
         return builtin_themes()
 
     def _digest(self) -> str:
-        files = [digest_of_path(self.folder / name) for name in (WORLDS, QUERIES)]
+        names = [WORLDS, QUERIES] + [HARD_QUERIES] * bool(self.hard)
+        files = [digest_of_path(self.folder / name) for name in names]
         return digest_of([files, self.library.digest])
 
     def _ids(self, split: str) -> JsonObject:
-        return self.records[split]
+        return self.hard if split == HARD else self.records[split]
 
     def _queries(
         self, split: str, on_error: Callable[[InputError], JsonObject]
     ) -> dict[str, JsonObject]:
-        return {case_id: record.query for case_id, record in self.records[split].items()}
+        return {case_id: record.query for case_id, record in self._ids(split).items()}
 
     def _case(self, split: str, case_id: str) -> Case:
+        if split == HARD:
+            with located(f"{self.folder / HARD_QUERIES}: {case_id}"):
+                return self.hard[case_id].case(self.library)
         record, library = self.records[split][case_id], self.library
         with located(f"{self.folder / QUERIES}: {case_id}"):
             return case_from_record(record, self.worlds[record.world], library)
@@ -109,5 +121,7 @@ class StoredDataset(Dataset):
             return case_on(world.map, world_id, {"theme": world.theme}, world, library)
 
     def _worlds_of(self, split: str) -> set[Hashable]:
+        if split == HARD:
+            return {maps.layout_of(record.map) for record in self.hard.values()}
         used = {record.world for record in self.records[split].values()}
         return {maps.layout_of(self.worlds[world_id].map) for world_id in used}

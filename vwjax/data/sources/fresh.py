@@ -1,15 +1,19 @@
 """Endless new requests about a built dataset's worlds, from the generator that built it."""
 
+import functools
 import random
 from dataclasses import replace
 
 from vwjax.data import maps
+from vwjax.data.building.holding_out import assets_of_query
 from vwjax.data.building.seeds import seed_of
 from vwjax.data.case import Case
 from vwjax.data.datasets.stored import StoredDataset
+from vwjax.data.hard.endless import fresh_hard_case, shown_levels
+from vwjax.data.hard.stock import Stock
 from vwjax.data.library import Library
-from vwjax.data.queries import is_shown_at
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.queries import HARD, LEVELS, is_shown_at
+from vwjax.data.query_types import HARD_TYPES, QUERY_TYPES
 from vwjax.data.sources.source import CaseSource
 from vwjax.data.sources.stored import StoredCases
 from vwjax.data.writing.draft import BUILT_OBJECTS, Seed
@@ -23,7 +27,10 @@ _TRIES = 1000
 
 class FreshCases(CaseSource):
     """A dataset whose training splits have no end. Their types come in the benchmark's proportions.
-    With `shares_worlds`, requests in the rl split are also about the sft split's worlds."""
+
+    Hard types come only if they are named. If no other is, the validation split is fresh too. With
+    `shares_worlds`, requests in the rl split are also about the sft split's worlds.
+    """
 
     def __init__(self, stored: StoredCases, shares_worlds: bool = False) -> None:
         if not isinstance(stored.dataset, StoredDataset):
@@ -31,14 +38,26 @@ class FreshCases(CaseSource):
                 f"data.fresh: {stored.name} is not builtin, nor from `vwjax data build`"
             )
         self._stored, self._dataset, self._shares_worlds = stored, stored.dataset, shares_worlds
-        chosen, self._view_size = stored.selection, stored.selection.view_size
+        self._chosen = chosen = stored.selection
         wanted = QUERY_TYPES if "all" in chosen.types else chosen.types
         self._types = [
-            kind for kind in wanted if is_shown_at({"query_type": kind}, self._view_size)
+            kind
+            for kind in wanted
+            if kind in QUERY_TYPES
+            and is_shown_at({"query_type": kind}, chosen.view_size)
+            and not chosen.levels
         ]
-        if not self._types:
-            raise InputError("data.types: views of this size hide a reconstruction's answer")
-        self._max_objects = maps.MAX_ELEMENTS if chosen.max_objects is None else chosen.max_objects
+        self._levels = {
+            kind: levels
+            for kind, form in HARD_TYPES.items()
+            if {kind, HARD} & {*chosen.types}
+            and (levels := shown_levels(form, sorted(chosen.levels or LEVELS), chosen.view_size))
+        }
+        if not (self._types or self._levels):
+            raise InputError(
+                "data.types: views of this size hide the answer of every chosen type and level"
+            )
+        self._endless = _TRAINED if self._types else (*_TRAINED, "val")
         self._worlds: dict[str, list[tuple[Seed, int]]] = {}
 
     @property
@@ -50,27 +69,47 @@ class FreshCases(CaseSource):
         return self._stored.splits
 
     def size(self, split: str) -> int | None:
-        return None if split in _TRAINED else self._stored.size(split)
+        return None if split in self._endless else self._stored.size(split)
 
     def case(self, split: str, index: int, *, seed: int = 0, step: int = 0) -> Case:
-        if split not in _TRAINED:
+        if split not in self._endless:
             return self._stored.case(split, index)
         if index < 0:
             raise InputError("index: cases are counted from 0")
-        draw, sized = random.Random(name := f"fresh-{split}-{seed}-{index}"), self._sized(split)
+        # Two indices share a type, so that twins come together.
+        kinds = [*self._levels, *[""] * len(self._types)]
+        if kind := random.Random(f"kind-{split}-{seed}-{index // 2}").choice(kinds):
+            asked = (kind, HARD_TYPES[kind], self._levels[kind], self._stock)
+            return fresh_hard_case(*asked, split, seed, index, self._suits)
+        return self._about_a_seed_world(split, f"fresh-{split}-{seed}-{index}")
+
+    def _about_a_seed_world(self, split: str, name: str) -> Case:
+        draw, sized = random.Random(name), self._sized(split)
         small, (least, most) = [world for world, _ in sized], BUILT_OBJECTS
         buildable = [world for world, objects in sized if least <= objects <= most]
         for _ in range(_TRIES if small else 0):
             (kind,) = draw.choices(self._types, [QUERY_TYPES[each].count for each in self._types])
             world = draw.choice(buildable * QUERY_TYPES[kind].starts_empty or small)
             if draft := QUERY_TYPES[kind].try_draft(world, draw):
-                case = case_of_record(record_of(name, kind, world.record, draft), world)
-                if case.objects <= self._max_objects and is_shown_at(case.query, self._view_size):
+                record = record_of(name, kind, world.record, draft)
+                is_seen = self._dataset.held_out_assets.isdisjoint(assets_of_query(record, world))
+                if is_seen and self._suits(case := case_of_record(record, world)):
                     return case
         raise InputError(
-            f"{self._dataset.name}: the {split} split has no world that suits data.types and "
-            "data.max_objects"
+            f"{self._dataset.name}: the {split} split has no world that suits data.types, "
+            "data.referents and the limits on objects"
         )
+
+    def _suits(self, case: Case) -> bool:
+        chosen = self._chosen
+        is_shown = is_shown_at(case.query, chosen.view_size)
+        return is_shown and chosen.has_labels(case.query) and chosen.has_size(case.objects)
+
+    @functools.cached_property
+    def _stock(self) -> Stock:
+        held = self._dataset.held_out_assets
+        self.library.read_small_meshes()
+        return Stock(self.library, (each for each in self.library.assets if each.id not in held))
 
     def _requests(self) -> list[str]:
         return self._stored._requests()
@@ -79,7 +118,7 @@ class FreshCases(CaseSource):
         return self._stored._inputs(data_setting, assets_setting)
 
     def _sized(self, split: str) -> list[tuple[Seed, int]]:
-        """Returns the split's seed worlds that are small enough, with their numbers of objects."""
+        """Returns the split's seed worlds of the chosen sizes, with their numbers of objects."""
         if split not in self._worlds:
             splits = _TRAINED if split == "rl" and self._shares_worlds else (split,)
             dataset, edits = self._dataset, self._stored.selection.max_edits
@@ -87,6 +126,6 @@ class FreshCases(CaseSource):
                 (replace(seed_of(world, dataset.themes, self.library), most_edits=edits), objects)
                 for world in dataset.worlds.values()
                 if world.split in splits
-                and (objects := len(maps.listed_elements(world.map))) <= self._max_objects
+                and self._chosen.has_size(objects := len(maps.listed_elements(world.map)))
             ]
         return self._worlds[split]

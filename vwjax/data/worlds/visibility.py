@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from vwjax.data.case import Case
-from vwjax.data.library import Asset
+from vwjax.data.library import Asset, Library
 from vwjax.data.surface_samples import spread_over
 from vwjax.render import native_call
-from vwjax.render.cameras import VIEWS, only_views
+from vwjax.render.cameras import VIEWS, Cameras, only_views
 from vwjax.render.draw import render_layers
 from vwjax.render.look import Layers
 from vwjax.sim.world import World, stack_worlds, take
@@ -24,11 +24,18 @@ _ALIKE = 0.02  # of a footprint's longer side, as the mean distance between two 
 def layers_of(
     case: Case, world: World, size: tuple[int, int], views: Sequence[str] = VIEWS
 ) -> Layers:
+    """Draws a world from some of a case's cameras."""
+    return layers_on_cpu(world, only_views(case.cameras(size), views), case.library, size)
+
+
+def layers_on_cpu(
+    world: World, cameras: Cameras, library: Library, size: tuple[int, int]
+) -> Layers:
     """Draws on the CPU, as a GPU's pixels differ and a seed must give one dataset on both."""
     room = min(each for each in _CAPACITIES if each >= min(world.capacity, 8192)) - world.capacity
     padded = stack_worlds([world], room=max(room, 0))
     backend: Any = "native" if native_call.available() else "xla"
-    cameras, meshes = only_views(case.cameras(size), views), case.library.meshes_for(padded)
+    meshes = library.meshes_for(padded)
     return render_layers(take(padded, 0), cameras, meshes, size=size, backend=backend)
 
 

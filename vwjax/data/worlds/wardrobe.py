@@ -22,7 +22,7 @@ class Wardrobe:
     def first(self, entity: str) -> Asset:
         if entity not in self._chosen:
             ranked = sorted(self._variants[entity], key=self._oddness)
-            count = _VARIANTS_A_WORLD if _is_procedural(ranked[0]) else _MODELS_A_WORLD
+            count = _VARIANTS_A_WORLD if is_procedural(ranked[0]) else _MODELS_A_WORLD
             # An asset is exempt from checks only under the id that its name is offered with.
             self._chosen[entity] = ranked[: 1 if ranked[0].exempt else count]
         return self._chosen[entity][0]
@@ -35,7 +35,7 @@ class Wardrobe:
         return self._draw.choice(self._chosen[entity])
 
     def _oddness(self, asset: Asset) -> float:
-        if not (asset.card and _is_procedural(asset)):
+        if not (asset.card and is_procedural(asset)):
             return self._draw.random()
         style, usual = asset.card.attributes["style"][0], kinds()[asset.card.entity].colours[:1]
         out_of_season = style == "snowy" != self._style
@@ -44,5 +44,5 @@ class Wardrobe:
         return self._draw.random() + 3 * out_of_season + 0.7 * unusual + 0.6 * unlike
 
 
-def _is_procedural(asset: Asset) -> bool:
+def is_procedural(asset: Asset) -> bool:
     return bool(asset.card and asset.card.entity in kinds() and "style" in asset.card.attributes)

@@ -9,6 +9,7 @@ ANGLES = (15, 30, 45, 60, 75, 90, 120, 135, 150)
 REFERENTS = (
     *("name", "position", "extreme", "nearest", "farthest", "between", "sight"),
     *("coordinates", "offset", "midway"),  # of an add
+    *("ring", "cross", "facing", "behind"),  # of pointing
 )
 
 

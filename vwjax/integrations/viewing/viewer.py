@@ -16,7 +16,7 @@ import viser
 
 from vwjax.agent.briefs import plot_sentence
 from vwjax.agent.observations import number_text
-from vwjax.agent.request_pictures import pictures_of
+from vwjax.agent.request_pictures import has_pictures, pictures_of
 from vwjax.agent.sandbox import State, shows_all
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.transcript import REFUSED
@@ -228,7 +228,7 @@ def _fit_depths(camera: Any) -> None:
 def _requested(case: Case) -> Sequence[np.ndarray]:
     """Returns the pictures that go with a case's request, if any do."""
     shown = EpisodeSettings(width=640, height=360)
-    return list(pictures_of(case, shown)) if case.hidden or case.pictures else []
+    return list(pictures_of(case, shown)) if has_pictures(case) else []
 
 
 def _light(scene: viser.SceneApi) -> None:

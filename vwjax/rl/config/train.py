@@ -7,8 +7,10 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import most_pictures
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.queries import HARD, LEVELS
+from vwjax.data.query_types import HARD_TYPES, TYPE_NAMES
 from vwjax.data.sources.settings import TaskSettings
+from vwjax.data.writing.phrasing import REFERENTS
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.machines import LearnerSettings, VllmSettings
 from vwjax.rl.config.model import ModelSettings
@@ -27,8 +29,11 @@ _IMAGE_TOKEN_SIDE = 32
 
 if TYPE_CHECKING:
     QueryTypeName = str
+    ReferentName = str
+    Level = int
 else:
-    QueryTypeName = Literal[*QUERY_TYPES]
+    QueryTypeName = Literal[*TYPE_NAMES, HARD]
+    ReferentName, Level = Literal[*REFERENTS], Literal[*LEVELS]
 
 
 class DataSettings(TaskSettings):
@@ -39,7 +44,14 @@ class DataSettings(TaskSettings):
     case is generated."""
     types: tuple[QueryTypeName, ...] = ()
     """Types of query to take from the dataset. By default, all that have a reward or, for SFT, a
-    solution."""
+    solution. hard stands for the six types of the hard split, which need fresh."""
+    levels: tuple[Level, ...] = ()
+    """Levels of the hard types to take. By default, all that the views can show."""
+    referents: tuple[ReferentName, ...] = ()
+    """Take only the dataset's queries whose every step picks its object or place in one of these
+    ways."""
+    min_objects: int | None = Field(default=None, ge=0)
+    """Leave out the dataset's cases whose initial map has fewer elements than this."""
     max_objects: int | None = Field(default=None, ge=0)
     """Leave out the dataset's cases whose initial map has more elements than this."""
     max_edits: int | None = Field(default=None, ge=1)
@@ -142,12 +154,19 @@ class TrainConfig(Settings):
             "a dataset has its own assets; give `assets` to `vwjax data build`": (
                 self.data.source and self.assets
             ),
-            "data.types, max_objects, max_edits and fresh need data.source, as does eval.split": (
+            "data.types, levels, referents, min_objects, max_objects, max_edits and fresh need "
+            "data.source, as does eval.split": (
                 not data.source
                 and (
-                    (data.types, data.max_objects, data.max_edits, data.fresh, self.eval.split)
-                    != ((), None, None, False, "test")
+                    (data.types or data.levels or data.referents or data.fresh)
+                    or (data.min_objects, data.max_objects, data.max_edits, self.eval.split)
+                    != (None, None, None, "test")
                 )
+            ),
+            "to train on the hard split's types, set data.fresh": (
+                {HARD, *HARD_TYPES} & {*data.types}
+                and not data.fresh
+                and (self.sft.steps or self.grpo.steps)
             ),
             "data.share_worlds needs data.fresh": data.share_worlds and not data.fresh,
             "sft.teacher has no use with sft.trajectories": (

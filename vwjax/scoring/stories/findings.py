@@ -41,7 +41,7 @@ def _of_constraints(episode: Episode) -> Iterator[tuple[str, bool]]:
     yield from constraint_lines(episode)
     physics: Any = episode.verdict
     is_sound = physics.collision_pass and physics.height_pass
-    if not (is_sound or verdict.reward or episode.case.place or episode.case.hidden):
+    if not (is_sound or verdict.reward or episode.case.place or not episode.case.is_judged):
         said = "Something collides, floats or is off the map, which makes the constraints' score 0"
         yield said, False
 

@@ -12,6 +12,7 @@ from vwjax.data.places import needs_in_words
 from vwjax.data.writing.words import listed
 from vwjax.scoring.blame import blamed_objects, in_words
 from vwjax.scoring.changes import Changes
+from vwjax.scoring.stories.goals import goal_lines
 from vwjax.scoring.stories.reconstruction import match_lines
 from vwjax.utils.files import JsonObject
 
@@ -43,6 +44,8 @@ def constraint_lines(episode: Episode) -> Iterator[Line]:
             yield from _of_place(case, verdict.aspects, blamed)
         elif written["type"] == "match":
             yield from match_lines(episode)
+        elif written["type"] == "goal":
+            yield from goal_lines(episode)
         elif written["type"] == "untouched":
             yield _of_scope(case, Changes.of(episode), written, score, blamed)
         else:

@@ -14,6 +14,7 @@ from scipy.ndimage import maximum_filter
 
 from vwjax.agent.episode import Episode
 from vwjax.agent.observers import staged
+from vwjax.agent.request_pictures import pictures_of
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers
 from vwjax.render.cameras import VIEWS, fit_cameras, only_views
@@ -73,11 +74,14 @@ def close_ups(episode: Episode) -> Named:
 
 
 def request_pictures(episode: Episode) -> Named:
-    """Yields each picture of a reconstruction's request, with outlines of what was missed."""
-    if not (hidden := (case := episode.case).hidden):
+    """Yields each picture of a request. A reconstruction's have outlines of what was missed."""
+    case, settings = episode.case, EpisodeSettings(width=_MEDIUM[0], height=_MEDIUM[1])
+    if case.goal and case.goal.has_pictures:
+        shown = pictures_of(case, settings.model_copy(update={"views": ("front", "top")}))
+        yield from ((f"request-{n}", each) for n, each in enumerate(shown, start=1))
+    if not (hidden := case.hidden):
         return
     cameras = only_views(case.cameras(_MEDIUM), hidden.views)
-    settings = EpisodeSettings(width=_MEDIUM[0], height=_MEDIUM[1])
     layers = draw_layers(case, hidden.world, settings, cameras)
     missed = {AT_FAULT: np.asarray(hidden.world.instance_id)[missing_slots(episode)]}
     for view in range(len(hidden.views)):

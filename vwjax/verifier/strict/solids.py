@@ -279,3 +279,15 @@ def trial_shifts(small: Solid, large: Solid, depth: float) -> jax.Array:
     turn = _product(large.axes.T, small.axes)
     extent = jnp.maximum(large.size, transform(jnp.abs(turn), small.size))
     return large.axes * jnp.maximum(jnp.minimum(depth, extent / 2), extent * fixed.RESOLUTION)
+
+
+def from_above(body: Bodies, shapes: ShapeTable) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns the x and y of each column of an upright object, and the height at which its solid
+    begins, [COLUMNS, COLUMNS] each. That height is infinite in an empty column."""
+    words = shapes.columns.reshape(-1, COLUMNS, COLUMNS, _WORDS)[body.shape, :, :, 0]
+    bottom, top, *_ = _bytes_of(words, body.size)
+    (x, y, z), size, turn = body.position, body.size, jnp.radians(body.rotation[2])
+    along = (jnp.arange(COLUMNS) + 0.5) / COLUMNS - 0.5
+    u, v, cos, sin = along[:, None] * size[0], along * size[1], jnp.cos(turn), jnp.sin(turn)
+    heights = jnp.where(bottom <= top, z + bottom * size[2] / TOP, jnp.inf)
+    return x + cos * u - sin * v, y + sin * u + cos * v, heights

@@ -1,0 +1,48 @@
+"""Finds places where a small object can stand on a larger one's real surface."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+
+from vwjax.data.hard.forms import Forms
+from vwjax.data.worlds.site import Thing
+
+HIDDEN_DROP = 0.45  # metres under the top of its box, from which a surface is not the box's
+_GRID = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 5)] * 2), -1).reshape(-1, 2)
+_MIDDLE = (np.abs(_GRID) < 0.3).all(-1)
+_LOWEST, _SLOPE, _HEADROOM = 0.35, 0.18, 0.12
+_LOOKS = 24
+
+
+def seated(item: Thing, host: Thing, forms: Forms, z: float) -> Thing | None:
+    """Returns the item standing on the host's surface at about this height, or None if that surface
+    is too steep, too small or too near another."""
+    bottoms, tops = forms.spans_at(host, _GRID * item.size[:2] + (item.x, item.y))
+    ground = np.where(bottoms < z + item.size[2] + _SLOPE + _HEADROOM, tops, -np.inf).max(-1)
+    rest = float(ground.max())
+    if abs(rest - z) > _SLOPE or rest - ground[_MIDDLE].min() > _SLOPE or rest < _LOWEST:
+        return None
+    return replace(item, z=round(rest, 2))
+
+
+def seat_on(
+    item: Thing, host: Thing, forms: Forms, draw: random.Random, is_hidden: bool = True
+) -> Thing | None:
+    """Returns the item at some place on the host. With `is_hidden`, that place is well under the
+    top of the host's box."""
+    reach = np.array(host.reach)
+    points = np.array([[draw.uniform(-1, 1) for _ in "xy"] for _ in range(_LOOKS)])
+    points = (points * reach + (host.x, host.y)).round(1)
+    tops = forms.spans_at(host, points)[1]
+    highest = host.z + host.size[2] - HIDDEN_DROP * is_hidden
+    for row, span in np.argwhere((tops >= _LOWEST) & (tops <= highest + 0.01)):
+        thing = seated(item.at(*points[row].tolist()), host, forms, tops[row, span])
+        if thing and thing.z <= highest + 0.01:
+            return thing
+    return None
+
+
+def is_covered(item: Thing, host: Thing, forms: Forms) -> bool:
+    """Whether some of the host is over the item's middle."""
+    return bool(forms.spans_at(host, np.array([[item.x, item.y]]))[1].max() > item.z + item.size[2])

@@ -1,0 +1,121 @@
+"""A request to put objects on others, whose real surfaces are under the tops of their boxes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vwjax.data.hard.puzzle import (
+    NOTHING_ELSE,
+    SOUND,
+    Brief,
+    HardType,
+    Piece,
+    Puzzle,
+    found,
+    sized,
+    square,
+)
+from vwjax.data.hard.seats import is_covered, seat_on, seated
+from vwjax.data.hard.trials import Sight
+from vwjax.data.worlds.site import Site, Thing
+from vwjax.data.writing.wishes import UnmetError
+from vwjax.data.writing.words import a, sentence
+
+_WORDS = {
+    "stand": {
+        "taught": [
+            "put {it} {where}",
+            "stand {it} {where}",
+            "add {it} {where}",
+            "please put {it} {where}",
+        ],
+        "held_out": ["please stand {it} {where}"],
+    }
+}
+# Kinds on which people would put something. Any other will do if a library lacks them.
+_HOSTS = (
+    *("bench", "chair", "sofa", "bed", "deckchair", "market stall", "bookshelf", "bus stop"),
+    *("cart", "car", "truck", "tractor", "wheelbarrow", "sled", "fountain", "well", "statue"),
+    *("cottage", "cabin", "barn", "shop", "yurt", "igloo", "bridge", "slide", "boulder", "hill"),
+)
+_BASES = ("crate", "box", "barrel", "chest", "stool", "dustbin", "hay bale", "cake", "stump")
+_ITEMS = (
+    *("pumpkin", "lantern", "teapot", "cake", "bucket", "traffic cone", "duck", "chicken"),
+    *("basket", "sack", "potted plant", "vase", "mushroom", "tulip", "crab", "ball"),
+)
+_TABLE_SHARE, _HILL_SHARE = 0.15, 0.15
+_LOWER, _HIGHER = 0.04, 0.06  # metres about the oracle's height that must pass too
+_LEAST_PIXELS = 6
+
+
+def draft(brief: Brief) -> list[Puzzle]:
+    side, within = brief.count(6, 8, 9, 11, 12), brief.at_level(0.5, 0.4, 0.3, 0.2, 0.2)
+    site, puzzle, phrases = square(side), Puzzle("", side, []), list[str]()
+    towers = brief.count(0, 0, 1, 1, 2)
+    for number in range(brief.count(1, 2, 2, 4, 5)):
+        host, item = _host_and_item(brief, site, number, is_base=number < towers)
+        below, forms = Piece.still(host), brief.picker.forms
+        freedom: dict[str, object] = {"within": within, "symmetry": 0}
+        where = f"on the {host.name} at x {item.x:g}, y {item.y:g}"
+        if is_covered(item, host, forms):
+            freedom["heights"] = [0, round(item.z + item.size[2], 2)]
+            where = f"{where}, on its surface that is second from the top there"
+            _check_second_from_top(brief, item, host)
+        piece = Piece(None, item, freedom, on=below)
+        puzzle.pieces += [below, piece]
+        phrases.append(brief.say("stand", _WORDS, it=a(sized(item)), where=where))
+        if host.size[2] - item.z > 0.4:
+            puzzle.wrong.append({piece: replace(item, z=host.size[2])})
+        if number < towers:
+            top = _item(brief, _ITEMS, 0.3, 0.55).at(item.x, item.y)
+            top = found(seated(top, item, forms, item.z + item.size[2]))
+            puzzle.pieces.append(Piece(None, top, {"within": side, "symmetry": 0}, on=piece))
+            phrases.append(
+                brief.say("stand", _WORDS, it=a(sized(top)), where=f"on that {item.name}")
+            )
+    added = {each: each.end for each in puzzle.pieces if each.end and not each.start}
+    puzzle.right = [
+        {p: replace(t, z=t.z + dz) for p, t in added.items()} for dz in (-_LOWER, _HIGHER)
+    ]
+    puzzle.pieces += brief.bystanders(site, brief.count(1, 1, 2, 2, 2))
+    near = f"Each x and y counts as met within {within:g} m."
+    puzzle.text = " ".join([*map(sentence, phrases), near, SOUND, NOTHING_ELSE])
+    pixels = Sight(puzzle, brief.picker.library, brief.view_size).pixels(puzzle.answer())
+    if min(pixels.values()) < _LEAST_PIXELS:
+        raise UnmetError
+    return [puzzle]
+
+
+def _item(brief: Brief, kinds: tuple[str, ...], least: float, most: float) -> Thing:
+    picker = brief.picker
+    return picker.find(least, most, kinds=kinds, tallest=1) or picker.pick(least, most, tallest=1)
+
+
+def _host_and_item(brief: Brief, site: Site, number: int, is_base: bool) -> tuple[Thing, Thing]:
+    """Stands a host on the site, and returns it with an item on it. Only a later host may be a
+    table, whose surface is its box's."""
+    picker, draw = brief.picker, brief.draw
+    item = _item(brief, _BASES, 0.5, 0.7) if is_base else _item(brief, _ITEMS, 0.3, 0.55)
+    chance, host = draw.random(), None
+    is_hidden = not (number and chance < _TABLE_SHARE)
+
+    def has_seat(thing: Thing) -> Thing | None:
+        return seat_on(item, thing, picker.forms, draw, is_hidden)
+
+    if not is_hidden:
+        host = picker.find(1.2, 2.5, has_seat, ["table"])
+    elif chance > 1 - _HILL_SHARE:
+        host = picker.find(3.5, 4.5, has_seat, ["hill"])
+    host = host or picker.find(1.5, 3.6, has_seat, _HOSTS, 3.6) or picker.pick(1.5, 3.6, has_seat)
+    host = brief.stand(site, host)
+    return host, found(next(filter(None, (has_seat(host) for _ in range(4))), None))
+
+
+def _check_second_from_top(brief: Brief, item: Thing, host: Thing) -> None:
+    """Refuses a covered place unless it has just these two surfaces."""
+    tops = brief.picker.forms.spans_at(host, np.array([[item.x, item.y]]))[1]
+    if (tops > 0).sum() != 2:
+        raise UnmetError
+
+
+HARD_TYPE = HardType(draft)

@@ -22,16 +22,23 @@ def has_pictures(case: Case) -> bool:
     return bool(case.hidden or case.pictures or (case.goal and case.goal.has_pictures))
 
 
+def _views_shown(case: Case, settings: EpisodeSettings) -> tuple[str, ...]:
+    """Returns the views that a request's pictures are, of which there are no more than the policy
+    has."""
+    own = case.hidden.views if case.hidden else case.goal.views if case.goal else ()
+    return tuple(own[: len(settings.views)] or settings.views)
+
+
 def pictures_of(case: Case, settings: EpisodeSettings) -> np.ndarray:
-    """Returns uint8 [P, H, W, 3] at the size of the policy's images. Of a hidden world or a goal
-    there are no more than the policy has views."""
+    """Returns a request's pictures as uint8 [P, H, W, 3], at the size of the policy's images."""
     if case.hidden:
-        world, names = case.hidden.world, case.hidden.views[: len(settings.views)]
+        world = case.hidden.world
     elif case.goal and not case.pictures:
-        world, names = case.goal.world if case.goal.is_pictured else case.world, settings.views
+        world = case.goal.world if case.goal.is_pictured else case.world
     else:
         return np.stack([fitted(each, settings.image_size) for each in case.pictures])
-    views = draw_marked(case, world, only_views(case.cameras(settings.size), names), settings)
+    cameras = only_views(case.cameras(settings.size), _views_shown(case, settings))
+    views = draw_marked(case, world, cameras, settings)
     return mosaic_of(views, settings) if settings.mosaic else views
 
 
@@ -40,14 +47,12 @@ def with_pictures(first: Observation, case: Case, settings: EpisodeSettings) -> 
     as do any on bare ground. Others follow the views."""
     if not (settings.views and has_pictures(case)):
         return first
-    drawn = functools.cache(lambda: pictures_of(case, settings))
-    if case.goal and not case.pictures:
-        text = f"{first.text}\n{_PICTURED if case.goal.is_pictured else _MARKED}"
-        return replace(first, text=text, _read_views=lambda: drawn().copy())
-    shown = case.hidden.views[: len(settings.views)] if case.hidden else settings.views
-    if shown != settings.views:  # the system prompt lists the views of the world
-        label = f"The request's pictures are these views, in this order: {', '.join(shown)}."
-        first = replace(first, text=f"{first.text}\n{label}")
-    if np.any(case.world.active & (case.world.exempt != Exempt.COLLISION)):
+    drawn, lines = functools.cache(lambda: pictures_of(case, settings)), [first.text]
+    if goal := None if case.pictures else case.goal:
+        lines.append(_PICTURED if goal.is_pictured else _MARKED)
+    if (shown := _views_shown(case, settings)) != settings.views:  # which the system prompt lists
+        lines.append(f"The request's pictures are these views, in this order: {', '.join(shown)}.")
+    first = replace(first, text="\n".join(lines))
+    if not goal and np.any(case.world.active & (case.world.exempt != Exempt.COLLISION)):
         return replace(first, pictures=tuple(drawn()))
     return replace(first, _read_views=lambda: drawn().copy())

@@ -9,7 +9,7 @@ from vwjax.agent.dialects import DIALECTS, Dialect, DialectName
 from vwjax.data.case import Case
 from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.render.backends import Backend
-from vwjax.render.cameras import VIEWS
+from vwjax.render.cameras import VIEWS, ViewName
 from vwjax.render.draw import DEFAULT_BUDGET, MAX_SIDE
 from vwjax.render.look import Look
 from vwjax.utils.files import JsonObject
@@ -22,7 +22,6 @@ MAX_SLOTS = 65_536  # for a turn's calls, and for added objects
 TOWN_TOOLS = ("asset_row", "asset_ring", "asset_scatter", "inspect")
 
 MapColumn = Literal["x", "y", "z", "yaw", "size"]
-ViewName = Literal["front", "back", "left", "right", "top"]
 Views = Annotated[
     tuple[ViewName, ...], AfterValidator(lambda names: tuple(v for v in VIEWS if v in names))
 ]

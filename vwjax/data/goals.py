@@ -12,6 +12,7 @@ from vwjax.data.catalog import Catalog
 from vwjax.data.constraints import constraint_of_type
 from vwjax.data.queries import labels_of
 from vwjax.data.value_types import Count, Number
+from vwjax.render.cameras import VIEWS, ViewName
 from vwjax.render.ground_marks import GroundMark
 from vwjax.sim.world import World, stack_padded
 from vwjax.utils.errors import InputError, located
@@ -54,11 +55,13 @@ class _Way(Lenient):
 class _WrittenGoal(Lenient):
     objects: list[JsonObject] = Field(min_length=1, max_length=MAX_OBJECTS)
     yard: tuple[_Pair, _Pair] | None = None
+    contact: _Length = math.inf
     most_moved: Count = MAX_OBJECTS
     most_movement: _Length = math.inf
     way: _Way = _Way(ends=((0, 0), (0, 0)), width=0, height=0)
     marks: list[GroundMark] = Field(default=[], max_length=_MAX_MARKS)
     pictured: bool = False
+    views: list[ViewName] = Field(default=[], max_length=len(VIEWS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +72,7 @@ class CaseGoal:
     world: World  # its objects, as their elements place them
     marks: tuple[GroundMark, ...]
     is_pictured: bool  # the request's pictures show `world`, and not the initial one
+    views: tuple[str, ...]  # of those pictures, if they are not the policy's own
 
     @property
     def has_pictures(self) -> bool:
@@ -100,11 +104,13 @@ def read_goal(query: JsonObject, source: maps.Map, catalog: Catalog) -> CaseGoal
     fields: dict[str, Any] = {
         **{key: stack_padded([np.asarray(each)], MAX_OBJECTS)[0] for key, each in rows.items()},
         "yard": np.sort(np.array(written.yard or np.zeros((2, 2)), float), axis=0),
+        "contact": np.float64(written.contact),
         "most_moved": np.int32(written.most_moved),
         "most_movement": np.float64(written.most_movement),
     }
     way: dict[str, Any] = {key: np.array(each, float) for key, each in written.way}
-    return CaseGoal(Goal(**fields, way=Way(**way)), world, tuple(written.marks), written.pictured)
+    shown = tuple(written.marks), written.pictured, tuple(written.views)
+    return CaseGoal(Goal(**fields, way=Way(**way)), world, *shown)
 
 
 def _check(written: _WrittenGoal, free: list[_Freedom], world: Any) -> None:

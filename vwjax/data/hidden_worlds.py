@@ -1,7 +1,7 @@
 """Reads a query's `match` constraint: the hidden world that its pictures show."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from vwjax.data.catalog import Catalog
 from vwjax.data.constraints import constraint_of_type
 from vwjax.data.traits import traits_of
 from vwjax.data.value_types import Count, Number
-from vwjax.render.cameras import VIEWS
+from vwjax.render.cameras import VIEWS, ViewName
 from vwjax.sim.world import World
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject
@@ -28,7 +28,7 @@ class _Symmetric(Lenient):
 class _WrittenMatch(Lenient):
     objects: list[JsonObject] = Field(min_length=1, max_length=MAX_HIDDEN)
     ground: list[JsonObject] = Field(default=[], max_length=MAX_HIDDEN)  # shown, and not asked for
-    views: list[Literal[VIEWS]] = Field(min_length=1, max_length=len(VIEWS))  # type: ignore[valid-type]
+    views: list[ViewName] = Field(min_length=1, max_length=len(VIEWS))
     within: Number = Field(default=1, gt=0)
 
 

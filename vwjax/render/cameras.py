@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from vwjax.sim.geometry import distance, transform
 from vwjax.utils.errors import InputError
 
-VIEWS = ("front", "back", "left", "right", "top")
+ViewName = Literal["front", "back", "left", "right", "top"]
+VIEWS: tuple[ViewName, ...] = get_args(ViewName)
 SENSOR_MM = 36.0
 LENS_MM = 31.0
 _NEAREST, _FARTHEST = 0.01, 1e6  # metres, for a free camera

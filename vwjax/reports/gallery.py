@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.oracle import OraclePolicy
 from vwjax.agent.policies.baselines import NoopPolicy
+from vwjax.agent.request_pictures import pictures_of
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_views
 from vwjax.data.case import Case
@@ -101,6 +102,8 @@ class Gallery:
             rows = [
                 _views(case, world) for world in episode.worlds[:: len(episode.worlds) - 1 or 1]
             ]
+            if case.goal and case.goal.has_pictures:  # the policy sees these first
+                rows[:1] = [pictures_of(case, _VIEWS), *rows[: case.goal.is_pictured]]
             name = f"case-{len(self._cases) + 1}"
             self._save(f"{name}.png", np.vstack([np.hstack(list(row)) for row in rows]))
             write_story(folder := Path(self._stories.name, name), episode, "turns")

@@ -28,14 +28,14 @@ from vwjax.verifier.strict.pairing import same_asset
 from vwjax.verifier.verdict import Height
 from vwjax.verifier.verify import verify_batch
 
-MAX_OBJECTS = 40  # of a goal
+MAX_OBJECTS = 56  # of a goal
 YARD_TOLERANCE = 0.1  # metres by which a shape may cross the edge of a yard
 BLAMES = ("extra", "unseated", "outside", "unsound")
 MEASURES = ("moved", "movement", "way_open")
 
 # Every batch is cut into chunks of one shape, so that the kernel compiles once. A world with more
 # objects than this has one too many among its first.
-_CHUNK, _SLOTS = 8, 48
+_CHUNK, _SLOTS = 8, 64
 _SIZE_TOLERANCE = 0.02  # of each side
 _MOVING, _UNFIT = 100.0, 1e4  # costs of a pair, beside its distance in metres
 
@@ -57,6 +57,7 @@ class Goal(struct.PyTreeNode, kw_only=True):
     in_yard: jax.Array  # [T] bool
     movable: jax.Array  # [T] bool: its distance from `position` counts toward the limits
     yard: jax.Array  # [2, 2] lowest and highest x and y
+    contact: jax.Array  # [] metres by which an object may be above or below what it is `on`
     most_moved: jax.Array  # [] objects
     most_movement: jax.Array  # [] metres in all
     way: Way
@@ -120,8 +121,8 @@ def _check(
 
         def check_seat(row: jax.Array, failed: jax.Array) -> jax.Array:
             upper, lower = (solids.solid_of(take(bodies, n)) for n in (row, goal.on[row]))
-            sides = solids.contact_sides(upper, lower, rules.support_gap + rules.allowance, shapes)
-            return failed.at[row].set((sides != solids.BALANCED) | ~is_paired[goal.on[row]])
+            rests = _rests_on(upper, lower, goal.contact, shapes, rules)
+            return failed.at[row].set(~(rests & is_paired[goal.on[row]]))
 
         def check_yard(row: jax.Array, failed: jax.Array) -> jax.Array:
             return failed.at[row].set(~_is_inside(take(bodies, row), goal.yard, shapes))
@@ -184,6 +185,24 @@ def _pairs(world: World, goal: Goal, rules: StrictRules) -> tuple[jax.Array, jax
     is_contested = jnp.zeros(world.capacity, jnp.int32).at[best].add(fits.any(-1)).max() > 1
     slots = jax.lax.cond(is_contested, assigned, lambda: best)
     return slots, fits[jnp.arange(len(fits)), slots]
+
+
+def _rests_on(
+    upper: solids.Solid,
+    lower: solids.Solid,
+    contact: jax.Array,
+    shapes: ShapeTable,
+    rules: StrictRules,
+) -> jax.Array:
+    """Whether one solid is balanced on another, within `contact` of the height where they touch."""
+    gap = rules.support_gap + rules.allowance
+    play = jnp.minimum(contact + lower.cell[2], gap)  # a shape's heights are rounded to its cells
+    is_balanced, touches = (
+        solids.contact_sides(upper, lower, each, shapes) for each in (gap, play)
+    )
+    lifted = solids.both_ways(upper.raised(play), lower, jnp.eye(3, dtype=play.dtype))
+    is_sunk = solids.overlap(lifted, None, None, shapes)[0] & jnp.isfinite(contact)
+    return (is_balanced == solids.BALANCED) & (touches != 0) & ~is_sunk
 
 
 def _is_inside(body: Bodies, yard: jax.Array, shapes: ShapeTable) -> jax.Array:

@@ -19,7 +19,7 @@ from vwjax.verifier.rules import StrictRules
 from vwjax.verifier.strict import solids
 from vwjax.verifier.strict.bodies import bodies_of, is_solid
 
-_CELLS, _WORD = 256, 32
+_CELLS, _WORD = 512, 32
 # Cells that are taken off the radius, so that rounding never closes a way that is open.
 _LENIENCE = 1.25
 

@@ -13,7 +13,7 @@ import numpy as np
 from vwjax.data.hard.forms import Forms
 from vwjax.data.worlds.site import Thing
 
-_NARROWER, _WIDER = 0.35, 0.2  # metres by which every gap differs from the way, to be plain
+NARROWER = 0.35  # metres by which a gap that shuts the way is too narrow, at least
 _APART = 0.05
 
 
@@ -21,11 +21,12 @@ class Barriers:
     """Objects on a square plot, and the links between them. Sets of objects are bit masks."""
 
     def __init__(
-        self, forms: Forms, side: float, ends: np.ndarray, width: float, height: float
+        self, forms: Forms, side: float, ends: np.ndarray, width: float, height: float, spare: float
     ) -> None:
+        """Starts with no object. A gap is open if it is wider than the way by `spare`."""
         self.things: list[Thing] = []
-        self._forms, self._side, self._ends = forms, side, ends
-        self._width, self._height = width, height
+        self.side, self.width, self.spare = side, width, spare
+        self._forms, self._ends, self._height = forms, ends, height
         self._links: list[int] = []
         self._back = self._front = 0  # the objects that are linked to each of those edges
 
@@ -36,7 +37,7 @@ class Barriers:
         """Returns the gaps to the edges on each side of the way. The edge behind one of its ends
         counts for the side that the object is on."""
         points = self._forms.outline(thing, self._height)
-        (left, back), (right, front) = points.min(0), self._side - points.max(0)
+        (left, back), (right, front) = points.min(0), self.side - points.max(0)
         gaps = [back, front]
         for gap, (_, y) in zip((left, right), self._ends, strict=True):
             gaps[int(thing.y > y)] = min(gaps[int(thing.y > y)], gap)
@@ -47,11 +48,11 @@ class Barriers:
         `is_exact` it must leave no gap near the way's width, and otherwise such a gap is a link."""
         points = self._forms.outline(thing, self._height)
         room = np.linalg.norm(points[:, None] - self._ends, axis=-1).min()
-        is_on_plot = (points.min() >= 0) & (points.max() <= self._side)
+        is_on_plot = (points.min() >= 0) & (points.max() <= self.side)
         covers_end = np.isfinite(self._forms.spans_at(thing, self._ends)[0]).any()
-        if not is_on_plot or room < self._width / 2 + _WIDER or covers_end:
+        if not is_on_plot or room < self.width / 2 + self.spare or covers_end:
             return False
-        limit, links = self._width + _WIDER, 0
+        limit, links = self.width + self.spare, 0
         gaps = list(self.edge_gaps(thing))
         for number, other in enumerate(self.things):
             if not without >> number & 1 and thing.gap(other) < limit:
@@ -59,7 +60,7 @@ class Barriers:
                     return False
                 gaps.append(self.gap(thing, other))
                 links |= (gaps[-1] < limit) << number
-        if is_exact and any(self._width - _NARROWER < gap < limit for gap in gaps):
+        if is_exact and any(self.width - NARROWER < gap < limit for gap in gaps):
             return False
         own = 1 << len(self.things)
         self._links = [each | own * (links >> n & 1) for n, each in enumerate(self._links)] + [
@@ -87,9 +88,9 @@ class Barriers:
             new = (new | self._links[lowest.bit_length() - 1]) & ~reached
         return True
 
-    def cuts(self, count: int, among: Iterable[int]) -> list[tuple[int, ...]]:
+    def cuts(self, count: int) -> list[tuple[int, ...]]:
         """Returns every set of so many objects whose removal opens the way."""
-        sets = itertools.combinations(among, count)
+        sets = itertools.combinations(range(len(self.things)), count)
         return [each for each in sets if self.is_open(mask_of(each))]
 
 

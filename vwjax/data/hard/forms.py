@@ -79,6 +79,17 @@ class Forms:
                     return 0
         return float(cdist(ours, theirs).min(initial=np.inf))
 
+    def resting_height(self, item: Thing, host: Thing, below: float) -> float:
+        """Returns the z at which an object comes to rest on those parts of a host that begin under
+        the height `below`."""
+        points, undersides = self.columns(item)
+        bottoms, tops = self.spans_at(host, points)
+        return float((np.where(bottoms < below, tops, -np.inf).max(-1) - undersides).max() + item.z)
+
+    def fullness(self, thing: Thing) -> float:
+        """Returns the share of an object's footprint that its shape covers."""
+        return float(np.isfinite(_spans(self._shape(thing))[0][..., 0]).mean())
+
     def is_shelter(self, thing: Thing, headroom: float) -> bool:
         """Whether much of an object is a canopy with this much room under it."""
         bottoms = self.columns(thing)[1]

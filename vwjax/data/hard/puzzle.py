@@ -112,9 +112,9 @@ def square(side: float) -> Site:
     return Site(((0, 0), (side, side)))
 
 
-def clearing(site: Site, side: float, draw: random.Random) -> tuple[float, float]:
+def clearing(site: Site, side: float, draw: random.Random, step: float) -> tuple[float, float]:
     """Returns the middle of a square of free ground."""
-    spot = found(site.spot(Thing("", None, 0, 0, (side, side, 0)), draw, step=0.5))
+    spot = found(site.spot(Thing("", None, 0, 0, (side, side, 0)), draw, step=step))
     return spot.x, spot.y
 
 

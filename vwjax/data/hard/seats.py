@@ -19,11 +19,13 @@ def seated(item: Thing, host: Thing, forms: Forms, z: float) -> Thing | None:
     """Returns the item standing on the host's surface at about this height, or None if that surface
     is too steep, too small or too near another."""
     bottoms, tops = forms.spans_at(host, _GRID * item.size[:2] + (item.x, item.y))
-    ground = np.where(bottoms < z + item.size[2] + _SLOPE + _HEADROOM, tops, -np.inf).max(-1)
+    ceiling = z + item.size[2] + _SLOPE + _HEADROOM
+    ground = np.where(bottoms < ceiling, tops, -np.inf).max(-1)
     rest = float(ground.max())
     if abs(rest - z) > _SLOPE or rest - ground[_MIDDLE].min() > _SLOPE or rest < _LOWEST:
         return None
-    return replace(item, z=round(rest, 2))
+    touching = forms.resting_height(item, host, ceiling)
+    return replace(item, z=round(touching, 2)) if abs(touching - rest) <= _SLOPE else None
 
 
 def seat_on(

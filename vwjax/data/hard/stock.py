@@ -1,8 +1,9 @@
 """Chooses the assets of a hard case, and gives each a name and a size."""
 
+import math
 import random
-import string
 from collections.abc import Callable, Iterable
+from string import ascii_uppercase
 
 from vwjax.data.hard.forms import Forms
 from vwjax.data.library import Asset, Library
@@ -40,6 +41,7 @@ class Picker:
     def __init__(self, stock: Stock, draw: random.Random) -> None:
         self.library, self.forms, self._stock, self._draw = stock.library, stock.forms, stock, draw
         self._picked: dict[str, Thing] = {}
+        self.is_lettered = len(stock.kinds) < _FEW_KINDS  # a kind may then be picked again
 
     def pick(
         self,
@@ -65,22 +67,23 @@ class Picker:
         kinds: Iterable[str] | None = None,
         tallest: float = _TALLEST,
     ) -> Thing | None:
-        """Does what `pick` does, or returns None. An asset is scaled only if none of its own size
-        suits. Terrain is taken only if `kinds` names it."""
+        """Does what `pick` does, or returns None. Assets that need the least scaling
+        come first. Terrain is taken only if `kinds` names it."""
         stock, draw = self._stock, self._draw
-        is_lettered, taken = len(stock.kinds) < _FEW_KINDS, {t.asset for t in self._picked.values()}
+        is_lettered, taken = self.is_lettered, {t.asset for t in self._picked.values()}
         listed = [
             (kind, draw.choice([each for each in own if each not in taken] or own))
             for kind in (stock.kinds if kinds is None else kinds)
             if (own := stock.kinds.get(kind)) and (is_lettered or not self._is_confusable(kind))
         ]
         draw.shuffle(listed)
-        listed.sort(key=lambda e: (e[1] in taken, not least <= max(e[1].size[:2]) <= most))
+        listed.sort(key=lambda e: (e[1] in taken, _misfit(e[1], least, most)))
         for kind, asset in listed[:_LOOKS]:
             longer = max(asset.size[:2])
             scale = 1 if least <= longer <= most else draw.uniform(least, most) / longer
             size = tuple(round(side * scale, 2) for side in asset.size)
-            name = f"{kind} {string.ascii_uppercase[len(self._picked)]}" if is_lettered else kind
+            repeats, letter = divmod(len(self._picked), len(ascii_uppercase))
+            name = f"{kind} {ascii_uppercase[letter] * (1 + repeats)}" if is_lettered else kind
             thing = Thing(name, asset, 0, 0, size)
             if (kinds is not None or not asset.exempt) and size[2] <= tallest and suits(thing):
                 self._picked[name] = thing
@@ -94,3 +97,9 @@ class Picker:
     def _is_confusable(self, kind: str) -> bool:
         """Whether a kind shares its noun with one that is picked, as two sorts of tower do."""
         return any(kind.split()[-1] == name.split()[-1] for name in self._picked)
+
+
+def _misfit(asset: Asset, least: float, most: float) -> int:
+    """Returns how many times an asset's size must be doubled or halved to be within a range."""
+    longer = max(asset.size[:2])
+    return math.ceil(math.log2(max(least / longer, longer / most, 1)))

@@ -46,11 +46,11 @@ class Sight:
         counts = [np.bincount(each[each > 0], minlength=len(things) + 1) for each in shown]
         return dict(zip(things, np.max(counts, axis=0)[1:].tolist(), strict=True))
 
-    def difference(self, layers: Any, things: Sequence[Thing]) -> int:
+    def difference(self, layers: Any, things: Sequence[Thing], views: slice) -> int:
         """Counts the pixels in which a world differs from one that was drawn."""
         first, second = np.asarray(layers.colour), np.asarray(self.layers(things).colour)
         change = np.maximum(first, second) - np.minimum(first, second) >= _LEAST_CHANGE
-        return int((change[..., 0] | change[..., 1] | change[..., 2]).sum((1, 2)).max())
+        return int((change[..., 0] | change[..., 1] | change[..., 2]).sum((1, 2))[views].max())
 
     def shows_marks(self) -> bool:
         """Whether most of each mark is seen from above, with no object or other mark over it."""

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from vwjax.data.hard.puzzle import NOTHING_ELSE, Brief, HardType, Piece, Puzzle, found, square
+from vwjax.data.hard.puzzle import NOTHING_ELSE, Brief, HardType, Piece, Puzzle, square
 from vwjax.data.hard.trials import Sight
 from vwjax.data.worlds.site import Site, Thing, around
 from vwjax.data.worlds.visibility import symmetry_of
 from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.words import counted
+from vwjax.render.cameras import VIEWS
 
 _WORDS = {
     "match": {
@@ -21,21 +22,23 @@ _WORDS = {
     }
 }
 _DEGREES = 30
+_SIDES = VIEWS[:4]  # the top view would show every place at a glance
 _ELONGATED = 1.5  # as the ratio of its sides, from which a quarter turn is plain
 # At 256 by 160 pixels, and in proportion at another size.
-_CHANGED_PIXELS, _PIXELS_FOR_A_TURN, _PIXELS_FROM_ABOVE = 40, 60, 16
+_CHANGED_PIXELS, _PIXELS_FOR_A_TURN, _LEAST_PIXELS = 40, 60, 24
 
 
 def draft(brief: Brief) -> list[Puzzle]:
-    side, within = brief.count(8, 10, 12, 14, 16), brief.at_level(1, 1, 0.8, 0.6, 0.5)
+    side, within = brief.count(8, 10, 12, 14, 15), brief.at_level(1, 1, 0.5, 0.3, 0.2)
     site, kinds = square(side), brief.count(4, 5, 6, 7, 8)
     models = [brief.picker.pick(0.9, 1.8, tallest=2.5) for _ in range(kinds)]
     if len({each.asset for each in models}) < kinds and brief.is_demanding:
         raise UnmetError
     models = list({each.asset: each for each in models}.values())  # two names must not look alike
-    for model in (models * 24)[: brief.count(4, 7, 11, 16, 22)]:
-        brief.stand(site, model)
-    count = brief.count(1, 2, 3, 5, 7)
+    for model in (models * 32)[: brief.count(4, 7, 14, 22, 28)]:
+        brief.stand(site, model, _step(brief))
+    count = brief.count(1, 2, 4, 8, 12)
+    goal = {"pictured": True} | ({"views": list(_SIDES)} if brief.level > 3 else {})
     edits = counted(count, "edit") if brief.level < 4 else "some edits"
     verbs = "deletes or moves" if brief.level == 1 else "adds, deletes, moves or turns"
     text = (
@@ -44,9 +47,14 @@ def draft(brief: Brief) -> list[Puzzle]:
         f"{NOTHING_ELSE}"
     )
     return [
-        _visible(brief, Puzzle(text, side, _edited(brief, site, count, within), {"pictured": True}))
+        _visible(brief, Puzzle(text, side, _edited(brief, site, count, within), goal))
         for _ in range(2)
     ]
+
+
+def _step(brief: Brief) -> float:
+    """Returns the spacing of the grid that objects stand on. On a coarse one, rounding helps."""
+    return brief.at_level(0.5, 0.5, 0.1, 0.1, 0.1)
 
 
 def _edited(brief: Brief, site: Site, count: int, within: float) -> list[Piece]:
@@ -55,23 +63,32 @@ def _edited(brief: Brief, site: Site, count: int, within: float) -> list[Piece]:
     ends: dict[Thing, Thing | None] = {}
     added: list[Thing] = []
     actions = ["delete", "move"] + ["move", "add", "turn"] * (brief.level > 1)
-    for thing in draw.sample(site.things, count):
+    actions += ["move"] * 4 * (brief.level > 3)
+    for thing in draw.sample(site.things, len(site.things)):
+        if len(ends) + len(added) == count:
+            break
         action, end = draw.choice(actions), None
         turned = replace(thing, yaw=(thing.yaw + draw.choice((90, 270))) % 360)
         is_long = max(thing.size[:2]) > _ELONGATED * min(thing.size[:2])
         if action == "turn" and is_long and site.fits(turned, instead_of=thing):
             end = turned
         elif action != "delete":
-            near = around(thing, brief.at_level(8, 8, 4, 2, 1.5)) if action != "add" else None
-            spots = (site.spot(thing, draw, near, step=0.5) for _ in range(4))
+            near = around(thing, brief.at_level(8, 8, 2, 0.3, 0)) if action != "add" else None
+            # From level 4 a move is short, and may overlap the place that the object leaves.
+            ground = site.without(thing) if near and brief.level > 3 else site
+            spots = (ground.spot(thing, draw, near, _step(brief)) for _ in range(8))
             others = [*site.named(thing.name), *filter(None, ends.values()), *added]
-            end = found(next((s for s in spots if s and _is_apart(s, others, within)), None))
+            end = next((s for s in spots if s and _is_apart(s, others, within)), None)
+            if not end:
+                continue
         if end:
             site.reserve(end)
         if action == "add" and end:
             added.append(end)
         else:
             ends[thing] = end
+    if len(ends) + len(added) < count:
+        raise UnmetError
     free = {"within": within, "degrees": _DEGREES}
     pieces = [Piece(t, ends[t], dict(free)) if t in ends else Piece.still(t) for t in site.things]
     return pieces + [Piece(None, each, dict(free)) for each in added]
@@ -84,12 +101,13 @@ def _is_apart(spot: Thing, others: list[Thing], within: float) -> bool:
 def _visible(brief: Brief, puzzle: Puzzle) -> Puzzle:
     """Checks that the pictures show each edit. A turn that they hardly show is not asked for."""
     sight, scale = Sight(puzzle, brief.picker.library, brief.view_size), brief.view_size[1] / 160
-    pictures, from_above = sight.layers(puzzle.answer()), sight.pixels(puzzle.answer(), np.s_[-1:])
+    views = np.s_[: len(_SIDES)] if "views" in puzzle.goal else np.s_[:]
+    pictures, pixels = sight.layers(puzzle.answer()), sight.pixels(puzzle.answer(), views)
 
     def changed(piece: Piece, other: Thing | None) -> float:
-        return sight.difference(pictures, puzzle.answer({piece: other})) / scale**2
+        return sight.difference(pictures, puzzle.answer({piece: other}), views) / scale**2
 
-    if min(from_above.values()) < _PIXELS_FROM_ABOVE * scale**2:
+    if min(pixels.values()) < _LEAST_PIXELS * scale**2:
         raise UnmetError
     for piece in (each for each in puzzle.pieces if each.start is not each.end):
         if changed(piece, piece.start) < _CHANGED_PIXELS:

@@ -6,7 +6,8 @@ import random
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import minimum_filter
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from vwjax.data.hard.puzzle import (
     NOTHING_ELSE,
@@ -38,48 +39,26 @@ _WORDS = {
 }
 _CELL = 0.1  # metres
 _TALLEST, _HEADROOM = 1.3, 0.2  # of what is fitted, and over it
-_ORDERS = 4  # in which a naive packing is tried
-_AREA_AN_OBJECT = 1.5  # square metres, without its margin
+_NARROWEST = 7  # cells, of the ground that an object takes
+_STRETCH = 1.3  # by which an asset's proportions may change
 
 
 def draft(brief: Brief) -> list[Puzzle]:
-    """Fills a yard with whichever objects fit, so that it is tight by construction."""
-    picker, draw = brief.picker, brief.draw
-    margin = brief.at_level(0.5, 0.35, 0.2, 0.1, 0.05)  # by which each object could be larger
-    count = brief.count(1, 2, 4, 6, 9)
-    area = count * (_AREA_AN_OBJECT**0.5 + margin) ** 2 * 1.25 + 1.5
-    ratio = draw.uniform(1.1, 1.7) ** draw.choice((-1, 1))
-    sides = np.sqrt(area * np.array([ratio, 1 / ratio])).round(1)
+    """Cuts the yard's free ground into rectangles and gives each an object of its size, so that
+    the yard is full by construction."""
+    margin = brief.at_level(0.5, 0.35, 0.15, 0, -0.05)  # by which each object could be larger
+    area, ratio = brief.at_level(4, 10, 19, 32, 48), brief.draw.uniform(1.2, 1.9)
+    sides = np.sqrt(area * np.array(brief.draw.sample([ratio, 1 / ratio], 2))).round(1)
     standing = _shelters(brief, sides, brief.count(0, 1, 1, 2, 3))
-    free = (headroom := _headroom(brief, sides, standing)).copy()
-    costs = np.tensordot([draw.uniform(0.2, 1), draw.uniform(0.2, 1)], np.indices(free.shape), 1)
-    packed: list[Thing] = []
-
-    def is_packed(thing: Thing) -> bool:
-        if len(packed) < count / 2 and not _is_long(thing):
-            return False
-        spot = _take_turned(thing, free, costs, margin, draw.sample((0, 90), 2))
-        packed.extend(filter(None, [spot]))
-        return bool(spot)
-
-    for _ in range(count):
-        if not picker.find(1.5, 2.6, is_packed, tallest=_TALLEST):
-            picker.pick(0.9, 1.5, is_packed, tallest=_TALLEST)
-    reached = np.max([np.add((t.x, t.y), t.reach) for t in packed], axis=0) + margin / 2
-    sides = np.minimum(sides, np.ceil(reached * 10 - 1e-6) / 10)
-    if standing and brief.is_demanding:
-        # A packer that goes by the map's boxes, or that never turns, must not manage it.
-        headroom = headroom[tuple(slice(round(each / _CELL)) for each in sides)]
-        by_boxes = _headroom(brief, sides, standing, as_boxes=True)
-        if _packs(packed, by_boxes, 0, draw, (0, 90)) or _packs(
-            packed, headroom, margin, draw, (0,)
-        ):
-            raise UnmetError
+    free = _free_cells(brief, sides, standing)
+    lots = _lots(free, brief.draw, round(margin / _CELL)) if standing else [(0, 0, *free.shape)]
+    brief.picker.is_lettered |= len(lots) > 4
+    brief.draw.shuffle(lots)  # or the letters would give the order away
+    packed = [_filling(brief, np.reshape(lot, (2, 2)) * _CELL, margin) for lot in lots]
+    is_sheltered = any(thing.gap(other) < -1 for thing in packed for other in standing)
+    if not packed or (brief.is_demanding and standing and not is_sheltered):
+        raise UnmetError
     return [_puzzle(brief, sides, standing, packed)]
-
-
-def _is_long(thing: Thing) -> bool:
-    return max(thing.size[:2]) > 1.5 * min(thing.size[:2])
 
 
 def _shelters(brief: Brief, sides: np.ndarray, count: int) -> list[Thing]:
@@ -96,52 +75,49 @@ def _shelters(brief: Brief, sides: np.ndarray, count: int) -> list[Thing]:
     return standing
 
 
-def _headroom(
-    brief: Brief, sides: np.ndarray, standing: list[Thing], as_boxes: bool = False
-) -> np.ndarray:
-    """Returns the free height over each cell of the yard."""
-    headroom = np.full((sides / _CELL).round().astype(int), np.inf)
+def _free_cells(brief: Brief, sides: np.ndarray, standing: list[Thing]) -> np.ndarray:
+    """Returns a mask of the yard's cells that have enough headroom."""
+    free = np.ones((sides / _CELL).round().astype(int), bool)
     for thing in standing:
         points, bottoms = brief.picker.forms.columns(thing)
-        cells = np.floor(points / _CELL).astype(int)
-        inside = ((cells >= 0) & (cells < headroom.shape)).all(-1)
-        np.minimum.at(headroom, tuple(cells[inside].T), 0 if as_boxes else bottoms[inside])
-    return headroom
+        cells = np.floor(points[bottoms < _TALLEST + _HEADROOM] / _CELL).astype(int)
+        free[tuple(cells[((cells >= 0) & (cells < free.shape)).all(-1)].T)] = False
+    return free
 
 
-def _packs(
-    things: list[Thing],
-    headroom: np.ndarray,
-    margin: float,
-    draw: random.Random,
-    yaws: tuple[int, ...],
-) -> bool:
-    """Whether the objects' boxes go in when they are pushed toward a corner, the largest first."""
-    for _ in range(_ORDERS):
-        free, way = headroom.copy(), [draw.uniform(-1, 1), draw.uniform(-1, 1)]
-        order = sorted(things, key=lambda t: -t.size[0] * t.size[1] * draw.uniform(0.6, 1.4))
-        costs = np.tensordot(way, np.indices(free.shape), 1)
-        if all(_take_turned(t, free, costs, margin, draw.sample(yaws, len(yaws))) for t in order):
-            return True
-    return False
+def _lots(free: np.ndarray, draw: random.Random, margin: int) -> list[tuple[int, int, int, int]]:
+    """Cuts free cells into rectangles, each as its first cell and its numbers of cells. A side
+    grows to take in any strip that is too narrow to use."""
+    free, lots, least = free.copy(), [], _NARROWEST + max(margin, 0)
+
+    def side(wanted: int, is_free: ArrayLike) -> int:
+        room = int(np.append(is_free, False).argmin())
+        return room if room < wanted + least else wanted
+
+    while (fits := sliding_window_view(free, (least, least)).all((2, 3))).any():
+        x, y = map(int, np.unravel_index(fits.argmax(), fits.shape))
+        wanted = draw.sample([draw.randint(least, 17), draw.randint(16, 28)], 2)
+        down = side(wanted[0], free[x : x + least, y:].all(0))
+        across = side(wanted[1], free[x:, y : y + down].all(1))
+        free[x : x + across, y : y + down] = False
+        lots.append((x, y, across, down))
+    return lots
 
 
-def _take_turned(
-    thing: Thing, free: np.ndarray, costs: np.ndarray, margin: float, yaws: list[int]
-) -> Thing | None:
-    spots = (_take(replace(thing, yaw=yaw), free, costs, margin) for yaw in yaws)
-    return next(filter(None, spots), None)
+def _filling(brief: Brief, lot: np.ndarray, margin: float) -> Thing:
+    """Returns an object that is stretched to fill a lot, given as its corner and its sides."""
+    sides, picker = lot[1] - margin, brief.picker
+    fullness = brief.at_level(0, 0, 0.6, 0.8, 0.8) * brief.is_demanding
+    stretch = _STRETCH if brief.is_demanding else 2 * _STRETCH
 
+    def suits(thing: Thing) -> bool:
+        is_alike = 1 / stretch < min(thing.size[:2]) / sides.min() < stretch
+        return is_alike and picker.forms.fullness(thing) >= fullness
 
-def _take(thing: Thing, free: np.ndarray, costs: np.ndarray, margin: float) -> Thing | None:
-    """Returns the object at its cheapest free place, and marks that as taken."""
-    cells = np.ceil((2 * np.array(thing.reach) + margin) / _CELL - 1e-6).astype(int)
-    fits = minimum_filter(free, cells, mode="constant") > thing.size[2] + _HEADROOM
-    if not fits.any():
-        return None
-    x, y = np.unravel_index(np.where(fits, costs, np.inf).argmin(), free.shape) - cells // 2
-    free[x : x + cells[0], y : y + cells[1]] = 0
-    return thing.at(*(((x, y) + cells / 2) * _CELL).tolist())
+    thing = picker.pick(sides.max(), sides.max(), suits, tallest=_TALLEST * stretch**2)
+    is_turned = (thing.size[0] > thing.size[1]) != (sides[0] > sides[1])
+    size = (*sides[:: -1 if is_turned else 1].round(2).tolist(), min(thing.size[2], _TALLEST))
+    return replace(thing, size=size, yaw=90 * int(is_turned)).at(*(lot[0] + lot[1] / 2).tolist())
 
 
 def _puzzle(brief: Brief, sides: np.ndarray, standing: list[Thing], packed: list[Thing]) -> Puzzle:

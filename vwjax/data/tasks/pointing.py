@@ -40,6 +40,7 @@ _WORDS = {
         "taught": ["move {it} {how}", "shift {it} {how}", "please move {it} {how}"],
         "held_out": ["please shift {it} {how}"],
     },
+    "face": {"taught": ["turn {it} {how}", "rotate {it} {how}"], "held_out": ["swing {it} {how}"]},
     "add": {
         "taught": ["add {it} at {how}", "put {it} at {how}", "put {it} on {how}"],
         "held_out": ["add {it} on {how}"],
@@ -67,10 +68,10 @@ class _Writer:
     """Writes the steps of a pair of twins, one after another."""
 
     def __init__(self, brief: Brief) -> None:
-        self.brief, self.draw, side = brief, brief.draw, brief.count(7, 10, 13, 16, 18)
-        self.site, self.within = square(side), brief.at_level(1, 1, 0.75, 0.5, 0.4)
+        self.brief, self.draw, side = brief, brief.draw, brief.count(7, 10, 13, 17, 19)
+        self.site, self.within = square(side), brief.at_level(1, 1, 0.5, 0.25, 0.15)
         self.puzzles = [Puzzle("", side, []) for _ in _TWINS]
-        self.phrases, self.faced = list[str](), list[list[Thing]]()
+        self.phrases, self.faced = list[str](), [list[Thing]() for _ in _TWINS]
         self._colours = {s: self.draw.sample(list(PAINTS), len(PAINTS)) for s in ("ring", "cross")}
 
     def ring(self) -> _Choice:
@@ -119,7 +120,7 @@ class _Writer:
             return replace(thing, yaw=round(toward + away) % 360)
 
         namesakes = [[turned(t, n == own) for n, t in enumerate(things)] for own in subjects]
-        self.faced = namesakes
+        self._note_fronts(namesakes)
         return _Choice(f"the {model.name} that faces the {anchor.name}", namesakes, subjects)
 
     def edit(self, referent: str, choice: _Choice, action: str) -> None:
@@ -167,6 +168,67 @@ class _Writer:
             puzzle.referents.append("cross")
         self.phrases.append(self.brief.say("add", _WORDS, it=a(model.name), how=where))
 
+    def herd(self, count: int) -> bool:
+        """Writes steps that need the exact heading of ringed objects, if any asset has a front."""
+        picker = self.brief.picker
+        if not (model := picker.find(1.8, 2.2, self._has_front, _FACING_X)):
+            return False
+        reach = round(model.radius + _RING_GAP / 2, 2)
+        things = [model.at(*self._reserved(2 * reach)) for _ in range(count)]
+        for number, thing in enumerate(things):
+            colour = self._colour("ring")
+            ring = GroundMark(
+                shape="ring", colour=colour, at=(thing.x, thing.y), reach=(reach,) * 2
+            )
+            step = self._turn_to_face if number % 2 else self._add_ahead
+            self._note_fronts(
+                [[each] for each in step(thing, f"the {model.name} in the {colour} ring")]
+            )
+            for puzzle in self.puzzles:
+                puzzle.marks.append(ring)
+                puzzle.referents += ["ring", "facing"]
+        return True
+
+    def _turn_to_face(self, thing: Thing, words: str) -> list[Thing]:
+        """Writes a turn toward a cross, and returns the object as it starts in each twin."""
+        where, places = self._cross(0)
+        starts, degrees = [], self.brief.count(0, 0, 0, 5, 3)
+        for puzzle, (x, y) in zip(self.puzzles, places, strict=True):
+            toward = round(math.degrees(math.atan2(y - thing.y, x - thing.x)))
+            starts.append(replace(thing, yaw=(toward + self.draw.randrange(30, 330)) % 360))
+            end = replace(thing, yaw=toward % 360)
+            puzzle.pieces.append(Piece(starts[-1], end, {"degrees": degrees}))
+        how = f"to face {where}, within {degrees} degrees"
+        self.phrases.append(self.brief.say("face", _WORDS, it=words, how=how))
+        return starts
+
+    def _add_ahead(self, thing: Thing, words: str) -> list[Thing]:
+        """Writes an add in front of an object, and returns that object as it is in each twin."""
+        item, metres, starts = (
+            self.brief.picker.pick(0.6, 0.9, tallest=1.5),
+            self.draw.choice((4, 5)),
+            [],
+        )
+        for puzzle in self.puzzles:
+            for yaw in self.draw.sample(range(360), 60):
+                ahead = metres * np.array([math.cos(turn := math.radians(yaw)), math.sin(turn)])
+                if self.site.fits(
+                    placed := item.at(*np.add(ahead, (thing.x, thing.y)).round(2).tolist())
+                ):
+                    break
+            else:
+                raise UnmetError
+            self.site.reserve(placed)
+            starts.append(replace(thing, yaw=yaw))
+            free = {"within": self.within, "symmetry": 0}
+            puzzle.pieces += [Piece.still(starts[-1]), Piece(None, placed, free)]
+        how = f"the spot {metres} m straight ahead of the middle of {words}"
+        self.phrases.append(self.brief.say("add", _WORDS, it=a(item.name), how=how))
+        return starts
+
+    def _note_fronts(self, things: list[list[Thing]]) -> None:
+        self.faced = [old + new for old, new in zip(self.faced, things, strict=True)]
+
     def _cross(self, room: float) -> tuple[str, list[tuple[float, float]]]:
         """Paints a cross at another place in each twin, and returns its words and places."""
         places = [self._reserved(max(room, 2 * _CROSS)) for _ in _TWINS]
@@ -183,7 +245,7 @@ class _Writer:
         return self._colours[shape].pop()
 
     def _reserved(self, side: float) -> tuple[float, float]:
-        x, y = clearing(self.site, side, self.draw)
+        x, y = clearing(self.site, side, self.draw, self.brief.at_level(0.5, 0.5, 0.1, 0.1, 0.1))
         self.site.reserve(Thing("", None, x, y, (side, side, 0)))
         return x, y
 
@@ -225,29 +287,31 @@ def draft(brief: Brief) -> list[Puzzle]:
         [draw.choice(("ring", "behind", "facing"))],
         draw.sample(("behind", "facing", "ring"), 2),
         ["facing", "behind", "ring"],
-        ["facing", "behind", "ring", "ring"],
+        ["facing", "behind", "ring"],
     ][level - 1]
     ways = {"facing": writer.facing, "behind": writer.behind, "ring": writer.ring}
     chosen = []
     for referent in (each for each in ways for _ in range(referents.count(each))):  # largest first
         choice = ways[referent]()
         chosen.append((referent, choice) if choice else ("behind", writer.behind()))
+    has_herd = level > 3 and writer.herd(brief.count(0, 0, 0, 2, 4))
     actions = ["delete", "turn", "shift"] if level == 1 else ["move", "move", "delete", "turn"]
     for number, (referent, choice) in enumerate(draw.sample(chosen, len(chosen))):
-        writer.edit(referent, choice, draw.choice(actions) if number or level == 1 else "move")
-    for _ in range(brief.count(0, 0, 1, 1, 2)):
+        action = draw.choice(actions[2 * (has_herd and number > 1) :])  # paint has six colours
+        writer.edit(referent, choice, action if number or level == 1 else "move")
+    for _ in range(brief.count(0, 0, 1, 1, 1 + (not has_herd))):
         writer.add()
     others = brief.bystanders(writer.site, brief.count(0, 2, 2, 3, 4))
     notes = [
-        f"A cross counts as reached within {writer.within:g} m." * (level > 1),
-        "The map gives no yaw." * bool(writer.faced),
+        f"A place counts as reached within {writer.within:g} m." * (level > 1),
+        "The map gives no yaw." * any(writer.faced),
         NOTHING_ELSE,
     ]
     for twin, puzzle in enumerate(writer.puzzles):
         puzzle.text = " ".join([*map(sentence, writer.phrases), *filter(None, notes)])
-        puzzle.pieces, puzzle.hides_yaw = puzzle.pieces + others, bool(writer.faced)
+        puzzle.pieces, puzzle.hides_yaw = puzzle.pieces + others, any(writer.faced)
         sight = Sight(puzzle, brief.picker.library, brief.view_size)
-        pixels, faced = sight.pixels(puzzle.start), writer.faced[twin] if writer.faced else []
+        pixels, faced = sight.pixels(puzzle.start), writer.faced[twin]
         is_small = any(pixels[thing] < _LEAST_PIXELS_FOR_A_FRONT for thing in faced)
         if is_small or min(pixels.values()) < _LEAST_PIXELS or not sight.shows_marks():
             raise UnmetError

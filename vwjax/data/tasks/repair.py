@@ -18,7 +18,7 @@ from vwjax.data.library import Library
 from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.words import counted
-from vwjax.sim.world import stack_worlds, take
+from vwjax.sim.world import World, stack_worlds, take
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
 from vwjax.verifier.verify import verify_batch
 
@@ -33,21 +33,18 @@ _WORDS = {
         ],
     }
 }
-_BEARINGS = np.radians(np.arange(0, 360, 22.5))
-_SHIFTS = (  # [K, 2], the shortest first
-    np.arange(1, 17)[:, None, None] / 10 * np.stack([np.cos(_BEARINGS), np.sin(_BEARINGS)], -1)
-).reshape(-1, 2)
-_LEAST_DEPTH, _CLEAR = 0.3, 0.1  # metres that a collision takes to mend, and that the oracle adds
+_LEAST_DEPTH = 0.3  # metres that a collision takes to mend
 _LEAST_PIXELS = 12
 
 Pair = tuple[Thing, Thing, Thing]  # a large object, and a small one as it starts and as it ends
 
 
 def draft(brief: Brief) -> list[Puzzle]:
-    side, draw = brief.count(8, 10, 12, 15, 17), brief.draw
-    faults, site = brief.count(1, 2, 3, 4, 6), square(side)
-    makers: list[Callable[[Brief], Pair]] = [_colliding, _floating, _colliding, _sunk]
-    chosen = draw.sample(makers[:2], 1) if faults == 1 else draw.sample(makers * 2, faults)
+    side, draw = brief.count(8, 10, 13, 16, 18), brief.draw
+    faults, site = brief.count(1, 2, 4, 6, 9), square(side)
+    makers: list[Callable[[Brief], Pair]] = [_colliding, _floating, _sunk]
+    chosen = draw.sample(makers[:2], 1) if faults == 1 else draw.sample(makers, min(faults, 3))
+    chosen += [_colliding] * (faults - len(chosen))
     chosen += draw.sample([_sheltered, _seated] * 3, brief.count(1, 2, 3, 4, 4))
     pairs = [_made(brief, each) for each in chosen]
     puzzle, movement = Puzzle("", side, []), 0.0
@@ -58,7 +55,7 @@ def draft(brief: Brief) -> list[Puzzle]:
         movement += math.dist(start.place, end.place)
         if start.place != end.place:
             puzzle.wrong.append({puzzle.pieces[-1]: start})
-    budget = math.ceil(10 * (movement + faults * brief.at_level(0.8, 0.4, 0.25, 0.12, 0.05))) / 10
+    budget = math.ceil(10 * (movement + faults * brief.at_level(0.8, 0.4, 0.15, 0.04, 0))) / 10
     puzzle.goal = {"most_movement": budget}
     said = counted(faults, "fault") if brief.level < 4 else "several faults"
     puzzle.text = (
@@ -117,25 +114,38 @@ def _colliding(brief: Brief) -> Pair:
         small = _inside_box(brief, model, large)
         shift = _least_shift(large, small, brief.picker.library)
         if shift is not None and (length := np.hypot(*shift)) >= _LEAST_DEPTH:
-            dx, dy = (shift * (1 + _CLEAR / length)).round(1).tolist()
+            beyond = brief.at_level(0.15, 0.15, 0.1, 0.04, 0.03)
+            dx, dy = (shift * (1 + beyond / length)).round(2).tolist()
             return large, small, small.at(small.x + dx, small.y + dy)
     raise UnmetError
 
 
 def _least_shift(large: Thing, small: Thing, library: Library) -> np.ndarray | None:
-    """Returns the shortest of `_SHIFTS` after which the verifier finds no collision."""
-    copies = np.zeros(len(_SHIFTS), int)
-    worlds: Any = take(stack_worlds([world_of([large, small], 1, library)]), copies)
-    worlds.position[:, 1, :2] += _SHIFTS
+    """Returns the shortest shift [2] after which the verifier finds no collision, to 0.02 m."""
+    pair = stack_worlds([world_of([large, small], 1, library)])
+    coarse = _first_free(pair, np.arange(1, 17) / 10, 16)
+    if coarse is None or np.hypot(*coarse) < _LEAST_DEPTH:
+        return None
+    return _first_free(pair, np.hypot(*coarse) - np.arange(8)[::-1] * 0.02, 32)
+
+
+def _first_free(pair: World, lengths: np.ndarray, bearings: int) -> np.ndarray | None:
+    """Tries each length of shift in so many directions, and returns the first that parts a pair."""
+    angles = np.linspace(0, 2 * np.pi, bearings, endpoint=False)
+    shifts = (lengths[:, None, None] * np.stack([np.cos(angles), np.sin(angles)], -1)).reshape(
+        -1, 2
+    )
+    worlds: Any = take(pair, copies := np.zeros(len(shifts), int))
+    worlds.position[:, 1, :2] += shifts
     empty = worlds.replace(active=np.zeros_like(worlds.active))
     nothing = take(stack_criteria([criteria_from_rows([])]), copies)
     is_free = np.asarray(verify_batch(empty, worlds, nothing).collision_pass)
-    return _SHIFTS[is_free.argmax()] if is_free.any() else None
+    return shifts[is_free.argmax()] if is_free.any() else None
 
 
 def _sheltered(brief: Brief) -> Pair:
     picker = brief.picker
-    small = picker.pick(0.6, 1.0, tallest=1.2)
+    small = picker.pick(0.7, 1.1, lambda each: each.size[2] > 0.5, tallest=1.2)
     large = _turned(
         brief, picker.pick(1.8, 3.2, lambda t: picker.forms.is_shelter(t, 1.4), tallest=4)
     )
@@ -148,7 +158,7 @@ def _sheltered(brief: Brief) -> Pair:
 
 def _seated(brief: Brief) -> Pair:
     picker = brief.picker
-    item = picker.pick(0.45, 0.8, tallest=1)
+    item = picker.pick(0.55, 0.85, lambda each: min(each.size) > 0.35, tallest=1)
 
     def seat(host: Thing) -> Thing | None:
         thing = seat_on(item, host, picker.forms, brief.draw)

@@ -44,46 +44,66 @@ _ITEMS = (
     *("basket", "sack", "potted plant", "vase", "mushroom", "tulip", "crab", "ball"),
 )
 _TABLE_SHARE, _HILL_SHARE = 0.15, 0.15
-_LOWER, _HIGHER = 0.04, 0.06  # metres about the oracle's height that must pass too
-_LEAST_PIXELS = 6
+# Heights about the oracle's that must pass too: in metres, or as a share of a stated limit.
+_USUAL_PLAYS, _SURE_SHARE = (-0.04, 0.06), 0.7
+_LEAST_PIXELS = 4
 
 
 def draft(brief: Brief) -> list[Puzzle]:
-    side, within = brief.count(6, 8, 9, 11, 12), brief.at_level(0.5, 0.4, 0.3, 0.2, 0.2)
+    side, within = brief.count(6, 8, 10, 12, 13), brief.at_level(0.5, 0.4, 0.3, 0.1, 0.1)
+    contact = brief.at_level(0, 0, 0.1, 0.05, 0.03)  # with none, the usual limits hold
     site, puzzle, phrases = square(side), Puzzle("", side, []), list[str]()
-    towers = brief.count(0, 0, 1, 1, 2)
-    for number in range(brief.count(1, 2, 2, 4, 5)):
+    towers = brief.count(0, 0, 1, 3, 5)
+    for number in range(brief.count(1, 2, 3, 5, 6)):
         host, item = _host_and_item(brief, site, number, is_base=number < towers)
-        below, forms = Piece.still(host), brief.picker.forms
-        freedom: dict[str, object] = {"within": within, "symmetry": 0}
-        where = f"on the {host.name} at x {item.x:g}, y {item.y:g}"
-        if is_covered(item, host, forms):
-            freedom["heights"] = [0, round(item.z + item.size[2], 2)]
-            where = f"{where}, on its surface that is second from the top there"
-            _check_second_from_top(brief, item, host)
-        piece = Piece(None, item, freedom, on=below)
-        puzzle.pieces += [below, piece]
-        phrases.append(brief.say("stand", _WORDS, it=a(sized(item)), where=where))
-        if host.size[2] - item.z > 0.4:
-            puzzle.wrong.append({piece: replace(item, z=host.size[2])})
+        puzzle.pieces.append(below := Piece.still(host))
+        phrases.append(_stand(brief, puzzle, item, below, within))
         if number < towers:
-            top = _item(brief, _ITEMS, 0.3, 0.55).at(item.x, item.y)
-            top = found(seated(top, item, forms, item.z + item.size[2]))
-            puzzle.pieces.append(Piece(None, top, {"within": side, "symmetry": 0}, on=piece))
-            phrases.append(
-                brief.say("stand", _WORDS, it=a(sized(top)), where=f"on that {item.name}")
-            )
+            base, top = puzzle.pieces[-1], _item(brief, _ITEMS, 0.3, 0.55).at(item.x, item.y)
+            top = found(seated(top, item, brief.picker.forms, item.z + item.size[2]))
+            puzzle.pieces.append(Piece(None, top, {"within": side, "symmetry": 0}, on=base))
+            where = f"on that {item.name}"
+            phrases.append(brief.say("stand", _WORDS, it=a(sized(top)), where=where))
+        if brief.level > 3 and (other := _on_another_surface(brief, host, item)):
+            phrases.append(_stand(brief, puzzle, other, below, within))
     added = {each: each.end for each in puzzle.pieces if each.end and not each.start}
-    puzzle.right = [
-        {p: replace(t, z=t.z + dz) for p, t in added.items()} for dz in (-_LOWER, _HIGHER)
-    ]
+    plays = (-_SURE_SHARE * contact, _SURE_SHARE * contact) if contact else _USUAL_PLAYS
+    puzzle.right = [{p: replace(t, z=t.z + dz) for p, t in added.items()} for dz in plays]
     puzzle.pieces += brief.bystanders(site, brief.count(1, 1, 2, 2, 2))
-    near = f"Each x and y counts as met within {within:g} m."
-    puzzle.text = " ".join([*map(sentence, phrases), near, SOUND, NOTHING_ELSE])
+    puzzle.goal = {"contact": contact} if contact else {}
+    notes = [
+        f"Each x and y counts as met within {within:g} m.",
+        f"Each must be within {contact:g} m of the height at which it touches." * bool(contact),
+    ]
+    puzzle.text = " ".join([*map(sentence, phrases), *filter(None, notes), SOUND, NOTHING_ELSE])
     pixels = Sight(puzzle, brief.picker.library, brief.view_size).pixels(puzzle.answer())
     if min(pixels.values()) < _LEAST_PIXELS:
         raise UnmetError
     return [puzzle]
+
+
+def _stand(brief: Brief, puzzle: Puzzle, item: Thing, below: Piece, within: float) -> str:
+    """Adds the step that stands an item on a host, and returns its words."""
+    host, freedom = found(below.start), {"within": within, "symmetry": 0}
+    where, heights = f"on the {host.name} at x {item.x:g}, y {item.y:g}", {}
+    if is_covered(item, host, brief.picker.forms):
+        _check_second_from_top(brief, item, host)
+        heights = {"heights": [0, round(item.z + item.size[2], 2)]}
+        where = f"{where}, on its surface that is second from the top there"
+    puzzle.pieces.append(piece := Piece(None, item, freedom | heights, on=below))
+    if host.size[2] - item.z > 0.4 and not puzzle.wrong:
+        puzzle.wrong.append({piece: replace(item, z=host.size[2])})
+    return brief.say("stand", _WORDS, it=a(sized(item)), where=where)
+
+
+def _on_another_surface(brief: Brief, host: Thing, first: Thing) -> Thing | None:
+    """Returns a second item on a host, in the open and at another height, if one fits."""
+    item, forms = _item(brief, _ITEMS, 0.3, 0.45), brief.picker.forms
+    for thing in filter(None, (seat_on(item, host, forms, brief.draw) for _ in range(4))):
+        is_elsewhere = thing.gap(first) > 0 and abs(thing.z - first.z) > 0.08
+        if is_elsewhere and not is_covered(thing, host, forms):
+            return thing
+    return None
 
 
 def _item(brief: Brief, kinds: tuple[str, ...], least: float, most: float) -> Thing:

@@ -116,6 +116,10 @@ class Site:
         self._taken = self._taken[np.array([owner is not thing for owner in self._owners], bool)]
         self._owners = [owner for owner in self._owners if owner is not thing]
 
+    def without(self, thing: Thing) -> "Site":
+        (rest := self.copy()).remove(thing)
+        return rest
+
     def named(self, name: str) -> list[Thing]:
         return [thing for thing in self.things if thing.name == name]
 

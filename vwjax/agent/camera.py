@@ -3,7 +3,7 @@
 import numpy as np
 
 from vwjax.agent.tools import WorldTool
-from vwjax.agent.views import draw_marked
+from vwjax.agent.views import draw_views
 from vwjax.data.case import Case
 from vwjax.render.cameras import free_camera
 from vwjax.sim.world import World
@@ -29,4 +29,4 @@ class Camera(WorldTool):
             camera = free_camera((self.x, self.y, self.z), (self.to_x, self.to_y, self.to_z))
         except InputError as error:
             return f"error: {error}"
-        return draw_marked(case, world, camera, self._settings)
+        return draw_views(case, world, camera, self._settings)

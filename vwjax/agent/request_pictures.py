@@ -8,13 +8,15 @@ import numpy as np
 from vwjax.agent.answers import fitted
 from vwjax.agent.episode import Observation
 from vwjax.agent.settings import EpisodeSettings
-from vwjax.agent.views import draw_marked, mosaic_of
+from vwjax.agent.views import draw_layers, draw_views, mosaic_of
 from vwjax.data.case import Case
-from vwjax.render.cameras import only_views
+from vwjax.render.cameras import only_views, turned_cameras
+from vwjax.render.ground_marks import with_marks
 from vwjax.sim.world import Exempt
 
 _PICTURED = "These images are the request's pictures. Later ones show the world as it is."
 _MARKED = "The marks on the ground are in these images, and not in later views."
+_TURNED = "They are from other places around the plot than the later views."
 
 
 def has_pictures(case: Case) -> bool:
@@ -38,7 +40,11 @@ def pictures_of(case: Case, settings: EpisodeSettings) -> np.ndarray:
     else:
         return np.stack([fitted(each, settings.image_size) for each in case.pictures])
     cameras = only_views(case.cameras(settings.size), _views_shown(case, settings))
-    views = draw_marked(case, world, cameras, settings)
+    if case.goal:
+        cameras = turned_cameras(cameras, case.goal.turned)
+        views = with_marks(draw_layers(case, world, settings, cameras), cameras, case.goal.marks)
+    else:
+        views = draw_views(case, world, cameras, settings)
     return mosaic_of(views, settings) if settings.mosaic else views
 
 
@@ -50,7 +56,9 @@ def with_pictures(first: Observation, case: Case, settings: EpisodeSettings) -> 
     drawn, lines = functools.cache(lambda: pictures_of(case, settings)), [first.text]
     if goal := None if case.pictures else case.goal:
         lines.append(_PICTURED if goal.is_pictured else _MARKED)
-    if (shown := _views_shown(case, settings)) != settings.views:  # which the system prompt lists
+    if goal and goal.turned:
+        lines.append(_TURNED)
+    elif (shown := _views_shown(case, settings)) != settings.views:  # which the system prompt lists
         lines.append(f"The request's pictures are these views, in this order: {', '.join(shown)}.")
     first = replace(first, text="\n".join(lines))
     if not goal and np.any(case.world.active & (case.world.exempt != Exempt.COLLISION)):

@@ -12,7 +12,6 @@ from vwjax.data.case import Case
 from vwjax.render.cameras import Cameras, only_views
 from vwjax.render.draw import render, render_layers
 from vwjax.render.film import Film
-from vwjax.render.ground_marks import with_marks
 from vwjax.render.look import Layers
 from vwjax.render.meshes import MeshTable
 from vwjax.sim.world import World, stack_worlds, take
@@ -41,15 +40,6 @@ def draw_views(case: Case, world: World, cameras: Cameras, settings: EpisodeSett
         "backend": settings.backend,
     }
     return np.array(render(take(drawn, 0), cameras, _meshes([case], drawn), **how))
-
-
-def draw_marked(
-    case: Case, world: World, cameras: Cameras, settings: EpisodeSettings
-) -> np.ndarray:
-    """Does what `draw_views` does, and paints any marks of the case's request on the ground."""
-    if not (case.goal and case.goal.marks):
-        return draw_views(case, world, cameras, settings)
-    return with_marks(draw_layers(case, world, settings, cameras), cameras, case.goal.marks)
 
 
 def mosaic_of(views: np.ndarray, settings: EpisodeSettings) -> np.ndarray:

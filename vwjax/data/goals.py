@@ -12,7 +12,7 @@ from vwjax.data.catalog import Catalog
 from vwjax.data.constraints import constraint_of_type
 from vwjax.data.queries import labels_of
 from vwjax.data.value_types import Count, Number
-from vwjax.render.cameras import VIEWS, ViewName
+from vwjax.render.cameras import SIDE_VIEWS
 from vwjax.render.ground_marks import GroundMark
 from vwjax.sim.world import World, stack_padded
 from vwjax.utils.errors import InputError, located
@@ -61,7 +61,7 @@ class _WrittenGoal(Lenient):
     way: _Way = _Way(ends=((0, 0), (0, 0)), width=0, height=0)
     marks: list[GroundMark] = Field(default=[], max_length=_MAX_MARKS)
     pictured: bool = False
-    views: list[ViewName] = Field(default=[], max_length=len(VIEWS))
+    turned: Number = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +72,16 @@ class CaseGoal:
     world: World  # its objects, as their elements place them
     marks: tuple[GroundMark, ...]
     is_pictured: bool  # the request's pictures show `world`, and not the initial one
-    views: tuple[str, ...]  # of those pictures, if they are not the policy's own
+    turned: float  # degrees; with any, they are the side views, swung so far about the plot
 
     @property
     def has_pictures(self) -> bool:
         return self.is_pictured or bool(self.marks)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The views that the request's pictures are, or none if they are the policy's own."""
+        return SIDE_VIEWS if self.turned else ()
 
 
 def read_goal(query: JsonObject, source: maps.Map, catalog: Catalog) -> CaseGoal | None:
@@ -109,7 +114,7 @@ def read_goal(query: JsonObject, source: maps.Map, catalog: Catalog) -> CaseGoal
         "most_movement": np.float64(written.most_movement),
     }
     way: dict[str, Any] = {key: np.array(each, float) for key, each in written.way}
-    shown = tuple(written.marks), written.pictured, tuple(written.views)
+    shown = tuple(written.marks), written.pictured, written.turned
     return CaseGoal(Goal(**fields, way=Way(**way)), world, *shown)
 
 

@@ -15,6 +15,7 @@ from vwjax.utils.errors import InputError
 
 ViewName = Literal["front", "back", "left", "right", "top"]
 VIEWS: tuple[ViewName, ...] = get_args(ViewName)
+SIDE_VIEWS = VIEWS[:4]
 SENSOR_MM = 36.0
 LENS_MM = 31.0
 _NEAREST, _FARTHEST = 0.01, 1e6  # metres, for a free camera
@@ -62,6 +63,17 @@ def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Camer
     target: Any = ((low + high) / 2)[..., None, :] + shift_x + shift_y
     lens: Any = xp.full(low.shape[:-1], LENS_MM)
     return Cameras(eye=target + xp.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
+
+
+def turned_cameras(cameras: Cameras, degrees: float) -> Cameras:
+    """Swings one world's cameras clockwise about their targets, and stands them back far enough to
+    keep a square's corners in view."""
+    turn, target = math.radians(degrees), np.asarray(cameras.target)
+    cos, sin, farther = math.cos(turn), math.sin(turn), 1 + 0.3 * abs(math.sin(2 * turn))
+    offsets = (np.asarray(cameras.eye) - target) @ np.array(
+        [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]
+    )
+    return cameras.replace(eye=target + farther * offsets) if degrees else cameras
 
 
 def free_camera(eye: ArrayLike, target: ArrayLike) -> Cameras:

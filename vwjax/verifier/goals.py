@@ -29,7 +29,7 @@ from vwjax.verifier.verdict import Height
 from vwjax.verifier.verify import verify_batch
 
 MAX_OBJECTS = 56  # of a goal
-YARD_TOLERANCE = 0.1  # metres by which a shape may cross the edge of a yard
+YARD_TOLERANCE = 0.05  # metres by which a shape may cross the edge of a yard
 BLAMES = ("extra", "unseated", "outside", "unsound")
 MEASURES = ("moved", "movement", "way_open")
 

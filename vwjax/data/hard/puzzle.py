@@ -18,6 +18,7 @@ SOUND = (
     f"be over {StrictRules.support_gap:g} m above what holds it up, or be off the plot."
 )
 NOTHING_ELSE = "Change nothing else."
+ON_THE_GROUND: JsonObject = {"heights": [-StrictRules.collision_depth, StrictRules.support_gap]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,12 @@ class Brief:
 
     def count(self, *values: int) -> int:
         return values[self.level - 1]
+
+    def turned(self, from_level: int) -> JsonObject:
+        """Returns the goal's key that shows the request from the plot's corners, if this level
+        does. Such pictures have no top view, and share no camera with later views."""
+        degrees = self.draw.randint(25, 65) + self.draw.randrange(0, 360, 90)
+        return {"turned": degrees} if self.level >= from_level else {}
 
     def stand(self, site: Site, thing: Thing, step: float = 0.5) -> Thing:
         """Puts an object on free ground, turned by a number of right angles."""

@@ -2,15 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from vwjax.data.hard.puzzle import NOTHING_ELSE, Brief, HardType, Piece, Puzzle, square
 from vwjax.data.hard.trials import Sight
 from vwjax.data.worlds.site import Site, Thing, around
 from vwjax.data.worlds.visibility import symmetry_of
 from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.words import counted
-from vwjax.render.cameras import VIEWS
 
 _WORDS = {
     "match": {
@@ -22,7 +19,6 @@ _WORDS = {
     }
 }
 _DEGREES = 30
-_SIDES = VIEWS[:4]  # the top view would show every place at a glance
 _ELONGATED = 1.5  # as the ratio of its sides, from which a quarter turn is plain
 # At 256 by 160 pixels, and in proportion at another size.
 _CHANGED_PIXELS, _PIXELS_FOR_A_TURN, _LEAST_PIXELS = 40, 60, 24
@@ -38,7 +34,7 @@ def draft(brief: Brief) -> list[Puzzle]:
     for model in (models * 32)[: brief.count(4, 7, 14, 22, 28)]:
         brief.stand(site, model, _step(brief))
     count = brief.count(1, 2, 4, 8, 12)
-    goal = {"pictured": True} | ({"views": list(_SIDES)} if brief.level > 3 else {})
+    goal = {"pictured": True} | brief.turned(from_level=4)
     edits = counted(count, "edit") if brief.level < 4 else "some edits"
     verbs = "deletes or moves" if brief.level == 1 else "adds, deletes, moves or turns"
     text = (
@@ -101,11 +97,10 @@ def _is_apart(spot: Thing, others: list[Thing], within: float) -> bool:
 def _visible(brief: Brief, puzzle: Puzzle) -> Puzzle:
     """Checks that the pictures show each edit. A turn that they hardly show is not asked for."""
     sight, scale = Sight(puzzle, brief.picker.library, brief.view_size), brief.view_size[1] / 160
-    views = np.s_[: len(_SIDES)] if "views" in puzzle.goal else np.s_[:]
-    pictures, pixels = sight.layers(puzzle.answer()), sight.pixels(puzzle.answer(), views)
+    pictures, pixels = sight.layers(puzzle.answer()), sight.pixels(puzzle.answer())
 
     def changed(piece: Piece, other: Thing | None) -> float:
-        return sight.difference(pictures, puzzle.answer({piece: other}), views) / scale**2
+        return sight.difference(pictures, puzzle.answer({piece: other})) / scale**2
 
     if min(pixels.values()) < _LEAST_PIXELS * scale**2:
         raise UnmetError

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from vwjax.data.hard.puzzle import (
     NOTHING_ELSE,
+    ON_THE_GROUND,
     SOUND,
     Brief,
     HardType,
@@ -25,7 +26,6 @@ from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.words import a, listed
 from vwjax.render.ground_marks import GroundMark
 from vwjax.verifier.goals import YARD_TOLERANCE
-from vwjax.verifier.rules import StrictRules
 
 _WORDS = {
     "fit": {
@@ -46,7 +46,7 @@ _STRETCH = 1.3  # by which an asset's proportions may change
 def draft(brief: Brief) -> list[Puzzle]:
     """Cuts the yard's free ground into rectangles and gives each an object of its size, so that
     the yard is full by construction."""
-    margin = brief.at_level(0.5, 0.35, 0.15, 0, -0.05)  # by which each object could be larger
+    margin = brief.at_level(0.5, 0.35, 0.1, -0.05, -0.08)  # by which each object could be larger
     area, ratio = brief.at_level(4, 10, 19, 32, 48), brief.draw.uniform(1.2, 1.9)
     sides = np.sqrt(area * np.array(brief.draw.sample([ratio, 1 / ratio], 2))).round(1)
     standing = _shelters(brief, sides, brief.count(0, 1, 1, 2, 3))
@@ -126,11 +126,10 @@ def _puzzle(brief: Brief, sides: np.ndarray, standing: list[Thing], packed: list
     (far_x, far_y), site = (sides + np.array([x, y])).round(1).tolist(), square(side)
     middle = ((x + far_x) / 2, (y + far_y) / 2)
     site.reserve(Thing("", None, *middle, (*sides.tolist(), 0)))
-    on_ground = [-StrictRules.collision_depth, StrictRules.support_gap]
-    free = {"in_yard": True, "symmetry": 0, "heights": on_ground}
+    free = {"in_yard": True, "symmetry": 0} | ON_THE_GROUND
     pieces = [Piece.still(site.put(each.at(each.x + x, each.y + y))) for each in standing]
     pieces += [Piece(None, each.at(each.x + x, each.y + y), free) for each in packed]
-    pieces += brief.bystanders(site, 2)
+    pieces += brief.bystanders(site, 0 if standing else 2)
     things = listed([a(sized(each)) for each in sorted(packed, key=lambda each: each.name)])
     text = (
         f"{brief.say('fit', _WORDS, things=things)} It runs from x {x:g} to {far_x:g} and y {y:g} "

@@ -13,7 +13,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vwjax.data.hard.barriers import NARROWER, Barriers, mask_of
-from vwjax.data.hard.puzzle import NOTHING_ELSE, SOUND, Brief, HardType, Piece, Puzzle, sized
+from vwjax.data.hard.puzzle import (
+    NOTHING_ELSE,
+    ON_THE_GROUND,
+    SOUND,
+    Brief,
+    HardType,
+    Piece,
+    Puzzle,
+    sized,
+)
 from vwjax.data.hard.trials import Sight
 from vwjax.data.worlds.site import Thing
 from vwjax.data.writing.wishes import UnmetError
@@ -69,9 +78,9 @@ def draft(brief: Brief) -> list[Puzzle]:
     ended = {present[n]: _put_aside(brief, plot, gone, present[n]) for n in cut}
     posts = [each.post for each in gates if is_pinched]
     started = {each: each.at(each.x, round(each.y - draw.uniform(*_PINCH), 2)) for each in posts}
-    free = {"movable": True} if ended or started else {}
+    free = {"movable": True} | ON_THE_GROUND if ended or started else {}
     pieces = [Piece(s := started.get(t, t), ended.get(t, t), free, aim=s) for t in present]
-    pieces.append(Piece(None, added, {"within": within, "symmetry": 0}, aim=aim))
+    pieces.append(Piece(None, added, {"within": within, "symmetry": 0} | ON_THE_GROUND, aim=aim))
     for _ in range(draw.randrange(4)):
         turned = functools.partial(_quarter_turned, side=side)
         pieces = [Piece(turned(p.start), turned(p.end), p.freedom, turned(p.aim)) for p in pieces]
@@ -178,6 +187,7 @@ def _puzzle(
         f"You may move {allowed}, without turning." * bool(moves),
         f"Also add {a(sized(new.aim))} within {new.freedom['within']:g} m of x {new.aim.x:g}, "
         f"y {new.aim.y:g}.",
+        "Everything must stand on the ground.",
         SOUND,
         NOTHING_ELSE,
     ]

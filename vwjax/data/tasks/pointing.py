@@ -69,8 +69,9 @@ class _Writer:
 
     def __init__(self, brief: Brief) -> None:
         self.brief, self.draw, side = brief, brief.draw, brief.count(7, 10, 13, 17, 19)
-        self.site, self.within = square(side), brief.at_level(1, 1, 0.5, 0.25, 0.15)
-        self.puzzles = [Puzzle("", side, []) for _ in _TWINS]
+        self.site, self.within = square(side), brief.at_level(1, 1, 0.5, 0.2, 0.2)
+        goal = brief.turned(from_level=5)
+        self.puzzles = [Puzzle("", side, [], goal) for _ in _TWINS]
         self.phrases, self.faced = list[str](), [list[Thing]() for _ in _TWINS]
         self._colours = {s: self.draw.sample(list(PAINTS), len(PAINTS)) for s in ("ring", "cross")}
 
@@ -311,8 +312,9 @@ def draft(brief: Brief) -> list[Puzzle]:
         puzzle.text = " ".join([*map(sentence, writer.phrases), *filter(None, notes)])
         puzzle.pieces, puzzle.hides_yaw = puzzle.pieces + others, any(writer.faced)
         sight = Sight(puzzle, brief.picker.library, brief.view_size)
-        pixels, faced = sight.pixels(puzzle.start), writer.faced[twin]
-        is_small = any(pixels[thing] < _LEAST_PIXELS_FOR_A_FRONT for thing in faced)
+        own = Sight(replace(puzzle, goal={}), brief.picker.library, brief.view_size)
+        pixels = own.pixels(puzzle.start)
+        is_small = any(pixels[thing] < _LEAST_PIXELS_FOR_A_FRONT for thing in writer.faced[twin])
         if is_small or min(pixels.values()) < _LEAST_PIXELS or not sight.shows_marks():
             raise UnmetError
     return writer.puzzles

@@ -47,6 +47,9 @@ def draft(brief: Brief) -> list[Puzzle]:
     chosen += [_colliding] * (faults - len(chosen))
     chosen += draw.sample([_sheltered, _seated] * 3, brief.count(1, 2, 3, 4, 4))
     pairs = [_made(brief, each) for each in chosen]
+    faults = sum(
+        start is not end for _, start, end in pairs
+    )  # as a pack may lack some kind of pair
     puzzle, movement = Puzzle("", side, []), 0.0
     for pair in sorted(pairs, key=lambda each: -_extent(each).max()):
         large, start, end = _stood(pair, site, brief)
@@ -55,7 +58,7 @@ def draft(brief: Brief) -> list[Puzzle]:
         movement += math.dist(start.place, end.place)
         if start.place != end.place:
             puzzle.wrong.append({puzzle.pieces[-1]: start})
-    budget = math.ceil(10 * (movement + faults * brief.at_level(0.8, 0.4, 0.15, 0.04, 0))) / 10
+    budget = math.ceil(10 * (movement + faults * brief.at_level(0.8, 0.4, 0.15, 0.02, 0))) / 10
     puzzle.goal = {"most_movement": budget}
     said = counted(faults, "fault") if brief.level < 4 else "several faults"
     puzzle.text = (

@@ -10,6 +10,7 @@ from vwjax.agent.episode import Observation
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers, draw_views, mosaic_of
 from vwjax.data.case import Case
+from vwjax.data.datasets.records import ground_and_sky
 from vwjax.render.cameras import only_views, turned_cameras
 from vwjax.render.ground_marks import with_marks
 from vwjax.sim.world import Exempt
@@ -39,9 +40,11 @@ def pictures_of(case: Case, settings: EpisodeSettings) -> np.ndarray:
         world = case.goal.world if case.goal.is_pictured else case.world
     else:
         return np.stack([fitted(each, settings.image_size) for each in case.pictures])
-    cameras = only_views(case.cameras(settings.size), _views_shown(case, settings))
+    cameras = case.cameras(settings.size)
+    if case.goal and case.goal.turned and (plot := ground_and_sky(case.world)) is not None:
+        cameras = turned_cameras(plot, case.goal.turned, settings.size)
+    cameras = only_views(cameras, _views_shown(case, settings))
     if case.goal:
-        cameras = turned_cameras(cameras, case.goal.turned)
         views = with_marks(draw_layers(case, world, settings, cameras), cameras, case.goal.marks)
     else:
         views = draw_views(case, world, cameras, settings)

@@ -49,6 +49,13 @@ def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Camer
     xp: Any = jnp if isinstance(high, jax.core.Tracer) else np
     low, high = xp.asarray(low, float), xp.asarray(high, float)
     corners = _CORNERS * xp.maximum(high - low, 1.0)[..., None, :]  # [..., 8, 3]
+    eye, target = _fitted(corners, size, ((low + high) / 2)[..., None, :], xp)
+    lens: Any = xp.full(low.shape[:-1], LENS_MM)
+    return Cameras(eye=eye, target=target, lens=lens)
+
+
+def _fitted(corners: Any, size: tuple[int, int], middle: Any = 0, xp: Any = np) -> tuple[Any, Any]:
+    """Returns the eyes and targets [..., V, 3] that show corners [..., 8, 3] about a middle."""
     tan_x = SENSOR_MM / 2 / LENS_MM
     tan_y = tan_x * size[1] / size[0]
     nearness = corners @ _TOWARD_EYE.T  # [..., 8, V]
@@ -60,20 +67,17 @@ def fit_cameras(low: ArrayLike, high: ArrayLike, size: tuple[int, int]) -> Camer
         return (ahead - behind)[..., None] / 2 * axis, (ahead + behind)[..., None] / (2 * tan)
 
     (shift_x, back_x), (shift_y, back_y) = meet(_RIGHT, tan_x), meet(_UP, tan_y)
-    target: Any = ((low + high) / 2)[..., None, :] + shift_x + shift_y
-    lens: Any = xp.full(low.shape[:-1], LENS_MM)
-    return Cameras(eye=target + xp.maximum(back_x, back_y) * _TOWARD_EYE, target=target, lens=lens)
+    target = middle + shift_x + shift_y
+    return target + xp.maximum(back_x, back_y) * _TOWARD_EYE, target
 
 
-def turned_cameras(cameras: Cameras, degrees: float) -> Cameras:
-    """Swings one world's cameras clockwise about their targets, and stands them back far enough to
-    keep a square's corners in view."""
-    turn, target = math.radians(degrees), np.asarray(cameras.target)
-    cos, sin, farther = math.cos(turn), math.sin(turn), 1 + 0.3 * abs(math.sin(2 * turn))
-    offsets = (np.asarray(cameras.eye) - target) @ np.array(
-        [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]
-    )
-    return cameras.replace(eye=target + farther * offsets) if degrees else cameras
+def turned_cameras(box: np.ndarray, degrees: float, size: tuple[int, int]) -> Cameras:
+    """Returns the four side cameras, swung clockwise about a box [2, 3] and showing all of it."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    about_middle = _fitted(_CORNERS * (box[1] - box[0]) @ turn.T, size)
+    eye, target = (box.mean(0) + each[: len(SIDE_VIEWS)] @ turn for each in about_middle)
+    return Cameras(eye=eye, target=target, lens=np.float64(LENS_MM))  # type: ignore[arg-type]
 
 
 def free_camera(eye: ArrayLike, target: ArrayLike) -> Cameras:

@@ -12,6 +12,7 @@ HIDDEN_DROP = 0.45  # metres under the top of its box, from which a surface is n
 _GRID = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 5)] * 2), -1).reshape(-1, 2)
 _MIDDLE = (np.abs(_GRID) < 0.3).all(-1)
 _LOWEST, _SLOPE, _HEADROOM = 0.35, 0.18, 0.12
+_NUDGES, _STEADY = ((0.05, 0), (-0.05, 0), (0, 0.05), (0, -0.05)), 0.03  # metres
 _LOOKS = 24
 
 
@@ -24,8 +25,11 @@ def seated(item: Thing, host: Thing, forms: Forms, z: float) -> Thing | None:
     rest = float(ground.max())
     if abs(rest - z) > _SLOPE or rest - ground[_MIDDLE].min() > _SLOPE or rest < _LOWEST:
         return None
-    touching = forms.resting_height(item, host, ceiling)
-    return replace(item, z=round(touching, 2)) if abs(touching - rest) <= _SLOPE else None
+    nearby = [item.at(item.x + dx, item.y + dy) for dx, dy in _NUDGES]
+    touching, *others = (forms.resting_height(each, host, ceiling) for each in [item, *nearby])
+    # Where it only grazes an edge, the height would depend on the resolution of the shapes.
+    is_steady = all(abs(each - touching) <= _STEADY for each in others)
+    return replace(item, z=round(touching, 2)) if is_steady and rest - touching <= _SLOPE else None
 
 
 def seat_on(

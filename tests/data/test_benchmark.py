@@ -11,7 +11,7 @@ from vwjax.cli.main import main
 from vwjax.data import open_dataset
 from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.procedural.kinds import kinds
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.query_types import QUERY_TYPES, TYPE_NAMES
 from vwjax.data.variants import procedural_assets
 
 LIBRARY = str(FIXTURES / "library-v1")
@@ -63,7 +63,7 @@ def test_stats_have_their_keys_and_see_a_world_that_was_copied(dataset, tmp_path
     stats = json.loads(capsys.readouterr().out)
     assert (stats["kinds"], stats["categories"], stats["worlds"]) == (len(kinds()), 20, 27)
     assert (tuple(stats["queries"]), stats["worlds_shared_between_splits"]) == (
-        tuple(QUERY_TYPES),
+        TYPE_NAMES,
         0,
     )
     copy = Path(shutil.copytree(dataset.folder, tmp_path / "copy"))
@@ -107,11 +107,12 @@ def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
     checks.assert_oracle_scores_1_and_idling_0(cases)
 
 
-@pytest.mark.parametrize("name", ["dataset-v1", "dataset-v2", "dataset-v3", "dataset-v4"])
+@pytest.mark.parametrize("name", [f"dataset-v{version}" for version in range(1, 6)])
 def test_a_dataset_of_each_version_opens_whole(name):
     stored = open_dataset(FIXTURES / name)
     cases = checks.every_case(stored)
-    assert len(cases) == len((FIXTURES / name / "queries.jsonl").read_text("utf-8").splitlines())
+    files = [*(FIXTURES / name).glob("queries.jsonl"), *(FIXTURES / name).glob("hard.jsonl")]
+    assert len(cases) == sum(len(file.read_text("utf-8").splitlines()) for file in files)
     assert all(asset.card and asset.read_mesh() for asset in stored.library.assets)
     checks.assert_oracle_scores_1_and_idling_0(cases)
 

@@ -93,7 +93,7 @@ def write_played(folder: Path, episode: Episode, policy: str) -> None:
 def upgraded_summary(summary: JsonObject) -> JsonObject:
     """Gives a stored `summary.json` the keys that releases have added since."""
     added = ("strict_changes", "faults", "by_referent", "by_steps", "by_level", "by_assets")
-    return {key: {} for key in added} | {"twins": None, "control": None} | summary
+    return {key: {} for key in (*added, "twins")} | {"control": None} | summary
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from vwjax.verifier.traits import Role
 
 _FLAT, _THIN = 0.15, 0.2  # of an asset's longer side, as the least height and the least width
 _TALLEST = 5.0  # metres; the cameras would stand too far back for more
-_FEW_KINDS = 12  # with fewer, names get letters
+_FEW_KINDS = 12
 _LOOKS = 40
 
 
@@ -38,10 +38,12 @@ class Stock:
 class Picker:
     """Picks the kinds of object in one world. Each has a name that no other can be taken for."""
 
-    def __init__(self, stock: Stock, draw: random.Random) -> None:
+    def __init__(self, stock: Stock, draw: random.Random, is_lettered: bool) -> None:
+        """With `is_lettered`, or if the stock has few kinds, a kind may be picked again, and a
+        letter after each name tells them apart."""
         self.library, self.forms, self._stock, self._draw = stock.library, stock.forms, stock, draw
         self._picked: dict[str, Thing] = {}
-        self.is_lettered = len(stock.kinds) < _FEW_KINDS  # a kind may then be picked again
+        self.is_lettered = is_lettered or len(stock.kinds) < _FEW_KINDS
 
     def pick(
         self,

@@ -22,7 +22,7 @@ from vwjax.utils.files import JsonObject
 from vwjax.verifier.goals import MAX_OBJECTS, check_goals
 from vwjax.verifier.rules import StrictRules
 
-_DEMANDING_TRIES, _TRIES = 60, 100
+_DEMANDING_TRIES, _TRIES = 30, 60
 _RULES = StrictRules()
 
 
@@ -33,9 +33,12 @@ def write_hard(
     allows none. The same arguments always give the same cases."""
     draw = random.Random(f"hard-{seed}-{world}")
     for tried in range(_TRIES):
-        given = Picker(stock, draw), draw, Wording(split, draw), form.view_size(level)
+        is_demanding = tried < _DEMANDING_TRIES
+        picker, say = Picker(stock, draw, is_lettered=not is_demanding), Wording(split, draw)
         try:
-            puzzles = form.draft(Brief(level, *given, tried < _DEMANDING_TRIES))
+            puzzles = form.draft(
+                Brief(level, picker, draw, say, form.view_size(level), is_demanding)
+            )
         except UnmetError:
             continue
         if len(puzzles[0].pieces) > MAX_OBJECTS:

@@ -47,9 +47,6 @@ def draft(brief: Brief) -> list[Puzzle]:
     chosen += [_colliding] * (faults - len(chosen))
     chosen += draw.sample([_sheltered, _seated] * 3, brief.count(1, 2, 3, 4, 4))
     pairs = [_made(brief, each) for each in chosen]
-    faults = sum(
-        start is not end for _, start, end in pairs
-    )  # as a pack may lack some kind of pair
     puzzle, movement = Puzzle("", side, []), 0.0
     for pair in sorted(pairs, key=lambda each: -_extent(each).max()):
         large, start, end = _stood(pair, site, brief)
@@ -72,14 +69,15 @@ def draft(brief: Brief) -> list[Puzzle]:
 
 
 def _made(brief: Brief, make: Callable[[Brief], Pair]) -> Pair:
-    """Makes a pair at the origin. A pack may have no canopy or seat, and then gets a simpler
-    one."""
+    """Makes a pair at the origin. A pack may have no canopy or seat, and then gets a collision,
+    or one that is already mended."""
     for _ in range(2):
         try:
             return make(brief)
         except UnmetError:
             continue
-    return (_seated if make is _sheltered else _colliding)(brief)
+    large, start, end = _colliding(brief)
+    return (large, end, end) if make in (_sheltered, _seated) else (large, start, end)
 
 
 def _extent(pair: Pair) -> np.ndarray:

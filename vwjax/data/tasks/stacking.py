@@ -58,9 +58,8 @@ def draft(brief: Brief) -> list[Puzzle]:
         host, item = _host_and_item(brief, site, number, is_base=number < towers)
         puzzle.pieces.append(below := Piece.still(host))
         phrases.append(_stand(brief, puzzle, item, below, within))
-        if number < towers:
-            base, top = puzzle.pieces[-1], _item(brief, _ITEMS, 0.3, 0.55).at(item.x, item.y)
-            top = found(seated(top, item, brief.picker.forms, item.z + item.size[2]))
+        if number < towers and (top := _on_top(brief, item)):
+            base = puzzle.pieces[-1]
             puzzle.pieces.append(Piece(None, top, {"within": side, "symmetry": 0}, on=base))
             where = f"on that {item.name}"
             phrases.append(brief.say("stand", _WORDS, it=a(sized(top)), where=where))
@@ -96,6 +95,17 @@ def _stand(brief: Brief, puzzle: Puzzle, item: Thing, below: Piece, within: floa
     return brief.say("stand", _WORDS, it=a(sized(item)), where=where)
 
 
+def _on_top(brief: Brief, base: Thing) -> Thing | None:
+    """Returns an item on the middle of another, or None if the pack has none that stands there."""
+
+    def stood(thing: Thing) -> Thing | None:
+        return seated(thing.at(base.x, base.y), base, picker.forms, base.z + base.size[2])
+
+    picker = brief.picker
+    top = picker.find(0.3, 0.55, stood, _ITEMS, 1) or picker.find(0.3, 0.55, stood, tallest=1)
+    return stood(found(top)) if top or brief.is_demanding else None
+
+
 def _on_another_surface(brief: Brief, host: Thing, first: Thing) -> Thing | None:
     """Returns a second item on a host, in the open and at another height, if one fits."""
     item, forms = _item(brief, _ITEMS, 0.3, 0.45), brief.picker.forms
@@ -113,11 +123,11 @@ def _item(brief: Brief, kinds: tuple[str, ...], least: float, most: float) -> Th
 
 def _host_and_item(brief: Brief, site: Site, number: int, is_base: bool) -> tuple[Thing, Thing]:
     """Stands a host on the site, and returns it with an item on it. Only a later host may be a
-    table, whose surface is its box's."""
+    table, whose surface is its box's, unless the pack has nothing else."""
     picker, draw = brief.picker, brief.draw
     item = _item(brief, _BASES, 0.5, 0.7) if is_base else _item(brief, _ITEMS, 0.3, 0.55)
     chance, host = draw.random(), None
-    is_hidden = not (number and chance < _TABLE_SHARE)
+    is_hidden = brief.is_demanding and not (number and chance < _TABLE_SHARE)
 
     def has_seat(thing: Thing) -> Thing | None:
         return seat_on(item, thing, picker.forms, draw, is_hidden)
@@ -128,7 +138,7 @@ def _host_and_item(brief: Brief, site: Site, number: int, is_base: bool) -> tupl
         host = picker.find(3.5, 4.5, has_seat, ["hill"])
     host = host or picker.find(1.5, 3.6, has_seat, _HOSTS, 3.6) or picker.pick(1.5, 3.6, has_seat)
     host = brief.stand(site, host)
-    return host, found(next(filter(None, (has_seat(host) for _ in range(4))), None))
+    return host, found(next(filter(None, (has_seat(host) for _ in range(12))), None))
 
 
 def _check_second_from_top(brief: Brief, item: Thing, host: Thing) -> None:

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 from tests.data import benchmark_checks as checks
 from vwjax.data import open_dataset
 from vwjax.data.queries import type_of
-from vwjax.data.query_types import QUERY_TYPES
+from vwjax.data.query_types import HARD_TYPES, QUERY_TYPES, TYPE_NAMES
 from vwjax.data.sources.unbuilt import UnbuiltBenchmark
 
 pytestmark = pytest.mark.integration
@@ -58,10 +58,11 @@ def test_the_large_test_split_has_enough_small_precise_edits_of_every_kind(full)
 def test_a_short_search_finds_no_blind_answer_that_pays(full, tmp_path):
     flags = ("--rounds", 4, "--cases", 90, "--max-objects", 64, "--json", "--out", tmp_path)
     found = json.loads(vwjax("audit", full.name, *flags))["by_type"]
-    assert list(found) == list(QUERY_TYPES) and {each["oracle"] for each in found.values()} == {1}
+    assert list(found) == list(TYPE_NAMES) and {each["oracle"] for each in found.values()} == {1}
     # These splits have few constructions, so one lucky case moves their means a long way.
     assert max(e["blind"] for e in found.values() if e["blind_cases"] >= 50) <= 0.15
     assert max(each["blind"] for each in found.values()) <= 0.3
+    assert max(found[kind]["blind"] for kind in HARD_TYPES) <= 0.1
     spoilt = (
         found[kind][way]
         for kind in list(QUERY_TYPES)[:4]
@@ -72,7 +73,9 @@ def test_a_short_search_finds_no_blind_answer_that_pays(full, tmp_path):
 
 def test_every_precise_edit_has_one_reading_and_a_blind_policy_is_at_chance(full):
     queries = ((s, key, query) for s in full.splits for key, query in full.queries(s).items())
-    cases = [full.case(split, key) for split, key, query in queries if "referents" in query]
+    cases = [
+        full.case(split, key) for split, key, query in queries if type_of(query) == "precise_edit"
+    ]
     for case in cases:
         checks.assert_words_pick_out_the_subject(case)
     checks.assert_oracle_scores_1_and_idling_0(cases)
@@ -80,6 +83,15 @@ def test_every_precise_edit_has_one_reading_and_a_blind_policy_is_at_chance(full
     for twins in (2, 3):
         own = [rank for rank, count in ranks if count == twins]
         assert binomtest(own.count(0), len(own), 1 / twins).pvalue > 0.001
+
+
+def test_the_hard_split_is_balanced_and_its_unseen_assets_are_not_in_training(full):
+    queries = full.queries("hard").values()
+    cells = Counter((each["query_type"], each["level"], each["assets"]) for each in queries)
+    assert (len(queries), len(cells)) == (1200, 60) and min(cells.values()) >= 16
+    trained = [world for world in full.worlds.values() if world.split in ("sft", "rl")]
+    assert not full.held_out_assets & {key for world in trained for key in world.offers.values()}
+    checks.assert_oracle_scores_1_and_idling_0(list(full.cases("hard"))[::7])
 
 
 def test_the_oracle_rebuilds_worlds_without_a_collision(full):

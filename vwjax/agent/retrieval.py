@@ -41,7 +41,7 @@ def _offered(episode: Episode, scores: np.ndarray) -> np.ndarray:
     `asset_add` would take."""
     catalog = episode.case.catalog
     if episode.settings.tool_dialect.searches_whole_library or catalog.open_library:
-        return scores
+        return np.where(np.isin(np.arange(len(scores)), [*catalog.withheld]), -np.inf, scores)
     listed = [catalog.asset_number(offer.asset_id) for offer in catalog.whitelist.values()]
     return np.where(np.isin(np.arange(len(scores)), listed), scores, -np.inf)
 

@@ -1,6 +1,7 @@
 """Turns one case's names and asset ids into the numbers that kernels compare."""
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +67,7 @@ class Catalog:
         self.library = library
         self.whitelist = whitelist
         self.open_library = open_library  # every library asset is on offer, by its name
+        self.withheld: Collection[int] = ()  # but for the assets at these indices
         self._numbers: dict[str, int] = {}
         self._texts: list[str] = []
 
@@ -102,6 +104,10 @@ class Catalog:
     def wanted(self, name_or_id: str) -> tuple[str, Offer] | None:
         """Returns the name and offer that an agent means by a name or id, if it is on offer. Where
         the whole library is, an everyday name will do."""
+        found = self._meant(name_or_id)
+        return None if found and self.asset_number(found[1].asset_id) in self.withheld else found
+
+    def _meant(self, name_or_id: str) -> tuple[str, Offer] | None:
         if offer := self.offer(name_or_id):
             return name_or_id, offer
         index = self.library.index_of_name.get(name_or_id)

@@ -16,6 +16,7 @@ from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_reco
 from vwjax.data.library import Library
 from vwjax.data.queries import HARD
 from vwjax.data.themes import THEMES, Theme, builtin_themes, check_names, read_themes
+from vwjax.data.writing.wording import TRAINING_SPLITS
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json, write_text
@@ -110,7 +111,18 @@ class StoredDataset(Dataset):
                 return self.hard[case_id].case(self.library)
         record, library = self.records[split][case_id], self.library
         with located(f"{self.folder / QUERIES}: {case_id}"):
-            return case_from_record(record, self.worlds[record.world], library)
+            case = case_from_record(record, self.worlds[record.world], library)
+        return self.for_training(case) if split in TRAINING_SPLITS else case
+
+    def for_training(self, case: Case) -> Case:
+        """Keeps the held-out assets out of a case's searches and adds, and returns the case."""
+        case.catalog.withheld = self._held_out_indices
+        return case
+
+    @functools.cached_property
+    def _held_out_indices(self) -> frozenset[int]:
+        assets = enumerate(self.library.assets)
+        return frozenset(index for index, asset in assets if asset.id in self.held_out_assets)
 
     def _world_ids(self) -> list[str]:
         return list(self.worlds)

@@ -94,7 +94,7 @@ class FreshCases(CaseSource):
                 record = record_of(name, kind, world.record, draft)
                 is_seen = self._dataset.held_out_assets.isdisjoint(assets_of_query(record, world))
                 if is_seen and self._suits(case := case_of_record(record, world)):
-                    return case
+                    return self._dataset.for_training(case)
         raise InputError(
             f"{self._dataset.name}: the {split} split has no world that suits data.types, "
             "data.referents and the limits on objects"

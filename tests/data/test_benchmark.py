@@ -101,7 +101,7 @@ def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
         )
     assert build(tmp_path / "built", "--worlds", str(tmp_path / "my worlds")) == 0
     built = open_dataset(tmp_path / "built")
-    assert (len(built.worlds), built.splits) == (3, ("sft", "rl", "test"))
+    assert (len(built.worlds), built.splits) == (3, ("sft", "rl", "test", "hard"))
     cases = checks.every_case(built)
     assert {case.query["theme"] for case in cases} == {"岛"}
     checks.assert_oracle_scores_1_and_idling_0(cases)

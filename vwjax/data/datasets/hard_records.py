@@ -20,4 +20,6 @@ class HardRecord(Record):
         places = ("query", "map", "components")
         case = build_case(self.id, self.query, self.map, self.components, library, places)
         focus, solution = ground_and_sky(case.world), tuple(self.solution)
-        return replace(case, focus=focus, seed_world=self.world, solution=solution)
+        case = replace(case, focus=focus, seed_world=self.world, solution=solution)
+        _ = case.goal  # so that a fault in it is reported with its file
+        return case

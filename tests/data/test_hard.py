@@ -108,6 +108,18 @@ def test_nothing_in_the_text_tells_twins_apart(hard, dialect):
 
 
 @pytest.mark.integration
+def test_a_hidden_yaw_is_in_no_map_and_a_released_move_keeps_it(hard):
+    case = next(case for case in hard if case.query.get("hides_yaw"))
+    old = next(e for e in maps.listed_elements(case.source) if e["rotate"][2])
+    shown = {key: value for key, value in old.items() if key != "rotate"}
+    moved = [{"original_data": shown, "modified_data": shown | {"pos": [1, 1, 0]}}]
+    policy = Scripted(call("rotation_and_translation", corrections=moved))
+    (episode,) = run_episodes([case], policy, BLIND.model_copy(update={"dialect": "vwe"}))
+    assert not any('"rotate"' in each.text for each in episode.observations)
+    assert old | {"pos": [1, 1, 0]} in maps.listed_elements(episode.map())
+
+
+@pytest.mark.integration
 def test_a_written_result_is_scored_and_drawn_as_it_was_played(hard, tmp_path, capsys):
     cases = [case for case in hard if case.query["level"] == 4][::2]
     for policy, folder in ((OraclePolicy(), "right"), (Scripted(), "idle")):

@@ -1,6 +1,5 @@
 """Turns a batch's latest worlds into observations."""
 
-import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -158,14 +157,15 @@ class MapObserver:
                 maps.elements(source), episode.elements(turn), strict=True
             ):
                 element["id"] = number
-        if labels_of(case.query).hides_yaw:
-            for element in maps.listed_elements(source := copy.deepcopy(source)):
-                element.pop("rotate", None)
+        if hides_yaw := labels_of(case.query).hides_yaw:
+            source = maps.without_rotations(source)
         shown, has_views = (
             self._writer.text(source, case.route, results is None),
             _has_views(episode, turn),
         )
         text, images_at = self._prompts.observation(case, shown, results, has_views)
+        if hides_yaw and episode.settings.tool_dialect.edits_json and not turn:
+            text += "\nIn a correction, rotate is added to the yaw that the element has."
         return _observation(self._film if has_views else None, index, episode, text, images_at)
 
 

@@ -17,7 +17,7 @@ from vwjax.sim.world import Exempt
 
 _PICTURED = "These images are the request's pictures. Later ones show the world as it is."
 _MARKED = "The marks on the ground are in these images, and not in later views."
-_TURNED = "They are from other places around the plot than the later views."
+_TURNED = "The request's pictures are from other places around the plot than the world's views."
 
 
 def has_pictures(case: Case) -> bool:
@@ -59,7 +59,7 @@ def with_pictures(first: Observation, case: Case, settings: EpisodeSettings) -> 
     drawn, lines = functools.cache(lambda: pictures_of(case, settings)), [first.text]
     if goal := None if case.pictures else case.goal:
         lines.append(_PICTURED if goal.is_pictured else _MARKED)
-    if goal and goal.turned:
+    if case.goal and case.goal.turned:
         lines.append(_TURNED)
     elif (shown := _views_shown(case, settings)) != settings.views:  # which the system prompt lists
         lines.append(f"The request's pictures are these views, in this order: {', '.join(shown)}.")

@@ -85,8 +85,8 @@ class Sandbox:
 
     def look(self) -> Observation:
         case = self.case
-        if case.goal and case.goal.is_pictured and self.settings.views:  # the world is shown too
-            case = replace(case, pictures=tuple(pictures_of(case, self.settings)))
+        if case.goal and case.goal.has_pictures and self.settings.views:  # they follow the views
+            case = replace(case, pictures=tuple(pictures_of(self.task, self.settings)))
         return EpisodeBatch([case], self.settings, Stopwatch()).episodes[0].observations[0]
 
     def call(self, tool: str, arguments: JsonObject) -> tuple[str, tuple[np.ndarray, ...]]:

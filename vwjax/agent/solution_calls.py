@@ -11,6 +11,7 @@ from vwjax.agent.calls import format_call
 from vwjax.agent.released.calls import calls_between
 from vwjax.data import maps
 from vwjax.data.case import Case, Step
+from vwjax.data.queries import labels_of
 from vwjax.data.value_types import unwrapped
 from vwjax.utils.files import JsonObject
 
@@ -78,6 +79,9 @@ def _pattern_call(pattern: tuple[str, tuple[float, ...]] | None, name: str, coun
 
 def released_solution_text(case: Case, steps: Sequence[Step]) -> str:
     nameless = [replace(step, instance_id=None) for step in steps]
+    if labels_of(case.query).hides_yaw:  # a correction then turns from the yaw that it finds
+        world, source = case.world.replace(rotation=0 * case.world.rotation), case.source
+        case = replace(case, world=world, source=maps.without_rotations(source))
     return _thoughts(case, nameless) + released_calls(*elements_around(case, steps))
 
 

@@ -1,5 +1,6 @@
 """Reads a VWE-Bench map into a `World`. The meanings of `Extend` are settled here."""
 
+import copy
 import json
 import math
 from collections.abc import Container, Iterator, Sequence
@@ -195,3 +196,10 @@ def _read_element(element: Element, catalog: Catalog, extend_scale: float) -> Js
     native = offer.size if offer else (0, 0, 0)
     size = [abs(length) * extend_scale for length in extend[0]] if extend else native
     return {**row, "position": read.pos, "size": size, "scatter": 0, "marks": marks}
+
+
+def without_rotations(source: Map) -> Map:
+    """Returns a copy of a map whose elements do not say how they are turned."""
+    for element in listed_elements(source := copy.deepcopy(source)):
+        element.pop("rotate", None)
+    return source

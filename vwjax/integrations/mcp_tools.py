@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -19,6 +20,7 @@ from vwjax.data.case import Case
 from vwjax.data.case_files import CAMERAS, SCATTER
 from vwjax.data.maps import MAX_SIDE_M
 from vwjax.data.opening import GENERATED, library_named
+from vwjax.data.queries import HARD
 from vwjax.data.sources.opening import open_source
 from vwjax.data.sources.source import CaseSource
 from vwjax.data.sources.unbuilt import UnbuiltBenchmark
@@ -42,7 +44,7 @@ class StartTask(Tool):
 
     name = "start_task"
     index: int = Field(default=0, ge=0, lt=2**31, description="Its number in the split")
-    split: Split = "test"
+    split: Literal[Split, "hard"] = "test"
 
 
 class StartEmpty(Tool):
@@ -99,7 +101,11 @@ class Workshop:
     def source(self) -> CaseSource:
         """The source of tasks. The built-in benchmark's are written on demand, so that no client
         waits minutes for it to be built."""
-        return UnbuiltBenchmark() if self.data == "builtin" else open_source(self.data)
+        return UnbuiltBenchmark() if self.data == "builtin" else self.stored
+
+    @cached_property
+    def stored(self) -> CaseSource:
+        return open_source(self.data)
 
     @cached_property
     def encoder(self) -> WarmingEncoder:
@@ -170,8 +176,10 @@ class Workbench:
     def _start(self, task: Case, data: str) -> None:
         self._world, self._data, self._saved = Sandbox(task, self._shop.settings), data, set()
 
-    def _start_task(self, index: int, split: Split) -> Content:
-        self._start(self._shop.source.case(split, index), self._shop.data)
+    def _start_task(self, index: int, split: str) -> Content:
+        # Which assets the hard split takes for unseen depends on the rest of the benchmark.
+        source = self._shop.stored if split == HARD else self._shop.source
+        self._start(source.case(split, index), self._shop.data)
         return self._look()
 
     def _start_empty(self, side: float) -> Content:

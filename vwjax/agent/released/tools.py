@@ -13,7 +13,8 @@ from vwjax.data.cards import VWE_SIZE_CLASSES
 from vwjax.data.case import Case
 from vwjax.data.map_writer import ADDED_CATEGORY, ADDED_GROUP
 from vwjax.data.maps import Element, Map
-from vwjax.data.value_types import Number, unwrapped
+from vwjax.data.queries import labels_of
+from vwjax.data.value_types import Number, Point, unwrapped
 from vwjax.retriever.index import MAX_QUERY_LENGTH
 from vwjax.utils.files import JsonObject
 from vwjax.utils.records import Lenient, validated
@@ -117,7 +118,10 @@ class MoveElements(MapTool):
         def corrected(element: Element) -> list[Element]:
             new = self.corrections[keys.index(_key(element))].get("modified_data")
             listed = new if isinstance(new, list) else [new]
-            return [each for each in listed if isinstance(each, dict) and "name" in each]
+            named = [each for each in listed if isinstance(each, dict) and "name" in each]
+            if labels_of(case.query).hides_yaw:  # the policy cannot copy a yaw that it is not shown
+                return [each | {"rotate": _added_turns(element, each)} for each in named]
+            return named
 
         return _replaced(source, keys, corrected)
 
@@ -125,6 +129,16 @@ class MoveElements(MapTool):
 TOOLS: dict[str, type[Tool]] = {
     tool.name: tool for tool in (RetrieveAssets, AddElements, DeleteElements, MoveElements)
 }
+
+
+class _Turned(Lenient):
+    rotate: Point = [0, 0, 0]
+
+
+def _added_turns(*elements: Element) -> list[float]:
+    return [
+        sum(turns) for turns in zip(*(validated(_Turned, e).rotate for e in elements), strict=True)
+    ]
 
 
 def _key(element: Element) -> list[object]:

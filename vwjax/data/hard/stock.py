@@ -15,7 +15,6 @@ from vwjax.verifier.traits import Role
 
 _FLAT, _THIN = 0.15, 0.2  # of an asset's longer side, as the least height and the least width
 _TALLEST = 5.0  # metres; the cameras would stand too far back for more
-_FEW_KINDS = 12
 _LOOKS = 40
 
 
@@ -39,11 +38,10 @@ class Picker:
     """Picks the kinds of object in one world. Each has a name that no other can be taken for."""
 
     def __init__(self, stock: Stock, draw: random.Random, is_lettered: bool) -> None:
-        """With `is_lettered`, or if the stock has few kinds, a kind may be picked again, and a
-        letter after each name tells them apart."""
+        """With `is_lettered` a kind may be picked again, and each name has a letter after it."""
         self.library, self.forms, self._stock, self._draw = stock.library, stock.forms, stock, draw
         self._picked: dict[str, Thing] = {}
-        self.is_lettered = is_lettered or len(stock.kinds) < _FEW_KINDS
+        self.is_lettered = is_lettered
 
     def pick(
         self,

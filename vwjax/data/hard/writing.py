@@ -23,6 +23,7 @@ from vwjax.verifier.goals import MAX_OBJECTS, check_goals
 from vwjax.verifier.rules import StrictRules
 
 _DEMANDING_TRIES, _TRIES = 30, 60
+_KINDS_A_LEVEL = 10  # a stock with fewer would run out of names
 _RULES = StrictRules()
 
 
@@ -34,7 +35,8 @@ def write_hard(
     draw = random.Random(f"hard-{seed}-{world}")
     for tried in range(_TRIES):
         is_demanding = tried < _DEMANDING_TRIES
-        picker, say = Picker(stock, draw, is_lettered=not is_demanding), Wording(split, draw)
+        is_lettered = not is_demanding or len(stock.kinds) < _KINDS_A_LEVEL * level
+        picker, say = Picker(stock, draw, is_lettered), Wording(split, draw)
         try:
             puzzles = form.draft(
                 Brief(level, picker, draw, say, form.view_size(level), is_demanding)

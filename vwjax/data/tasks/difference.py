@@ -18,14 +18,14 @@ _WORDS = {
         "held_out": ["The request's pictures show this world after {edits}. Make it match."],
     }
 }
-_DEGREES = 30
+_DEGREES, _LEAST_MOVE = 30, 0.6
 _ELONGATED = 1.5  # as the ratio of its sides, from which a quarter turn is plain
 # At 256 by 160 pixels, and in proportion at another size.
 _CHANGED_PIXELS, _PIXELS_FOR_A_TURN, _LEAST_PIXELS = 40, 60, 24
 
 
 def draft(brief: Brief) -> list[Puzzle]:
-    side, within = brief.count(8, 10, 12, 14, 15), brief.at_level(1, 1, 0.5, 0.3, 0.2)
+    side, within = brief.count(8, 10, 12, 14, 15), brief.at_level(1, 1, 0.5, 0.2, 0.12)
     site, kinds = square(side), brief.count(4, 5, 6, 7, 8)
     models = [brief.picker.pick(0.9, 1.8, tallest=2.5) for _ in range(kinds)]
     if len({each.asset for each in models}) < kinds and brief.is_demanding:
@@ -50,7 +50,7 @@ def draft(brief: Brief) -> list[Puzzle]:
 
 def _step(brief: Brief) -> float:
     """Returns the spacing of the grid that objects stand on. On a coarse one, rounding helps."""
-    return brief.at_level(0.5, 0.5, 0.1, 0.1, 0.1)
+    return brief.at_level(0.5, 0.5, 0.1, 0.01, 0.01)
 
 
 def _edited(brief: Brief, site: Site, count: int, within: float) -> list[Piece]:
@@ -91,7 +91,7 @@ def _edited(brief: Brief, site: Site, count: int, within: float) -> list[Piece]:
 
 
 def _is_apart(spot: Thing, others: list[Thing], within: float) -> bool:
-    return all(spot.distance(each) > 2 * within + 0.2 for each in others)
+    return all(spot.distance(each) > max(2 * within + 0.2, _LEAST_MOVE) for each in others)
 
 
 def _visible(brief: Brief, puzzle: Puzzle) -> Puzzle:

@@ -1,6 +1,7 @@
 """A request to put objects on others, whose real surfaces are under the tops of their boxes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -37,8 +38,9 @@ _HOSTS = (
     *("bench", "chair", "sofa", "bed", "deckchair", "market stall", "bookshelf", "bus stop"),
     *("cart", "car", "truck", "tractor", "wheelbarrow", "sled", "fountain", "well", "statue"),
     *("cottage", "cabin", "barn", "shop", "yurt", "igloo", "bridge", "slide", "boulder", "hill"),
+    *("tent", "kennel", "rock", "woodpile", "haystack"),
 )
-_BASES = ("crate", "box", "barrel", "chest", "stool", "dustbin", "hay bale", "cake", "stump")
+_BASES = ("crate", "box", "barrel", "chest", "stool", "stump")
 _ITEMS = (
     *("pumpkin", "lantern", "teapot", "cake", "bucket", "traffic cone", "duck", "chicken"),
     *("basket", "sack", "potted plant", "vase", "mushroom", "tulip", "crab", "ball"),
@@ -50,11 +52,11 @@ _LEAST_PIXELS = 4
 
 
 def draft(brief: Brief) -> list[Puzzle]:
-    side, within = brief.count(6, 8, 10, 12, 13), brief.at_level(0.5, 0.4, 0.3, 0.1, 0.1)
+    side, within = brief.count(6, 8, 10, 14, 16), brief.at_level(0.5, 0.4, 0.3, 0.1, 0.1)
     contact = brief.at_level(0, 0, 0.1, 0.05, 0.03)  # with none, the usual limits hold
     site, puzzle, phrases = square(side), Puzzle("", side, []), list[str]()
-    towers = brief.count(0, 0, 1, 3, 5)
-    for number in range(brief.count(1, 2, 3, 5, 6)):
+    towers = brief.count(0, 0, 1, 2, 3)
+    for number in range(brief.count(1, 2, 3, 6, 8)):
         host, item = _host_and_item(brief, site, number, is_base=number < towers)
         puzzle.pieces.append(below := Piece.still(host))
         phrases.append(_stand(brief, puzzle, item, below, within))
@@ -63,7 +65,7 @@ def draft(brief: Brief) -> list[Puzzle]:
             puzzle.pieces.append(Piece(None, top, {"within": side, "symmetry": 0}, on=base))
             where = f"on that {item.name}"
             phrases.append(brief.say("stand", _WORDS, it=a(sized(top)), where=where))
-        if brief.level > 3 and (other := _on_another_surface(brief, host, item)):
+        for other in _elsewhere_on(brief, host, item, brief.count(0, 0, 0, 1, 2)):
             phrases.append(_stand(brief, puzzle, other, below, within))
     added = {each: each.end for each in puzzle.pieces if each.end and not each.start}
     plays = (-_SURE_SHARE * contact, _SURE_SHARE * contact) if contact else _USUAL_PLAYS
@@ -106,14 +108,18 @@ def _on_top(brief: Brief, base: Thing) -> Thing | None:
     return stood(found(top)) if top or brief.is_demanding else None
 
 
-def _on_another_surface(brief: Brief, host: Thing, first: Thing) -> Thing | None:
-    """Returns a second item on a host, in the open and at another height, if one fits."""
-    item, forms = _item(brief, _ITEMS, 0.3, 0.45), brief.picker.forms
-    for thing in filter(None, (seat_on(item, host, forms, brief.draw) for _ in range(4))):
-        is_elsewhere = thing.gap(first) > 0 and abs(thing.z - first.z) > 0.08
-        if is_elsewhere and not is_covered(thing, host, forms):
-            return thing
-    return None
+def _elsewhere_on(brief: Brief, host: Thing, first: Thing, count: int) -> list[Thing]:
+    """Returns up to so many more items on a host, in the open and each at another height."""
+    placed, forms = [first], brief.picker.forms
+    for _ in range(count):
+        item = _item(brief, _ITEMS, 0.3, 0.45)
+        seats = (seat_on(item, host, forms, brief.draw, is_sloping=n < 6) for n in range(8))
+        for thing in filter(None, seats):
+            is_elsewhere = all(thing.gap(t) > 0 and abs(thing.z - t.z) > 0.05 for t in placed)
+            if is_elsewhere and not is_covered(thing, host, forms):
+                placed.append(thing)
+                break
+    return placed[1:]
 
 
 def _item(brief: Brief, kinds: tuple[str, ...], least: float, most: float) -> Thing:
@@ -122,23 +128,33 @@ def _item(brief: Brief, kinds: tuple[str, ...], least: float, most: float) -> Th
 
 
 def _host_and_item(brief: Brief, site: Site, number: int, is_base: bool) -> tuple[Thing, Thing]:
-    """Stands a host on the site, and returns it with an item on it. Only a later host may be a
-    table, whose surface is its box's, unless the pack has nothing else."""
-    picker, draw = brief.picker, brief.draw
+    """Stands a host on the site, and returns it with an item on it.
+
+    From level 4 the seat slopes if any can, since a level one's height follows from its host's
+    proportions. A seat at the top of its box is a rare table's, or the last resort.
+    """
+    picker, draw, seats = brief.picker, brief.draw, list[Thing | None]()
     item = _item(brief, _BASES, 0.5, 0.7) if is_base else _item(brief, _ITEMS, 0.3, 0.55)
-    chance, host = draw.random(), None
-    is_hidden = brief.is_demanding and not (number and chance < _TABLE_SHARE)
+    yaw, chance = draw.randrange(0, 360, 15 if brief.level > 3 else 90), draw.random()
+    is_table = number > 0 and brief.level < 4 and chance < _TABLE_SHARE
+    # Each has kinds of host, a range of lengths, and whether the seat is hidden and slopes.
+    ways: list[tuple[tuple[str, ...] | None, float, float, bool, bool]] = [
+        *[(("table",), 1.2, 2.5, False, False)] * is_table,
+        *[(("hill",), 3.5, 4.5, True, False)] * (chance > 1 - _HILL_SHARE),
+        *[(_HOSTS, 1.5, 3.6, True, True)] * (brief.level > 3),
+        (_HOSTS, 1.5, 3.6, True, False),
+        (None, 1.5, 3.6, True, False),
+        *[(None, 1.5, 3.6, False, False)] * (not brief.is_demanding),
+    ]
 
-    def has_seat(thing: Thing) -> Thing | None:
-        return seat_on(item, thing, picker.forms, draw, is_hidden)
+    def has_seat(how: list[bool], thing: Thing) -> Thing | None:
+        seats.append(seat_on(item, replace(thing, yaw=yaw), picker.forms, draw, *how))
+        return seats[-1]
 
-    if not is_hidden:
-        host = picker.find(1.2, 2.5, has_seat, ["table"])
-    elif chance > 1 - _HILL_SHARE:
-        host = picker.find(3.5, 4.5, has_seat, ["hill"])
-    host = host or picker.find(1.5, 3.6, has_seat, _HOSTS, 3.6) or picker.pick(1.5, 3.6, has_seat)
-    host = brief.stand(site, host)
-    return host, found(next(filter(None, (has_seat(host) for _ in range(12))), None))
+    hosts = (picker.find(a, b, partial(has_seat, how), kinds, 3.6) for kinds, a, b, *how in ways)
+    host = replace(found(next(filter(None, hosts), None)), yaw=yaw)
+    host, seat = site.put(found(site.spot(host, draw, step=0.5))), found(seats[-1])
+    return host, seat.at(seat.x + host.x, seat.y + host.y)
 
 
 def _check_second_from_top(brief: Brief, item: Thing, host: Thing) -> None:

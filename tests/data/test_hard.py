@@ -18,7 +18,7 @@ from vwjax.data.query_types import HARD_TYPES
 from vwjax.data.sources.fresh import FreshCases
 from vwjax.data.sources.selection import Selection
 from vwjax.data.sources.stored import StoredCases
-from vwjax.render.cameras import in_view, turned_cameras
+from vwjax.render.cameras import in_view, turned_camera
 
 BLIND = EpisodeSettings(views=(), retriever="lexical")
 
@@ -50,11 +50,11 @@ def test_views_that_would_hide_the_answer_are_refused(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("size", [(256, 160), (1280, 720), (256, 256)])
-def test_the_pictures_from_the_corners_show_the_whole_plot(size):
+def test_the_picture_from_a_corner_shows_the_whole_plot(size):
     box = np.array([[0, 0, 0], [15, 15, 3.0]])
     corners = np.array(list(itertools.product(*box.T)))
     for degrees in (25, 45, 155, 335):
-        cameras = turned_cameras(box, degrees, size)
+        cameras = turned_camera(box, degrees, size)
         assert in_view(cameras, 0.999 * corners + 0.001 * box.mean(0), size).all()
         assert not in_view(cameras, 1.1 * corners - 0.1 * box.mean(0), size).all()
 

@@ -11,13 +11,13 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.views import draw_layers, draw_views, mosaic_of
 from vwjax.data.case import Case
 from vwjax.data.datasets.records import ground_and_sky
-from vwjax.render.cameras import only_views, turned_cameras
+from vwjax.render.cameras import only_views, turned_camera
 from vwjax.render.ground_marks import with_marks
 from vwjax.sim.world import Exempt
 
 _PICTURED = "These images are the request's pictures. Later ones show the world as it is."
 _MARKED = "The marks on the ground are in these images, and not in later views."
-_TURNED = "The request's pictures are from other places around the plot than the world's views."
+_TURNED = "The request has one picture, from a camera that none of the world's views shares."
 
 
 def has_pictures(case: Case) -> bool:
@@ -42,7 +42,7 @@ def pictures_of(case: Case, settings: EpisodeSettings) -> np.ndarray:
         return np.stack([fitted(each, settings.image_size) for each in case.pictures])
     cameras = case.cameras(settings.size)
     if case.goal and case.goal.turned and (plot := ground_and_sky(case.world)) is not None:
-        cameras = turned_cameras(plot, case.goal.turned, settings.size)
+        cameras = turned_camera(plot, case.goal.turned, settings.size)
     cameras = only_views(cameras, _views_shown(case, settings))
     if case.goal:
         views = with_marks(draw_layers(case, world, settings, cameras), cameras, case.goal.marks)

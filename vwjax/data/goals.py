@@ -12,7 +12,7 @@ from vwjax.data.catalog import Catalog
 from vwjax.data.constraints import constraint_of_type
 from vwjax.data.queries import labels_of
 from vwjax.data.value_types import Count, Number
-from vwjax.render.cameras import SIDE_VIEWS
+from vwjax.render.cameras import VIEWS
 from vwjax.render.ground_marks import GroundMark
 from vwjax.sim.world import World, stack_padded
 from vwjax.utils.errors import InputError, located
@@ -72,7 +72,7 @@ class CaseGoal:
     world: World  # its objects, as their elements place them
     marks: tuple[GroundMark, ...]
     is_pictured: bool  # the request's pictures show `world`, and not the initial one
-    turned: float  # degrees; with any, they are the side views, swung so far about the plot
+    turned: float  # degrees; with any, it has one picture: the front view, swung so far
 
     @property
     def has_pictures(self) -> bool:
@@ -81,7 +81,7 @@ class CaseGoal:
     @property
     def views(self) -> tuple[str, ...]:
         """The views that the request's pictures are, or none if they are the policy's own."""
-        return SIDE_VIEWS if self.turned else ()
+        return VIEWS[:1] if self.turned else ()
 
 
 def read_goal(query: JsonObject, source: maps.Map, catalog: Catalog) -> CaseGoal | None:

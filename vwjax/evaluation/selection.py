@@ -2,6 +2,7 @@
 
 import logging
 
+from vwjax.data.hard.puzzle import FINE_SIZE
 from vwjax.data.queries import LEVELS, RECONSTRUCTION_SIZE, SIGHT_SIZE, is_shown_at
 from vwjax.data.sources.opening import selected_source
 from vwjax.data.sources.selection import Selection, types_named, words_among
@@ -44,8 +45,8 @@ def select_cases(config: EvalConfig) -> dict[str, PendingCase]:
     if hidden := [key for key, each in chosen.items() if not is_shown_at(each.query, size)]:
         logging.getLogger(__name__).warning(
             "%d cases are left out, since views of %d by %d hide their answers. Reconstructions "
-            "and most hard cases need %d by %d, and colours %d by %d.",
-            *(len(hidden), *config.episode.size, *RECONSTRUCTION_SIZE, *SIGHT_SIZE),
+            "need %d by %d, colours %d by %d, and hard cases up to %d by %d.",
+            *(len(hidden), *config.episode.size, *RECONSTRUCTION_SIZE, *SIGHT_SIZE, *FINE_SIZE),
         )
     if not (shown := [each for key, each in chosen.items() if key not in hidden]):
         limits = ("levels", "referents", "min_objects", "max_objects", "max_edits")

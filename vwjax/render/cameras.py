@@ -15,7 +15,6 @@ from vwjax.utils.errors import InputError
 
 ViewName = Literal["front", "back", "left", "right", "top"]
 VIEWS: tuple[ViewName, ...] = get_args(ViewName)
-SIDE_VIEWS = VIEWS[:4]
 SENSOR_MM = 36.0
 LENS_MM = 31.0
 _NEAREST, _FARTHEST = 0.01, 1e6  # metres, for a free camera
@@ -71,12 +70,12 @@ def _fitted(corners: Any, size: tuple[int, int], middle: Any = 0, xp: Any = np) 
     return target + xp.maximum(back_x, back_y) * _TOWARD_EYE, target
 
 
-def turned_cameras(box: np.ndarray, degrees: float, size: tuple[int, int]) -> Cameras:
-    """Returns the four side cameras, swung clockwise about a box [2, 3] and showing all of it."""
+def turned_camera(box: np.ndarray, degrees: float, size: tuple[int, int]) -> Cameras:
+    """Returns the front camera alone, swung clockwise about a box [2, 3] and showing all of it."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
     about_middle = _fitted(_CORNERS * (box[1] - box[0]) @ turn.T, size)
-    eye, target = (box.mean(0) + each[: len(SIDE_VIEWS)] @ turn for each in about_middle)
+    eye, target = (box.mean(0) + each[:1] @ turn for each in about_middle)
     return Cameras(eye=eye, target=target, lens=np.float64(LENS_MM))  # type: ignore[arg-type]
 
 

@@ -17,6 +17,7 @@ SOUND = (
     f"Nothing may cut over {StrictRules.collision_depth:g} m into another object or the ground, "
     f"be over {StrictRules.support_gap:g} m above what holds it up, or be off the plot."
 )
+FINE_SIZE = (512, 320)
 NOTHING_ELSE = "Change nothing else."
 ON_THE_GROUND: JsonObject = {"heights": [-StrictRules.collision_depth, StrictRules.support_gap]}
 
@@ -78,8 +79,8 @@ class Brief:
         return values[self.level - 1]
 
     def turned(self, from_level: int) -> JsonObject:
-        """Returns the goal's key that shows the request from the plot's corners, if this level
-        does. Such pictures have no top view, and share no camera with later views."""
+        """Returns the goal's key that gives the request one picture, from a corner of the plot, if
+        this level has it. Places must then be worked out from its perspective."""
         degrees = self.draw.randint(25, 65) + self.draw.randrange(0, 360, 90)
         return {"turned": degrees} if self.level >= from_level else {}
 
@@ -103,9 +104,12 @@ class HardType:
     draft: Callable[[Brief], Sequence[Puzzle]]
     has_twins: bool = False
     is_plain_at_level_1: bool = False  # the views of `vwjax train` then show the answer
+    fine_from_level: int = 6  # from which its answer needs views of twice the usual size
 
     def view_size(self, level: int) -> tuple[int, int]:
         """Returns the smallest views that show the answer at a level."""
+        if level >= self.fine_from_level:
+            return FINE_SIZE
         return SIGHT_SIZE if level == 1 and self.is_plain_at_level_1 else RECONSTRUCTION_SIZE
 
 

@@ -12,7 +12,7 @@ from vwjax.data.hard.puzzle import Puzzle
 from vwjax.data.library import Library
 from vwjax.data.worlds.site import Thing, map_of
 from vwjax.data.worlds.visibility import layers_on_cpu
-from vwjax.render.cameras import fit_cameras, turned_cameras
+from vwjax.render.cameras import fit_cameras, turned_camera
 from vwjax.render.ground_marks import marked_pixels
 from vwjax.render.look import GROUND_ID
 from vwjax.sim.world import World
@@ -37,7 +37,7 @@ class Sight:
         focus: Any = ground_and_sky(world_of(puzzle.start, puzzle.side, library))
         self._cameras = fit_cameras(focus[0], focus[1], size)
         if turned := puzzle.goal.get("turned"):
-            self._cameras = turned_cameras(focus, turned, size)
+            self._cameras = turned_camera(focus, turned, size)
 
     def layers(self, things: Sequence[Thing]) -> Any:
         world = world_of(things, self._puzzle.side, self._library)

@@ -12,15 +12,15 @@ from vwjax.data.writing.words import counted
 _WORDS = {
     "match": {
         "taught": [
-            "The request's pictures show this world after {edits}. Make it as they show.",
-            "Make this world match the request's pictures, which show it after {edits}.",
+            "The request shows this world after {edits}. Make it as shown.",
+            "Make this world match what the request shows, which is after {edits}.",
         ],
-        "held_out": ["The request's pictures show this world after {edits}. Make it match."],
+        "held_out": ["The request shows this world after {edits}. Make it match."],
     }
 }
 _DEGREES, _LEAST_MOVE = 30, 0.6
 _ELONGATED = 1.5  # as the ratio of its sides, from which a quarter turn is plain
-# At 256 by 160 pixels, and in proportion at another size.
+# At 256 by 160 pixels. They are fewer in smaller views, and more in larger ones.
 _CHANGED_PIXELS, _PIXELS_FOR_A_TURN, _LEAST_PIXELS = 40, 60, 24
 
 
@@ -39,7 +39,7 @@ def draft(brief: Brief) -> list[Puzzle]:
     verbs = "deletes or moves" if brief.level == 1 else "adds, deletes, moves or turns"
     text = (
         f"{brief.say('match', _WORDS, edits=edits)} An edit {verbs} one object. It must end within "
-        f"{within:g} m of its place in them, and within {_DEGREES} degrees if they show its turn. "
+        f"{within:g} m of its place as shown, and within {_DEGREES} degrees if its turn shows. "
         f"{NOTHING_ELSE}"
     )
     return [
@@ -96,7 +96,8 @@ def _is_apart(spot: Thing, others: list[Thing], within: float) -> bool:
 
 def _visible(brief: Brief, puzzle: Puzzle) -> Puzzle:
     """Checks that the pictures show each edit. A turn that they hardly show is not asked for."""
-    sight, scale = Sight(puzzle, brief.picker.library, brief.view_size), brief.view_size[1] / 160
+    sight = Sight(puzzle, brief.picker.library, brief.view_size)
+    scale = min(brief.view_size[1] / 160, 1.5)
     pictures, pixels = sight.layers(puzzle.answer()), sight.pixels(puzzle.answer())
 
     def changed(piece: Piece, other: Thing | None) -> float:
@@ -118,4 +119,4 @@ def _visible(brief: Brief, puzzle: Puzzle) -> Puzzle:
     return puzzle
 
 
-HARD_TYPE = HardType(draft, has_twins=True, is_plain_at_level_1=True)
+HARD_TYPE = HardType(draft, has_twins=True, is_plain_at_level_1=True, fine_from_level=4)

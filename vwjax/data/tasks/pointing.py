@@ -320,4 +320,4 @@ def draft(brief: Brief) -> list[Puzzle]:
     return writer.puzzles
 
 
-HARD_TYPE = HardType(draft, has_twins=True, is_plain_at_level_1=True)
+HARD_TYPE = HardType(draft, has_twins=True, is_plain_at_level_1=True, fine_from_level=5)

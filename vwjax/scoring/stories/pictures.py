@@ -77,7 +77,7 @@ def request_pictures(episode: Episode) -> Named:
     """Yields each picture of a request. A reconstruction's have outlines of what was missed."""
     case, settings = episode.case, EpisodeSettings(width=_MEDIUM[0], height=_MEDIUM[1])
     if case.goal and case.goal.has_pictures:
-        shown = pictures_of(case, settings)[:: 2 if case.goal.turned else 4]
+        shown = pictures_of(case, settings)[::4]  # the front and the top
         yield from ((f"request-{n}", each) for n, each in enumerate(shown, start=1))
     if not (hidden := case.hidden):
         return

@@ -11,7 +11,7 @@ from vwjax.cli.main import main
 from vwjax.data import open_dataset
 from vwjax.data.dataset_stats import dataset_stats
 from vwjax.data.procedural.kinds import kinds
-from vwjax.data.query_types import QUERY_TYPES, TYPE_NAMES
+from vwjax.data.query_types import TYPE_NAMES
 from vwjax.data.variants import procedural_assets
 
 LIBRARY = str(FIXTURES / "library-v1")
@@ -43,7 +43,7 @@ def test_seed_worlds_pass_strict(dataset):
 
 @pytest.mark.integration
 def test_the_oracle_scores_1_and_doing_nothing_0(cases):
-    assert {case.query_type for case in cases} == set(QUERY_TYPES)
+    assert {case.query_type for case in cases} == set(TYPE_NAMES)
     assert all(case.query.get("rubric") for case in cases if case.is_judged)
     # A seed world's constructions share their steps, so one of each type is enough.
     built = {(c.seed_world, c.query_type): c for c in cases if c.route == "generate"}
@@ -103,7 +103,7 @@ def test_a_users_worlds_become_seeds_and_a_copy_is_one_world(tmp_path):
     built = open_dataset(tmp_path / "built")
     assert (len(built.worlds), built.splits) == (3, ("sft", "rl", "test", "hard"))
     cases = checks.every_case(built)
-    assert {case.query["theme"] for case in cases} == {"岛"}
+    assert {case.query["theme"] for case in cases if not case.goal} == {"岛"}
     checks.assert_oracle_scores_1_and_idling_0(cases)
 
 

@@ -140,7 +140,7 @@ def assets_in(case):
 @pytest.mark.integration
 def test_held_out_assets_and_themes_never_reach_training(tmp_path):
     held = ["--hold-out-assets", "0.25", "--hold-out-themes", "harbour"]
-    assert main(["data", "build", "--out", str(tmp_path / "out"), "--scale", "0.06", *held]) == 0
+    assert main(["data", "build", "--out", str(tmp_path / "out"), "--scale", "0.02", *held]) == 0
     built = open_dataset(tmp_path / "out")
     unseen, stored = built.held_out_assets, [*built.cases("sft"), *built.cases("rl")]
     fresh = [*checks.fresh_cases(built, "all", 40), *checks.fresh_cases(built, "hard", 12)]

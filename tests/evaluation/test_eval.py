@@ -195,7 +195,7 @@ def test_cases_can_be_narrowed_by_their_objects_and_steps(dataset, tmp_path, cap
     assert summary["case_ids"] == shown and len(shown) < len(small)
     assert list(summary["by_steps"]) == ["1"] and 0 < summary["pass_at_1"] < 1
     evaluate("noop", tmp_path / "none", status=2, **chosen, **{"max-objects": 1})
-    assert "within --max-objects and --max-edits" in capsys.readouterr().err
+    assert "within --max-objects\n" in capsys.readouterr().err
 
 
 def test_a_users_class_is_a_policy_with_options(tmp_path, capsys):

@@ -16,6 +16,7 @@ from vwjax.verifier.rules import Rules, StrictRules
 Route = Literal["verified", "refine", "generate"]
 
 MAX_CRITERIA = 64
+TRAINING_SPLITS = ("sft", "rl")
 HARD, LEVELS = "hard", (1, 2, 3, 4, 5)  # the name of a split, and its levels
 # The smallest views that show the answer: the defaults of `vwjax train` and of `EpisodeSettings`.
 SIGHT_SIZE, RECONSTRUCTION_SIZE = (64, 64), (256, 160)

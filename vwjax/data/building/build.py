@@ -23,11 +23,11 @@ from vwjax.data.library import Asset, Library
 from vwjax.data.library_files import read_library
 from vwjax.data.main_colour import main_colour
 from vwjax.data.procedural.kinds import kinds
+from vwjax.data.queries import TRAINING_SPLITS
 from vwjax.data.themes import Theme, builtin_text, check_names, parse_themes
 from vwjax.data.variants import benchmark_library, procedural_assets
 from vwjax.data.worlds.pack_themes import drafted_themes
 from vwjax.data.worlds.wardrobe import Wardrobe
-from vwjax.data.writing.wording import TRAINING_SPLITS
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, new_folder, read_text
 

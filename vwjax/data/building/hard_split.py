@@ -35,7 +35,7 @@ def hard_records(
 
     def write(kind: str, level: int) -> list[HardRecord]:
         nonlocal worlds
-        for label in ("unseen", "seen")[rounds % 2 == 0 :]:
+        for label in ("unseen", "seen")[(rounds + level) % 2 == 0 :]:
             if stocks[label].kinds and failures[key := (kind, level, label)] < _MOST_FAILURES:
                 world = f"{HARD}-{(worlds := worlds + 1):04}"
                 found = write_hard(kind, HARD_TYPES[kind], level, stocks[label], HARD, world, seed)

@@ -11,11 +11,11 @@ from vwjax.data import maps
 from vwjax.data.building.holding_out import HeldOut
 from vwjax.data.datasets.records import StoredSplit, WorldRecord
 from vwjax.data.library import Library
+from vwjax.data.queries import TRAINING_SPLITS
 from vwjax.data.themes import Theme
 from vwjax.data.worlds.layout import lay_out
 from vwjax.data.worlds.wardrobe import Wardrobe
 from vwjax.data.writing.draft import Seed
-from vwjax.data.writing.wording import TRAINING_SPLITS
 
 # The paper's numbers, but for val and test-large.
 SPLIT_WORLDS: dict[StoredSplit, int] = {

@@ -14,9 +14,8 @@ from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.hard_records import HardRecord
 from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_record, case_on
 from vwjax.data.library import Library
-from vwjax.data.queries import HARD
+from vwjax.data.queries import HARD, TRAINING_SPLITS
 from vwjax.data.themes import THEMES, Theme, builtin_themes, check_names, read_themes
-from vwjax.data.writing.wording import TRAINING_SPLITS
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json, write_text

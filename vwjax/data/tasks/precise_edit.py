@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from vwjax.data.case import DIRECTIONS, EDIT_KINDS, EditKind
 from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
+from vwjax.data.queries import TRAINING_SPLITS
 from vwjax.data.tasks import sight
 from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.writing.definitions import QueryType
@@ -17,7 +18,6 @@ from vwjax.data.writing.draft import Draft, Seed
 from vwjax.data.writing.phrasing import ANGLES, HELD_OUT, TURNS, VARIED, Style
 from vwjax.data.writing.referents import Referent, landmarks, spatial_referents
 from vwjax.data.writing.wishes import UnmetError
-from vwjax.data.writing.wording import TRAINING_SPLITS
 from vwjax.data.writing.words import a, sentence
 
 _STEP_WEIGHTS = {1: 45, 2: 28, 3: 16, 4: 11}

@@ -6,9 +6,8 @@ import tomllib
 from dataclasses import dataclass
 from importlib import resources
 
+from vwjax.data.queries import TRAINING_SPLITS
 from vwjax.utils.files import JsonObject
-
-TRAINING_SPLITS = ("sft", "rl")
 
 
 @functools.cache

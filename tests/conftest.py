@@ -41,7 +41,10 @@ def quick_compiling(request):
     running it."""
     is_quick = not {request.path.parent.name, request.path.stem} & _OPTIMISED
     jax.config.update("jax_disable_most_optimizations", is_quick)
-    if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
+    # Each compiled program holds memory mappings, and XLA crashes at Linux's limit of 65,530.
+    mappings = Path("/proc/self/maps")
+    is_crowded = mappings.exists() and mappings.read_bytes().count(b"\n") > 25_000
+    if is_crowded or os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)
         jax.clear_caches()
 
@@ -78,6 +81,7 @@ def brief_benchmarks(monkeypatch):
     benchmarks = "vwjax.profiling.benchmarks"
     monkeypatch.setattr(f"{benchmarks}.timing._LEAST_SECONDS", 0.01)
     monkeypatch.setattr(f"{benchmarks}.render._WORLDS", 2)
+    monkeypatch.setattr(f"{benchmarks}.train._PAPERS_VIEW", {"width": 64, "height": 32})
     monkeypatch.setattr(f"{benchmarks}.render.SIZES", {"720p": (320, 180), "128x72": (128, 72)})
 
 

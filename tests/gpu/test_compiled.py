@@ -1,6 +1,7 @@
 """The programs that a GPU would run, compiled for an H100 on a machine that needs none."""
 
 import json
+import re
 
 import jax
 import pytest
@@ -56,6 +57,20 @@ def test_attention_is_cudnns_and_a_long_episodes_memory_is_not_its_square():
     assert (
         long.memory_analysis().temp_size_in_bytes < 5 * short.memory_analysis().temp_size_in_bytes
     )
+
+
+def test_a_long_shared_prompt_is_read_once_with_no_array_of_its_square():
+    views = {"views": ["front", "back", "left", "right", "top"], "width": 1280, "height": 704}
+    model, learner = {"experts": 4, "mlp_width": 64}, LEAN | {"sequence_shards": 2}
+    config = smoke(
+        model=model, learner=learner, episode=views, grpo={"group_size": 8}, micro_batch=1
+    )
+    config = config.model_copy(update={"max_episode_tokens": 32_768})
+    rows, read = (step := AbstractStep(config, _model_of(config), 2, H100)).typical_group()
+    program = step.traced("grpo", rows).lower().compile(_WITHOUT_A_DEVICE).as_text()
+    shapes = [list(map(int, each.split(","))) for each in re.findall(r"\w\[(\d[\d,]*)\]", program)]
+    assert read == 5000 + 8 * 199 and "__cudnn$fmha" in program
+    assert [shape for shape in shapes if sum(side > 4096 for side in shape) > 1] == []
 
 
 def test_the_command_compiles_for_another_card(capsys):

@@ -50,8 +50,9 @@ def test_the_oracle_scores_1():
     assert {each.reward for each in run_episodes(list(cases), OraclePolicy(), settings)} == {1}
 
 
-@pytest.mark.parametrize("pack_tokens", [0, 512])
-def test_cudnn_attention_gives_the_plain_step(tmp_path, pack_tokens):
+@pytest.mark.parametrize(("pack_tokens", "longest_mask"), [(0, 4096), (512, 4096), (1024, 0)])
+def test_cudnn_attention_gives_the_plain_step(tmp_path, monkeypatch, pack_tokens, longest_mask):
+    monkeypatch.setattr("vwjax.models.attention.LONGEST_MASK", longest_mask)
     settings = {"dtype": "bfloat16", "remat": True, "pack_tokens": pack_tokens}
     fused, plain = (
         Rig(tmp_path, smoke(learner=settings | {"fused_attention": on})) for on in (True, False)

@@ -62,12 +62,12 @@ def test_training_is_timed_stage_by_stage(capsys):
 
 
 @pytest.mark.integration
-def test_training_is_set_beside_its_three_baselines(capsys):
+def test_training_is_set_beside_its_three_baselines(capsys, brief_benchmarks):
     assert main(["bench", "train", "smoke", "--steps", "1", "--json"]) == 0
     _, *rows = json_lines(capsys.readouterr().out)
     assert [row["case"] for row in rows] == [
         "prefix-sharing",
-        "large-batch-levers",
+        "prefix-sharing-paper",
         "grpo-step-trl",
     ]
     for row in rows:

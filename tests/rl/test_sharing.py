@@ -3,16 +3,20 @@
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from cachetools import LRUCache
 
 from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
 from vwjax.agent import run_episodes
+from vwjax.models.attention import attend, causal_mask
+from vwjax.models.tree_attention import attend_in_trees
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.learning.trees import grow_trees
 from vwjax.rl.learning.updates import objective_of
 from vwjax.rl.learning.vision_cache import image_key
+from vwjax.rl.plan.typical_group import typical_group
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
 
@@ -120,3 +124,50 @@ def test_steps_on_a_dataset_keep_to_a_few_shapes(dataset, tmp_path, learner, mos
         for batch in rig.learner.batcher(sampler.demonstrations(step)):
             shapes.add(tuple(array.shape for array in jax.tree.leaves(batch)))
     assert len(shapes) <= most
+
+
+def test_a_group_at_the_papers_lengths_is_one_tree_and_long_branches_are_not():
+    rows = typical_group(np.zeros((5, 0), np.uint8), 880, image_token=99, rollouts=8)
+    assert [len(tree.tokens) for tree in grow_trees(rows, 99, 4096, 36_000)] == [5000 + 8 * 199]
+    assert max(len(tree.tokens) for tree in grow_trees(rows, 99, 4096, 6000)) <= 6000
+    rambling = [
+        replace(
+            r,
+            tokens=np.pad(r.tokens, (0, 9000)),
+            positions=np.zeros((14_200, 3)),
+            actions=r.actions + 9000,
+        )
+        for r in rows
+    ]
+    assert len(grow_trees(rambling, 99, 4096, 99_000)) == 8
+
+
+def test_attention_along_paths_equals_attention_under_the_trees_mask():
+    # A forked tree whose second branch forks again, a lone token, a chain, and padding.
+    ends = jnp.array([9, 9, 4, 4, 9, 7, 7, 9, 9, 10, 13, 13, 13, 14, 15, 16])
+    draw = np.random.default_rng(0)
+    *heads, slope = (jnp.asarray(draw.normal(size=(16, n, 8)), "f4") for n in (4, 2, 2, 4))
+
+    def masked(query, key, value):
+        mask = causal_mask(jnp.arange(16), 16, ends[None])
+        mixed = attend(query[None], key.swapaxes(0, 1)[None], value.swapaxes(0, 1)[None], mask)
+        return mixed.reshape(query.shape)
+
+    found, expected = (
+        jax.jit(lambda f=f: (f(*heads), *jax.vjp(f, *heads)[1](slope)))()
+        for f in (lambda *each: attend_in_trees("xla", each, ends), masked)
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.integration
+def test_long_trees_with_no_mask_give_the_unshared_step(tmp_path, monkeypatch):
+    monkeypatch.setattr("vwjax.models.attention.LONGEST_MASK", 0)
+    rig = Rig(tmp_path, smoke(model={"experts": 4, "mlp_width": 24}, learner=PACKED, micro_batch=1))
+    rows, plain = rig.groups()[:5], without_sharing(rig.learner)
+    execution = replace(rig.network.execution, fused_attention="xla", remat=True)
+    rig.learner = replace(rig.learner, network=replace(rig.network, execution=execution))
+    shared = rig.step(rows)
+    rig.learner = plain
+    assert_same_step(shared, rig.step(rows))

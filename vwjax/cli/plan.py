@@ -54,6 +54,11 @@ def _in_words(found: JsonObject, options: PlanOptions) -> str:
             f"{sum(each['collective_bytes'].values()) / 1e9:.3g} GB from each device, and takes at "
             f"least {each['least_seconds']:.3g} s."
         )
+    if group := found.get("group"):
+        lines.append(
+            f"For a group of short replies to one prompt, it reads {group['tokens_read']:,} of "
+            f"{group['tokens_apart']:,} tokens, and takes {group['compiled_bytes'] / 1e9:.2f} GB."
+        )
     usable = f"the {found['usable_bytes'] / 1e9:.3g} GB that a device can use"
     if found["fits"]:
         basis = "by the compiled figure" if options.compile else "by an estimate of the activations"

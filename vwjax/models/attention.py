@@ -11,10 +11,12 @@ import jax.numpy as jnp
 
 from vwjax.models import native_attention
 from vwjax.models.execution import Execution
+from vwjax.models.tree_attention import attend_in_trees
 
 Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
 
 SCORES_AT_ONCE = 2**21
+LONGEST_MASK = 4096  # tokens; a longer row of trees gives a fused kernel no mask
 
 
 def rotation_of(angles: jax.Array) -> Rotation:
@@ -102,6 +104,10 @@ def _attend_whole_rows(
     execution: Execution,
 ) -> jax.Array:
     rows, length, heads, size = query.shape
+    if execution.fused_attention and ends is not None and length > LONGEST_MASK:
+        in_trees = partial(attend_in_trees, execution.fused_attention)
+        mixed = jax.lax.map(lambda row: in_trees(*row), ((query, key, value), ends))
+        return mixed.reshape(rows, length, -1)
     if execution.fused_attention:
         within = None if ends is None else causal_mask(jnp.arange(length), length, ends)[:, None]
         mixed = jax.nn.dot_product_attention(

@@ -10,6 +10,7 @@ import numpy as np
 
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
 from vwjax.models import hf_folder, native_attention
+from vwjax.models.attention import LONGEST_MASK
 from vwjax.models.chat import ChatFormat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
@@ -28,8 +29,6 @@ from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.prompts import Prompter
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
-
-_TREE_TOKENS = 4096  # without packing; a tree needs a mask of its length squared
 
 
 def write_description(folder: Path, tasks: Tasks) -> None:
@@ -82,7 +81,7 @@ def batcher_of(
     config: TrainConfig, model: ModelConfig, tokens_an_image: int, placement: Placement
 ) -> Batcher:
     settings = config.learner
-    longest_tree = settings.pack_tokens or min(_TREE_TOKENS, config.max_episode_tokens)
+    longest_tree = settings.pack_tokens or min(LONGEST_MASK, config.max_episode_tokens)
     return Batcher(
         packs=config.micro_batch * placement.data_shards,
         image_token=model.image_token_id,

@@ -12,31 +12,35 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison, peak_gb
 from vwjax.profiling.benchmarks.trl_grpo import micro_batches, trl_steps
+from vwjax.render.cameras import VIEWS
+from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.grpo import grpo_step
 from vwjax.rl.learning.learner import Learner, LearnerState
+from vwjax.rl.learning.placement import Placement
 from vwjax.rl.learning.updates import RowsByUpdate, update_weights
+from vwjax.rl.plan.typical_group import typical_group
+from vwjax.rl.tasks import Tasks
 from vwjax.rl.trainer import StepResult
 from vwjax.rl.training import Run, open_run
 from vwjax.utils.errors import InputError
 from vwjax.utils.settings import with_overrides
 
-Comparison = Literal["prefix-sharing", "large-batch-levers", "grpo-step-trl"]
+Comparison = Literal["prefix-sharing", "prefix-sharing-paper", "grpo-step-trl"]
 
 ENVIRONMENT = ("parse", "step", "verify", "render", "observe")
-_WITHOUT_LEVERS = {
-    "episode": {"mosaic": False, "changes_only": False, "done_tag": False},
-    "learner": {
-        "share_prefixes": False,
-        "vision_cache_mb": 0,
-        "pack_tokens": 0,
-        "fused_attention": False,
-    },
-    "micro_batch": TrainConfig().micro_batch,
-    "sampler_batch": TrainConfig().sampler_batch,
+_PAPERS_VIEW = {"width": 1280, "height": 704}  # 880 tokens
+_PAPERS_LENGTHS = {
+    "episode": {"views": VIEWS, "mosaic": False},
+    "learner": {"pack_tokens": 0},
+    "grpo": {"group_size": 8},
+    "max_episode_tokens": 8192,
+    "micro_batch": 1,
 }
 _MOST_UNTIMED_STEPS = 20  # a run that still compiles after these is timed as it is
 _MOST_TRL_PROMPTS = 64  # or one of its steps would take minutes
@@ -76,12 +80,8 @@ def run(
         }
         if "prefix-sharing" in comparisons:
             yield _prefix_sharing(started, steps)
-    if "large-batch-levers" in comparisons:
-        with _cold_start(with_overrides(config, _WITHOUT_LEVERS)) as started:
-            plain = _grpo_steps(started, steps)
-        against = "with no speed-ups"
-        row = comparison("large-batch-levers", ours.timing, plain.timing, "ms a step", against)
-        yield row | {"reward": ours.reward, "baseline_reward": plain.reward, "peak_gb": peak}
+    if "prefix-sharing-paper" in comparisons:
+        yield _at_the_papers_lengths(config, steps)
     if "grpo-step-trl" in comparisons:
         yield _beside_trl(config, steps)
 
@@ -125,24 +125,59 @@ def _grpo_steps(started: Run, steps: int) -> _Steps:
     return _Steps(timing, shares, round(statistics.fmean(rewards), 4))
 
 
-def _prefix_sharing(started: Run, steps: int) -> BenchmarkLine:
-    """Times one step's updates with and without sharing. Both read identical episodes only once."""
-    shared = started.trainer.learner
+def _both_ways(
+    case: str,
+    shared: Learner,
+    state: LearnerState,
+    rows: RowsByUpdate,
+    settings: GrpoSettings,
+    steps: int,
+) -> tuple[LearnerState, BenchmarkLine]:
+    """Times the same updates with and without sharing. Both read identical episodes only once."""
     unshared = replace(shared, batcher=replace(shared.batcher, tree_tokens=0))
     seconds: dict[Learner, list[float]] = {shared: [], unshared: []}
-
-    def update_both_ways(
-        _: Learner, state: LearnerState, rows: RowsByUpdate, settings: GrpoSettings, step: int
-    ) -> StepResult:
-        for learner in [shared, unshared] * (steps + 1):
-            begun = time.perf_counter()
-            state, means = update_weights(learner, state, rows, settings, step)
-            seconds[learner].append(time.perf_counter() - begun)
-        return state, means
-
-    started.state, _ = grpo_step(started.trainer, started.state, steps + 1, update_both_ways)
+    for learner in [shared, unshared] * (steps + 1):
+        begun = time.perf_counter()
+        state, _ = update_weights(learner, state, rows, settings, 0)
+        seconds[learner].append(time.perf_counter() - begun)
     ours, baseline = map(_timing, seconds.values())
-    return comparison("prefix-sharing", ours, baseline, "ms of updates", "each episode read whole")
+    return state, comparison(case, ours, baseline, "ms of updates", "each episode read whole")
+
+
+def _prefix_sharing(started: Run, steps: int) -> BenchmarkLine:
+    """Times the updates of one real step."""
+    line: BenchmarkLine = {}
+
+    def update(
+        learner: Learner, state: LearnerState, rows: RowsByUpdate, settings: GrpoSettings, _: int
+    ) -> StepResult:
+        state, found = _both_ways("prefix-sharing", learner, state, rows, settings, steps)
+        line.update(found)
+        return state, {}
+
+    started.state, _ = grpo_step(started.trainer, started.state, steps + 1, update)
+    return line
+
+
+def _at_the_papers_lengths(config: TrainConfig, steps: int) -> BenchmarkLine:
+    """Times an update on two made-up groups. Its cost does not depend on the weights, so it needs
+    no cold start."""
+    config = with_overrides(with_overrides(config, _PAPERS_LENGTHS), {"episode": _PAPERS_VIEW})
+    with tempfile.TemporaryDirectory() as folder:
+        write_description(Path(folder), Tasks(config))
+        assembly = Assembly(Path(folder), config, Placement())
+        learner, weights = assembly.learner(), assembly.first_weights(trained=True)
+    images, draw = assembly.chat.images, np.random.default_rng(0)
+    pixels = draw.integers(0, 256, (2, len(VIEWS), *images.size[::-1], 3), np.uint8)
+    size, state = config.grpo.group_size, learner.begin_stage(weights)
+    rows = [
+        replace(row, episodes=(size * group + number,))
+        for group, own in enumerate(pixels)
+        for number, row in enumerate(typical_group(own, images.tokens, images.token, size))
+    ]
+    _, line = _both_ways("prefix-sharing-paper", learner, state, [rows], config.grpo, steps)
+    read = sum(len(tree.tokens) for tree in learner.batcher.trees(rows))
+    return line | {"tokens": read, "baseline_tokens": sum(int(row.actions[-1]) for row in rows)}
 
 
 def _beside_trl(config: TrainConfig, steps: int) -> BenchmarkLine:

@@ -23,8 +23,7 @@ class LearnerSettings(Settings):
     fused_attention: bool = True
     """Use a fused attention kernel: cuDNN's on a GPU in bfloat16, and vwjax's own on a CPU."""
     share_prefixes: bool = True
-    """Read a prefix that several episodes share only once. The episodes that share one may have up
-    to pack_tokens tokens together, or 4,096 without packing."""
+    """Read a prefix that several episodes share only once, such as a group's prompt."""
     vision_cache_mb: int = Field(default=1024, ge=0)
     """Host memory for caching a frozen vision tower's image features, in MiB. 0 turns the cache
     off."""

@@ -48,7 +48,7 @@ class Batcher:
     packs: int  # in a micro-batch
     image_token: int
     tokens_an_image: int  # at least
-    tree_tokens: int = 0  # at most, in a tree of several rows
+    tree_tokens: int = 0  # the `limit` of `grow_trees`
     pack_tokens: int = 0
     longest_row: int = 0  # no shorter row is padded past it
     spans: int = 1
@@ -66,7 +66,7 @@ class Batcher:
         rows = weighted(rows, mean) if mean else rows
         if by_advantage:
             rows = list(filter(None, map(_while_advantaged, rows))) or rows[:1]
-        trees = grow_trees(rows, self.image_token, self.tree_tokens)
+        trees = self.trees(rows)
         packs = sorted(self._pack(trees), key=_length)
         unit = math.gcd(*(len(row.images) for row in rows))
         most = max(sum(len(tree.images) for tree in pack) for pack in packs)
@@ -74,6 +74,9 @@ class Batcher:
         has_ends = bool(self.pack_tokens) or len(trees) < len(rows)
         for start in range(0, len(packs), self.packs):
             yield self._batch(packs[start : start + self.packs], images, has_ends)
+
+    def trees(self, rows: Sequence[TokenRow]) -> list[Tree]:
+        return grow_trees(rows, self.image_token, self.tree_tokens, self.longest_row)
 
     def _pack(self, trees: list[Tree]) -> list[Pack]:
         """Packs trees by first fit, longest first."""

@@ -27,9 +27,14 @@ class Tree:
     images: list[np.ndarray]  # in the order of their placeholders
 
 
-def grow_trees(rows: Sequence[TokenRow], image_token: int, limit: int) -> list[Tree]:
-    """Joins rows that share a prefix into trees. A tree of several rows has at most `limit` tokens,
-    so with 0 nothing is shared."""
+def grow_trees(
+    rows: Sequence[TokenRow], image_token: int, limit: int, longest: int = 0
+) -> list[Tree]:
+    """Joins rows that share a prefix into trees. With a `limit` of 0 nothing is shared.
+
+    A tree of several rows has at most `limit` tokens. It may have up to `longest` if it has no more
+    pairs of tokens than its rows have apart, so that no kind of attention costs more for it.
+    """
     if not limit:
         return [_tree([row], [0], image_token) for row in rows]
     numbers: dict[bytes, int] = {}
@@ -43,8 +48,9 @@ def grow_trees(rows: Sequence[TokenRow], image_token: int, limit: int) -> list[T
     trees, spans = [], [(0, len(rows))]
     while spans:
         start, stop = spans.pop()
-        joins = shared[start + 1 : stop]
-        if not len(joins) or (joins.all() and lengths[start:stop].sum() - joins.sum() <= limit):
+        joins, own = shared[start + 1 : stop], lengths[start:stop]
+        most = max(limit, min(longest, float(np.linalg.norm(own))))
+        if not len(joins) or (joins.all() and own.sum() - joins.sum() <= most):
             trees.append(_tree(rows[start:stop], [0, *joins.tolist()], image_token))
             continue
         # Cutting where least is shared parts groups before it parts a group's rollouts.

@@ -45,8 +45,8 @@ def plan(
     total = sum(parts.values())
     compiled: JsonObject = {}
     if card:
-        stages = compile_steps(config, planner.model, devices, card)
-        compiled = {"card": card.name, "stages": stages}
+        compiled = {"card": card.name} | compile_steps(config, planner.model, devices, card)
+        stages = compiled["stages"]
         compiled["compiled_bytes"] = max(each["compiled_bytes"] for each in stages.values())
         compiled["estimated_bytes"] = sum(step.resident_bytes().values()) + parts["activations"]
         total += compiled["compiled_bytes"] - compiled["estimated_bytes"]

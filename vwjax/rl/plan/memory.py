@@ -1,6 +1,7 @@
 """The shapes and sizes of a step on the longest episodes, on devices that need not exist."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
@@ -23,6 +24,7 @@ from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.updates import objective_of
 from vwjax.rl.plan.cards import Card, assuming_cudnn
 from vwjax.rl.plan.formulas import MicroBatch
+from vwjax.rl.plan.typical_group import typical_group
 from vwjax.sim.world import Tree
 
 _VLLM_WORKING_BYTES = 3 * 10**9  # an allowance for its activations and CUDA graphs
@@ -50,13 +52,26 @@ class AbstractStep:
         self.parameters = sum(each.size for each in shapes.values())
         self.trained_parameters = sum(each.size for each in jax.tree.leaves(trained))
 
-    def traced(self, stage: str = "grpo") -> jax.stages.Traced:
-        """Traces the gradient of one micro-batch of `grpo` or `sft`."""
+    def traced(self, stage: str = "grpo", rows: Sequence[TokenRow] = ()) -> jax.stages.Traced:
+        """Traces the gradient of one micro-batch of `grpo` or `sft`. It is the largest of those
+        that `rows` make, or by default one of the longest episodes."""
         weights = self._placed((self._state.weights, self._state.reference, self._frozen))
         objective = objective_of(self._config.grpo) if stage == "grpo" else Imitation()
-        batch = self._placed(self._longest_batch(), ROWS_AND_TOKENS)
+        batch = self._placed(
+            self._batch_of(rows) if rows else self._longest_batch(), ROWS_AND_TOKENS
+        )
         with assuming_cudnn():
             return gradients_of.trace(self.network, self._placement, objective, weights, batch)
+
+    def typical_group(self) -> tuple[list[TokenRow], int]:
+        """Returns a group of short replies to a first prompt, and the number of tokens that the
+        learner reads for it."""
+        config, batcher = self._config, self._learner.batcher
+        images = np.zeros((config.episode.images, 0), np.uint8)
+        rows = typical_group(
+            images, batcher.tokens_an_image, batcher.image_token, config.grpo.group_size
+        )
+        return rows, sum(len(tree.tokens) for tree in batcher.trees(rows))
 
     def _placed(self, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
         def placed(array: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
@@ -158,7 +173,11 @@ class AbstractStep:
             actions=actions,
             sampled_logprobs=np.zeros(len(actions)),
         )
-        (batch,) = replace(batcher, packs=1)([row])
+        return self._batch_of([row])
+
+    def _batch_of(self, rows: Sequence[TokenRow]) -> Batch:
+        config, batcher = self._config, self._learner.batcher
+        *_, batch = replace(batcher, packs=1)(rows)
         batch = jax.tree.map(
             lambda array: jax.ShapeDtypeStruct((batcher.packs, *array.shape[1:]), array.dtype),
             batch,

@@ -35,7 +35,8 @@ def full(tmp_path_factory):
     """Its hard split has only the first tenth, since the rest takes minutes more."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("vwjax.data.building.hard_split._QUERIES_A_TYPE", 20)
-        assert main(["data", "build", "--out", str(folder := tmp_path_factory.mktemp("full"))]) == 0
+        folder = tmp_path_factory.mktemp("full")
+        assert main(["data", "build", "--out", str(folder)]) == 0
     opened = open_dataset(folder)
     opened.library.read_small_meshes()
     return opened

@@ -139,7 +139,7 @@ def assets_in(case):
 
 @pytest.mark.integration
 def test_held_out_assets_and_themes_never_reach_training(tmp_path):
-    held = ["--hold-out-assets", "0.25", "--hold-out-themes", "harbour"]
+    held = ["--hold-out-assets", "0.25", "--hold-out-themes", "fort"]
     assert main(["data", "build", "--out", str(tmp_path / "out"), "--scale", "0.02", *held]) == 0
     built = open_dataset(tmp_path / "out")
     unseen, stored = built.held_out_assets, [*built.cases("sft"), *built.cases("rl")]
@@ -150,7 +150,7 @@ def test_held_out_assets_and_themes_never_reach_training(tmp_path):
         added = {built.library.assets[number].id for number in final.asset[final.active]}
         assert not unseen & (assets_in(episode.case) | added), episode.case.id
     themes = {(w.split in ("sft", "rl"), w.theme) for w in built.worlds.values()}
-    assert (False, "harbour") in themes and (True, "harbour") not in themes
+    assert (False, "fort") in themes and (True, "fort") not in themes
     found = {
         (c.query["assets"], asset in unseen) for c in built.cases("hard") for asset in assets_in(c)
     }

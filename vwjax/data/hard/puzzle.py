@@ -18,6 +18,7 @@ SOUND = (
     f"be over {StrictRules.support_gap:g} m above what holds it up, or be off the plot."
 )
 FINE_SIZE = (512, 320)
+_BYSTANDING_KINDS = 3
 NOTHING_ELSE = "Change nothing else."
 ON_THE_GROUND: JsonObject = {"heights": [-StrictRules.collision_depth, StrictRules.support_gap]}
 
@@ -89,9 +90,11 @@ class Brief:
         turned = replace(thing, yaw=self.draw.randrange(0, 360, 90))
         return site.put(found(site.spot(turned, self.draw, step=step)))
 
-    def bystanders(self, site: Site, count: int, kinds: int = 3) -> list[Piece]:
+    def bystanders(self, site: Site, count: int) -> list[Piece]:
         """Adds objects that have no part in the request, as far as there is room."""
-        models = [self.picker.find(0.7, 1.6, tallest=2.5) for _ in range(min(count, kinds))]
+        models = [
+            self.picker.find(0.7, 1.6, tallest=2.5) for _ in range(min(count, _BYSTANDING_KINDS))
+        ]
         spots = (site.spot(each, self.draw, step=0.5) for each in (models * count)[:count] if each)
         return [Piece.still(site.put(each)) for each in spots if each]
 

@@ -8,10 +8,11 @@ import numpy as np
 from vwjax.data import maps
 from vwjax.data.catalog import Catalog
 from vwjax.data.datasets.records import ground_and_sky
-from vwjax.data.hard.puzzle import Puzzle
+from vwjax.data.hard.puzzle import Brief, Puzzle
 from vwjax.data.library import Library
 from vwjax.data.worlds.site import Thing, map_of
 from vwjax.data.worlds.visibility import layers_on_cpu
+from vwjax.data.writing.wishes import UnmetError
 from vwjax.render.cameras import fit_cameras, turned_camera
 from vwjax.render.ground_marks import marked_pixels
 from vwjax.render.look import GROUND_ID
@@ -60,3 +61,10 @@ class Sight:
         is_bare = np.asarray(self.layers(self._puzzle.start).instance) <= GROUND_ID
         shown = (covered & is_bare & (covered.sum(0) == 1)).sum((2, 3))
         return bool((shown > _LEAST_SHOWN * covered.sum((2, 3))).any(-1).all())
+
+
+def check_seen(brief: Brief, puzzle: Puzzle, things: Sequence[Thing], least_pixels: int) -> None:
+    """Raises `UnmetError` unless some image shows so many pixels of each object."""
+    pixels = Sight(puzzle, brief.picker.library, brief.view_size).pixels(things)
+    if min(pixels.values()) < least_pixels:
+        raise UnmetError

@@ -23,7 +23,7 @@ from vwjax.data.hard.puzzle import (
     Puzzle,
     sized,
 )
-from vwjax.data.hard.trials import Sight
+from vwjax.data.hard.trials import check_seen
 from vwjax.data.worlds.site import Thing
 from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.words import a, counted
@@ -196,9 +196,7 @@ def _puzzle(
     marks = [GroundMark(shape="ring", colour="white", at=(x, y), reach=reach) for x, y in ends]
     puzzle = Puzzle(" ".join(filter(None, text)), side, pieces, goal, marks)
     puzzle.wrong = [{new: new.aim}, *({each: each.start} for each in moves)]
-    pixels = Sight(puzzle, brief.picker.library, brief.view_size).pixels(puzzle.start)
-    if min(pixels.values()) < _LEAST_PIXELS:
-        raise UnmetError
+    check_seen(brief, puzzle, puzzle.start, _LEAST_PIXELS)
     return puzzle
 
 

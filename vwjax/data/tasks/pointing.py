@@ -292,7 +292,7 @@ def draft(brief: Brief) -> list[Puzzle]:
     ][level - 1]
     ways = {"facing": writer.facing, "behind": writer.behind, "ring": writer.ring}
     chosen = []
-    for referent in (each for each in ways for _ in range(referents.count(each))):  # largest first
+    for referent in (each for each in ways if each in referents):  # largest first
         choice = ways[referent]()
         chosen.append((referent, choice) if choice else ("behind", writer.behind()))
     has_herd = level > 3 and writer.herd(brief.count(0, 0, 0, 2, 4))

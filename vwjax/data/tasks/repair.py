@@ -13,7 +13,7 @@ import numpy as np
 
 from vwjax.data.hard.puzzle import SOUND, Brief, HardType, Piece, Puzzle, found, square
 from vwjax.data.hard.seats import HIDDEN_DROP, is_covered, seat_on
-from vwjax.data.hard.trials import Sight, world_of
+from vwjax.data.hard.trials import check_seen, world_of
 from vwjax.data.library import Library
 from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.writing.wishes import UnmetError
@@ -62,9 +62,7 @@ def draft(brief: Brief) -> list[Puzzle]:
         f"{brief.say('mend', _WORDS, faults=said)} The objects may end at most {budget:g} m in all "
         f"from where they are. {SOUND} Do not add, delete or turn anything."
     )
-    pixels = Sight(puzzle, brief.picker.library, brief.view_size).pixels(puzzle.start)
-    if min(pixels.values()) < _LEAST_PIXELS:
-        raise UnmetError
+    check_seen(brief, puzzle, puzzle.start, _LEAST_PIXELS)
     return [puzzle]
 
 

@@ -17,7 +17,7 @@ from vwjax.data.hard.puzzle import (
     square,
 )
 from vwjax.data.hard.seats import is_covered, seat_on, seated
-from vwjax.data.hard.trials import Sight
+from vwjax.data.hard.trials import check_seen
 from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.writing.wishes import UnmetError
 from vwjax.data.writing.words import a, sentence
@@ -77,9 +77,7 @@ def draft(brief: Brief) -> list[Puzzle]:
         f"Each must be within {contact:g} m of the height at which it touches." * bool(contact),
     ]
     puzzle.text = " ".join([*map(sentence, phrases), *filter(None, notes), SOUND, NOTHING_ELSE])
-    pixels = Sight(puzzle, brief.picker.library, brief.view_size).pixels(puzzle.answer())
-    if min(pixels.values()) < _LEAST_PIXELS:
-        raise UnmetError
+    check_seen(brief, puzzle, puzzle.answer(), _LEAST_PIXELS)
     return [puzzle]
 
 

@@ -50,9 +50,9 @@ def test_the_oracle_scores_1():
     assert {each.reward for each in run_episodes(list(cases), OraclePolicy(), settings)} == {1}
 
 
-@pytest.mark.parametrize(("pack_tokens", "longest_mask"), [(0, 4096), (512, 4096), (1024, 0)])
-def test_cudnn_attention_gives_the_plain_step(tmp_path, monkeypatch, pack_tokens, longest_mask):
-    monkeypatch.setattr("vwjax.models.attention.LONGEST_MASK", longest_mask)
+@pytest.mark.parametrize(("pack_tokens", "at_once"), [(0, 4096), (512, 4096), (1024, 256)])
+def test_cudnn_attention_gives_the_plain_step(tmp_path, monkeypatch, pack_tokens, at_once):
+    monkeypatch.setattr("vwjax.models.attention.FUSED_QUERIES_AT_ONCE", at_once)
     settings = {"dtype": "bfloat16", "remat": True, "pack_tokens": pack_tokens}
     fused, plain = (
         Rig(tmp_path, smoke(learner=settings | {"fused_attention": on})) for on in (True, False)

@@ -37,7 +37,7 @@ def smoke(**overrides):
 
 def records(folder):
     lines = json_lines((folder / "metrics.jsonl").read_text())
-    return [{key: value for key, value in line.items() if key[-2:] != "_s"} for line in lines]
+    return [{k: v for k, v in line.items() if not k.endswith(("_s", "_peak"))} for line in lines]
 
 
 def saved_weights(run, step=None):

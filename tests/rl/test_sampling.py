@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -14,8 +15,9 @@ from vwjax.data import generate_case
 from vwjax.models.chat import ChatFormat
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.prompts import NO_REPLY, Prompter
-from vwjax.rl.sampling import jax_sampler as sampler_module
-from vwjax.rl.sampling.engine import InProcess
+from vwjax.rl.sampling import programs
+from vwjax.rl.sampling.engine import InProcess, sampler_of
+from vwjax.rl.sampling.jax_sampler import JaxSampler
 from vwjax.utils.stopwatch import Stopwatch
 
 
@@ -66,34 +68,64 @@ def test_only_the_policys_tokens_get_a_loss(rig, episodes):
         )
 
 
-def test_a_groups_prompt_is_read_once(rig, monkeypatch):
-    chunks, prefill = [], sampler_module._prefill
-    monkeypatch.setattr(
-        sampler_module, "_prefill", lambda *args: chunks.append(args[-1]) or prefill(*args)
+@pytest.fixture
+def tokens_read(monkeypatch):
+    """The number of tokens in each call of the sampler's two programs."""
+    counts = {"prefill": [], "decode": []}
+
+    def counted(name, real, *arguments):
+        (piece,) = (each for each in arguments if isinstance(each, programs.Piece))
+        counts[name].append(int((piece.numbers >= 0).sum()))
+        return real(*arguments)
+
+    for name in counts:
+        monkeypatch.setattr(programs, name, partial(counted, name, getattr(programs, name)))
+    return counts
+
+
+def prefixes(sequences):
+    return {tuple(each[: n + 1]) for each in sequences for n in range(len(each))}
+
+
+def test_each_distinct_prefix_is_read_once_and_a_finished_rollout_no_more(rig, tokens_read):
+    """A low temperature makes rollouts agree for a time."""
+    episodes = run_episodes(rig.tasks.cases("rl", 0, 4), OraclePolicy(), rig.config.episode)
+    prompts = [rig.prompter.prompts(episode)[0] for episode in episodes for _ in range(4)]
+    sampler = sampler_of(rig.assembly, rig.weights, 0.1, np.random.default_rng(0), 4)
+    limits = [1 + number % rig.config.max_reply_tokens for number in range(16)]
+    replies = sampler.sample(prompts, limits, [(number, 0) for number in range(16)])
+    assert [len(reply.tokens) for reply in replies] == limits
+
+    assert sum(tokens_read["prefill"]) == len(prefixes(p.tokens[:-1] for p in prompts))
+    branches = prefixes([p.key, *r.tokens[:-1]] for p, r in zip(prompts, replies, strict=True))
+    assert sum(tokens_read["decode"]) == len(branches) < sum(limits)
+    assert tokens_read["decode"][0] == 4 < max(tokens_read["decode"])
+
+
+def test_a_later_turn_reads_only_what_is_new(rig, episodes, tokens_read):
+    (episode,) = run_episodes(
+        [episodes[0].case], KeepsEditing(policy_of(rig)), episodes[0].settings
     )
-    cases = [case for case in rig.tasks.cases("rl", 0, 4) for _ in range(4)]
-    episodes = run_episodes(cases, policy_of(rig), rig.config.episode)
-    assert sum(len(chunk.tokens) for chunk in chunks) == 4
-    assert len({episode.replies[0].text for episode in episodes}) == 16
+    last = rig.prompter.prompts(episode)[2]
+    assert sum(tokens_read["prefill"]) + 3 == last.length
 
 
-def test_the_cache_never_visits_the_host(rig, episodes, monkeypatch):
-    def fetched(tree, device_get=jax.device_get):
-        ranks.extend(np.ndim(leaf) for leaf in jax.tree.leaves(tree))
-        return device_get(tree)
+def test_replies_are_the_same_in_a_cache_that_must_grow_or_be_read_again(
+    rig, episodes, monkeypatch
+):
+    def replies(*turns):
+        sampler = sampler_of(rig.assembly, rig.weights, 1.0, np.random.default_rng(0), 4)
+        for turn in turns:
+            prompts = [rig.prompter.prompts(episode)[turn] for episode in episodes]
+            found = sampler.sample(prompts, [99] * 8, [(number, 0) for number in range(8)])
+        return [each.tokens.tolist() for each in found]
 
-    def prefill(network, weights, past, chunk, real=sampler_module._prefill):
-        pasts.append(past)
-        return real(network, weights, past, chunk)
-
-    ranks, pasts = [], []
-    monkeypatch.setattr(jax, "device_get", fetched)
-    monkeypatch.setattr(sampler_module, "_prefill", prefill)
-    cases = [episode.case for episode in episodes]
-    run_episodes(cases, KeepsEditing(policy_of(rig)), episodes[0].settings)
-    assert max(ranks) == 3  # replies; keys and values have four axes
-    assert sum(past.valid.shape[1] > 0 for past in pasts) >= 2
-    assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(pasts))
+    expected = replies(0, 1)
+    assert replies(1) == expected
+    grown, gathered = [], JaxSampler._gathered
+    monkeypatch.setattr(JaxSampler, "_gathered", lambda *a: grown.append(a[-1]) or gathered(*a))
+    monkeypatch.setattr("vwjax.rl.sampling.jax_sampler._LEAST_BRANCHES", 4096)
+    assert replies(1) == expected and grown == [4096, 8192]
 
 
 def test_the_policy_gets_no_help_from_the_answer(rig):
@@ -115,14 +147,12 @@ def test_an_image_placeholder_is_never_sampled(rig):
 
 
 def test_draws_follow_the_distribution():
-    probabilities = np.array([0.0, 0.1, 0.6, 0.0, 0.3, 0.0])
-    logprobs = np.tile(
-        np.where(probabilities > 0, np.log(probabilities + 1e-30), -1e30), (20_000, 1)
-    )
-    counts = np.bincount(
-        sampler_module._draw(np.random.default_rng(0).random(20_000), logprobs), minlength=6
-    )
-    np.testing.assert_allclose(counts / 20_000, probabilities, rtol=0.05)
+    probabilities = np.zeros((2, 150))
+    probabilities[1, [1, 63, 64, 70, 148]] = 0.1, 0.2, 0.4, 0.05, 0.25
+    logprobs = np.where(probabilities > 0, np.log(probabilities + 1e-30), -1e30)
+    points = np.append(np.arange(19_999) / 20_000, 1 - 2.0**-23)
+    counts = np.bincount(programs.draw(logprobs, np.ones(20_000, int), points), minlength=150)
+    np.testing.assert_allclose(counts / 20_000, probabilities[1], rtol=0.002)
 
 
 def test_pieces_equal_the_chat_templates_own_encoding(rig):

@@ -10,12 +10,11 @@ from cachetools import LRUCache
 
 from tests.rl.rig import Rig, assert_same_step, largest_gap, smoke
 from vwjax.agent import run_episodes
-from vwjax.models.attention import attend, causal_mask
-from vwjax.models.tree_attention import attend_in_trees
-from vwjax.rl.learning.rows import episode_rows
+from vwjax.models.attention import attend_causally
+from vwjax.models.execution import Execution
+from vwjax.rl.learning.rows import episode_rows, image_key
 from vwjax.rl.learning.trees import grow_trees
 from vwjax.rl.learning.updates import objective_of
-from vwjax.rl.learning.vision_cache import image_key
 from vwjax.rl.plan.typical_group import typical_group
 from vwjax.rl.sampling.engine import InProcess
 from vwjax.rl.sampling.policy import TokenPolicy
@@ -142,28 +141,28 @@ def test_a_group_at_the_papers_lengths_is_one_tree_and_long_branches_are_not():
     assert len(grow_trees(rambling, 99, 4096, 99_000)) == 8
 
 
-def test_attention_along_paths_equals_attention_under_the_trees_mask():
+def test_fused_attention_in_blocks_equals_attention_under_the_trees_mask(monkeypatch):
+    monkeypatch.setattr("vwjax.models.attention.FUSED_QUERIES_AT_ONCE", 6)
     # A forked tree whose second branch forks again, a lone token, a chain, and padding.
-    ends = jnp.array([9, 9, 4, 4, 9, 7, 7, 9, 9, 10, 13, 13, 13, 14, 15, 16])
+    ends = jnp.array([[9, 9, 4, 4, 9, 7, 7, 9, 9, 10, 13, 13, 13, 14, 15, 16]])
     draw = np.random.default_rng(0)
-    *heads, slope = (jnp.asarray(draw.normal(size=(16, n, 8)), "f4") for n in (4, 2, 2, 4))
+    *heads, slope = (jnp.asarray(draw.normal(size=(1, 16, n, 8)), "f4") for n in (4, 2, 2, 4))
 
-    def masked(query, key, value):
-        mask = causal_mask(jnp.arange(16), 16, ends[None])
-        mixed = attend(query[None], key.swapaxes(0, 1)[None], value.swapaxes(0, 1)[None], mask)
-        return mixed.reshape(query.shape)
+    def with_gradients(execution):
+        mixed, backward = jax.vjp(lambda *each: attend_causally(*each, ends, execution), *heads)
+        return mixed, *backward(slope.reshape(mixed.shape))
 
     found, expected = (
-        jax.jit(lambda f=f: (f(*heads), *jax.vjp(f, *heads)[1](slope)))()
-        for f in (lambda *each: attend_in_trees("xla", each, ends), masked)
+        jax.jit(with_gradients, static_argnums=0)(Execution(fused_attention=kernel))
+        for kernel in ("xla", None)
     )
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 @pytest.mark.integration
-def test_long_trees_with_no_mask_give_the_unshared_step(tmp_path, monkeypatch):
-    monkeypatch.setattr("vwjax.models.attention.LONGEST_MASK", 0)
+def test_long_trees_in_blocks_give_the_unshared_step(tmp_path, monkeypatch):
+    monkeypatch.setattr("vwjax.models.attention.FUSED_QUERIES_AT_ONCE", 300)
     rig = Rig(tmp_path, smoke(model={"experts": 4, "mlp_width": 24}, learner=PACKED, micro_batch=1))
     rows, plain = rig.groups()[:5], without_sharing(rig.learner)
     execution = replace(rig.network.execution, fused_attention="xla", remat=True)

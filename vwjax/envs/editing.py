@@ -93,7 +93,7 @@ class EditGenerator:
         kinds = shuffled(for_kinds, self._palette)
         named, landmark, others = kinds[: self._edits], kinds[self._edits], kinds[self._edits + 1 :]
         world = self._world(for_world, named, landmark, others)
-        offers = self._table.offers(jnp.sort(others[:_MOST_OFFERS]))
+        offers = self._table.offers(shuffled(others[:_MOST_OFFERS], others))
 
         selector, slot = jax.vmap(_select, (0, 0, None, None))(draws[0], named, landmark, world)
         op = 1 + (draws[1] * 4).astype(jnp.int32)

@@ -20,6 +20,7 @@ from vwjax.verifier.constraints import Constraints
 from vwjax.verifier.criteria import Criteria
 
 CELL = 4  # metres; the built-in generators stand at most one object in each cell of a grid
+_MOST_RANKED = 64  # comparing all pairs of so few is faster than XLA's sort on a CPU
 _CEILING = 100  # metres, as in a generated case's map
 
 
@@ -132,5 +133,13 @@ def uniforms(key: jax.Array, *shapes: tuple[int, ...]) -> list[jax.Array]:
 
 
 def shuffled(draws: jax.Array, items: ArrayLike) -> jax.Array:
-    """Puts `items` [M] in a random order, by uniform `draws` [M]."""
-    return jnp.asarray(items)[jnp.argsort(draws)]
+    """Puts `items` [M] in the order of `draws` [M]. Equal draws keep their order."""
+    if len(draws) > _MOST_RANKED:
+        return jnp.asarray(items)[jnp.argsort(draws)]
+    index = jnp.arange(len(draws))
+    # A written-out sum is fused into one loop, and a reduction would store every pair.
+    ranks = sum(
+        jnp.where(number < index, draw <= draws, draw < draws).astype(jnp.int32)
+        for number, draw in enumerate(draws)
+    )
+    return jnp.asarray(items)[jnp.zeros_like(index).at[ranks].set(index, unique_indices=True)]

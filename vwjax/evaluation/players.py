@@ -137,7 +137,7 @@ class _Checkpoint(Player):
         )
         trained = saved_weights(folder, assembly.network, step)
         self._weights = jax.device_put(joined(trained, assembly.first_weights(trained=False)))
-        self._vision = assembly.vision_cache(self._weights, Placement())
+        self._vision = assembly.vision_cache(self._weights)
         digest = hashlib.sha256()
         for leaf in jax.tree.leaves(trained):
             digest.update(np.asarray(leaf.ravel()[:1024]).tobytes())

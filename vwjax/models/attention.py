@@ -4,6 +4,7 @@ Axes: B rows, T queries, S keys, H query heads, K key heads, D head size.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -11,12 +12,12 @@ import jax.numpy as jnp
 
 from vwjax.models import native_attention
 from vwjax.models.execution import Execution
-from vwjax.models.tree_attention import attend_in_trees
+from vwjax.models.visibility import Visibility, causal
 
 Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
 
 SCORES_AT_ONCE = 2**21
-LONGEST_MASK = 4096  # tokens; a longer row of trees gives a fused kernel no mask
+FUSED_QUERIES_AT_ONCE = 2048  # in a row of trees
 
 
 def rotation_of(angles: jax.Array) -> Rotation:
@@ -31,31 +32,25 @@ def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
     return turned.astype(x.dtype)
 
 
-def causal_mask(queries: jax.Array, length: int, ends: jax.Array | None) -> jax.Array:
-    """Returns the attention mask [B or 1, T, S] for the queries at indices [T].
-
-    A row may hold trees of tokens, listed depth first. `ends` [B, S] then gives the index just past
-    each token's last descendant, and a token sees only itself and its ancestors.
-    """
-    mask = (jnp.arange(length) <= queries[:, None])[None]
-    return mask if ends is None else mask & (queries[:, None] < ends[:, None])
-
-
 def attend(
-    query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array | None, native: bool = False
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    seen: Visibility | None,
+    native: bool = False,
 ) -> jax.Array:
-    """Computes attention for query [B, T, H, D], key and value [B, K, S, D] and mask [B, T, S], and
-    returns [B, T, H D]."""
-    if native and query.shape[-1] % native_attention.WIDEST_VECTOR == 0:
-        return native_attention.attend(query, key, value, mask)
+    """Computes attention for query [B, T, H, D] and key and value [B, K, S, D], and returns
+    [B, T, H D]. Without `seen`, every query sees every key."""
+    if native and native_attention.fits(query):
+        return native_attention.attend(query, key, value, seen)
     rows, length, heads, size = query.shape
     key_heads = key.shape[1]
     product = partial(jnp.matmul, preferred_element_type=jnp.float32)
     # The heads that share a key become more queries, so each product is one plain batched matmul.
     query = query.swapaxes(1, 2).reshape(rows, key_heads, -1, size) * size**-0.5
     scores = product(query, key.mT).reshape(rows, heads, length, -1)
-    if mask is not None:
-        scores = jnp.where(mask[:, None], scores, -1e30)
+    if seen:
+        scores = jnp.where(seen.mask()[:, None], scores, -1e30)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     mixed = product(weights.reshape(rows, key_heads, -1, key.shape[2]).astype(value.dtype), value)
     mixed = mixed.reshape(rows, heads, length, size) / weights.sum(-1, keepdims=True)
@@ -99,57 +94,76 @@ def _attend_whole_rows(
     query: jax.Array,
     key: jax.Array,
     value: jax.Array,
-    causal: bool,
+    is_causal: bool,
     ends: jax.Array | None,
     execution: Execution,
 ) -> jax.Array:
     rows, length, heads, size = query.shape
-    if execution.fused_attention and ends is not None and length > LONGEST_MASK:
-        in_trees = partial(attend_in_trees, execution.fused_attention)
-        mixed = jax.lax.map(lambda row: in_trees(*row), ((query, key, value), ends))
-        return mixed.reshape(rows, length, -1)
-    if execution.fused_attention:
-        within = None if ends is None else causal_mask(jnp.arange(length), length, ends)[:, None]
-        mixed = jax.nn.dot_product_attention(
-            query,
-            key,
-            value,
-            mask=within,
-            is_causal=causal,
-            implementation=execution.fused_attention,
-        )
-        return mixed.reshape(rows, length, -1)
+    seen = causal(rows, length, ends) if is_causal else None
+    if kernel := execution.fused_attention:
+        fused = partial(jax.nn.dot_product_attention, implementation=kernel)
+        if ends is None:
+            return fused(query, key, value, is_causal=is_causal).reshape(rows, length, -1)
+        blocks = -(-length // FUSED_QUERIES_AT_ONCE)
+        return _in_blocks(partial(_attend_fused, fused), blocks, query, key, value, seen)
     key, value = key.swapaxes(1, 2), value.swapaxes(1, 2)
-    if not execution.remat or rows * heads * length**2 <= SCORES_AT_ONCE:
-        mask = causal_mask(jnp.arange(length), length, ends) if causal else None
-        return attend(query, key, value, mask, execution.native_attention)
+    is_native = execution.native_attention and native_attention.fits(query)
+    if is_native or not execution.remat or rows * heads * length**2 <= SCORES_AT_ONCE:
+        return attend(query, key, value, seen, is_native)
     # One key head of one row at a time: its products are then large and its scores few.
     key_heads = key.shape[1]
     query = query.reshape(rows, length, key_heads, -1, size).swapaxes(1, 2)
     query = query.reshape(rows * key_heads, 1, length, -1, size)
     key, value = (each.reshape(-1, 1, 1, length, size) for each in (key, value))
-    if ends is not None:
-        ends = jnp.repeat(ends, key_heads, axis=0)[:, None]
-    mixed = jax.lax.map(lambda part: _attend_in_blocks(causal, *part), (query, key, value, ends))
+    seen = jax.tree.map(lambda each: jnp.repeat(each, key_heads, axis=0)[:, None], seen)
+    blocks = min(-(-heads // key_heads * length**2 // SCORES_AT_ONCE), length)
+    mixed = jax.lax.map(lambda part: _in_blocks(attend, blocks, *part), (query, key, value, seen))
     return mixed.reshape(rows, key_heads, length, -1).swapaxes(1, 2).reshape(rows, length, -1)
 
 
-def _attend_in_blocks(
-    causal: bool, query: jax.Array, key: jax.Array, value: jax.Array, ends: jax.Array | None
+def _attend_fused(
+    fused: Callable[..., jax.Array],
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    seen: Visibility,
 ) -> jax.Array:
-    """Attends over one row [T, H * D] a block of queries at a time, so that memory grows with T and
-    not with its square."""
-    _, length, heads, _ = query.shape
-    blocks = min(-(-heads * length**2 // SCORES_AT_ONCE), length)
-    size = -(-length // blocks)
+    """Attends from a block of a causal row's queries. The kernel stops at the block's last key."""
+    rows, length = seen.numbers.shape
+    used = seen.numbers[:, -1] + 1
+    # The kernel does not write the gradients of the keys that it skips.
+    is_used = (seen.starts < used[:, None])[..., None, None]
+    return fused(
+        query,
+        *(jnp.where(is_used, each, 0) for each in (key, value)),
+        mask=seen.mask()[:, None],
+        query_seq_lengths=jnp.full_like(used, length),
+        key_value_seq_lengths=used,
+    ).reshape(rows, length, -1)
+
+
+def _in_blocks(
+    attend: Callable[..., jax.Array],
+    blocks: int,
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    seen: Visibility | None,
+) -> jax.Array:
+    """Attends a block of queries at a time, so that memory grows with T and not with its square."""
+    if blocks == 1:
+        return attend(query, key, value, seen)
+    rows, length = query.shape[:2]
+    size = 2 * -(-length // (2 * blocks))  # cuDNN takes a mask only for even lengths
     indices = jnp.minimum(jnp.arange(-(-length // size) * size), length - 1).reshape(-1, size)
+    exact = [each.astype(jnp.float32) for each in (key, value)]  # their gradients are long sums
 
     @jax.checkpoint
     def attend_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
         # Or JAX lifts every block's mask out of the loops around this one, and stores them all.
         queries, at = jax.lax.optimization_barrier(block)
-        mask = causal_mask(at, length, ends) if causal else None
-        return attend(queries[None], key, value, mask)
+        own = seen and seen._replace(numbers=seen.numbers[:, at])
+        return attend(queries, *(each.astype(value.dtype) for each in exact), own)
 
-    mixed = jax.lax.map(attend_block, (query[0, indices], indices))
-    return mixed.reshape(indices.size, -1)[:length]
+    mixed = jax.lax.map(attend_block, (query[:, indices].swapaxes(0, 1), indices))
+    return mixed.swapaxes(0, 1).reshape(rows, indices.size, -1)[:, :length]

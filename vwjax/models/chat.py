@@ -52,7 +52,7 @@ class ChatFormat:
             return tokenizer.apply_chat_template(messages[: 2 * turns], **options).split(_MARKER)
 
         self._render, self._views, opening = render, views, render(1, views, False)
-        self._after_system = tools_in_words if opening == render(1, views, False, False) else ""
+        self.after_system = tools_in_words if opening == render(1, views, False, False) else ""
         self._opens_thought = opening[-1].rstrip().endswith(_THINK)
         self._spacing = _spacing_of(tokenizer)
         self._glue = functools.cache(self._encode_glue)
@@ -66,7 +66,7 @@ class ChatFormat:
         `after` is any text that follows them."""
         views, texts = self._shape(observation, after, views)
         glues = self._render(1, views, len(texts) > 1)
-        return self._join(glues, [system_prompt + self._after_system, *texts])
+        return self._join(glues, [system_prompt + self.after_system, *texts])
 
     def continuation(
         self, reply: np.ndarray, observation: str, after: str = "", views: int | None = None

@@ -15,6 +15,7 @@ from vwjax.models.config import Lora, TextConfig
 from vwjax.models.execution import Execution, run_layers
 from vwjax.models.experts import MixtureOfExperts
 from vwjax.models.linear import RESIDUAL_GAIN, Projection
+from vwjax.models.visibility import Visibility
 
 KeysValues = tuple[jax.Array, jax.Array]  # [B, key heads, S, head size] each
 
@@ -107,7 +108,7 @@ class Decoder(nnx.Module):
         self,
         x: jax.Array,  # [B, T, W]
         positions: jax.Array,  # [B, T, 3]
-        ends: jax.Array | None,  # [B, T] as `causal_mask` takes them
+        ends: jax.Array | None,  # [B, T] as `visibility.causal` takes them
         deepstack: tuple[jax.Array, ...],  # [B, T, W] each, added after the first layers
         wanted: jax.Array | None,  # [B, A]
     ) -> jax.Array:
@@ -128,12 +129,12 @@ class Decoder(nnx.Module):
         self,
         x: jax.Array,
         positions: jax.Array,
-        mask: jax.Array,  # [B, T, S]; without a cache S is T
+        visibility: Visibility,  # without a cache S is T
         deepstack: tuple[jax.Array, ...],
         wanted: jax.Array | None,
         cache: Cache | None,
     ) -> tuple[jax.Array, Cache | None]:
-        """Works as `causal` does under any mask, and also returns the cache with these tokens
+        """Works as `causal` does under any visibility, and also returns the cache with these tokens
         written to it."""
         rotation, written = self._rotation(positions), []
         for depth, layer in enumerate(self.layers):
@@ -147,16 +148,18 @@ class Decoder(nnx.Module):
                 written.append(seen)
             if depth == len(self.layers) - 1:
                 # Nothing attends to the last layer's output, so only the wanted tokens need one.
-                x, normed, rotation, mask, deepstack = jax.tree.map(
-                    lambda array: _select(array, wanted), (x, normed, rotation, mask, deepstack)
+                select = partial(_select, wanted=wanted)
+                x, normed, rotation, deepstack = jax.tree.map(
+                    select, (x, normed, rotation, deepstack)
                 )
+                visibility = visibility._replace(numbers=select(visibility.numbers))
             query = layer.self_attn.queries(normed, rotation)
-            attended = attend(query, seen[0], seen[1], mask, self.execution.native_attention)
+            attended = attend(query, seen[0], seen[1], visibility, self.execution.native_attention)
             x = layer.finish(x, attended)
             if depth < len(deepstack):
                 x += deepstack[depth]
         if cache is not None:
-            cache = Cache(tuple(written), cache.cursor + positions.shape[1])
+            cache = Cache(tuple(written), cache.cursor)
         return self.norm(x), cache
 
     def _rotation(self, positions: jax.Array) -> Rotation:

@@ -18,7 +18,8 @@ DtypeName = Literal["float32", "bfloat16"]
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
-    dtype: DtypeName = "float32"
+    dtype: DtypeName = "float32"  # of the factors of matrix products
+    activations: DtypeName = "float32"  # of all else; on a CPU, bfloat16 would only add conversions
     remat: bool = False  # keeps only each layer's input for the backward pass
     fused_attention: Literal["cudnn", "xla"] | None = None  # `xla` runs the same call on a CPU
     native_attention: bool = False  # the C++ kernel, on a CPU

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from vwjax.models.config import TextConfig
-from vwjax.models.linear import RESIDUAL_GAIN, random_matrix
+from vwjax.models.linear import RESIDUAL_GAIN, product, random_matrix
 
 BLOCKS_AN_EXPERT = 2  # at the mean load. Smaller blocks waste fewer slots, and multiply less fast
 
@@ -45,8 +45,8 @@ def _route(chosen: jax.Array, held: int, size: int) -> tuple[_Routes, jax.Array]
 
 
 def _expert(x: jax.Array, matrices: Matrices, shares: jax.Array) -> jax.Array:
-    gate, up = jnp.split(x @ matrices[0], 2, axis=-1)
-    return shares[:, None] * ((jax.nn.silu(gate) * up) @ matrices[1])
+    gate, up = jnp.split(product(x, matrices[0]), 2, axis=-1)
+    return shares[:, None] * product(jax.nn.silu(gate) * up, matrices[1])
 
 
 def _rows(array: jax.Array, tokens: jax.Array) -> jax.Array:

@@ -96,3 +96,10 @@ def mrope_positions(
         steps[image[-1]] = max(rows, columns)
     times = start + np.cumsum(steps) - steps
     return (times[:, None] + offsets).astype(np.int32), start + int(steps.sum())
+
+
+def processor_options(model: ModelConfig) -> dict[str, object]:
+    """Returns the options that make a transformers processor take an image as it is sent."""
+    if not isinstance(model.vision, SmolVisionConfig):
+        return {}
+    return {"do_image_splitting": False, "size": {"longest_edge": model.vision.image_size}}

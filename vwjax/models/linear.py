@@ -18,27 +18,44 @@ def random_matrix(shape: tuple[int, ...], rngs: nnx.Rngs, gain: float = 1.0) -> 
     return nnx.Param(nnx.initializers.normal(gain * shape[-2] ** -0.5)(rngs.params(), shape))
 
 
-def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    """Multiplies [..., inputs] by a matrix [inputs, outputs]."""
-    is_narrow = x.dtype == matrix.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
-    return _written_product(x, matrix) if is_narrow else x @ matrix
-
-
 @jax.custom_vjp
-def _written_product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    """Multiplies by a matrix, with a gradient that is written out. The one that JAX derives is slow
-    on a CPU in two cases: it mixes bfloat16 with float32, which keeps XLA from the CPU's bfloat16
-    instructions, and for an adapter's second matrix it transposes the layer's whole output."""
-    return jnp.matmul(x, matrix, preferred_element_type=jnp.float32).astype(x.dtype)
+def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    """Multiplies [..., inputs] by a matrix [inputs, outputs] in the matrix's precision. The result
+    has the dtype of `x`.
+
+    Its gradient is written out, since the one that JAX derives has transposed factors and mixed
+    dtypes, and either keeps XLA from a CPU's bfloat16 instructions.
+    """
+    narrowed = x.astype(matrix.dtype)
+    return jnp.matmul(narrowed, matrix, preferred_element_type=jnp.float32).astype(x.dtype)
 
 
 def _slopes(factors: tuple[jax.Array, jax.Array], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
     x, matrix = factors
-    inputs, outputs = (each.reshape(-1, each.shape[-1]) for each in (x, slope))
-    return _written_product(slope, matrix.T), _written_product(inputs.T, outputs)
+    inputs, outputs = (each.reshape(-1, each.shape[-1]).astype(matrix.dtype) for each in (x, slope))
+    # Only the narrower factor is transposed, which for an adapter is a small one.
+    if outputs.shape[1] < inputs.shape[1]:
+        of_matrix = transposed(product(transposed(outputs), inputs))
+    else:
+        of_matrix = product(transposed(inputs), outputs)
+    return product(slope, transposed(matrix)), of_matrix
 
 
-_written_product.defvjp(lambda *factors: (_written_product(*factors), factors), _slopes)
+product.defvjp(lambda *factors: (product(*factors), factors), _slopes)
+
+
+def transposed(matrix: jax.Array) -> jax.Array:
+    """Returns a matrix's transpose. In bfloat16 on a CPU it is a real copy: XLA would fold it into
+    the product that reads it, and then multiply in float32 at half the speed."""
+
+    def copied(matrix: jax.Array) -> jax.Array:
+        # Nothing is folded across a branch. A barrier is removed too early.
+        unknown = jnp.full(matrix.T.shape, jnp.nan, matrix.dtype)
+        return jax.lax.cond(jnp.isnan(matrix[0, 0]), lambda: unknown, lambda: matrix.T)
+
+    if matrix.dtype != jnp.bfloat16:
+        return matrix.T
+    return jax.lax.platform_dependent(matrix, cpu=copied, default=jnp.transpose)
 
 
 class Dense(nnx.Linear):
@@ -63,5 +80,5 @@ class Projection(nnx.Module):
         y = product(x, self.kernel[...])
         if self.lora:
             narrowed = product(x, self.lora_A[...]) * self.lora.scale
-            y += _written_product(narrowed, self.lora_B[...])
+            y += product(narrowed, self.lora_B[...])
         return y

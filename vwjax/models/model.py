@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from vwjax.models.attention import causal_mask
 from vwjax.models.config import ModelConfig, QwenVisionConfig
 from vwjax.models.decoder import Cache, Decoder
 from vwjax.models.execution import Execution
+from vwjax.models.linear import product, transposed
 from vwjax.models.qwen_vision import QwenVision
 from vwjax.models.smol_vision import SmolVision
+from vwjax.models.visibility import Visibility, causal
 
 
 class Model(nnx.Module):
@@ -47,7 +48,7 @@ class Model(nnx.Module):
         positions: jax.Array,  # [B, T, 3]
         features: jax.Array | None,  # from `see`, in the order of a row's placeholders
         *,
-        ends: jax.Array | None = None,  # [B, T] for rows of trees, as `causal_mask` takes them
+        ends: jax.Array | None = None,  # [B, T] for rows of trees, as `causal` takes them
         wanted: jax.Array | None = None,  # [B, A], by default all tokens
     ) -> jax.Array:
         """Returns the hidden states [B, A, W] of whole rows, with no cache."""
@@ -55,38 +56,38 @@ class Model(nnx.Module):
         how = self.execution
         if how.remat or how.fused_attention or how.sequence_axis:
             return self.language_model.causal(x, positions, ends, deepstack, wanted)
-        rows, length = tokens.shape
-        mask = causal_mask(jnp.arange(length), length, ends)
-        mask = jnp.broadcast_to(mask, (rows, length, length))
-        return self.language_model.masked(x, positions, mask, deepstack, wanted, None)[0]
+        visibility = causal(len(tokens), tokens.shape[1], ends)
+        return self.language_model.masked(x, positions, visibility, deepstack, wanted, None)[0]
 
     def extend(
         self,
         cache: Cache,
         tokens: jax.Array,
         positions: jax.Array,
-        mask: jax.Array,  # [B, T, S]
+        visibility: Visibility,
         features: jax.Array | None = None,
-        wanted: jax.Array | None = None,
     ) -> tuple[jax.Array, Cache]:
-        """Reads more tokens, and returns their logits [B, A, vocabulary] and the extended cache."""
+        """Reads more tokens, and returns their hidden states [B, T, W] and the extended cache."""
         x, deepstack = self._embed(tokens, features)
-        hidden, extended = self.language_model.masked(x, positions, mask, deepstack, wanted, cache)
+        hidden, extended = self.language_model.masked(
+            x, positions, visibility, deepstack, None, cache
+        )
         assert extended is not None
-        return self.logits(hidden), extended
+        return hidden, extended
 
     def logits(self, hidden: jax.Array) -> jax.Array:
         """Returns the logits in float32."""
+        dtype = self.execution.dtype
         if self.config.tie_word_embeddings:
-            kernel = self.language_model.embed_tokens.embedding[...].T
+            kernel = transposed(self.language_model.embed_tokens.embedding[...].astype(dtype))
         else:
-            kernel = self.lm_head.kernel[...]
-        return jnp.matmul(hidden, kernel.astype(hidden.dtype), preferred_element_type=jnp.float32)
+            kernel = self.lm_head.kernel[...].astype(dtype)
+        return product(hidden.astype(jnp.float32), kernel)
 
     def _embed(
         self, tokens: jax.Array, features: jax.Array | None
     ) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-        x = self.language_model.embed_tokens(tokens).astype(self.execution.dtype)
+        x = self.language_model.embed_tokens(tokens).astype(self.execution.activations)
         if features is None:
             return x, ()
         is_image = tokens == self.config.image_token_id

@@ -13,7 +13,7 @@ from flax import nnx
 from vwjax.models.attention import Rotation, attend_within_images, rotate, rotation_of
 from vwjax.models.config import QwenVisionConfig
 from vwjax.models.execution import Execution, run_layers
-from vwjax.models.linear import Dense
+from vwjax.models.linear import Dense, product
 
 
 def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -81,7 +81,10 @@ class _PatchProjection(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(config.hidden_size))
 
     def __call__(self, patches: jax.Array) -> jax.Array:
-        return patches @ self.kernel[...].sum(0).reshape(patches.shape[-1], -1) + self.bias[...]
+        return (
+            product(patches, self.kernel[...].sum(0).reshape(patches.shape[-1], -1))
+            + self.bias[...]
+        )
 
 
 class QwenVision(nnx.Module):
@@ -116,7 +119,7 @@ class QwenVision(nnx.Module):
         )
         row, column = places.swapaxes(2, 3).reshape(2, -1)
 
-        x = self.patch_embed["proj"]((patches / 127.5 - 1).astype(self.execution.dtype))
+        x = self.patch_embed["proj"]((patches / 127.5 - 1).astype(self.execution.activations))
         x += self._positions(rows, columns)[row, column].astype(x.dtype)
         quarter = config.hidden_size // config.num_heads // 4
         frequencies = config.rope_theta ** -(np.arange(quarter) / quarter)

@@ -11,7 +11,7 @@ from flax import nnx
 from vwjax.models.attention import attend_within_images
 from vwjax.models.config import SmolVisionConfig
 from vwjax.models.execution import Execution, run_layers
-from vwjax.models.linear import Dense
+from vwjax.models.linear import Dense, product
 
 
 def _layer_norm(config: SmolVisionConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -65,12 +65,14 @@ class SmolVision(nnx.Module):
     def __call__(self, images: jax.Array) -> jax.Array:
         """Encodes uint8 images [I, side, side, 3] as [tokens, 1, decoder width]."""
         config, convolution = self.config, self.embeddings["patch_embedding"]
-        patches = (_squares(images, config.patch_size) / 127.5 - 1).astype(self.execution.dtype)
-        x = patches @ convolution.kernel[...].reshape(-1, config.hidden_size)
+        patches = (_squares(images, config.patch_size) / 127.5 - 1).astype(
+            self.execution.activations
+        )
+        x = product(patches, convolution.kernel[...].reshape(-1, config.hidden_size))
         x += convolution.bias[...] + self.embeddings["position_embedding"].embedding[...]
         layers = list(self.encoder["layers"])
         x = run_layers(layers, lambda layer, x: layer(x, self.execution), x, self.execution)
         side = config.image_size // config.patch_size
         grid = self.post_layernorm(x).reshape(len(images), side, side, -1)
-        tokens = self.connector(_squares(grid, config.scale_factor))
+        tokens = product(_squares(grid, config.scale_factor), self.connector.kernel[...])
         return tokens.reshape(-1, 1, config.out_hidden_size)

@@ -10,7 +10,6 @@ import numpy as np
 
 from vwjax.agent.toolboxes import tool_schemas, tools_in_words
 from vwjax.models import hf_folder, native_attention
-from vwjax.models.attention import LONGEST_MASK
 from vwjax.models.chat import ChatFormat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
@@ -22,6 +21,7 @@ from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.train import TrainConfig, every_episode
 from vwjax.rl.demo.small_model import model_config, task_tokenizer, with_number_line
 from vwjax.rl.learning.batches import Batcher
+from vwjax.rl.learning.courier import Courier
 from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.network import Network, Weights, nested
 from vwjax.rl.learning.placement import Placement
@@ -29,6 +29,8 @@ from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.prompts import Prompter
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
+
+_TREE_TOKENS = 4096  # the `limit` of `grow_trees` where rows are not packed
 
 
 def write_description(folder: Path, tasks: Tasks) -> None:
@@ -68,6 +70,7 @@ def network_of(
     can_fuse = settings.dtype == "bfloat16" and on_gpu
     execution = Execution(
         dtype=settings.dtype,
+        activations=settings.dtype if on_gpu else "float32",
         remat=settings.remat,
         fused_attention="cudnn" if settings.fused_attention and can_fuse else None,
         native_attention=settings.fused_attention and not on_gpu and native_attention.available(),
@@ -81,7 +84,7 @@ def batcher_of(
     config: TrainConfig, model: ModelConfig, tokens_an_image: int, placement: Placement
 ) -> Batcher:
     settings = config.learner
-    longest_tree = settings.pack_tokens or min(LONGEST_MASK, config.max_episode_tokens)
+    longest_tree = settings.pack_tokens or min(_TREE_TOKENS, config.max_episode_tokens)
     return Batcher(
         packs=config.micro_batch * placement.data_shards,
         image_token=model.image_token_id,
@@ -118,18 +121,18 @@ class Assembly:
         on_gpu = jax.default_backend() == "gpu"
         self.network = network_of(config, model, self.chat.banned_tokens, placement, on_gpu=on_gpu)
 
-    def learner(self) -> Learner:
+    def learner(self, courier: Courier | None = None) -> Learner:
         least = min(each.chat.images.tokens for each in self.prompters.values())
         batcher = batcher_of(self.config, self.network.config, least, self.placement)
         frozen = self.first_weights(trained=False)
-        vision = self.vision_cache(frozen, self.placement)
-        return Learner(self.network, self.placement, replace(batcher, vision=vision), frozen)
+        batcher = replace(batcher, vision=self.vision_cache(frozen), courier=courier)
+        return Learner(self.network, self.placement, batcher, frozen)
 
-    def vision_cache(self, frozen: Weights, placement: Placement) -> VisionCache | None:
+    def vision_cache(self, frozen: Weights) -> VisionCache | None:
         budget = self.config.learner.vision_cache_mb * 2**20
         if self.network.trains_vision or not budget:
             return None
-        return VisionCache(self.network, placement, frozen, budget)
+        return VisionCache(self.network, self.placement, frozen, budget)
 
     def first_weights(self, *, trained: bool) -> Weights:
         placed = {place: self.placement.put(array) for place, array in self.read(trained=trained)}

@@ -39,7 +39,7 @@ def grpo_step(
         advantages = _advantages(trainer, groups, step)
         rows = _rows(trainer, groups, advantages, step)
         _keep_for_the_report(trainer, groups, advantages, step)
-        metrics |= sampler.usage()
+        metrics |= sampler.judge_usage()
 
     if settings.overlap and step + 1 < settings.steps:
         sampler.play_ahead(tasks.rl_cases(step + 1), step + 1)
@@ -47,7 +47,7 @@ def grpo_step(
         state, learnt = update(trainer.learner, state, rows, settings, step)
 
     metrics["mixed_groups"] = float(_have_advantages(groups, advantages).mean())
-    return state, metrics | synced | {"staleness": rollouts.staleness} | learnt
+    return state, metrics | sampler.shares() | synced | {"staleness": rollouts.staleness} | learnt
 
 
 def _refilled(trainer: Trainer, groups: list[Group], step: int) -> tuple[list[Group], int]:

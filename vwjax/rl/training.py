@@ -23,6 +23,7 @@ from vwjax.rl.learning.gpu_share import leave_room_for
 from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.placement import Placement
+from vwjax.rl.learning.work import OPERATIONS, matmul_rate, share_of_peak
 from vwjax.rl.run.checkpoints import (
     FORMAT_VERSION,
     STAGES,
@@ -89,7 +90,7 @@ def run_stages(
 
         parameters = sum(shape.size for shape in run.assembly.network.shapes().values())
         summary = _summary(run.tasks, run.progress, parameters)
-        summary["work_s"] = _work_s(run.log.records)
+        summary["work_s"] = round(_work_s(run.log.records), 2)
         summary["unknown_rewards"] = sum(each.get("unknown", 0) for each in run.steps_of("grpo"))
         summary["teacher"] = _teachers_score(run.trainer.sampler)
         if stages_wanted == len(STAGES):
@@ -120,10 +121,10 @@ def open_run(config: TrainConfig, out: Path, started: float) -> Iterator["Run"]:
         if not checkpoints.exist:
             from_leader(lambda: _describe_model(out / "model", tasks))
         assembly = Assembly(out / "model", config, placement)
-        learner = assembly.learner()
+        learner = assembly.learner(courier := team.courier(placement))
         with _engine(assembly, learner, tasks, out, team) as engine, ExitStack() as stack:
             timed = Stopwatch(compiling_s)
-            sampler = Sampler(tasks, assembly.prompters, engine, timed, team)
+            sampler = Sampler(tasks, assembly.prompters, engine, timed, team, courier)
             trainer = Trainer(tasks, sampler, learner, timed, out if is_leader() else None)
             run = Run(assembly, trainer, checkpoints, out, started)
             if is_leader():
@@ -172,6 +173,8 @@ class Run:
         self.log = Log(out, self.progress.records)
         self.listeners: list[Callable[[JsonObject], None]] = []
         self._started = started - self.progress.wall_s
+        matmul_rate(self.tasks.config.learner.dtype)  # it is measured now, while all is idle
+        self._operations = OPERATIONS.total  # at the last record
 
     def begin_stage(self) -> None:
         """Starts a new optimiser, and takes the present weights as the reference."""
@@ -250,7 +253,9 @@ class Run:
     def _record(self, record: JsonObject) -> None:
         self.progress.wall_s = round(time.monotonic() - self._started, 2)
         times = {"time_s": self.trainer.timed.lap(), "wall_s": self.progress.wall_s}
-        self.log.append(record | times)
+        operations, self._operations = OPERATIONS.total - self._operations, OPERATIONS.total
+        share = share_of_peak(operations, _work_s([times]), self.tasks.config.learner.dtype)
+        self.log.append(record | times | {"share_of_peak": share})
         self.progress.records = len(self.log.records)
         for listener in self.listeners:
             listener(self.log.records[-1])
@@ -259,7 +264,7 @@ class Run:
 def _work_s(records: list[JsonObject]) -> float:
     """Returns the seconds of all steps and evaluations, without compiling or starting up."""
     times = (item for record in records for item in record["time_s"].items())
-    return round(sum(seconds for activity, seconds in times if activity != "compile"), 2)
+    return sum(seconds for activity, seconds in times if activity != "compile")
 
 
 def _summary(tasks: Tasks, progress: Progress, parameters: int) -> JsonObject:

@@ -1,4 +1,4 @@
-// Grouped-query attention under any mask, and its gradient, as native_attention.py calls them.
+// Grouped-query attention and its gradient, as native_attention.py calls them.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -9,13 +9,15 @@
 namespace vwjax {
 namespace ffi = xla::ffi;
 
+constexpr int64_t kTokensOfWideTiles = 512;
+
 // One key head of one row. Queries and outputs are [length, heads, size], from the first head of
 // this one's group, and keys and values are [keys, size].
 struct Head {
   int64_t length, heads, group, size, keys;
   float scale;
   const float *query, *key, *value;
-  const uint8_t* mask;  // [length, keys], or null if every query sees every key
+  const int32_t *numbers, *starts, *ends;  // as in `Visibility`
   float* output;
   const float* output_slope;  // null in the forward pass
   float *query_slope, *key_slope, *value_slope;
@@ -23,7 +25,6 @@ struct Head {
 
 struct Scratch {
   std::vector<float> floats;
-  std::vector<uint16_t> seen;  // by key, a bit for each lane that may see it
   std::vector<int32_t> keys;
 };
 
@@ -37,44 +38,51 @@ namespace {
 
 using Reals = ffi::BufferR4<ffi::F32>;
 using Result = ffi::Result<Reals>;
-using Mask = ffi::BufferR3<ffi::PRED>;
+using Numbers = ffi::BufferR2<ffi::S32>;
 
 constexpr int64_t kWorkOfAThread = 1 << 25;  // multiply-adds, below which one is not worth starting
+constexpr int64_t kQueriesOfATask = 64;
 
 // `finish` adds the outputs of a pass to a head, from its offsets into the queries and the keys.
+// Each task takes `grain` of a head's queries.
 template <typename Finish>
-ffi::Error ForEachHead(Reals query, Reals key, Reals value, Mask mask, int32_t threads,
-                       int32_t max_lanes, const Finish& finish) {
+ffi::Error ForEachHead(Reals query, Reals key, Reals value, Numbers numbers, Numbers starts,
+                       Numbers ends, int32_t threads, int32_t max_lanes, int64_t grain,
+                       const Finish& finish) {
   const auto of_query = query.dimensions(), of_key = key.dimensions();
   const int64_t length = of_query[1], heads = of_query[2], size = of_query[3];
   const int64_t key_heads = of_key[1], keys = of_key[2], group = heads / key_heads;
+  const int64_t parts = (length * group + grain - 1) / grain;
   const auto attend = WIDEST(Attend, max_lanes);
   const auto run = [&](int64_t task, Scratch& scratch) {
-    const int64_t row = task / key_heads, at_key = task * keys * size;
-    const int64_t at_query = (row * length * heads + task % key_heads * group) * size;
+    const int64_t number = task / parts, first = task % parts * grain;
+    const int64_t row = number / key_heads, at_key = number * keys * size;
+    const int64_t at_query = (row * length * heads + number % key_heads * group) * size;
     Head head{length, heads, group, size, keys, 1 / std::sqrt(float(size))};
     head.query = query.typed_data() + at_query;
     head.key = key.typed_data() + at_key, head.value = value.typed_data() + at_key;
-    if (mask.element_count())
-      head.mask = reinterpret_cast<const uint8_t*>(mask.typed_data()) + row * length * keys;
+    head.numbers = numbers.typed_data() + row * length;
+    head.starts = starts.typed_data() + row * keys, head.ends = ends.typed_data() + row * keys;
     finish(head, at_query, at_key);
-    attend(head, scratch);
+    attend(head, first, std::min(first + grain, length * group), scratch);
   };
   const int64_t worthwhile = 1 + int64_t(query.element_count()) * keys / kWorkOfAThread;
-  return ForEachTask<Scratch>(of_query[0] * key_heads, 1, std::min<int64_t>(threads, worthwhile), run);
+  return ForEachTask<Scratch>(of_query[0] * key_heads * parts, 1,
+                              std::min<int64_t>(threads, worthwhile), run);
 }
 
-ffi::Error Forward(Reals query, Reals key, Reals value, Mask mask, Result output, int32_t threads,
-                   int32_t max_lanes) {
+ffi::Error Forward(Reals query, Reals key, Reals value, Numbers numbers, Numbers starts,
+                   Numbers ends, Result output, int32_t threads, int32_t max_lanes) {
   const auto finish = [&](Head& head, int64_t at_query, int64_t) {
     head.output = output->typed_data() + at_query;
   };
-  return ForEachHead(query, key, value, mask, threads, max_lanes, finish);
+  return ForEachHead(query, key, value, numbers, starts, ends, threads, max_lanes, kQueriesOfATask,
+                     finish);
 }
 
-ffi::Error Backward(Reals query, Reals key, Reals value, Mask mask, Reals output_slope,
-                    Result query_slope, Result key_slope, Result value_slope, int32_t threads,
-                    int32_t max_lanes) {
+ffi::Error Backward(Reals query, Reals key, Reals value, Numbers numbers, Numbers starts,
+                    Numbers ends, Reals output_slope, Result query_slope, Result key_slope,
+                    Result value_slope, int32_t threads, int32_t max_lanes) {
   const auto finish = [&](Head& head, int64_t at_query, int64_t at_key) {
     head.output_slope = output_slope.typed_data() + at_query;
     head.query_slope = query_slope->typed_data() + at_query;
@@ -82,10 +90,14 @@ ffi::Error Backward(Reals query, Reals key, Reals value, Mask mask, Reals output
     head.value_slope = value_slope->typed_data() + at_key;
     for (float* sums : {head.key_slope, head.value_slope}) std::fill_n(sums, head.keys * head.size, 0);
   };
-  return ForEachHead(query, key, value, mask, threads, max_lanes, finish);
+  // All of a head's queries add to its keys' slopes, so they make one task.
+  return ForEachHead(query, key, value, numbers, starts, ends, threads, max_lanes, INT32_MAX, finish);
 }
 
-auto Inputs() { return ffi::Ffi::Bind().Arg<Reals>().Arg<Reals>().Arg<Reals>().Arg<Mask>(); }
+auto Inputs() {
+  auto heads = ffi::Ffi::Bind().Arg<Reals>().Arg<Reals>().Arg<Reals>();
+  return std::move(heads).Arg<Numbers>().Arg<Numbers>().Arg<Numbers>();
+}
 
 }  // namespace
 }  // namespace vwjax

@@ -8,6 +8,7 @@ _NOTES = {
     "worlds_per_s": "{:,} worlds/s",
     "views_per_s": "{:,} views/s",
     "steps_per_s": "{:,} steps/s",
+    "share_of_peak": "{:.0%} of peak",
     "peak_gb": "{} GB",
 }
 

@@ -1,37 +1,39 @@
-"""Times whole GRPO steps. They follow the real cold start, since an untrained policy edits
-nothing."""
+"""Times training, and sets it beside its baselines."""
 
-import itertools
+from vwjax.profiling.benchmarks.timing import Timing
 import statistics
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison, peak_gb
-from vwjax.profiling.benchmarks.trl_grpo import micro_batches, trl_steps
+from vwjax.profiling.benchmarks.grpo_steps import cold_start, time_steps
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, comparison, peak_gb
+from vwjax.profiling.benchmarks.trl_grpo import beside_trl
+from vwjax.profiling.benchmarks.vllm_sampling import beside_vllm
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.assembly import Assembly, write_description
 from vwjax.rl.config.stages import GrpoSettings
-from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.config.train import TrainConfig, load_config
 from vwjax.rl.grpo import grpo_step
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.placement import Placement
 from vwjax.rl.learning.updates import RowsByUpdate, update_weights
+from vwjax.rl.learning.work import OPERATIONS, share_of_peak
 from vwjax.rl.plan.typical_group import typical_group
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.trainer import StepResult
-from vwjax.rl.training import Run, open_run
+from vwjax.rl.training import Run
 from vwjax.utils.errors import InputError
 from vwjax.utils.settings import with_overrides
 
-Comparison = Literal["prefix-sharing", "prefix-sharing-paper", "grpo-step-trl"]
+Comparison = Literal[
+    "prefix-sharing", "prefix-sharing-paper", "grpo-step-trl", "sample-smolvlm", "grpo-step-smolvlm"
+]
 
 ENVIRONMENT = ("parse", "step", "verify", "render", "observe")
 _PAPERS_VIEW = {"width": 1280, "height": 704}  # 880 tokens
@@ -42,37 +44,26 @@ _PAPERS_LENGTHS = {
     "max_episode_tokens": 8192,
     "micro_batch": 1,
 }
-_MOST_UNTIMED_STEPS = 20  # a run that still compiles after these is timed as it is
 _MOST_TRL_PROMPTS = 64  # or one of its steps would take minutes
-
-
-@dataclass(frozen=True)
-class _Steps:
-    """Means over the steps that compiled nothing."""
-
-    timing: Timing
-    shares: dict[str, float]  # of the time, by activity
-    reward: float
+_SMOLVLM = "smolvlm-cpu"
 
 
 def run(
-    config: TrainConfig, steps: int, comparisons: Sequence[Comparison]
+    config: TrainConfig, steps: int, comparisons: Sequence[Comparison], vllm: Path
 ) -> Iterator[BenchmarkLine]:
     """Yields the preset's own line, and then one for each comparison. Each times `steps` that
-    compile nothing, and gives the time spent compiling apart."""
+    compile nothing, and gives the time spent compiling apart. `vllm` is vLLM's environment."""
     if steps < 1:
         raise InputError("--steps must be at least 1")
-    # An overlapped rollout would not be timed at all.
-    own = {"grpo": {"overlap": False}, "eval": {"cases": 1, "every": None}}
-    config = with_overrides(config, own | {"checkpoint_every": 2**31})
     episodes = config.grpo.prompts * config.grpo.group_size
-    with _cold_start(config) as started:
-        ours, peak = _grpo_steps(started, steps), peak_gb()
+    with cold_start(config) as started:
+        ours, peak = time_steps(started, steps), peak_gb()
         yield {
             "case": f"train-{episodes}",
             "episodes_per_s": round(1e3 * episodes / ours.timing.ms, 1),
             "step_s": round(ours.timing.ms / 1e3, 3),
             "compile_s": round(ours.timing.compile_s, 2),
+            **ours.of_peak,
             "shares": ours.shares,
             "environment_share": round(sum(ours.shares.get(each, 0) for each in ENVIRONMENT), 4),
             "reward": ours.reward,
@@ -83,46 +74,24 @@ def run(
     if "prefix-sharing-paper" in comparisons:
         yield _at_the_papers_lengths(config, steps)
     if "grpo-step-trl" in comparisons:
-        yield _beside_trl(config, steps)
-
-
-@contextmanager
-def _cold_start(config: TrainConfig) -> Iterator[Run]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        open_run(config, Path(folder), time.monotonic()) as started,
-    ):
-        started.finish_stage("warmup")
-        started.finish_stage("sft")
-        started.begin_stage()
-        yield started
+        prompts = min(config.grpo.prompts, _MOST_TRL_PROMPTS)
+        plain = {
+            "episode": {"views": (), "max_turns": 1},
+            "grpo": {"prompts": prompts, "updates": 1},
+        }
+        with cold_start(with_overrides(config, plain)) as started:
+            yield beside_trl("grpo-step-trl", started, steps, (64, 16, 256), prompts)
+    if {"sample-smolvlm", "grpo-step-smolvlm"} & set(comparisons):
+        with cold_start(load_config(_SMOLVLM)) as started:
+            if "sample-smolvlm" in comparisons:
+                yield beside_vllm("sample-smolvlm", started, steps, vllm)
+            if "grpo-step-smolvlm" in comparisons:
+                yield beside_trl("grpo-step-smolvlm", started, steps, (2, 1, 8), trial_prompts=1)
 
 
 def _timing(seconds: Sequence[float]) -> Timing:
     first, mean = seconds[0], statistics.fmean(seconds[1:])
     return Timing(1e3 * mean, max(first - mean, 0))
-
-
-def _grpo_steps(started: Run, steps: int) -> _Steps:
-    """Times `steps` GRPO steps that compile nothing. The first few each meet new shapes, and are
-    left out."""
-    rewards, spent, total, compiling = list[float](), Counter[str](), 0.0, 0.0
-    for step in itertools.count():
-        begun = time.perf_counter()
-        started.state, metrics = grpo_step(started.trainer, started.state, step)
-        seconds, lap = time.perf_counter() - begun, started.trainer.timed.lap()
-        if not step or (lap.get("compile") and step < _MOST_UNTIMED_STEPS):
-            compiling += lap.get("compile", 0)
-            continue
-        rewards.append(metrics.get("reward", 0))
-        spent.update(lap)
-        total += seconds
-        if len(rewards) == steps:
-            break
-    times = {**spent, "other": max(total - spent.total(), 0)}
-    shares = {activity: round(taken / total, 4) for activity, taken in times.items()}
-    timing = Timing(1e3 * total / steps, compiling)
-    return _Steps(timing, shares, round(statistics.fmean(rewards), 4))
 
 
 def _both_ways(
@@ -136,12 +105,16 @@ def _both_ways(
     """Times the same updates with and without sharing. Both read identical episodes only once."""
     unshared = replace(shared, batcher=replace(shared.batcher, tree_tokens=0))
     seconds: dict[Learner, list[float]] = {shared: [], unshared: []}
+    operations = {}
     for learner in [shared, unshared] * (steps + 1):
-        begun = time.perf_counter()
+        begun, before = time.perf_counter(), OPERATIONS.total
         state, _ = update_weights(learner, state, rows, settings, 0)
         seconds[learner].append(time.perf_counter() - begun)
+        operations[learner] = OPERATIONS.total - before
     ours, baseline = map(_timing, seconds.values())
-    return state, comparison(case, ours, baseline, "ms of updates", "each episode read whole")
+    share = share_of_peak(operations[shared], ours.ms / 1e3, shared.network.execution.dtype)
+    line = comparison(case, ours, baseline, "ms of updates", "each episode read whole")
+    return state, line | {"share_of_peak": share}
 
 
 def _prefix_sharing(started: Run, steps: int) -> BenchmarkLine:
@@ -178,24 +151,3 @@ def _at_the_papers_lengths(config: TrainConfig, steps: int) -> BenchmarkLine:
     _, line = _both_ways("prefix-sharing-paper", learner, state, [rows], config.grpo, steps)
     read = sum(len(tree.tokens) for tree in learner.batcher.trees(rows))
     return line | {"tokens": read, "baseline_tokens": sum(int(row.actions[-1]) for row in rows)}
-
-
-def _beside_trl(config: TrainConfig, steps: int) -> BenchmarkLine:
-    """Times whole steps against TRL, with one turn and no views, which spares TRL its tool loop and
-    its image processor."""
-    prompts = min(config.grpo.prompts, _MOST_TRL_PROMPTS)
-    episodes = prompts * config.grpo.group_size
-    plain = {"episode": {"views": (), "max_turns": 1}, "grpo": {"prompts": prompts, "updates": 1}}
-    with _cold_start(with_overrides(config, plain)) as started:
-        tried = {size: trl_steps(started, steps + 1, size) for size in micro_batches(episodes)}
-        ours = _grpo_steps(started, steps)
-    timings = {size: _timing(seconds) for size, (seconds, _) in tried.items()}
-    fastest = min(timings, key=lambda size: timings[size].ms)
-    return comparison(
-        "grpo-step-trl", ours.timing, timings[fastest], "ms a step", "GRPOTrainer"
-    ) | {
-        "episodes": episodes,
-        "reward": ours.reward,
-        "baseline_reward": round(tried[fastest][1], 4),
-        "baseline_by_micro_batch": {size: round(each.ms) for size, each in timings.items()},
-    }

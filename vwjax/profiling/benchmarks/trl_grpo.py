@@ -1,45 +1,105 @@
-"""GRPO steps in TRL's `GRPOTrainer`, from a run's present weights, on its cases and settings."""
+"""Times whole GRPO steps beside TRL's `GRPOTrainer`, from the same weights and on the same cases.
+
+An episode has one turn, which spares TRL its tool loop, and a step's rewards come from one batch of
+our environment.
+"""
 
 import itertools
+import logging
 import statistics
 import tempfile
 import time
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from PIL import Image
 
-from vwjax.agent.episode import Reply
+from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.loop import EpisodeBatch
-from vwjax.data.case import Case
+from vwjax.models.hf_weights import write_adapter
+from vwjax.models.images import processor_options
+from vwjax.profiling.benchmarks.grpo_steps import time_steps
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison
 from vwjax.rl.learning.network import flat, joined
+from vwjax.rl.learning.placement import to_host
 from vwjax.rl.run.export import write_model
 from vwjax.rl.training import Run
 from vwjax.utils.extras import require
 from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
-_MICRO_BATCHES = (16, 64, 256)  # episodes; which is fastest depends on the machine
+_PRECISIONS = ("bfloat16", "autocast", "float32")  # the second keeps its weights in float32
 
 
-def micro_batches(episodes: int) -> list[int]:
-    """Returns the sizes of micro-batch to try, each of which divides a step's episodes."""
-    divisors = [size for size in range(1, episodes + 1) if episodes % size == 0]
-    return sorted({max(size for size in divisors if size <= most) for most in _MICRO_BATCHES})
+@dataclass(frozen=True)
+class _Options:
+    precision: str
+    micro_batch: int  # episodes
+    compiled: bool = False
 
 
-def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], float]:
-    """Returns each step's seconds, and the mean reward after the first step. An episode has one
-    turn, and a step's rewards come from one batch of our environment, which is the fastest way for
-    TRL."""
+def beside_trl(
+    case: str, run: Run, steps: int, micro_batches: tuple[int, ...], trial_prompts: int
+) -> BenchmarkLine:
+    """Times both sides. TRL's options are first chosen one after another, each by the last step of
+    a short run with `trial_prompts` prompts. The first of `micro_batches` is tried first."""
+    grpo, tried = run.tasks.config.grpo, dict[_Options, float]()
+    sizes = [_divisor(trial_prompts * grpo.group_size, most) for most in micro_batches]
+    best = _Options(_PRECISIONS[0], sizes[0])
+    choices: dict[str, Any] = {"precision": _PRECISIONS, "micro_batch": sizes, "compiled": [True]}
+    with tempfile.TemporaryDirectory() as name:
+        _write_weights(folder := Path(name), run)
+        for option, values in choices.items():
+            for each in dict.fromkeys(replace(best, **{option: value}) for value in values):
+                if each not in tried:
+                    # Under `torch.compile`, the second step compiles again for shapes that vary.
+                    tried[each] = _train(run, folder, each, trial_prompts, 2 + each.compiled)[0][-1]
+            best = min(tried, key=tried.__getitem__)
+        seconds, rewards = _train(run, folder, best, grpo.prompts, steps + 2 * best.compiled)
+    ours, theirs = time_steps(run, steps), Timing(1e3 * statistics.fmean(seconds[-steps:]))
+    return comparison(case, ours.timing, theirs, "ms a step", "GRPOTrainer") | {
+        **ours.of_peak,
+        "episodes": grpo.prompts * grpo.group_size,
+        "shares": ours.shares,
+        "reward": ours.reward,
+        "baseline_reward": round(statistics.fmean(rewards[-steps:]), 4),
+        "baseline_options": asdict(best),
+        "baseline_trials": [asdict(each) | {"ms": round(1e3 * s)} for each, s in tried.items()],
+    }
+
+
+def _divisor(episodes: int, most: int) -> int:
+    return max(size for size in range(1, most + 1) if episodes % size == 0)
+
+
+def _write_weights(folder: Path, run: Run) -> None:
+    model, frozen = run.assembly.network.config, run.trainer.learner.frozen
+
+    def on_host(weights: JsonObject) -> Any:
+        return ((place, to_host(array)) for place, array in flat(weights).items())
+
+    whole = frozen if model.lora else joined(run.state.weights, frozen)
+    write_model(folder / "model", run.assembly, on_host(whole), "float32")
+    if model.lora:
+        write_adapter(folder / "adapter", model, on_host(run.state.weights), None)
+
+
+def _train(
+    run: Run, folder: Path, options: _Options, prompts: int, steps: int
+) -> tuple[list[float], list[float]]:
+    """Returns each step's seconds and mean reward."""
     trl, datasets = require("trl", "trl"), require("datasets", "trl")
-    import transformers  # slow to import
+    import torch  # slow to import
+    import transformers
 
     config, chat = run.tasks.config, run.assembly.chat
-    cases = run.tasks.cases("rl", 0, steps * config.grpo.prompts)
+    cases = run.tasks.cases("rl", 0, steps * prompts)
+    episodes = EpisodeBatch(cases, config.episode, Stopwatch()).episodes
     ends, rewards = list[float](), list[float]()
 
     def reward(completion_ids: list[list[int]], index: list[int], **_: object) -> list[float]:
-        batch = EpisodeBatch([cases[each] for each in index], config.episode, Stopwatch())
+        batch = EpisodeBatch([cases[n] for n in index], config.episode, Stopwatch(), draws=False)
         batch.advance({n: Reply(chat.decode(ids)) for n, ids in enumerate(completion_ids)})
         batch.verify()
         earned = [episode.reward for episode in batch.episodes]
@@ -52,39 +112,54 @@ def trl_steps(run: Run, steps: int, micro_batch: int) -> tuple[list[float], floa
 
         on_step_end = on_train_begin
 
-    with tempfile.TemporaryDirectory() as folder:
-        weights = flat(joined(run.state.weights, run.trainer.learner.frozen)).items()
-        on_host = ((place, np.asarray(array)) for place, array in weights)
-        write_model(model := Path(folder, "model"), run.assembly, on_host, config.learner.dtype)
-        trainer = trl.GRPOTrainer(
-            model=str(model),
-            processing_class=transformers.AutoTokenizer.from_pretrained(model, padding_side="left"),
-            reward_funcs=reward,
-            args=trl.GRPOConfig(folder, max_steps=steps, **_settings(run, micro_batch)),
-            train_dataset=datasets.Dataset.from_list(_prompts(run, cases)),
-            callbacks=[Clock()],
-        )
-        trainer.remove_callback(transformers.PrinterCallback)
-        trainer.train()
-    return [b - a for a, b in itertools.pairwise(ends)], statistics.fmean(rewards[1:])
+    transformers.utils.logging.disable_progress_bar()
+    dtype = torch.bfloat16 if options.precision == "bfloat16" else torch.float32
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder / "model", dtype=dtype)
+    if config.model.lora_rank:
+        peft = require("peft", "trl")
+        model = peft.PeftModel.from_pretrained(model, folder / "adapter", is_trainable=True)
+    reader, own = transformers.AutoTokenizer, {}
+    if config.episode.views:
+        reader, own = transformers.AutoProcessor, processor_options(run.assembly.network.config)
+    settings = _settings(run, options, prompts) | {"use_cpu": not torch.cuda.is_available()}
+    trainer = trl.GRPOTrainer(
+        model=model,
+        processing_class=reader.from_pretrained(folder / "model", padding_side="left", **own),
+        reward_funcs=reward,
+        args=trl.GRPOConfig(str(folder), max_steps=steps, **settings),
+        train_dataset=datasets.Dataset.from_list(
+            [_example(run, episode) | {"index": n} for n, episode in enumerate(episodes)]
+        ),
+        callbacks=[Clock()],
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    trainer.train()
+    seconds = [b - a for a, b in itertools.pairwise(ends)]
+    logging.getLogger(__name__).info("TRL took %s s with %s", seconds, options)
+    return seconds, rewards
 
 
-def _prompts(run: Run, cases: list[Case]) -> list[JsonObject]:
-    episodes = EpisodeBatch(cases, run.tasks.config.episode, Stopwatch()).episodes
-    chat = run.assembly.chat
-    openings = (chat.opening(e.system_prompt, e.observations[0].text, views=0) for e in episodes)
-    return [{"prompt": chat.tokenizer.decode(each), "index": n} for n, each in enumerate(openings)]
+def _example(run: Run, episode: Episode) -> JsonObject:
+    chat, seen = run.assembly.chat, episode.observations[0]
+    if not len(seen.views):
+        tokens = chat.opening(episode.system_prompt, seen.text, views=0)
+        return {"prompt": chat.tokenizer.decode(tokens)}
+    images = list(map(Image.fromarray, chat.images.fit(seen.views)))
+    system = [{"type": "text", "text": episode.system_prompt + chat.after_system}]
+    user = [{"type": "text", "text": seen.text}, *[{"type": "image"}] * len(images)]
+    prompt = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+    return {"prompt": prompt, "images": images}
 
 
-def _settings(run: Run, micro_batch: int) -> JsonObject:
-    import torch  # slow to import
-
+def _settings(run: Run, options: _Options, prompts: int) -> JsonObject:
     config = run.tasks.config
-    grpo, episodes = config.grpo, config.grpo.prompts * config.grpo.group_size
+    grpo = config.grpo
     return {
         "num_generations": grpo.group_size,
-        "per_device_train_batch_size": micro_batch,
-        "gradient_accumulation_steps": episodes // micro_batch,
+        "per_device_train_batch_size": options.micro_batch,
+        "gradient_accumulation_steps": prompts * grpo.group_size // options.micro_batch,
+        "bf16": options.precision == "autocast",
+        "torch_compile": options.compiled,
         "max_completion_length": config.max_reply_tokens,
         "temperature": grpo.temperature,
         "generation_kwargs": {"suppress_tokens": list(run.assembly.chat.banned_tokens)},
@@ -97,11 +172,8 @@ def _settings(run: Run, micro_batch: int) -> JsonObject:
         "adam_beta2": grpo.betas[1],
         "weight_decay": grpo.weight_decay,
         "shuffle_dataset": False,
-        "model_init_kwargs": {"dtype": config.learner.dtype, "attn_implementation": "sdpa"},
         "optim": "adamw_torch_fused",
         "gradient_checkpointing": False,
-        "bf16": False,
-        "use_cpu": not torch.cuda.is_available(),
         "save_strategy": "no",
         "logging_strategy": "no",
         "report_to": "none",

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, seconds_of
 from vwjax.profiling.profiler.kernels import KernelJob
+from vwjax.rl.learning.work import matmul_rate
 
 _CEILING_RUNS = 8
-_MATRIX_SIDE = {"cpu": 1536, "gpu": 8192}
 _STREAMED_FLOATS = 2**26  # far past any cache
 
 
@@ -23,19 +23,14 @@ class Ceilings:
 
 
 def measure_ceilings() -> Ceilings:
-    side = _MATRIX_SIDE.get(jax.default_backend(), 8192)
-    matrix, product = jnp.ones((side, side)), jax.jit(lambda x: jnp.dot(x, x, precision="highest"))
     stream, increment = [jnp.ones(_STREAMED_FLOATS)], jax.jit(lambda x: x + 1, donate_argnums=0)
 
     def update() -> jax.Array:
         stream.append(increment(stream.pop()))
         return stream[0]
 
-    multiplying, streaming = (
-        min(seconds_of(call) for _ in range(_CEILING_RUNS))
-        for call in (lambda: product(matrix), update)
-    )
-    rates = (2 * side**3 / multiplying, 2 * stream[0].nbytes / streaming)
+    streaming = min(seconds_of(update) for _ in range(_CEILING_RUNS))
+    rates = (matmul_rate("float32"), 2 * stream[0].nbytes / streaming)
     return Ceilings(jax.devices()[0].device_kind, *map(round, rates))
 
 

@@ -91,7 +91,7 @@ class TrainConfig(Settings):
     micro_batch: int = Field(default=4, ge=1)
     """Number of rows that a device reads at once. A row is one episode, or a pack of them."""
     sampler_batch: int = Field(default=8, ge=1)
-    """Number of distinct prompts that the in-process sampler reads at once."""
+    """Number of cases whose rollouts the in-process sampler decodes together."""
     checkpoint_every: int = Field(default=50, ge=1)
     """Number of steps between checkpoints. The end of each stage is saved too."""
     keep_checkpoints: PositiveInt | Literal["best", "all"] = 2

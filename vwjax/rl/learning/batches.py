@@ -16,6 +16,7 @@ import numpy as np
 from flax import struct
 
 from vwjax.rl.config.stages import Aggregation
+from vwjax.rl.learning.courier import Courier
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.trees import Tree, grow_trees
 from vwjax.rl.learning.vision_cache import VisionCache
@@ -30,7 +31,9 @@ _ACTIONS_A_CHOICE = 4  # padding them costs next to nothing, and ties A to C
 class Batch(struct.PyTreeNode, kw_only=True):
     tokens: jax.Array  # [R, T]
     positions: jax.Array  # [R, T, 3], as in each token's own episode
-    ends: jax.Array | None  # [R, T] as `causal_mask` takes them, if packs may hold several rows
+    ends: (
+        jax.Array | None
+    )  # [R, T] as `visibility.causal` takes them, if packs may hold several rows
     images: jax.Array  # [R, I, ...] pixels, or a frozen tower's features
     before: jax.Array  # [R, C] the token that a choice follows, counted from its span's start
     taken: jax.Array  # [R, C] the token that was chosen
@@ -40,6 +43,7 @@ class Batch(struct.PyTreeNode, kw_only=True):
     weights: jax.Array  # [R, A]; 0 on padding
     advantages: jax.Array  # [R, A]
     sampled_logprobs: jax.Array  # [R, A]
+    sizes: jax.Array  # [R, spans, 4] a span's share of a `Reading` and of the images, unpadded
     old_logprobs: jax.Array | None = None  # [R, A] the learner's, if it has since been updated
 
 
@@ -53,6 +57,7 @@ class Batcher:
     longest_row: int = 0  # no shorter row is padded past it
     spans: int = 1
     vision: VisionCache | None = None
+    courier: Courier | None = None  # among several processes
 
     def __call__(
         self,
@@ -112,6 +117,11 @@ class Batcher:
             arrays[name] = self._end_to_end([[getattr(t, name) for t in p] for p in packs], length)
         arrays["ends"] = self._ends(packs, length) if has_ends else None
         arrays["images"] = self._images(packs, -(-images // self.spans) * self.spans)
+        arrays["sizes"] = np.zeros((self.packs, self.spans, 4), np.float32)
+        for line, pack, own in zip(arrays["sizes"], packs, choices, strict=False):
+            pairs = sum(int(tree.ends.sum() - np.arange(len(tree.ends)).sum()) for tree in pack)
+            shown = sum(len(tree.images) for tree in pack)
+            line[:] = np.array([_length(pack), pairs, len(own["taken"]), shown]) / self.spans
         return Batch(**arrays)
 
     def _by_span(self, packs: Sequence[Fields], room: int) -> Fields:
@@ -143,6 +153,8 @@ class Batcher:
         shown = [[image for tree in pack for image in tree.images] for pack in packs]
         if not any(shown):
             return np.zeros((self.packs, 0, 1, 1, 3), np.uint8)
+        if self.courier:
+            shown = self.courier.delivered(shown, self.packs)
         if self.vision:
             shown = list(map(self.vision.features, shown))
         first = next(image for images in shown for image in images)

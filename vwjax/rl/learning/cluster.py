@@ -5,6 +5,7 @@ also writes the files.
 """
 
 import pickle
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -40,8 +41,12 @@ def join(coordinator: str, processes: int, rank: int) -> None:
     from_leader(lambda: None)
 
 
-def coordinator_host() -> str:
-    return _coordinator.rpartition(":")[0]
+def own_host() -> str:
+    """Returns the address by which this process reaches the leader."""
+    host, _, port = _coordinator.rpartition(":")
+    with socket.socket(type=socket.SOCK_DGRAM) as route:
+        route.connect((host, int(port)))  # it sends nothing
+        return route.getsockname()[0]
 
 
 def is_leader() -> bool:
@@ -61,19 +66,21 @@ def from_leader(job: Callable[[], Result], together: Iterable[object] = ()) -> R
     except Exception as error:
         outcome = error
     deque(together, maxlen=0)
-    received = _broadcast(pickle.dumps(outcome))
-    if not is_leader():
-        outcome = pickle.loads(received)
+    outcome = from_process(0, outcome)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _broadcast(data: bytes) -> bytes:
+def from_process(rank: int, value: Result) -> Result:
+    """Gives every process the value that one of them has."""
+    data, is_source = pickle.dumps(value), jax.process_index() == rank
+
     def share(piece: bytes, size: int) -> bytes:
         array = np.frombuffer(piece.ljust(size, b"\0"), np.int32)
-        return np.asarray(multihost_utils.broadcast_one_to_all(array)).tobytes()
+        return np.asarray(multihost_utils.broadcast_one_to_all(array, is_source)).tobytes()
 
     length = int.from_bytes(share(len(data).to_bytes(8), 8))
     size = min(max(1 << length.bit_length(), _LEAST_PIECE), _LARGEST_PIECE)
-    return b"".join(share(data[at : at + size], size) for at in range(0, length, size))[:length]
+    received = b"".join(share(data[at : at + size], size) for at in range(0, length, size))
+    return value if is_source else pickle.loads(received[:length])

@@ -7,6 +7,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax.sharding import PartitionSpec
@@ -18,7 +19,8 @@ from vwjax.rl.learning.network import Network, Weights, joined
 from vwjax.rl.learning.objectives import Imitation, Reinforce, TokenLoss, action_logprobs
 from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement
 from vwjax.rl.learning.rows import TokenRow
-from vwjax.rl.losses import Metrics
+from vwjax.rl.learning.work import OPERATIONS, Reading, decoder_operations, tower_operations
+from vwjax.rl.losses import Metrics, needs_only_advantages
 
 Objective = Imitation | TokenLoss | Reinforce
 
@@ -93,14 +95,27 @@ class Learner:
             yield jax.tree.map(lambda array: self.placement.put(array, ROWS_AND_TOKENS), batch)
 
     def logprobs(self, weights: Weights, batch: Batch, temperature: float) -> jax.Array:
+        self._count(batch, with_gradient=False)
         all_weights = joined(weights, self.frozen)
         return _logprobs(self.network, self.placement, all_weights, batch, temperature)
 
     def gradients(
         self, objective: Objective, state: LearnerState, batch: Batch
     ) -> tuple[Weights, Metrics]:
+        self._count(batch, with_gradient=True)
+        if isinstance(objective, TokenLoss) and not needs_only_advantages(objective.loss):
+            self._count(batch, with_gradient=False, sees=self.network.trains_vision)
         weights = (state.weights, state.reference, self.frozen)
         return gradients_of(self.network, self.placement, objective, weights, batch)
+
+    def _count(self, batch: Batch, with_gradient: bool, sees: bool = True) -> None:
+        """Adds one pass over this process's part of a micro-batch to `OPERATIONS`."""
+        parts = [np.asarray(each.data).sum((0, 1)) for each in batch.sizes.addressable_shards]
+        *read, images = map(round, np.sum(parts, axis=0).tolist())
+        OPERATIONS.add(decoder_operations(self.network, Reading(*read), with_gradient))
+        if sees and batch.images.dtype == jnp.uint8:
+            pixels = math.prod(batch.images.shape[2:4])
+            OPERATIONS.add(images * tower_operations(self.network, pixels, with_gradient))
 
     def apply(
         self, state: LearnerState, gradients: Weights, settings: StageSettings, step: int

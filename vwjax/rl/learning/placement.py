@@ -42,6 +42,20 @@ class Placement:
         shape = mesh_shape(jax.device_count(), sequence_shards)
         return cls(Mesh(np.reshape(jax.devices(), shape), AXES) if math.prod(shape) > 1 else None)
 
+    def local(self) -> "Placement":
+        """Returns a placement on this process's own devices."""
+        if self.mesh is None or jax.process_count() == 1:
+            return self
+        shape = mesh_shape(jax.local_device_count(), 1)
+        devices = np.reshape(jax.local_devices(), shape)
+        return Placement(Mesh(devices, AXES) if devices.size > 1 else None)
+
+    def processes_of_shards(self) -> list[set[int]]:
+        """Returns the processes that hold each data shard's rows."""
+        assert isinstance(self.mesh, Mesh)
+        shards = self.mesh.devices.reshape(self.data_shards, -1)
+        return [{device.process_index for device in shard} for shard in shards]
+
     @property
     def data_shards(self) -> int:
         return self.mesh.size // self.sequence_shards if self.mesh else 1
@@ -70,8 +84,8 @@ class Placement:
         return NamedSharding(self.mesh, self.spec(shape)) if self.mesh else None
 
     def put(self, array: np.ndarray, spec: PartitionSpec | None = None) -> jax.Array:
-        """Shards an array over the devices. Every process has the whole array, and keeps its
-        devices' parts."""
+        """Shards an array over the devices. Each process reads only its own devices'
+        parts."""
         if self.mesh is None:
             return jax.device_put(array)
         sharding = NamedSharding(self.mesh, spec or self.spec(array.shape))

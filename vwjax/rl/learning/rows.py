@@ -1,5 +1,6 @@
 """Episodes as the learner reads them. Axes: T tokens, A the policy's own tokens."""
 
+import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +11,28 @@ import numpy as np
 from vwjax.rl.prompts import Completion, Conversation, Prompt, Prompter
 
 
+@dataclass(eq=False)
+class HeldImage:
+    """An image whose pixels may be on other processes only."""
+
+    key: bytes
+    holders: set[int]  # the processes that have them
+    pixels: np.ndarray | None = None
+
+
+def image_key(image: np.ndarray | HeldImage) -> bytes:
+    if isinstance(image, HeldImage):
+        return image.key
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(np.ascontiguousarray(image).data)
+    return digest.digest()
+
+
 @dataclass(frozen=True)
 class TokenRow:
     tokens: np.ndarray  # [T]
     positions: np.ndarray  # [T, 3]
-    images: np.ndarray  # [I, H, W, 3]
+    images: np.ndarray  # [I, H, W, 3], or among several processes [I] of `HeldImage`
     actions: np.ndarray  # [A] indices into `tokens`; no other token gets a loss
     sampled_logprobs: np.ndarray  # [A]
     advantage: float | np.ndarray = 0.0  # or [A]

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vwjax.rl.learning.rows import TokenRow
-from vwjax.rl.learning.vision_cache import image_key
+from vwjax.rl.learning.rows import TokenRow, image_key
 
 # A tree's mask grows with the square of its length, which a shorter prefix does not repay.
 _LEAST_SHARE = 0.25
@@ -42,7 +41,7 @@ def grow_trees(
     spelt.sort(key=lambda each: each[0].tobytes())
     symbols, rows = [each[0] for each in spelt], [each[1] for each in spelt]
     lengths = np.array(list(map(len, symbols)))
-    shared = np.array([0, *itertools.starmap(_common_length, itertools.pairwise(symbols))])
+    shared = np.array([0, *itertools.starmap(common_length, itertools.pairwise(symbols))])
     shared[shared < _LEAST_SHARE * lengths] = 0
 
     trees, spans = [], [(0, len(rows))]
@@ -76,7 +75,7 @@ def _tokens_an_image(row: TokenRow, image_token: int) -> int:
     return max(placeholders // max(len(row.images), 1), 1)
 
 
-def _common_length(first: np.ndarray, second: np.ndarray) -> int:
+def common_length(first: np.ndarray, second: np.ndarray) -> int:
     length = min(len(first), len(second))
     return int(np.append(first[:length] != second[:length], True).argmax())
 

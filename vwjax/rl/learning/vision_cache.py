@@ -1,6 +1,5 @@
 """What a frozen vision tower makes of each image, kept so that it encodes the image only once."""
 
-import hashlib
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,28 +7,25 @@ import jax
 import numpy as np
 from cachetools import LRUCache
 
+from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.learning.network import Network, Weights, joined, nested
 from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement, to_host
+from vwjax.rl.learning.rows import image_key
+from vwjax.rl.learning.work import OPERATIONS, tower_operations
 
 _PIXELS_AT_ONCE = 2**18  # on one device, or one image if that is larger
 
 
-def image_key(image: np.ndarray) -> bytes:
-    digest = hashlib.sha256(repr(image.shape).encode())
-    digest.update(np.ascontiguousarray(image).data)
-    return digest.digest()
-
-
 class VisionCache:
     """Holds features on the host, and drops the least recently used to stay within its budget.
-
-    On a mesh, every process must ask for the same images in the same order.
-    """
+    It encodes on this process's own devices."""
 
     def __init__(
         self, network: Network, placement: Placement, frozen: Weights, budget: int
     ) -> None:
-        self._network, self._placement, self._tower = network, placement, frozen["visual"]
+        self._network, self._placement, self._tower = network, placement.local(), frozen["visual"]
+        if self._placement != placement:
+            self._tower = jax.tree.map(lambda x: self._placement.put(to_host(x)), self._tower)
         self.kept = LRUCache[bytes, np.ndarray](budget, getsizeof=lambda array: array.nbytes)
         self.encoded = 0  # images so far
 
@@ -51,17 +47,21 @@ class VisionCache:
         alike."""
         if not images:
             return []
-        placement, encoded = self._placement, list[np.ndarray]()
-        each = max(_PIXELS_AT_ONCE // images[0][..., 0].size, 1)
+        placement, each = self._placement, max(_PIXELS_AT_ONCE // images[0][..., 0].size, 1)
         grid = (placement.data_shards, placement.sequence_shards * each)
-        for start in range(0, len(images), size := grid[0] * grid[1]):
-            chunk = images[start : start + size]
-            pixels = np.resize(np.stack(chunk), (*grid, *chunk[0].shape))
-            placed = placement.put(pixels, ROWS_AND_TOKENS)
-            features = to_host(_encode(self._network, placement, self._tower, placed))
-            encoded += map(np.copy, features.reshape(size, *features.shape[2:])[: len(chunk)])
+        size = grid[0] * grid[1]
+        chunks = (
+            placement.put(
+                np.resize(images[at : at + size], (*grid, *images[0].shape)), ROWS_AND_TOKENS
+            )
+            for at in range(0, len(images), size)
+        )
+        encode = partial(_encode, self._network, placement, self._tower)
+        features = map(to_host, in_parallel(encode, chunks, placement.mesh is None))
+        encoded = [image.copy() for chunk in features for row in chunk for image in row]
         self.encoded += len(images)
-        return encoded
+        OPERATIONS.add(len(images) * tower_operations(self._network, images[0][..., 0].size))
+        return encoded[: len(images)]
 
 
 @partial(jax.jit, static_argnums=(0, 1))

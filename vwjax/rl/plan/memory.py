@@ -135,12 +135,14 @@ class AbstractStep:
         config, grpo = self._config, self._config.grpo
         # A group's rollouts share their first prompt. Later, two turns' caches are held at once.
         is_one_turn, tested = config.episode.max_turns == 1, 2 * config.sampler_batch
+        replies = grpo.group_size * config.max_reply_tokens / config.max_episode_tokens
         rows = (
-            max(grpo.prompts, tested)
+            max(grpo.prompts * (1 + replies), tested)
             if is_one_turn
             else 2 * max(grpo.prompts * grpo.group_size, tested)
         )
-        caches = (rows + config.sampler_batch) * self._cache_bytes(heads)
+        # A cache's length is rounded up to a power of two, which adds about half.
+        caches = round(1.5 * rows * self._cache_bytes(heads))
         return caches + (whole if self._placement.mesh else 0)
 
     def _itemsize(self) -> int:

@@ -52,14 +52,14 @@ def export(named: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) ->
         if adapter:
             write_adapter(partial, model, trained.items(), config.model.pretrained)
         elif model.lora:
-            merged = _merged(frozen, trained, model.lora.scale)
-            write_model(partial, assembly, merged, dtype or config.learner.dtype)
+            whole = merged(frozen, trained, model.lora.scale)
+            write_model(partial, assembly, whole, dtype or config.learner.dtype)
         else:
             everything = itertools.chain(trained.items(), frozen)
             write_model(partial, assembly, everything, dtype or config.learner.dtype)
 
 
-def _merged(
+def merged(
     frozen: Tensors, adapters: dict[Place, np.ndarray], scale: float
 ) -> Iterator[tuple[Place, np.ndarray]]:
     for place, array in frozen:

@@ -1,6 +1,5 @@
 """What holds the weights that are sampled from: this process, or vLLM servers."""
 
-from dataclasses import replace
 from typing import Protocol
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.learner import Learner
 from vwjax.rl.learning.network import Weights, joined
-from vwjax.rl.learning.placement import Placement, to_host
+from vwjax.rl.learning.placement import to_host
 from vwjax.rl.learning.vision_cache import VisionCache
 from vwjax.rl.sampling.jax_sampler import JaxSampler
 from vwjax.rl.sampling.policy import TokenSampler
@@ -36,26 +35,19 @@ class InProcess:
     def __init__(self, assembly: Assembly, learner: Learner) -> None:
         self._assembly, self._learner = assembly, learner
         self._weights: Weights = {}
-        self._vision = learner.batcher.vision
         self.test_batch = 2 * assembly.config.sampler_batch
 
     def load(self, weights: Weights) -> dict[str, float]:
         self._weights = joined(weights, self._learner.frozen)
         if self._learner.placement.mesh:
             self._weights = jax.device_put(jax.tree.map(to_host, self._weights))
-        # The learner's cache needs every process to ask for the same images.
-        if jax.process_count() > 1 and self._vision is self._learner.batcher.vision:
-            self._vision = self._assembly.vision_cache(self._weights, Placement())
         return {}
 
     def sampler(
         self, temperature: float, random: np.random.Generator, group_size: int
     ) -> TokenSampler:
-        # Rows past a step's queries would be padding in its first turn.
-        queries = self._assembly.config.grpo.prompts if group_size > 1 else None
-        return sampler_of(
-            self._assembly, self._weights, temperature, random, group_size, self._vision, queries
-        )
+        vision = self._learner.batcher.vision
+        return sampler_of(self._assembly, self._weights, temperature, random, group_size, vision)
 
 
 def sampler_of(
@@ -65,17 +57,15 @@ def sampler_of(
     random: np.random.Generator,
     group_size: int,
     vision: VisionCache | None = None,
-    most_rows: int | None = None,
 ) -> JaxSampler:
-    network, config = assembly.network, assembly.config
+    config = assembly.config
     return JaxSampler(
-        network=replace(network, execution=replace(network.execution, sequence_axis=None)),
+        network=assembly.network,
         weights=weights,
         key=jax.random.key(random.integers(2**31)),
         temperature=temperature,
         end_tokens=assembly.chat.end_tokens,
         max_tokens=config.max_reply_tokens,
-        rows=min(config.sampler_batch, most_rows or config.sampler_batch),
-        group_size=group_size,
+        rollouts=config.sampler_batch * group_size,
         vision=vision,
     )

@@ -24,6 +24,7 @@ from vwjax.data.sources.source import PendingCase
 from vwjax.data.tasks.edits import Split
 from vwjax.rl.config.train import episode_at
 from vwjax.rl.groups import Rollouts
+from vwjax.rl.learning.courier import Courier
 from vwjax.rl.learning.network import Weights
 from vwjax.rl.learning.rows import TokenRow, episode_rows, in_order
 from vwjax.rl.prompts import Conversation, Prompter
@@ -47,6 +48,7 @@ class Sampler:
     engine: Engine
     timed: Stopwatch = field(default_factory=Stopwatch)
     team: Team = field(default_factory=Team)
+    courier: Courier | None = None
     # The job that a thread has begun, by its stage and step.
     _ahead: dict[tuple[str, int], Future[Any]] = field(default_factory=dict, init=False)
     _played: int = field(default=0, init=False)  # episodes since the weights were loaded
@@ -147,15 +149,17 @@ class Sampler:
     def pooled_rows(self, own: list[TokenRow]) -> list[TokenRow]:
         """Returns the rows of all processes, in the order that one process would make them."""
         with self.timed("data"):
-            return in_order(self.team.gathered(own))
+            return self.courier.pooled(own) if self.courier else in_order([own])
 
-    def usage(self) -> JsonObject:
-        """Returns the run's use of the judge, and what each process has played and sent since
-        `load`."""
+    def judge_usage(self) -> JsonObject:
+        """Returns the run's use of the judge, over all processes."""
+        usages = self.team.gathered(self.tasks.judge_usage())
+        return {key: sum(each.get(key, 0) for each in usages) for key in usages[0]}
+
+    def shares(self) -> JsonObject:
+        """Returns what each process has played and sent since `load`, if there are several."""
         work = {"episodes": self._played, "sent_bytes": self.team.sent_bytes}
-        works, usages = zip(*self.team.gathered((work, self.tasks.judge_usage())), strict=True)
-        totals = {key: sum(each.get(key, 0) for each in usages) for key in usages[0]}
-        return ({"processes": list(works)} if self.team.peers else {}) | totals
+        return {"processes": self.team.gathered(work)} if self.team.peers else {}
 
     def _play(
         self,

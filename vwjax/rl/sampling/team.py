@@ -8,7 +8,7 @@ import functools
 import pickle
 import secrets
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import Client, Connection, Listener
@@ -16,7 +16,9 @@ from typing import TypeVar
 
 import jax
 
-from vwjax.rl.learning.cluster import coordinator_host, from_leader, is_leader
+from vwjax.rl.learning.cluster import from_leader, from_process, own_host
+from vwjax.rl.learning.courier import Courier
+from vwjax.rl.learning.placement import Placement
 from vwjax.utils.errors import ServiceError
 
 Value = TypeVar("Value")
@@ -29,7 +31,7 @@ class Team:
 
     rank: int = 0
     players: int = 1  # the first ranks; a process with no sampler plays nothing
-    peers: list[Connection] = field(default_factory=list)  # the leader's to all, or one to it
+    peers: dict[int, Connection] = field(default_factory=dict)  # by rank
     sent_bytes: int = 0
     _has_failed: bool = False
 
@@ -44,24 +46,38 @@ class Team:
 
     def gathered(self, own: Value) -> list[Value]:
         """Returns each process's value, or raises the first error that one of them had."""
+        return self.exchanged([own] * (len(self.peers) + 1))
+
+    def exchanged(self, outgoing: Sequence[Value]) -> list[Value]:
+        """Sends each process its own value. It returns the value that each has sent to this one, or
+        raises the first error that one of them had."""
         if not self.peers:
-            return [own]
-        message = zlib.compress(pickle.dumps(own), level=1)  # views are mostly flat colour
-        self.sent_bytes += len(message)
+            return list(outgoing)
+        distinct = {id(outgoing[rank]): outgoing[rank] for rank in self.peers}
+        # Views are mostly flat colour.
+        packed = {key: zlib.compress(pickle.dumps(each), level=1) for key, each in distinct.items()}
         try:
-            messages = self._exchange(message)
+            messages = self._exchange({rank: packed[id(outgoing[rank])] for rank in self.peers})
         except (EOFError, OSError):
             self._has_failed = True
             raise ServiceError("another process of this run has ended") from None
         values = [
-            own if rank == self.rank else pickle.loads(zlib.decompress(each))
-            for rank, each in enumerate(messages)
+            own if rank == self.rank else pickle.loads(zlib.decompress(messages[rank]))
+            for rank, own in enumerate(outgoing)
         ]
         for value in values:
             if isinstance(value, Exception):
                 self._has_failed = True
                 raise value
         return values
+
+    def courier(self, placement: Placement) -> Courier | None:
+        """Returns what carries rows and their images between the processes, if there are
+        several."""
+        if not self.peers:
+            return None
+        shards = placement.processes_of_shards()
+        return Courier(self.rank, len(self.peers) + 1, self.exchanged, shards)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -76,31 +92,36 @@ class Team:
             raise
         self.gathered(None)
 
-    def _exchange(self, message: bytes) -> list[bytes]:
-        if self.rank:
-            self.peers[0].send_bytes(message)
-            return self.peers[0].recv()
-        messages = [message, *(peer.recv_bytes() for peer in self.peers)]
-        for peer in self.peers:
-            peer.send(messages)
-        return messages
+    def _exchange(self, messages: dict[int, bytes]) -> dict[int, bytes]:
+        """Swaps messages with each peer in turn. The lower rank sends first, and all take their
+        pairs in one order, so no two wait for each other."""
+        received = {}
+        for rank in sorted(self.peers, key=lambda other: other ^ self.rank):
+            if rank < self.rank:
+                received[rank] = self.peers[rank].recv_bytes()
+            self.peers[rank].send_bytes(messages[rank])
+            self.sent_bytes += len(messages[rank])
+            if rank > self.rank:
+                received[rank] = self.peers[rank].recv_bytes()
+        return received
 
 
 @contextmanager
 def open_team(most_players: int | None = None) -> Iterator[Team]:
-    """Connects the run's processes. The leader listens on the coordinator's host only until all
-    have come, and admits only those that know a key which it has given them."""
+    """Connects each of the run's processes to each other. One listens only until its peers have
+    come, on the address by which it reaches the leader, and admits only those that know a key which
+    the leader has given them."""
     size, rank = jax.process_count(), jax.process_index()
     team = Team(rank=rank, players=min(most_players or size, size))
     with ExitStack() as stack:
-        if size > 1 and is_leader():
-            key = secrets.token_bytes(32)
-            with Listener((coordinator_host(), 0), backlog=size, authkey=key) as listener:
-                from_leader(lambda: (listener.address, key))
-                arrived = [stack.enter_context(listener.accept()) for _ in range(size - 1)]
-            team.peers = sorted(arrived, key=lambda peer: peer.recv())
-        elif size > 1:
-            (_, port), key = from_leader(lambda: (("", 0), b""))
-            team.peers = [stack.enter_context(Client((coordinator_host(), port), authkey=key))]
-            team.peers[0].send(rank)
+        if size > 1:
+            key = from_leader(lambda: secrets.token_bytes(32))
+            with Listener((own_host(), 0), backlog=size, authkey=key) as listener:
+                addresses = [from_process(each, listener.address) for each in range(size)]
+                for lower, address in enumerate(addresses[:rank]):
+                    team.peers[lower] = stack.enter_context(Client(address, authkey=key))
+                    team.peers[lower].send(rank)
+                while len(team.peers) < size - 1:
+                    peer = stack.enter_context(listener.accept())
+                    team.peers[peer.recv()] = peer
         yield team

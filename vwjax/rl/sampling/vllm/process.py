@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.models.config import ModelConfig
 from vwjax.models.execution import DtypeName
+from vwjax.models.images import processor_options
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig, most_images
 from vwjax.utils.errors import InputError
@@ -59,8 +60,7 @@ def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
         *("--gpu-memory-utilization", str(config.vllm.gpu_share)),
         "--enable-scale-out",
     ]
-    if isinstance(model.vision, SmolVisionConfig):
-        as_sent = {"do_image_splitting": False, "size": {"longest_edge": model.vision.image_size}}
+    if as_sent := processor_options(model):
         flags += ["--mm-processor-kwargs", json.dumps(as_sent)]
     if model.lora:
         rank = next((r for r in _LORA_RANKS if r >= model.lora.rank), model.lora.rank)
@@ -68,11 +68,11 @@ def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
     return [*flags, *config.vllm.arguments]
 
 
-def python_of(environment: Path) -> Path:
+def python_of(environment: Path, setting: str = "vllm.environment") -> Path:
     python = environment.expanduser().absolute() / "bin/python"
     if not python.exists():
         raise InputError(
-            f"vllm.environment: {environment} has no bin/python. Make it with "
+            f"{setting}: {environment} has no bin/python. Make it with "
             f"`python3 -m venv {environment} && {environment}/bin/pip install vllm`."
         )
     return python
@@ -93,6 +93,7 @@ class LocalProcess:
     gpus: Sequence[str]
     log: Path
     port: int | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # of its environment
     key: str = field(default_factory=secrets.token_urlsafe, repr=False)
     _child: subprocess.Popen[bytes] | None = None
     _log_start: int = 0  # the log also holds earlier starts
@@ -124,7 +125,7 @@ class LocalProcess:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                env=_ENVIRONMENT | dict(os.environ) | ours,
+                env=_ENVIRONMENT | dict(os.environ) | self.variables | ours,
                 start_new_session=True,
             )
         return f"http://127.0.0.1:{port}"

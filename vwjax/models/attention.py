@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from vwjax.models import native_attention
-from vwjax.models.execution import Execution
+from vwjax.models.execution import Execution, stored
 from vwjax.models.visibility import Visibility, causal
 
 Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
@@ -21,7 +21,8 @@ FUSED_QUERIES_AT_ONCE = 2048  # in a row of trees
 
 
 def rotation_of(angles: jax.Array) -> Rotation:
-    return jnp.cos(angles), jnp.sin(angles)
+    # Or they would be computed again for every head of every layer.
+    return stored(jnp.cos, angles), stored(jnp.sin, angles)
 
 
 def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:

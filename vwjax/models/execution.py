@@ -59,6 +59,19 @@ def gathered(tree: Any) -> Any:
     return jax.tree.map(whole, tree, is_leaf=is_shard)
 
 
+def stored(function: Callable[[jax.Array], jax.Array], array: jax.Array) -> jax.Array:
+    """Returns `function(array)`, and keeps a CPU's compiler from folding it into what reads it.
+    Nothing is folded across a branch, whereas a barrier is removed too early."""
+
+    def branching(array: jax.Array) -> jax.Array:
+        is_nan = jnp.isnan(array.ravel()[0])
+        return jax.lax.cond(
+            is_nan, lambda: jnp.full_like(function(array), jnp.nan), lambda: function(array)
+        )
+
+    return jax.lax.platform_dependent(array, cpu=branching, default=function)
+
+
 def run_layers(
     layers: Sequence[nnx.Module],
     apply: Callable[[Any, jax.Array], jax.Array],

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from vwjax.models.config import Lora
+from vwjax.models.execution import stored
 
 ADAPTER_LEAVES = ("lora_A", "lora_B")
 
@@ -47,15 +48,7 @@ product.defvjp(lambda *factors: (product(*factors), factors), _slopes)
 def transposed(matrix: jax.Array) -> jax.Array:
     """Returns a matrix's transpose. In bfloat16 on a CPU it is a real copy: XLA would fold it into
     the product that reads it, and then multiply in float32 at half the speed."""
-
-    def copied(matrix: jax.Array) -> jax.Array:
-        # Nothing is folded across a branch. A barrier is removed too early.
-        unknown = jnp.full(matrix.T.shape, jnp.nan, matrix.dtype)
-        return jax.lax.cond(jnp.isnan(matrix[0, 0]), lambda: unknown, lambda: matrix.T)
-
-    if matrix.dtype != jnp.bfloat16:
-        return matrix.T
-    return jax.lax.platform_dependent(matrix, cpu=copied, default=jnp.transpose)
+    return stored(jnp.transpose, matrix) if matrix.dtype == jnp.bfloat16 else matrix.T
 
 
 class Dense(nnx.Linear):

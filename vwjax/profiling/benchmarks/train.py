@@ -1,6 +1,5 @@
 """Times training, and sets it beside its baselines."""
 
-from vwjax.profiling.benchmarks.timing import Timing
 import statistics
 import tempfile
 import time
@@ -12,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from vwjax.profiling.benchmarks.grpo_steps import cold_start, time_steps
-from vwjax.profiling.benchmarks.timing import BenchmarkLine, comparison, peak_gb
+from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison, peak_gb
 from vwjax.profiling.benchmarks.trl_grpo import beside_trl
 from vwjax.profiling.benchmarks.vllm_sampling import beside_vllm
 from vwjax.render.cameras import VIEWS

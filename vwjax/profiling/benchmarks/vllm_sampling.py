@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vwjax.agent.loop import EpisodeBatch
+from vwjax.native import core_numbers
 from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison
 from vwjax.rl.learning.network import flat, joined
 from vwjax.rl.learning.placement import to_host
@@ -32,12 +33,7 @@ from vwjax.rl.training import Run
 from vwjax.utils.settings import with_overrides
 from vwjax.utils.stopwatch import Stopwatch
 
-# Each has flags, and variables of the environment. All serve the adapters merged into the weights.
-SERVERS: dict[str, tuple[list[str], dict[str, str]]] = {
-    "eager": (["--enforce-eager"], {}),
-    "eager, spinning threads": (["--enforce-eager"], {"OMP_WAIT_POLICY": "ACTIVE"}),
-    "compiled": ([], {}),
-}
+_SERVERS = {"eager": ["--enforce-eager"], "compiled": []}  # flags; both get merged adapters
 
 
 class _Round(NamedTuple):
@@ -69,7 +65,7 @@ def beside_vllm(case: str, run: Run, steps: int, environment: Path) -> Benchmark
     # The same draws are made twice, so that the second time compiles nothing.
     compiling, ours = ([in_process(own) for own in rounds[1:]] for _ in range(2))
     theirs = {}
-    for name in SERVERS:
+    for name in _SERVERS:
         with _served(run, environment, name) as with_new_weights:
             theirs[name] = [sample(own, with_new_weights()) for own in rounds][1:]
     best = min(theirs, key=lambda name: _ms(theirs[name]))
@@ -105,8 +101,10 @@ def _served(
     )
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(OPEN_REQUESTS) as threads:
         write_model(weights := Path(folder, "model"), run.assembly, whole, config.learner.dtype)
-        flags, variables = SERVERS[name]
-        config = with_overrides(config, {"vllm": {"arguments": flags}})
+        # A CPU build is fastest with the cores to itself, as it has them here.
+        cores = ",".join(map(str, core_numbers()))
+        variables = {"VLLM_CPU_OMP_THREADS_BIND": cores, "OMP_WAIT_POLICY": "ACTIVE"}
+        config = with_overrides(config, {"vllm": {"arguments": _SERVERS[name]}})
         flags = ["--model", str(weights), *server_flags(config, replace(model, lora=None))]
         gpus, log = gpus_of(config.vllm, 0), Path(folder, "server.log")
         process = LocalProcess(python_of(environment), flags, gpus, log, variables=variables)

@@ -72,7 +72,7 @@ class Batcher:
         if by_advantage:
             rows = list(filter(None, map(_while_advantaged, rows))) or rows[:1]
         trees = self.trees(rows)
-        packs = sorted(self._pack(trees), key=_length)
+        packs = sorted(self._pack(trees), key=_length, reverse=True)
         unit = math.gcd(*(len(row.images) for row in rows))
         most = max(sum(len(tree.images) for tree in pack) for pack in packs)
         images = unit and unit * length_bucket(-(-most // unit), least=1)

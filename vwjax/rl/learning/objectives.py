@@ -32,7 +32,7 @@ def _logprobs(
     def score(hidden: jax.Array, taken: jax.Array) -> tuple[jax.Array, jax.Array]:
         logprobs = network.log_probabilities(model.logits(hidden), temperature)
         chosen = jnp.take_along_axis(logprobs, taken[..., None], axis=-1)[..., 0]
-        return chosen, logprobs.argmax(-1) == taken
+        return chosen, chosen >= logprobs.max(-1)
 
     hidden = model.read(
         batch.tokens, batch.positions, features, ends=batch.ends, wanted=batch.before

@@ -179,7 +179,7 @@ class AbstractStep:
 
     def _batch_of(self, rows: Sequence[TokenRow]) -> Batch:
         config, batcher = self._config, self._learner.batcher
-        *_, batch = replace(batcher, packs=1)(rows)
+        batch, *_ = replace(batcher, packs=1)(rows)
         batch = jax.tree.map(
             lambda array: jax.ShapeDtypeStruct((batcher.packs, *array.shape[1:]), array.dtype),
             batch,

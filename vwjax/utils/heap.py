@@ -1,0 +1,18 @@
+"""Has the C library keep the memory that a compiled program frees."""
+
+import ctypes
+import platform
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def keep_freed_memory() -> None:
+    """Makes glibc reuse large blocks, which it would otherwise give back to the system.
+
+    On a CPU, XLA allocates a program's working memory at every call, and the page faults cost a
+    third of a large model's update. Only the first arena keeps large blocks, so call this before
+    any thread starts. It affects the whole process, so only the command line calls it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -82,6 +82,7 @@ def brief_benchmarks(monkeypatch):
     monkeypatch.setattr(f"{benchmarks}.timing._LEAST_SECONDS", 0.01)
     monkeypatch.setattr(f"{benchmarks}.render._WORLDS", 2)
     monkeypatch.setattr(f"{benchmarks}.train._PAPERS_VIEW", {"width": 64, "height": 32})
+    monkeypatch.setattr(f"{benchmarks}.trl_grpo._COMPILED", ())
     monkeypatch.setattr(f"{benchmarks}.render.SIZES", {"720p": (320, 180), "128x72": (128, 72)})
 
 

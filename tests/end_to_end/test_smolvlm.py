@@ -10,7 +10,9 @@ from vwjax.agent.tools import EDIT_TOOLS
 from vwjax.models.chat import ChatFormat
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
+from vwjax.models.images import processor_options
 from vwjax.models.published import PUBLISHED
+from vwjax.profiling.benchmarks.trl_grpo import example_of
 from vwjax.rl import load_config
 
 pytestmark = pytest.mark.integration
@@ -41,6 +43,18 @@ def test_a_prompt_is_what_its_own_processor_makes(rig):
     assert list(theirs["input_ids"][0]) == tokens.tolist()
     ours = np.concatenate([turn.images for turn in prompt.turns()]) / 127.5 - 1
     assert np.abs(np.moveaxis(np.asarray(theirs["pixel_values"][0]), 1, -1) - ours).max() < 1e-6
+
+
+def test_the_benchmark_gives_trl_the_prompt_that_we_read(rig):
+    from transformers import AutoProcessor
+    from trl.data_utils import prepare_multimodal_messages
+
+    (episode,) = rig.demonstrations(1)
+    example = example_of(rig.chat, episode)
+    processor = AutoProcessor.from_pretrained(NAME, **processor_options(rig.network.config))
+    messages = prepare_multimodal_messages(example["prompt"], images=example["images"])
+    theirs = processor.apply_chat_template([messages], add_generation_prompt=True, tokenize=True)
+    assert list(theirs[0]) == rig.prompter.prompts(episode)[0].tokens.tolist()
 
 
 def test_logits_equal_transformers_as_nearly_as_float32_allows(rig):

@@ -53,25 +53,22 @@ def test_a_turn_is_timed_part_by_part_and_the_jitted_environment_beside_it(capsy
 
 
 @pytest.mark.integration
-def test_training_is_timed_stage_by_stage(capsys):
-    assert main(["bench", "train", "smoke", "--steps", "2", "--cases", "--json"]) == 0
-    (row,) = json_lines(capsys.readouterr().out)
-    assert row["episodes_per_s"] == pytest.approx(16 / row["step_s"], rel=0.05)
-    assert {"sample", "learn", "render", "verify"} <= set(row["shares"])
-    assert 0 < row["environment_share"] < 1 - row["shares"]["learn"]
-
-
-@pytest.mark.integration
-def test_training_is_set_beside_its_three_baselines(capsys, brief_benchmarks):
-    assert main(["bench", "train", "smoke", "--steps", "1", "--json"]) == 0
-    _, *rows = json_lines(capsys.readouterr().out)
-    assert [row["case"] for row in rows] == [
-        "prefix-sharing",
-        "prefix-sharing-paper",
-        "grpo-step-trl",
-    ]
+def test_training_is_timed_stage_by_stage_and_beside_its_baselines(capsys, brief_benchmarks):
+    cases = ["prefix-sharing", "prefix-sharing-paper", "grpo-step-trl"]
+    asked = ["--cases", *cases, "sample-smolvlm", "--beside-vllm", "nowhere"]
+    assert main(["bench", "train", "smoke", "--steps", "1", "--json", *asked]) == 0
+    printed = capsys.readouterr()
+    own, *rows = json_lines(printed.out)
+    assert own["episodes_per_s"] == pytest.approx(16 / own["step_s"], rel=0.05)
+    assert {"sample", "learn", "render", "verify"} <= set(own["shares"])
+    assert 0 < own["environment_share"] < 1 - own["shares"]["learn"]
+    assert [row["case"] for row in rows] == cases
+    assert "sample-smolvlm is left out: --beside-vllm" in printed.err
     for row in rows:
         assert row["ratio"] == pytest.approx(row["baseline"] / row["ours"], rel=0.02)
+    assert all(0 < row["share_of_peak"] < 1 for row in (own, *rows))
+    fastest = min(rows[-1]["baseline_trials"], key=lambda trial: trial["ms"])
+    assert rows[-1]["baseline_options"].items() < fastest.items()
 
 
 @needs_native

@@ -13,7 +13,7 @@ import platformdirs
 
 from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.gpus import limit_jax_memory, visible_gpus
-from vwjax.utils.heap import keep_freed_memory
+from vwjax.utils.heap import collect_less_often, keep_freed_memory
 from vwjax.utils.text import printable
 
 STARTED = time.monotonic()
@@ -57,8 +57,10 @@ def _set_defaults(command: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if arguments is None and "train" in sys.argv[1:3] and not visible_gpus():
-        keep_freed_memory()
+    if arguments is None and "train" in sys.argv[1:3]:
+        collect_less_often()
+        if not visible_gpus():
+            keep_freed_memory()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     arguments = [
         re.sub("^--prompts-from(?==|$)", "--episode.templates", word) for word in arguments

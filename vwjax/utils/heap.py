@@ -1,6 +1,7 @@
-"""Has the C library keep the memory that a compiled program frees."""
+"""Tunes a training process's heap. It affects the whole process, so only the command line does it."""
 
 import ctypes
+import gc
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
@@ -11,8 +12,14 @@ def keep_freed_memory() -> None:
 
     On a CPU, XLA allocates a program's working memory at every call, and the page faults cost a
     third of a large model's update. Only the first arena keeps large blocks, so call this before
-    any thread starts. It affects the whole process, so only the command line calls it.
+    any thread starts.
     """
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def collect_less_often() -> None:
+    """Lets a step's episodes end before Python takes them for long-lived objects. Those set off
+    full collections, each of which takes most of a second once JAX has traced its programs."""
+    gc.set_threshold(100_000)

@@ -40,8 +40,20 @@ using Reals = ffi::BufferR4<ffi::F32>;
 using Result = ffi::Result<Reals>;
 using Numbers = ffi::BufferR2<ffi::S32>;
 
-constexpr int64_t kWorkOfAThread = 1 << 25;  // multiply-adds, below which one is not worth starting
+constexpr int64_t kWorkOfAThread = 1 << 23;  // multiply-adds, below which one is not worth starting
 constexpr int64_t kQueriesOfATask = 64;
+
+// Estimates how many keys all the queries see, as if their numbers were evenly spread.
+int64_t Pairs(Numbers numbers, Numbers starts, Numbers ends) {
+  const int32_t *first = numbers.typed_data(), *last = first + numbers.element_count();
+  if (first == last) return 0;
+  const int32_t least = *std::min_element(first, last), stop = *std::max_element(first, last) + 1;
+  int64_t pairs = 0;
+  for (size_t key = 0; key < starts.element_count(); ++key) {
+    pairs += std::max(std::min(ends.typed_data()[key], stop) - std::max(starts.typed_data()[key], least), 0);
+  }
+  return pairs * numbers.dimensions()[1] / (stop - least);
+}
 
 // `finish` adds the outputs of a pass to a head, from its offsets into the queries and the keys.
 // Each task takes `grain` of a head's queries.
@@ -66,7 +78,7 @@ ffi::Error ForEachHead(Reals query, Reals key, Reals value, Numbers numbers, Num
     finish(head, at_query, at_key);
     attend(head, first, std::min(first + grain, length * group), scratch);
   };
-  const int64_t worthwhile = 1 + int64_t(query.element_count()) * keys / kWorkOfAThread;
+  const int64_t worthwhile = 1 + Pairs(numbers, starts, ends) * heads * size / kWorkOfAThread;
   return ForEachTask<Scratch>(of_query[0] * key_heads * parts, 1,
                               std::min<int64_t>(threads, worthwhile), run);
 }

@@ -5,7 +5,6 @@ our environment.
 """
 
 import itertools
-import logging
 import statistics
 import tempfile
 import time
@@ -17,6 +16,7 @@ from PIL import Image
 
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.loop import EpisodeBatch
+from vwjax.models.chat import ChatFormat
 from vwjax.models.hf_weights import write_adapter
 from vwjax.models.images import processor_options
 from vwjax.profiling.benchmarks.grpo_steps import time_steps
@@ -30,6 +30,7 @@ from vwjax.utils.files import JsonObject
 from vwjax.utils.stopwatch import Stopwatch
 
 _PRECISIONS = ("bfloat16", "autocast", "float32")  # the second keeps its weights in float32
+_COMPILED = (False, True)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,11 @@ def beside_trl(
     grpo, tried = run.tasks.config.grpo, dict[_Options, float]()
     sizes = [_divisor(trial_prompts * grpo.group_size, most) for most in micro_batches]
     best = _Options(_PRECISIONS[0], sizes[0])
-    choices: dict[str, Any] = {"precision": _PRECISIONS, "micro_batch": sizes, "compiled": [True]}
+    choices: dict[str, Any] = {
+        "precision": _PRECISIONS,
+        "micro_batch": sizes,
+        "compiled": _COMPILED,
+    }
     with tempfile.TemporaryDirectory() as name:
         _write_weights(folder := Path(name), run)
         for option, values in choices.items():
@@ -113,6 +118,7 @@ def _train(
         on_step_end = on_train_begin
 
     transformers.utils.logging.disable_progress_bar()
+    transformers.utils.logging.set_verbosity_error()
     dtype = torch.bfloat16 if options.precision == "bfloat16" else torch.float32
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder / "model", dtype=dtype)
     if config.model.lora_rank:
@@ -128,19 +134,18 @@ def _train(
         reward_funcs=reward,
         args=trl.GRPOConfig(str(folder), max_steps=steps, **settings),
         train_dataset=datasets.Dataset.from_list(
-            [_example(run, episode) | {"index": n} for n, episode in enumerate(episodes)]
+            [example_of(chat, episode) | {"index": n} for n, episode in enumerate(episodes)]
         ),
         callbacks=[Clock()],
     )
     trainer.remove_callback(transformers.PrinterCallback)
     trainer.train()
-    seconds = [b - a for a, b in itertools.pairwise(ends)]
-    logging.getLogger(__name__).info("TRL took %s s with %s", seconds, options)
-    return seconds, rewards
+    return [b - a for a, b in itertools.pairwise(ends)], rewards
 
 
-def _example(run: Run, episode: Episode) -> JsonObject:
-    chat, seen = run.assembly.chat, episode.observations[0]
+def example_of(chat: ChatFormat, episode: Episode) -> JsonObject:
+    """Returns an episode's first prompt as a row of TRL's dataset."""
+    seen = episode.observations[0]
     if not len(seen.views):
         tokens = chat.opening(episode.system_prompt, seen.text, views=0)
         return {"prompt": chat.tokenizer.decode(tokens)}

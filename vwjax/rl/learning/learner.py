@@ -25,7 +25,11 @@ from vwjax.rl.losses import Metrics, needs_only_advantages
 Objective = Imitation | TokenLoss | Reinforce
 
 # On a CPU, micro-batches already run side by side, and fresh memory costs page faults at each call.
-_LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+# XLA's library there is fast at matrix products, and ten times slower than XLA at a norm's gradient.
+_ON_A_CPU = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 
 
 class LearnerState(struct.PyTreeNode):
@@ -92,7 +96,7 @@ class Learner:
             packs = -(-at_once // shards) * shards
             batcher = replace(batcher, packs=packs, pack_tokens=0, tree_tokens=0)
         for batch in batcher(rows, mean, by_advantage):
-            yield jax.tree.map(lambda array: self.placement.put(array, ROWS_AND_TOKENS), batch)
+            yield self.placement.put_rows(batch)
 
     def logprobs(self, weights: Weights, batch: Batch, temperature: float) -> jax.Array:
         self._count(batch, with_gradient=False)
@@ -172,7 +176,7 @@ def _logprobs(
         return placement.per_device(local, lambda _: ROWS_AND_TOKENS)(weights, batch)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=_LEAST_MEMORY)
+@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=_ON_A_CPU)
 def gradients_of(
     network: Network,
     placement: Placement,

@@ -91,6 +91,12 @@ class Placement:
         sharding = NamedSharding(self.mesh, spec or self.spec(array.shape))
         return jax.make_array_from_callback(array.shape, sharding, lambda part: array[part])
 
+    def put_rows(self, batch: Tree) -> Tree:
+        """Shards each array of a batch by its rows and tokens."""
+        if self.mesh is None:
+            return jax.device_put(batch)
+        return jax.tree.map(lambda array: self.put(array, ROWS_AND_TOKENS), batch)
+
     def constrain(self, tree: Tree) -> Tree:
         """Shards a tree of arrays that have the shapes of weights. Call it under `jit`."""
         if self.mesh is None:

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from vwjax.models.execution import DtypeName
 from vwjax.rl.learning.network import Network
 
-_RUNS = 10
+_RUNS = 20
 _CPU_SIDE, _GPU_SIDE = 1536, 8192
 
 

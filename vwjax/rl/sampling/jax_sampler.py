@@ -137,7 +137,7 @@ class JaxSampler:
 
         for step in range(self.max_tokens):
             cursor, numbers = seen_by.shape[1], np.arange(len(tokens))
-            size = _power_of_two(len(tokens), _LEAST_BRANCHES)
+            size = _power_of_two(max(len(tokens), self.rollouts // 4), _LEAST_BRANCHES)
             if cursor + size > slots:
                 slots = _power_of_two(cursor + size, slots)
                 layers = self._gathered([layers], np.arange(cursor), slots)

@@ -9,23 +9,27 @@ from tests.wire import KEY
 from vwjax.clients.keys import SERVER_KEYS
 from vwjax.data import open_dataset
 from vwjax.data.building.build import build_dataset
+from vwjax.utils.heap import collect_less_often
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # processes share the GPU
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the cores
+collect_less_often()
 
 _OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark", "test_learning"}
 
 
 @pytest.fixture(scope="session")
 def common_folder(tmp_path_factory):
-    """Shared by the workers, within this run only."""
+    """Shared by the workers, within this run only. CI names one that all its suites share."""
+    if named := os.environ.get("VWJAX_TEST_FOLDER"):
+        return Path(named)
     base = tmp_path_factory.getbasetemp()
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(common_folder):
-    """It starts empty, unless the environment names one. CI shares one among its suites."""
+    """It starts empty, unless the environment names one."""
     folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR") or common_folder / "compiled")
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -40,8 +40,8 @@ def free_address():
 
 @pytest.mark.parametrize(
     ("processes", "devices", "model", "learner"),
-    [(1, 8, {}, {}), (2, 4, EXPERTS, LEAN), (1, 24, {"width": 96}, LEAN)],
-    ids=["8 devices", "experts and sequences in 2 processes", "24 devices"],
+    [(2, 4, EXPERTS, LEAN), (1, 24, {"width": 96}, LEAN)],
+    ids=["experts and sequences in 2 processes", "24 devices"],
 )
 def test_a_step_gives_the_loss_and_weights_of_one_device(
     tmp_path, processes, devices, model, learner

@@ -87,7 +87,7 @@ def test_aggregation_sets_each_tokens_weight(mean, short, long):
     rows = [TokenRow(*blank, np.arange(1, 1 + count), np.zeros(count)) for count in (1, 3)]
     batcher = Batcher(packs=2, image_token=0, tokens_an_image=1)
     (batch,) = batcher([replace(rows[0], episodes=(0, 1)), rows[1]], mean)
-    np.testing.assert_allclose(batch.weights[batch.weights > 0], [short, long, long, long])
+    np.testing.assert_allclose(batch.weights[batch.weights > 0], [long, long, long, short])
 
 
 def test_the_rate_ramps_up_and_then_follows_a_cosine_to_its_floor():

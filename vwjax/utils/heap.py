@@ -1,4 +1,4 @@
-"""Tunes a training process's heap. It affects the whole process, so only the command line does it."""
+"""Tunes the heap. This affects the whole process, so only the command line does it."""
 
 import ctypes
 import gc

@@ -16,6 +16,8 @@ from tests.helpers import ROOT
 from tests.rl.rig import KeepsEditing, Rig, records, saved_weights, smoke
 from vwjax.agent import run_episodes
 from vwjax.cli.main import main
+from vwjax.profiling.benchmarks import vllm_sampling
+from vwjax.profiling.benchmarks.grpo_steps import cold_start
 from vwjax.rl import train
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.sampling import sampler as sampler_module
@@ -216,3 +218,15 @@ def test_a_server_ends_when_the_run_is_killed(tmp_path):
     waits.chmod(0o755)
     with subprocess.Popen([sys.executable, "-c", script, waits], cwd=tmp_path):
         assert Path(tmp_path / "log").read_text() == ""
+
+
+def test_the_benchmark_samples_the_same_prompts_on_both_sides(monkeypatch):
+    monkeypatch.setattr(vllm_sampling, "_SERVERS", {"eager": ["--enforce-eager"]})
+    config = three_steps(
+        model={"lora_rank": 4}, sft={"steps": 0}, vllm={}, episode={"max_turns": 1}
+    )
+    with cold_start(config) as started:
+        line = vllm_sampling.beside_vllm("sample", started, 1, 4, ENVIRONMENT)
+    assert line["tokens"] == pytest.approx(line["baseline_tokens"], rel=0.1)
+    assert line["baseline_trials"] == {"eager": pytest.approx(line["baseline"], abs=1, rel=1e-3)}
+    assert 0 < line["share_of_peak"] < 1

@@ -44,7 +44,7 @@ _PAPERS_LENGTHS = {
     "micro_batch": 1,
 }
 _MOST_TRL_PROMPTS = 64  # or one of its steps would take minutes
-_SMOLVLM = "smolvlm-cpu"
+_SMOLVLM_STEP_PROMPTS = 8  # TRL takes minutes over a step of the preset's 16
 
 
 def run(
@@ -81,11 +81,13 @@ def run(
         with cold_start(with_overrides(config, plain)) as started:
             yield beside_trl("grpo-step-trl", started, steps, (64, 16, 256), prompts)
     if {"sample-smolvlm", "grpo-step-smolvlm"} & set(comparisons):
-        with cold_start(load_config(_SMOLVLM)) as started:
+        preset = load_config("smolvlm-cpu")
+        halved = with_overrides(preset, {"grpo": {"prompts": _SMOLVLM_STEP_PROMPTS}})
+        with cold_start(halved) as started:
             if "sample-smolvlm" in comparisons:
-                yield beside_vllm("sample-smolvlm", started, steps, vllm)
+                yield beside_vllm("sample-smolvlm", started, steps, preset.grpo.prompts, vllm)
             if "grpo-step-smolvlm" in comparisons:
-                yield beside_trl("grpo-step-smolvlm", started, steps, (2, 1, 8), trial_prompts=1)
+                yield beside_trl("grpo-step-smolvlm", started, steps, (2, 8), trial_prompts=1)
 
 
 def _timing(seconds: Sequence[float]) -> Timing:

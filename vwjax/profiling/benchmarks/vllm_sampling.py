@@ -42,13 +42,14 @@ class _Round(NamedTuple):
     operations: int
 
 
-def beside_vllm(case: str, run: Run, steps: int, environment: Path) -> BenchmarkLine:
+def beside_vllm(case: str, run: Run, steps: int, count: int, environment: Path) -> BenchmarkLine:
+    """Times `steps` rounds, each with a group of replies to `count` prompts."""
     config = run.tasks.config
     grpo, weights = config.grpo, joined(run.state.weights, run.trainer.learner.frozen)
-    cases = run.tasks.cases("rl", 0, (steps + 1) * grpo.prompts)
+    cases = run.tasks.cases("rl", 0, (steps + 1) * count)
     episodes = EpisodeBatch(cases, config.episode, Stopwatch()).episodes
     prompts = list(map(run.assembly.prompter.latest, episodes))
-    rounds = [prompts[at : at + grpo.prompts] for at in range(0, len(prompts), grpo.prompts)]
+    rounds = [prompts[at : at + count] for at in range(0, len(prompts), count)]
 
     def sample(own: Sequence[Prompt], sampler: Callable[[], TokenSampler]) -> _Round:
         asked = [prompt for prompt in own for _ in range(grpo.group_size)]
@@ -71,7 +72,7 @@ def beside_vllm(case: str, run: Run, steps: int, environment: Path) -> Benchmark
     best = min(theirs, key=lambda name: _ms(theirs[name]))
     seconds, tokens, operations = map(sum, zip(*ours, strict=True))
     timing = Timing(_ms(ours), max(sum(each.seconds for each in compiling) - seconds, 0))
-    unit = f"ms per {grpo.prompts * grpo.group_size} replies"
+    unit = f"ms per {count * grpo.group_size} replies"
     return comparison(case, timing, Timing(_ms(theirs[best])), unit, f"vLLM ({best})") | {
         "share_of_peak": share_of_peak(operations, seconds, config.learner.dtype),
         "tokens": tokens,

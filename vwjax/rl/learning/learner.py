@@ -25,7 +25,7 @@ from vwjax.rl.losses import Metrics, needs_only_advantages
 Objective = Imitation | TokenLoss | Reinforce
 
 # On a CPU, micro-batches already run side by side, and fresh memory costs page faults at each call.
-# XLA's library there is fast at matrix products, and ten times slower than XLA at a norm's gradient.
+# XLA's library there is fast at matrix products, and far slower than XLA at a norm's gradient.
 _ON_A_CPU = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",

@@ -13,7 +13,7 @@ import numpy as np
 
 from vwjax.models.decoder import Cache, KeysValues
 from vwjax.models.visibility import Visibility
-from vwjax.rl.learning.network import Network, Weights
+from vwjax.rl.learning.network import Network, Weights, flat, nested
 
 Layers = tuple[KeysValues, ...]  # [1, key heads, S, head size]
 
@@ -41,8 +41,11 @@ def for_sampling(network: Network, weights: Weights) -> tuple[Network, Weights]:
         embedding = weights["language_model"]["embed_tokens"]["embedding"]
         weights = weights | {"lm_head": {"kernel": embedding.T}}
     untied = replace(config, tie_word_embeddings=False)
-    cast = jax.tree.map(lambda weight: jnp.asarray(weight, execution.dtype), weights)
-    return replace(network, config=untied, execution=execution), cast
+    cast = {
+        place: jnp.asarray(weight, None if "embed_tokens" in place else execution.dtype)
+        for place, weight in flat(weights).items()
+    }
+    return replace(network, config=untied, execution=execution), nested(cast)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -44,6 +44,7 @@ from vwjax.rl.tasks import Tasks
 from vwjax.rl.trainer import Trainer
 from vwjax.scoring.statistics import paired_difference
 from vwjax.utils.files import JsonObject, write_json
+from vwjax.utils.heap import release_freed_memory
 from vwjax.utils.stopwatch import Stopwatch
 
 _STEPS = {"warmup": warmup_step, "sft": sft_step, "grpo": grpo_step}
@@ -256,6 +257,8 @@ class Run:
         operations, self._operations = OPERATIONS.total - self._operations, OPERATIONS.total
         share = share_of_peak(operations, _work_s([times]), self.tasks.config.learner.dtype)
         self.log.append(record | times | {"share_of_peak": share})
+        if "compile" in self.log.records[-1]["time_s"]:
+            release_freed_memory()
         self.progress.records = len(self.log.records)
         for listener in self.listeners:
             listener(self.log.records[-1])

@@ -1,4 +1,4 @@
-"""Tunes the heap. This affects the whole process, so only the command line does it."""
+"""Tunes the heap. Its settings affect the whole process, so only the command line makes them."""
 
 import ctypes
 import gc
@@ -23,3 +23,9 @@ def collect_less_often() -> None:
     """Lets a step's episodes end before Python takes them for long-lived objects. Those set off
     full collections, each of which takes most of a second once JAX has traced its programs."""
     gc.set_threshold(100_000)
+
+
+def release_freed_memory() -> None:
+    """Gives the system back what has been freed, after work whose blocks will not be reused."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -4,6 +4,7 @@ An episode has one turn, which spares TRL its tool loop, and a step's rewards co
 our environment.
 """
 
+import gc
 import itertools
 import statistics
 import tempfile
@@ -27,6 +28,7 @@ from vwjax.rl.run.export import write_model
 from vwjax.rl.training import Run
 from vwjax.utils.extras import require
 from vwjax.utils.files import JsonObject
+from vwjax.utils.heap import release_freed_memory
 from vwjax.utils.stopwatch import Stopwatch
 
 _PRECISIONS = ("bfloat16", "autocast", "float32")  # the second keeps its weights in float32
@@ -117,6 +119,7 @@ def _train(
 
         on_step_end = on_train_begin
 
+    release_freed_memory()
     transformers.utils.logging.disable_progress_bar()
     transformers.utils.logging.set_verbosity_error()
     dtype = torch.bfloat16 if options.precision == "bfloat16" else torch.float32
@@ -140,6 +143,9 @@ def _train(
     )
     trainer.remove_callback(transformers.PrinterCallback)
     trainer.train()
+    del trainer, model
+    gc.collect()
+    release_freed_memory()
     return [b - a for a, b in itertools.pairwise(ends)], rewards
 
 

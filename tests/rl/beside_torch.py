@@ -20,9 +20,9 @@ import transformers
 from tests.models.parity import their_image_inputs
 from tests.rl.rig import Rig
 from vwjax.cli.presets import Overrides, parse_with_preset
-from vwjax.rl.learning.learner import learning_rate
 from vwjax.rl.learning.network import flat, joined
 from vwjax.rl.learning.objectives import Imitation
+from vwjax.rl.learning.optimiser import learning_rate
 from vwjax.rl.learning.rows import episode_rows
 from vwjax.rl.run.export import write_model
 

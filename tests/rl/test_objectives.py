@@ -7,8 +7,8 @@ import pytest
 from vwjax.rl.advantages import advantages_of
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.learning.batches import Batcher
-from vwjax.rl.learning.learner import learning_rate
 from vwjax.rl.learning.objectives import means_of, monitored
+from vwjax.rl.learning.optimiser import learning_rate
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.losses import LossInputs, open_loss
 

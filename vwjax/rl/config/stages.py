@@ -35,10 +35,13 @@ class StageSettings(Settings):
     """Learning rate at the last step, as a share of the peak."""
     decay: Literal["linear", "cosine"] = "linear"
     """Shape of the learning rate's decay."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """Optimiser. Muon updates the matrices of the decoder's layers, with steps of about AdamW's
+    size, and leaves the other weights to AdamW."""
     betas: tuple[_Beta, _Beta] = (0.9, 0.95)
-    """AdamW's two beta values."""
+    """AdamW's two beta values. The first is also Muon's momentum."""
     weight_decay: float = Field(default=0.01, ge=0)
-    """AdamW's weight decay."""
+    """Decoupled weight decay."""
     max_gradient_norm: float = Field(default=1.0, gt=0)
     """Gradients are clipped to this global norm."""
 

@@ -17,6 +17,7 @@ from vwjax.rl.learning.batches import Batch, Batcher
 from vwjax.rl.learning.in_parallel import in_parallel
 from vwjax.rl.learning.network import Network, Weights, joined
 from vwjax.rl.learning.objectives import Imitation, Reinforce, TokenLoss, action_logprobs
+from vwjax.rl.learning.optimiser import Optimiser, learning_rate
 from vwjax.rl.learning.placement import ROWS_AND_TOKENS, Placement
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.work import OPERATIONS, Reading, decoder_operations, tower_operations
@@ -39,37 +40,6 @@ class LearnerState(struct.PyTreeNode):
     weights: Weights
     reference: Weights  # the weights that this stage began with; GRPO's KL term stays near them
     optimiser: optax.OptState
-
-
-def learning_rate(settings: StageSettings, step: int) -> float:
-    """Returns the rate at a step that counts from 0: a linear ramp times the decay."""
-    peak, share, span = (
-        settings.learning_rate,
-        settings.final_rate_share,
-        max(settings.steps - 1, 1),
-    )
-    ramp = optax.linear_schedule(1 / settings.ramp_steps, 1, max(settings.ramp_steps - 1, 1))
-    decay = optax.linear_schedule(peak, peak * share, span)
-    if settings.decay == "cosine":
-        decay = optax.cosine_decay_schedule(peak, span, share)
-    return float(ramp(step) * decay(step))
-
-
-@dataclass(frozen=True)
-class _AdamW:
-    """AdamW without its learning rate, which is passed as an argument so that all steps share one
-    program."""
-
-    betas: tuple[float, float] = (0.9, 0.95)
-    weight_decay: float = 0.0
-    max_gradient_norm: float = 1.0
-
-    def direction(self) -> optax.GradientTransformation:
-        return optax.chain(
-            optax.clip_by_global_norm(self.max_gradient_norm),
-            optax.scale_by_adam(*self.betas),
-            optax.add_decayed_weights(self.weight_decay),
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +96,9 @@ class Learner:
     ) -> tuple[LearnerState, Metrics]:
         """Applies the gradients. The old state must not be used again, since its arrays are updated
         in place."""
-        adam = _AdamW(settings.betas, settings.weight_decay, settings.max_gradient_norm)
-        rate = learning_rate(settings, step)
+        rule, rate = Optimiser.of(settings), learning_rate(settings, step)
         weights, optimiser, norms = _apply(
-            self.placement, adam, state.weights, state.optimiser, gradients, rate
+            self.placement, rule, state.weights, state.optimiser, gradients, rate
         )
         return LearnerState(weights, state.reference, optimiser), norms
 
@@ -162,7 +131,7 @@ class Learner:
 @partial(jax.jit, static_argnums=(0, 1))
 def _begin(placement: Placement, dtype: str, weights: Weights) -> tuple[Weights, optax.OptState]:
     reference = jax.tree.map(lambda weight: weight.astype(dtype), weights)
-    return placement.constrain((reference, _AdamW().direction().init(weights)))
+    return placement.constrain((reference, Optimiser().direction().init(weights)))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -207,13 +176,13 @@ def _add(total: tuple[Weights, Metrics], share: tuple[Weights, Metrics]) -> tupl
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=(2, 3))
 def _apply(
     placement: Placement,
-    adam: _AdamW,
+    rule: Optimiser,
     weights: Weights,
     optimiser: optax.OptState,
     gradients: Weights,
     rate: float,
 ) -> tuple[Weights, optax.OptState, Metrics]:
-    direction, optimiser = adam.direction().update(gradients, optimiser, weights)
+    direction, optimiser = rule.direction().update(gradients, optimiser, weights)
     weights = jax.tree.map(lambda weight, step: weight - rate * step, weights, direction)
     norms = {"gradient_norm": optax.tree.norm(gradients), "weight_norm": optax.tree.norm(weights)}
     return placement.constrain(weights), placement.constrain(optimiser), norms

@@ -20,7 +20,7 @@ EXTRAS = {
     "retriever": (("sentence_transformers",), "asset search by meaning, and its tuning"),
     "serve": (("fastapi", "uvicorn"), "vwjax serve"),
     "tensorboard": (("tensorboardX",), "logging to TensorBoard"),
-    "trl": (("peft", "trl"), "the comparison with TRL in vwjax bench train"),
+    "trl": (("peft", "trl"), "the comparisons with TRL in vwjax bench train"),
     "view": (("viser",), "vwjax view"),
     "wandb": (("wandb",), "logging to Weights & Biases"),
 }

@@ -19,6 +19,7 @@ _MEASURES = {
     "kl": "KL from the cold start",
     "sampler_kl": "KL between sampler and learner",
     "entropy": "entropy per token",
+    "share_of_peak": "share of the machine's peak rate",
     "collision_free": "share free of collisions",
 }
 _TABLES = {
@@ -33,7 +34,7 @@ _TABLES = {
 _SHARES = re.compile(
     r"pass_at_\w+|perfect|rate|accuracy|\w+_share|unscored_as_0|collision_free|mixed_groups|"
     r"verified|unverified|constraints|constraints_met|capabilities|by_(kind|rules)|"
-    r"(hit|precision|ndcg)_at_\d+|g2_over_g1"
+    r"(hit|precision|ndcg)_at_\d+|g2_over_g1|share_of_peak"
 )
 _COUNTS = {"scored", "unknown", "unscored"}
 

@@ -22,7 +22,7 @@ Loss = TypeVar("Loss", bound=Callable[..., LossAndMetrics])
 _MAX_LOG_RATIO = 10.0  # bounds k3's exponential side; its linear side must keep a gradient
 _RESERVED = {
     *("stage", "step", "loss", "gradient_norm", "weight", "weight_norm", "reward", "turns"),
-    *("verifier_reward", "reply_tokens", "time_s", "wall_s", "advantaged_weight"),
+    *("verifier_reward", "reply_tokens", "time_s", "wall_s", "share_of_peak", "advantaged_weight"),
 }
 
 

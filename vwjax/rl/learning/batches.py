@@ -31,9 +31,7 @@ _ACTIONS_A_CHOICE = 4  # padding them costs next to nothing, and ties A to C
 class Batch(struct.PyTreeNode, kw_only=True):
     tokens: jax.Array  # [R, T]
     positions: jax.Array  # [R, T, 3], as in each token's own episode
-    ends: (
-        jax.Array | None
-    )  # [R, T] as `visibility.causal` takes them, if packs may hold several rows
+    ends: jax.Array | None  # [R, T] for `visibility.causal`, if packs may hold several rows
     images: jax.Array  # [R, I, ...] pixels, or a frozen tower's features
     before: jax.Array  # [R, C] the token that a choice follows, counted from its span's start
     taken: jax.Array  # [R, C] the token that was chosen

@@ -104,9 +104,10 @@ class JaxSampler:
         room = max(_PREFILL_TOKENS, int(chunk.limits.sum()) // 4)
         slots = _power_of_two(len(chunk.forest.prompt_ends) + room, _LEAST_SLOTS)
         layers = self._gathered(self._caches, chunk.forest.addresses, slots)
-        for piece in _prompt_pieces(chunk, slots):
+        readers = np.stack(chunk.forest.readers())
+        for piece in _prompt_pieces(chunk, readers, slots):
             layers = programs.prefill(self.network, self.weights, layers, piece)
-        starts, ends = chunk.forest.readers()
+        starts, ends = readers
         self._count(Reading(len(chunk.forest.tokens), int((ends - starts).sum()), 0))
         return chunk, *self._decode(chunk, layers, slots)
 
@@ -166,9 +167,9 @@ class JaxSampler:
         return [Completion(replies[r, :n], logprobs[r, :n]) for r, n in enumerate(lengths)], layers
 
 
-def _prompt_pieces(chunk: _Chunk, slots: int) -> Iterator[Piece]:
+def _prompt_pieces(chunk: _Chunk, readers: np.ndarray, slots: int) -> Iterator[Piece]:
     forest, features = chunk.forest, chunk.features
-    readers, image_token = np.stack(forest.readers()), forest.prompts[0].image_format.token
+    image_token = forest.prompts[0].image_format.token
     for start in range(0, len(forest.tokens), _PREFILL_TOKENS):
         own, cursor = slice(start, start + _PREFILL_TOKENS), len(forest.addresses) + start
         tokens, positions = forest.tokens[own], forest.positions[own]

@@ -9,6 +9,8 @@ import numpy as np
 from vwjax.agent.calls import DONE
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.layout_tools import Place
+from vwjax.agent.reasoning.reading import with_selectors
+from vwjax.agent.reasoning.working import with_working
 from vwjax.agent.tool_sets import TOOL_SETS
 from vwjax.data.case import Step
 from vwjax.data.library import Asset, Library
@@ -22,15 +24,22 @@ class OraclePolicy:
     It searches for assets if it has to, makes every edit in as few turns as it may, and stops after
     one more look. It builds a place in stages, with any layout tools that it has. With `done_tag`
     it stops without looking.
+
+    Args:
+        worked: Whether its thought shows its work: the candidates, their coordinates, and the
+            comparison or the sum. Otherwise the thought only restates each edit.
     """
+
+    def __init__(self, worked: bool = False) -> None:
+        self._worked = worked
 
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
         """Returns the next reply of each episode's solution. It raises `ValueError` for a case that
         has none."""
-        return [Reply(_next_reply(each)) for each in episodes]
+        return [Reply(_next_reply(each, self._worked)) for each in episodes]
 
 
-def _next_reply(episode: Episode) -> str:
+def _next_reply(episode: Episode, is_worked: bool) -> str:
     case = episode.case
     searches = list(dict.fromkeys(step.search for step in case.solution if step.search))
     if searches and not episode.replies:
@@ -39,7 +48,8 @@ def _next_reply(episode: Episode) -> str:
     turns = _in_turns(episode, bool(searches))[len(episode.replies) - bool(searches) :]
     if not turns:
         return case.closing or "Done."
-    text = edits_text(episode, turns[0])
+    steps = with_selectors(case, turns[0]) if episode.settings.selectors else turns[0]
+    text = edits_text(episode, with_working(case, steps, episode.settings) if is_worked else steps)
     if episode.settings.done_tag and len(turns) == 1:
         return text + (case.closing or "") + DONE
     return text

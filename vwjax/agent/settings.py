@@ -70,6 +70,11 @@ class EpisodeSettings(Settings):
     list_assets: bool = True
     """List the assets that may be added in the first observation. A precise edit already names its
     own."""
+    request_last: bool = False
+    """Put the request after the map and the views, so that requests about one world begin alike."""
+    selectors: bool = False
+    """Let a call give words in place of an id or coordinates, such as "nearest oak to well". This
+    changes the paper's tools, so results with it are not comparable with others."""
     dialect: DialectName = "paper"
     """Set of tools: paper has five that name objects by instance id, and vwe has the released
     system's four."""
@@ -115,8 +120,9 @@ class EpisodeSettings(Settings):
             "asset_place" in self.tools or self.protected or self.protect_unnamed
         ):
             raise ValueError("asset_place, protected and protect_unnamed need the paper dialect")
-        if self.changes_only and not self.is_plain:
-            raise ValueError("changes_only needs the paper dialect and the default observation")
+        for key in ("changes_only", "request_last", "selectors"):
+            if getattr(self, key) and not self.is_plain:
+                raise ValueError(f"{key} needs the paper dialect and the default observation")
         return self
 
     @property

@@ -43,7 +43,8 @@ def _thoughts(case: Case, steps: Sequence[Step]) -> str:
         said = (f" {aim}: {', '.join(dict.fromkeys(s.name for s in own))}" for aim, own in stages)
         return f"<think>{';'.join(said)}</think>"
     thoughts = (_thought(case, step) for step in steps if step.thought != "")
-    return f"<think>{';'.join(f' {each}' for each in thoughts)}</think>"
+    joined = "".join(f" {each}" + ";" * (not each.endswith(".")) for each in thoughts)
+    return f"<think>{joined.removesuffix(';')}</think>"
 
 
 def _thought(case: Case, step: Step) -> str:
@@ -62,6 +63,9 @@ def _call(step: Step) -> str:
         return format_call("asset_place", {"asset": step.name, "relation": step.relation})
     subject: JsonObject = {"asset": step.name} if step.kind == "add" else {"id": step.instance_id}
     numbers = dict(zip(_NUMBERS[step.kind].split(), step.vector, strict=False))
+    if step.selector:
+        subject["at" if step.kind == "add" else "id"] = step.selector
+        numbers = {key: value for key, value in numbers.items() if key not in ("x", "y")}
     if step.stage:
         numbers = {key: _short(value) for key, value in numbers.items() if value or key in "xy"}
     return format_call(f"asset_{step.kind}", subject | numbers)

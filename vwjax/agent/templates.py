@@ -130,6 +130,9 @@ class Prompts:
         if template is None:
             is_listed = whitelist and self._settings.list_assets
             assets = [f"Assets: {', '.join(whitelist)}"] if is_listed else []
+            if results is None and self._settings.request_last:
+                lines = [*fact_lines(case, self._settings), *assets, map_text]
+                return (shared := "\n".join(lines)) + f"\n{case.request}", len(shared)
             if results is None:
                 results = [case.request, *fact_lines(case, self._settings), *assets]
             return "\n".join([*results, map_text]), None

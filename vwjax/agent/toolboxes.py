@@ -9,6 +9,7 @@ from vwjax.agent.calls import Call
 from vwjax.agent.camera import Camera
 from vwjax.agent.inspecting import Inspect
 from vwjax.agent.layout_tools import LAYOUT_TOOLS
+from vwjax.agent.reasoning.selector_tools import SELECTOR_TOOLS
 from vwjax.agent.resizing import ResizeMap
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.templates import Prompts
@@ -42,7 +43,7 @@ def toolbox(settings: EpisodeSettings, retrieves: bool = True) -> dict[str, type
     need not be given a search tool."""
     dialect = TOOL_SETS[settings.dialect]
     own = dialect.tools if retrieves else dialect.tools_for_named_assets
-    return {**own, **_extra_tools(settings.tools)}
+    return {**own, **(SELECTOR_TOOLS if settings.selectors else {}), **_extra_tools(settings.tools)}
 
 
 def calls_in(reply: str, settings: EpisodeSettings) -> list[Call]:
@@ -116,8 +117,10 @@ def tool_schemas(
 def schema_of(tool: type[tools.Tool]) -> JsonObject:
     schema = tool.model_json_schema()
     for field in schema["properties"].values():
-        if "anyOf" in field:  # an argument that may be left out
-            field.update(field.pop("anyOf")[0])
+        if "anyOf" in field:  # an argument that may be left out, or that has several types
+            kinds = field.pop("anyOf")
+            types = [each["type"] for each in kinds if each.get("type", "null") != "null"]
+            field.update(kinds[0] | ({"type": types} if len(types) > 1 else {}))
             field.pop("default", None)
         for noise in _NOISE:
             field.pop(noise, None)

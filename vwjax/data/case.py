@@ -49,6 +49,8 @@ class Step:
     asset_id: str | None = None  # what to add if retrieval finds nothing that suits
     relation: str | None = None  # an add's place, as `asset_place` takes it
     thought: str | None = None  # in place of the oracle's usual words, and empty for none
+    working: str | None = None  # in place of the oracle's worked reasoning
+    selector: str | None = None  # words in place of its id or place, under `episode.selectors`
     waits: bool = False  # it mends the step before, so is made in the next turn
     stage: str | None = None  # of a construction, such as "ground". Each begins a turn
     # The row, ring or scatter that it is part of, with that tool's numbers.

@@ -18,7 +18,7 @@ from vwjax.utils.files import JsonObject
 from vwjax.utils.plugins import is_trusted
 from vwjax.utils.settings import with_overrides
 
-SCRIPTED = ("oracle", "flawed", "noop", "random", *CHEATS)
+SCRIPTED = ("oracle", "worked", "flawed", "noop", "random", *CHEATS)
 
 
 def run_of(policy: str) -> TrainConfig | None:

@@ -61,6 +61,7 @@ class Player:
             return CheatPolicy(self._config.policy)
         scripted: dict[str, Policy] = {
             "oracle": OraclePolicy(),
+            "worked": OraclePolicy(worked=True),
             "flawed": FlawedTeacher(),
             "noop": NoopPolicy(),
         }

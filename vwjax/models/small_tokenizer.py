@@ -34,7 +34,8 @@ def _word_pattern(names: Iterable[str]) -> str:
     lead_in = rf'(?: "?(?={name}))?'
     json_key = r'(?:"?, \{?|\{| \{)"[a-z]+":'
     number = r" ?\d+(?:\.5\b)?|\.\d\d?"  # halves are as common in a map as whole numbers
-    return rf'{name}|(?:{json_key}| ?\p{{L}}+|\n-){lead_in}| "[a-z_]+"|{number}| -|\}}\}}|[\s\S]'
+    word = rf"(?:{json_key}| ?\p{{L}}+|\n-){lead_in}|[.:] (?={name})"
+    return rf'{name}|{word}| "[a-z_]+"|{number}| -|\}}\}}|[\s\S]'
 
 
 def small_tokenizer(

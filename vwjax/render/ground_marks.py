@@ -1,9 +1,11 @@
 """Paints rings, crosses and rectangles on the ground of finished views, on the host."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from cachetools import LRUCache, cached
 from pydantic import BaseModel, Field
 
 from vwjax.render.cameras import SENSOR_MM, Cameras, view_matrices
@@ -42,7 +44,7 @@ def marked_pixels(marks: Sequence[GroundMark], cameras: Cameras, size: tuple[int
     """Returns a mask [M, V, H, W] of the pixels that each mark would cover on bare ground."""
     (width, height), eye = size, np.asarray(cameras.eye, np.float32)
     focal = width * float(cameras.lens) / SENSOR_MM
-    right, down, ahead = np.moveaxis(np.asarray(view_matrices(cameras))[..., :3], 1, 0)
+    right, down, ahead = np.moveaxis(_axes(cameras)[..., :3], 1, 0)
     u, v = ((np.arange(n, dtype=np.float32) + 0.5 - n / 2) / focal for n in (width, height))
     rays = [
         ahead[:, axis, None, None]
@@ -56,6 +58,12 @@ def marked_pixels(marks: Sequence[GroundMark], cameras: Cameras, size: tuple[int
     is_ground = (rays[2] < 0) & (depth > 0)
     covered = [is_ground & (mark.distances(x, y) <= half_width) for mark in marks]
     return np.reshape(covered, (len(marks), *depth.shape)).astype(bool)
+
+
+@cached(LRUCache(256), key=lambda c: np.array([c.eye, c.target]).tobytes(), lock=threading.Lock())
+def _axes(cameras: Cameras) -> np.ndarray:
+    """Returns the view matrices on the host. Outside `jit` they take longer than drawing does."""
+    return np.asarray(view_matrices(cameras))
 
 
 def with_marks(layers: Layers, cameras: Cameras, marks: Sequence[GroundMark]) -> np.ndarray:

@@ -19,7 +19,7 @@ from vwjax.models.images import read_image_format
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.train import TrainConfig, every_episode
-from vwjax.rl.demo.small_model import model_config, task_tokenizer, with_number_line
+from vwjax.rl.demo.small_model import does_sums, model_config, task_tokenizer, with_number_line
 from vwjax.rl.learning.batches import Batcher
 from vwjax.rl.learning.courier import Courier
 from vwjax.rl.learning.learner import Learner
@@ -48,7 +48,7 @@ def write_description(folder: Path, tasks: Tasks) -> None:
         network = Network(model_config(config.model, tokenizer), ())
         hf_folder.write_qwen_description(folder, network.config, tokenizer)
         weights = jax.device_get(network.random_weights(config.seed, list(network.shapes())))
-        if tasks.source._is_varied:  # only then does a request need a comparison or a sum
+        if does_sums(tasks):
             weights = with_number_line(weights, tokenizer)
         write_weights(folder, network.config, weights.items())
 

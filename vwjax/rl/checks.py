@@ -9,6 +9,7 @@ from vwjax.data.sources.generated import GeneratedCases
 from vwjax.data.sources.source import Entry
 from vwjax.rl.advantages import check_advantage
 from vwjax.rl.config.train import TrainConfig, episode_at
+from vwjax.rl.curriculum import open_rule
 from vwjax.rl.losses import check_loss, open_loss
 from vwjax.rl.own_rewards import open_reward, own_rewards
 from vwjax.rl.run.trackers import check_trackers
@@ -24,7 +25,7 @@ def check_settings(config: TrainConfig) -> None:
     for key, path in (("assets", config.assets), ("sft.trajectories", config.sft.trajectories)):
         if path and not path.exists():
             raise InputError(f"{key}: {path}: no such file or folder")
-    _ = GeneratedCases(config.data).parts, open_reward(config.grpo)
+    _ = GeneratedCases(config.data).parts, open_reward(config.grpo), open_rule(config.data)
     check_advantage(config.grpo)
     if not (loss := open_loss(config.grpo)).is_built_in:
         check_loss(loss)

@@ -46,6 +46,12 @@ class Group:
     surprisal: float = 0.0  # minus the sampler's log-probability of all its tokens
     factors: Sequence[Factors] = ()
 
+    @property
+    def success(self) -> float:
+        """The mean of the known rewards before shaping, or NaN if there is none."""
+        known = self.verifier_rewards[~np.isnan(self.verifier_rewards)]
+        return float(known.mean()) if len(known) else np.nan
+
     def __getstate__(self) -> dict[str, object]:
         """Leaves the episodes out of the copy that goes to other processes."""
         return self.__dict__ | {"episodes": ()}

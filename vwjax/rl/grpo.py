@@ -7,6 +7,7 @@ import numpy as np
 from vwjax.rl.advantages import advantages_of, are_mixed
 from vwjax.rl.config.stages import GrpoSettings
 from vwjax.rl.config.train import episode_at
+from vwjax.rl.curriculum import mix_metrics
 from vwjax.rl.groups import Group, rewarded_groups, step_metrics
 from vwjax.rl.learning.learner import Learner, LearnerState
 from vwjax.rl.learning.rows import episode_rows
@@ -34,6 +35,8 @@ def grpo_step(
         rollouts = sampler.play(cases, step)
         groups = sampler.pooled(rewarded_groups(rollouts, tasks, trainer.timed))
         metrics = step_metrics(tasks, groups)  # before refills, which would bias them
+        drawn = tasks.drawn("rl", tasks.places("rl", step), step)
+        metrics |= mix_metrics(drawn, (group.success for group in groups))
         if settings.refill_rounds:
             groups, metrics["refills"] = _refilled(trainer, groups, step)
         advantages = _advantages(trainer, groups, step)

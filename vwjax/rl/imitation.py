@@ -1,8 +1,12 @@
 """One step of each supervised stage: the copying warm-up, and the SFT cold start."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from vwjax.data.sources.buckets import Bucket
 from vwjax.rl.config.stages import ImitationSettings
+from vwjax.rl.curriculum import mix_metrics
 from vwjax.rl.demo.copy_task import copy_rows
 from vwjax.rl.learning.learner import LearnerState
 from vwjax.rl.learning.objectives import Imitation
@@ -26,7 +30,9 @@ def warmup_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:
 def sft_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:
     if not (rows := trainer.sampler.demonstrations(step)):
         raise InputError(NONE_FITS)
-    return _imitate(trainer, state, rows, trainer.tasks.config.sft, step)
+    tasks, settings = trainer.tasks, trainer.tasks.config.sft
+    drawn = [] if settings.trajectories else tasks.drawn("sft", tasks.places("sft", step), step)
+    return _imitate(trainer, state, rows, settings, step, drawn=drawn)
 
 
 def _imitate(
@@ -36,8 +42,13 @@ def _imitate(
     settings: ImitationSettings,
     step: int,
     at_once: int | None = None,
+    drawn: Sequence[Bucket] = (),
 ) -> StepResult:
     with trainer.timed("learn"):
         batches = trainer.learner.batches(rows, at_once=at_once)
-        state, metrics = trainer.learner.update(Imitation(), state, batches, settings, step)
-    return state, {"accuracy": metrics.pop("exact_rows") / len(rows), **metrics}
+        objective = Imitation(settings.batch)
+        state, metrics = trainer.learner.update(objective, state, batches, settings, step)
+    misses, exact = metrics.pop("misses"), np.full(settings.batch, np.nan)
+    for row in rows:
+        exact[list(row.episodes)] = misses[row.episodes[0]] == 0
+    return state, {"accuracy": float(np.nanmean(exact)), **metrics, **mix_metrics(drawn, exact)}

@@ -6,7 +6,7 @@ one.
 
 import enum
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -16,22 +16,25 @@ from vwjax.agent.retrieval import retriever_for
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.case import Case
 from vwjax.data.datasets.parquet import Trajectories
+from vwjax.data.sources.buckets import Bucket, Buckets
 from vwjax.data.sources.fresh import FreshCases
 from vwjax.data.sources.generated import NO_SOLUTION, GeneratedCases
 from vwjax.data.sources.source import CaseSource, PendingCase
 from vwjax.data.tasks.edits import Split
 from vwjax.rl.config.train import TrainConfig
+from vwjax.rl.curriculum import Curriculum, open_rule
 from vwjax.rl.splits import RunSplits
 from vwjax.rl.trajectories import Trajectory, read_trajectory
 from vwjax.scoring.judge.judging import Judge
 from vwjax.utils.errors import InputError
 
 _TEST_SEED = 0
+_STAGES = {"sft": "sft", "rl": "grpo"}  # that train on each split
 _STEPS_BETWEEN_REFILLS = 10**7
 
 
 class Stream(enum.IntEnum):
-    WARMUP, ROLLOUTS, REWARD_SHUFFLE, EVALUATION, EPOCHS = range(5)
+    WARMUP, ROLLOUTS, REWARD_SHUFFLE, EVALUATION, EPOCHS, CURRICULUM = range(6)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,28 @@ class Tasks:
         if not data.source:
             return GeneratedCases(data, config.assets, view_size=config.episode.seen_size)
         stored = RunSplits(data.source, config)
-        return FreshCases(stored, data.share_worlds) if data.fresh else stored
+        if not data.fresh:
+            return stored
+        return FreshCases(stored, data.share_worlds, data.new_worlds, config.sft.requests_a_world)
+
+    @functools.cached_property
+    def curriculum(self) -> Curriculum | None:
+        return Curriculum(rule) if (rule := open_rule(self.config.data)) else None
+
+    @functools.cached_property
+    def _buckets(self) -> Callable[[str], Buckets]:
+        return functools.cache(self.source._buckets)
+
+    def drawn(self, split: Split, places: Sequence[int], step: int) -> list[Bucket]:
+        """Returns the bucket that the curriculum draws for each place of a training step, or none
+        without a curriculum. Twins, and requests that share a world, are drawn together."""
+        if not self.curriculum or split not in _STAGES:
+            return []
+        buckets = list(self._buckets(split))
+        bounds = self.curriculum.shares(buckets, _STAGES[split], step).cumsum()[:-1]
+        together = max(self.config.sft.requests_a_world if split == "sft" else 1, 2)
+        draws = (self.random(Stream.CURRICULUM, n // together, split == "rl") for n in places)
+        return [buckets[bounds.searchsorted(each.random(), "right")] for each in draws]
 
     @functools.cached_property
     def judge(self) -> Judge | None:
@@ -91,9 +115,12 @@ class Tasks:
     def rl_cases(self, step: int, refill: int = 0) -> list[PendingCase]:
         """Returns a GRPO step's cases. Its refills come from far ahead, so that they change no
         later step's."""
-        prompts = self.config.grpo.prompts
-        start = (refill * _STEPS_BETWEEN_REFILLS + step) * prompts
-        return self.pending("rl", range(start, start + prompts), step)
+        return self.pending("rl", self.places("rl", refill * _STEPS_BETWEEN_REFILLS + step), step)
+
+    def places(self, split: Split, step: int) -> range:
+        """Returns the places of a training step's cases in its split's order."""
+        size = self.config.sft.batch if split == "sft" else self.config.grpo.prompts
+        return range(step * size, (step + 1) * size)
 
     def cases(self, split: Split, start: int, count: int) -> list[Case]:
         return [read() for read in self.pending(split, range(start, start + count))]
@@ -102,13 +129,17 @@ class Tasks:
         """Returns the cases at these places in a split's order. Training splits are shuffled each
         epoch, and `test` and `val` are the same for every seed."""
         config, seed = self.config, _TEST_SEED
+        if drawn := self.drawn(split, places, step):
+            makers = zip(map(self._buckets(split).__getitem__, drawn), places, strict=True)
+            return [functools.partial(make, place, config.seed) for make, place in makers]
         if split in ("sft", "rl"):
             limits = (
                 self.source.size(split),
                 (config.sft if split == "sft" else config.grpo).queries,
             )
             places = self._in_epochs(places, min(filter(None, limits), default=None))
-            seed = config.seed
+            # The weights of a mix follow GRPO's steps, and SFT keeps the first.
+            seed, step = config.seed, step * (split == "rl")
         return [functools.partial(self.source.case, split, n, seed=seed, step=step) for n in places]
 
     def trajectories(self, places: Sequence[int], shown: EpisodeSettings) -> list[Trajectory]:

@@ -172,6 +172,8 @@ class Run:
             self.state = learner.begin_stage(_first_weights(assembly, out))
             self.progress = Progress()
         self.log = Log(out, self.progress.records)
+        if self.tasks.curriculum:
+            self.tasks.curriculum.records = self.log.records
         self.listeners: list[Callable[[JsonObject], None]] = []
         self._started = started - self.progress.wall_s
         matmul_rate(self.tasks.config.learner.dtype)  # it is measured now, while all is idle

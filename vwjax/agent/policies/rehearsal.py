@@ -12,8 +12,11 @@ from vwjax.agent.oracle import OraclePolicy
 class Rehearsal:
     """Plays a case's solution if it has one. Its replies have tokens, as a model's do."""
 
+    def __init__(self, worked: bool = False) -> None:
+        self._worked = worked
+
     def respond(self, episodes: Sequence[Episode]) -> list[Reply]:
-        oracle = OraclePolicy()
+        oracle = OraclePolicy(self._worked)
         replies = [oracle.respond([e])[0] if e.case.solution else Reply("Done.") for e in episodes]
         return [
             replace(each, tokens=np.arange(count, dtype=np.int32), logprobs=np.full(count, -1.0))

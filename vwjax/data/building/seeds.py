@@ -64,17 +64,9 @@ def generated_seeds(
     def laid_out(number: int, split: StoredSplit, objects: int) -> Seed:
         draw, theme = random.Random(f"world-{seed}-{number}"), theme_of(number, split)
         usable = seen if split in TRAINING_SPLITS else library
-        source, wardrobe = (
-            lay_out(theme, usable, objects, draw),
-            Wardrobe(usable, theme.style, draw),
+        return laid_out_seed(
+            f"{number + 1:03}", split, theme, themes, objects, usable, library, draw
         )
-        offers = {name: wardrobe.first(name).id for name in theme.entities} | _offers(
-            source, library
-        )
-        record = WorldRecord(
-            id=f"{number + 1:03}", split=split, theme=theme.name, offers=offers, map=source
-        )
-        return Seed(record, theme, library, themes)
 
     seeds: list[PendingSeed] = []
     for split, count in SPLIT_WORLDS.items():
@@ -84,6 +76,24 @@ def generated_seeds(
             get = functools.cache(functools.partial(laid_out, len(seeds), split, objects))
             seeds.append(PendingSeed(split, theme_of(len(seeds), split).name, objects, get))
     return seeds
+
+
+def laid_out_seed(
+    name: str,
+    split: StoredSplit,
+    theme: Theme,
+    themes: Sequence[Theme],
+    objects: int,
+    usable: Library,
+    library: Library,
+    draw: random.Random,
+) -> Seed:
+    """Lays out a seed world of a theme, from the `usable` part of a library."""
+    source = lay_out(theme, usable, objects, draw)
+    wardrobe = Wardrobe(usable, theme.style, draw)
+    offers = {each: wardrobe.first(each).id for each in theme.entities} | _offers(source, library)
+    record = WorldRecord(id=name, split=split, theme=theme.name, offers=offers, map=source)
+    return Seed(record, theme, library, themes)
 
 
 def users_seeds(

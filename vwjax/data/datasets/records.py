@@ -13,6 +13,7 @@ from vwjax.data.case import Case, Step
 from vwjax.data.case_files import build_case
 from vwjax.data.catalog import Offer, read_offers
 from vwjax.data.library import Library
+from vwjax.data.queries import read_criteria, route_of
 from vwjax.data.solutions import with_solution
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
@@ -66,14 +67,26 @@ class QueryRecord(Record):
     follows_plan: bool = False  # its solution is its world's plan
     searches: list[str] = []  # the names in that plan which the oracle looks up
 
+    @property
+    def has_seeds_map(self) -> bool:
+        return self.plot is None and not (self.without or self.extra)
 
-def case_from_record(record: QueryRecord, world: WorldRecord, library: Library) -> Case:
+
+def case_from_record(
+    record: QueryRecord, world: WorldRecord, library: Library, like: Case | None = None
+) -> Case:
+    """Builds a record's case. If the record leaves its world as it is, it may take the map of a
+    case that is `like` it in that, so that the two list their objects in the same order."""
     for step in record.solution:
         if step.search and step.asset_id not in library.index_of_id:
             raise InputError(f"solution: the library has no asset {step.asset_id}")
     if record.plot is not None:
         return _construction(record, world, library, record.plot)
-    case, new_ids = _refinement(record, world, library)
+    if like and record.has_seeds_map and route_of(record.query) == "verified":
+        criteria = read_criteria(record.query, like.catalog)
+        case = replace(like, id=record.id, query=record.query, criteria=criteria)
+    else:
+        case, new_ids = _refinement(record, world, library)
     if case.route == "verified":
         case = with_solution(case)
         steps = [

@@ -37,13 +37,20 @@ def fresh_hard_case(
     world, failures = f"{kind}-{split}-{seed}-{number}", 0
     draw = random.Random(world)
     for tried in range(_TRIES):
-        records = write_hard(kind, form, draw.choice(levels), stock, split, world, tried)
-        cases = [each.case(stock.library) for each in records]
+        cases = _written(kind, form, draw.choice(levels), stock, split, world, tried)
         if cases and all(map(suits, cases)):
             return cases[twin]
         if (failures := failures + (not cases)) > len(levels):
             break
     raise InputError(f"no {kind} case can be made from these assets, within the chosen limits")
+
+
+@functools.lru_cache(maxsize=4)  # so that twins are written once
+def _written(
+    kind: str, form: HardType, level: int, stock: Stock, split: str, world: str, tried: int
+) -> list[Case]:
+    records = write_hard(kind, form, level, stock, split, world, tried)
+    return [each.case(stock.library) for each in records]
 
 
 @functools.lru_cache(maxsize=4)

@@ -9,14 +9,18 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
 from vwjax.data.case import Case
+from vwjax.data.hard.endless import shown_levels
 from vwjax.data.library import Library, builtin_library
 from vwjax.data.library_files import read_library
-from vwjax.data.query_types import TASKS
+from vwjax.data.queries import LEVELS
+from vwjax.data.query_types import HARD_TYPES, TASKS
+from vwjax.data.sources.buckets import Bucket, Buckets
 from vwjax.data.sources.settings import TaskSettings
 from vwjax.data.sources.source import CaseSource, Entry
 from vwjax.utils.digests import Inputs, digest_of_path
@@ -81,6 +85,20 @@ class GeneratedCases(CaseSource):
                 read = functools.partial(make, index)
                 yield Entry(f"{task.label}-{index}", first.query, read, task.label)
 
+    def _buckets(self, split: str) -> Buckets:
+        def case(number: int, level: int | None, index: int, seed: int) -> Case:
+            return self._of_task(number, split, seed, index, level)
+
+        buckets: Buckets = {}
+        for number, task in enumerate(self.settings.tasks):
+            levels: Any = [None]
+            if form := HARD_TYPES.get(task.task):
+                wanted: Any = task.options.get("levels") or LEVELS
+                levels = shown_levels(form, wanted, self.view_size)
+            for level in levels if split != "sft" or self._solved[number] else ():
+                buckets[Bucket(task.label, level)] = functools.partial(case, number, level)
+        return buckets
+
     def _kind_of(self, case: Case) -> str:
         if case.route == "generate" and "task" not in case.query:
             return case.query_type
@@ -96,8 +114,11 @@ class GeneratedCases(CaseSource):
         firsts = (self._of_task(number, "sft", 0, 0) for number in range(len(self.parts)))
         return np.array([bool(case.solution) for case in firsts])
 
-    def _of_task(self, number: int, split: str, seed: int, index: int) -> Case:
+    def _of_task(
+        self, number: int, split: str, seed: int, index: int, level: int | None = None
+    ) -> Case:
         part, label = self.parts[number], self.settings.tasks[number].label
+        part = replace(part, options=part.options | {"levels": [level]}) if level else part
         name = f"{split}-{seed}-{index}"
         case_id = f"{label}-{name}" if self.settings.mix else name
         key = (

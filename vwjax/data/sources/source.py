@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vwjax.data.case import Case
 from vwjax.data.library import Library
+from vwjax.data.sources.buckets import Bucket, Buckets
 from vwjax.utils.digests import Inputs
 from vwjax.utils.files import JsonObject
 
@@ -66,6 +67,10 @@ class CaseSource(abc.ABC):
     def _entries_by_task(self, split: str, count: int, seed: int = 0) -> Iterator[Entry]:
         """Lists as `_entries` does, but with `count` cases of each task if it mixes several."""
         return self._entries(split, count, seed)
+
+    def _buckets(self, split: str) -> Buckets:
+        """Divides a training split among the buckets of a curriculum."""
+        return {Bucket("all"): lambda index, seed: self.case(split, index, seed=seed)}
 
     def _requests(self) -> list[str]:
         """Returns the requests of its training splits, if it has them without making the cases."""

@@ -1,12 +1,14 @@
 """A dataset as a source of cases."""
 
 import functools
+import random
 from collections.abc import Iterator
 
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.library import Library
-from vwjax.data.queries import request_of, type_of
+from vwjax.data.queries import labels_of, request_of, type_of
+from vwjax.data.sources.buckets import Bucket, Buckets, size_of
 from vwjax.data.sources.selection import Selection
 from vwjax.data.sources.source import CaseSource, Entry
 from vwjax.utils.digests import Inputs
@@ -42,6 +44,18 @@ class StoredCases(CaseSource):
     def _entries(self, split: str, count: int, seed: int = 0) -> Iterator[Entry]:
         self.size(split)
         return iter(self._listed[split])
+
+    def _buckets(self, split: str) -> Buckets:
+        listed: dict[Bucket, list[Entry]] = {}
+        for entry in self._entries(split, 0):
+            level = labels_of(entry.query).level
+            size = None if level else size_of(entry.read().objects)
+            listed.setdefault(Bucket(entry.kind, level, size), []).append(entry)
+
+        def case(entries: list[Entry], index: int, seed: int) -> Case:
+            return random.Random(f"{split}-{seed}-{index}").choice(entries).read()
+
+        return {bucket: functools.partial(case, each) for bucket, each in listed.items()}
 
     def _requests(self) -> list[str]:
         splits = [split for split in ("sft", "rl") if split in self.splits]

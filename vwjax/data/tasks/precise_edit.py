@@ -48,7 +48,8 @@ def draft(seed: Seed, draw: random.Random) -> Draft:
     kinds = draw.choices(EDIT_KINDS, k=count)
     style = VARIED if seed.record.split in TRAINING_SPLITS else HELD_OUT
     request = PreciseRequest(seed.site.copy(), seed.distinct_names, seed.offers, style, draw)
-    if kinds[0] != "add" and draw.random() < _SIGHT_TRIED and (found := sight.twins(seed, draw)):
+    tries_sight = seed.takes_twins and kinds[0] != "add" and draw.random() < _SIGHT_TRIED
+    if tries_sight and (found := sight.twins(seed, draw)):
         request.begin_by_sight(seed, *found)
     if written := request.write(kinds):
         return written

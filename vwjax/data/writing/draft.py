@@ -33,6 +33,14 @@ class Seed:
     library: Library
     rivals: Collection[Theme]  # all of its dataset's themes
     most_edits: int | None = None  # in a precise request about it
+    takes_twins: bool = True  # whether a precise request may plant objects that differ in colour
+
+    @functools.cached_property
+    def as_it_stands(self) -> "Seed":
+        """The same seed, for precise requests that leave its map as it is."""
+        same = replace(self, takes_twins=False)
+        vars(same)["site"] = self.site  # which takes a rendering to make
+        return same
 
     @functools.cached_property
     def site(self) -> Site:

@@ -34,7 +34,7 @@ def record_of(query_id: str, kind: str, world: WorldRecord, draft: Draft) -> Que
     )
 
 
-def case_of_record(record: QueryRecord, seed: Seed) -> Case:
+def case_of_record(record: QueryRecord, seed: Seed, like: Case | None = None) -> Case:
     """Returns the case that a dataset would read from this record."""
     world = seed.planned if record.follows_plan else seed.record
-    return case_from_record(record, world, seed.library)
+    return case_from_record(record, world, seed.library, like)

@@ -83,6 +83,11 @@ class SftSettings(ImitationSettings):
     teacher: Literal["oracle", "flawed"] = "oracle"
     """Policy to imitate. The flawed one reverses directions and makes stray edits, and solves about
     half of its cases."""
+    reasoning: Literal["bare", "worked"] = "bare"
+    """What the oracle thinks before its calls. bare restates each edit, and worked shows the
+    candidates, their coordinates, and the comparison or the sum."""
+    requests_a_world: int = Field(default=1, ge=1)
+    """Number of precise edits in a row that share a world, whose map is then read once."""
     trajectories: Path | None = None
     """Parquet file of trajectories in VWE-Bench's SFT format, to learn from in place of the
     teacher."""

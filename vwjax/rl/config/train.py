@@ -22,6 +22,7 @@ from vwjax.rl.config.stages import (
     WarmupSettings,
 )
 from vwjax.scoring.judge.settings import JudgeSettings
+from vwjax.utils.parts import Options
 from vwjax.utils.plugins import Addresses
 from vwjax.utils.settings import Settings, load_preset
 
@@ -60,6 +61,12 @@ class DataSettings(TaskSettings):
     """Train on endless new requests about the worlds in a built dataset's training splits."""
     share_worlds: bool = False
     """With fresh, let GRPO use the sft split's worlds as well as the rl split's."""
+    new_worlds: bool = False
+    """With fresh, lay out new worlds from the dataset's themes too, so that none is memorised."""
+    curriculum: str | None = None
+    """Rule that chooses how often training draws each type, level and size of world: uncertain, or
+    your own as FILE.py:FUNCTION. Give an option of it as --data.curriculum-options.NAME VALUE."""
+    curriculum_options: Options = {}
 
     @property
     def may_search(self) -> bool:
@@ -130,9 +137,10 @@ class TrainConfig(Settings):
     @property
     def addresses(self) -> Addresses:
         """The settings that may name a user's code, each with its value."""
-        grpo = {f"grpo.{key}": getattr(self.grpo, key) for key in ("loss", "advantage", "reward")}
+        parts = {f"grpo.{key}": getattr(self.grpo, key) for key in ("loss", "advantage", "reward")}
+        parts["data.curriculum"] = self.data.curriculum
         tasks = [("data.task", each.task) for each in self.data.tasks]
-        return [*(each for each in grpo.items() if each[1]), *tasks, *self.episode.addresses]
+        return [*(each for each in parts.items() if each[1]), *tasks, *self.episode.addresses]
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -168,7 +176,19 @@ class TrainConfig(Settings):
                 and not data.fresh
                 and (self.sft.steps or self.grpo.steps)
             ),
-            "data.share_worlds needs data.fresh": data.share_worlds and not data.fresh,
+            "data.share_worlds and data.new_worlds need data.fresh": (
+                (data.share_worlds or data.new_worlds) and not data.fresh
+            ),
+            "sft.requests_a_world needs data.fresh and episode.request_last": (
+                self.sft.requests_a_world > 1 and not (data.fresh and episode.request_last)
+            ),
+            "data.curriculum takes no sft.queries or grpo.queries": (
+                data.curriculum and (self.sft.queries or self.grpo.queries)
+            ),
+            "sft.reasoning is the oracle's, so it takes no other sft.teacher or sft.trajectories": (
+                self.sft.reasoning == "worked"
+                and (self.sft.teacher != "oracle" or self.sft.trajectories)
+            ),
             "sft.teacher has no use with sft.trajectories": (
                 self.sft.teacher != "oracle" and self.sft.trajectories
             ),

@@ -14,7 +14,7 @@ _PERIODS = (5, 14)
 
 def copy_rows(count: int, vocabulary: np.ndarray, random: np.random.Generator) -> list[TokenRow]:
     rows = []
-    for period in random.integers(*_PERIODS, count):
+    for number, period in enumerate(random.integers(*_PERIODS, count)):
         actions = np.arange(period + 1, _LENGTH)
         row = TokenRow(
             tokens=np.resize(random.choice(vocabulary, period, replace=False), _LENGTH),
@@ -22,6 +22,7 @@ def copy_rows(count: int, vocabulary: np.ndarray, random: np.random.Generator) -
             images=np.zeros((0, 1, 1, 3), np.uint8),
             actions=actions,
             sampled_logprobs=np.zeros(len(actions)),
+            episodes=(number,),
         )
         rows.append(row)
     return rows

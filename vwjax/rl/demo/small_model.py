@@ -9,7 +9,7 @@ from vwjax.agent.calls import CLOSE, DONE, OPEN, format_call, parse_calls
 from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
 from vwjax.agent.policies.rehearsal import Rehearsal
-from vwjax.agent.settings import EpisodeSettings
+from vwjax.agent.reasoning.working import LEAD_INS, WORDS
 from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
@@ -20,7 +20,7 @@ from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
 from vwjax.models.hf_weights import Place
 from vwjax.models.small_tokenizer import small_tokenizer
 from vwjax.rl.config.model import ModelSettings
-from vwjax.rl.config.train import every_episode
+from vwjax.rl.config.train import TrainConfig, every_episode
 from vwjax.rl.tasks import Tasks
 from vwjax.sim.edits import Status
 from vwjax.sim.world import stack_worlds
@@ -48,13 +48,16 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
         samples += _texts_of_dataset(tasks, played)
     elif config.data.mix or config.data.task != "edits":
         played = [each.read() for each in tasks.source._entries_by_task("sft", _SAMPLE_EPISODES)]
-        samples += _texts_of(played, config.episode)
+        samples += _texts_of(played, config)
     else:
         cases = [generate_case(i, split="sft", library=library) for i in range(_SAMPLE_CASES)]
         maps = MapTexts(cases, stack_worlds([case.world for case in cases]), ())
         for index, case in enumerate(cases):
             samples += [case.request, maps.text(index), solution_text(case)]
         played = cases
+        samples += _texts_of(cases, config) if config.episode.selectors else []
+    if config.sft.reasoning == "worked":
+        samples += [WORDS, *(f" {word} {names[0]}" for word in LEAD_INS)]
     if config.episode.changes_only:
         samples += ["Changed:", "Removed:", "Nothing changed."]
     if config.episode.report_faults:
@@ -64,12 +67,17 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     largest_id = max(60, 2 * config.data.objects + 20)
     numbers = [*range(-9, largest_id), *range(0, 360, 15), *(-angle for angle in ANGLES)]
     samples += [f" {number}" for number in numbers]
-    samples += [f" {number}.5" for number in range(largest_id)] if is_varied else []
+    samples += [f" {number}.5" for number in range(largest_id)] if does_sums(tasks) else []
     phrases = [
         system_prompt(each, case) for case in (None, *played) for each in every_episode(config)
     ]
     phrases += [DONE_ADVICE, DONE] * config.episode.done_tag
     return small_tokenizer(samples, names, dict.fromkeys(phrases))
+
+
+def does_sums(tasks: Tasks) -> bool:
+    """Whether the model will have to compare or add numbers, and not only copy them."""
+    return tasks.source._is_varied or tasks.config.sft.reasoning == "worked"
 
 
 def _sample_of_dataset(tasks: Tasks) -> list[Case]:
@@ -82,13 +90,14 @@ def _sample_of_dataset(tasks: Tasks) -> list[Case]:
 def _texts_of_dataset(tasks: Tasks, sample: list[Case]) -> list[str]:
     """Returns the training splits' requests, and the observations and solutions of a sample of
     cases."""
-    texts = tasks.source._requests() + _texts_of(sample, tasks.config.episode)
+    texts = tasks.source._requests() + _texts_of(sample, tasks.config)
     # Ids and odd decimals would each be a token that is seldom seen.
     return [re.sub(r"\d{3,}|(?<=\.)(?!5\b|[27]5\b)\d+", "", text) for text in texts]
 
 
-def _texts_of(cases: list[Case], settings: EpisodeSettings) -> list[str]:
-    episodes = run_episodes(cases, Rehearsal(), settings.model_copy(update={"views": ()}))
+def _texts_of(cases: list[Case], config: TrainConfig) -> list[str]:
+    teacher = Rehearsal(config.sft.reasoning == "worked")
+    episodes = run_episodes(cases, teacher, config.episode.model_copy(update={"views": ()}))
     texts = [seen.text for each in episodes for seen in each.observations]
     return texts + [reply.text for each in episodes for reply in each.replies]
 

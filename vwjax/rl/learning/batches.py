@@ -36,7 +36,7 @@ class Batch(struct.PyTreeNode, kw_only=True):
     before: jax.Array  # [R, C] the token that a choice follows, counted from its span's start
     taken: jax.Array  # [R, C] the token that was chosen
     choice: jax.Array  # [R, A] each action's, counted from its span's start
-    episode: jax.Array  # [R, A] which of its pack's
+    episode: jax.Array  # [R, A] the first that its row is part of
     action: jax.Array  # [R, A] its number among the actions of all the rows, in their order
     weights: jax.Array  # [R, A]; 0 on padding
     advantages: jax.Array  # [R, A]
@@ -221,7 +221,7 @@ def _choices_and_actions(pack: Pack, span: int) -> tuple[Fields, Fields]:
     return choices, {
         "span": spans[chosen],
         "choice": _ranks(spans)[chosen],
-        "episode": np.repeat(np.arange(len(rows), dtype=np.int32), counts),
+        "episode": np.repeat([row.episodes[0] for row in rows], counts).astype(np.int32),
         "action": np.concatenate([r.offset + np.arange(len(r.actions)) for r in rows], dtype="i4"),
         "weights": np.repeat([row.weight for row in rows], counts).astype(np.float32),
         "advantages": np.concatenate(advantages, dtype=np.float32),

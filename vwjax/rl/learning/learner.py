@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -109,7 +110,7 @@ class Learner:
         batches: Iterable[Batch],
         settings: StageSettings,
         step: int,
-    ) -> tuple[LearnerState, dict[str, float]]:
+    ) -> tuple[LearnerState, dict[str, Any]]:
         # Collectives must be issued in one order, and a large model's gradients one at a time.
         is_small = self.placement.mesh is None and not self.network.execution.remat
         shares = in_parallel(partial(self.gradients, objective, state), batches, is_small)
@@ -119,7 +120,7 @@ class Learner:
             del share  # or it would be held while the next is computed
         gradients, metrics = total
         state, norms = self.apply(state, gradients, settings, step)
-        measured = {key: float(value) for key, value in (metrics | norms).items()}
+        measured: dict[str, Any] = {key: value.tolist() for key, value in (metrics | norms).items()}
         checked = (measured["loss"], measured["gradient_norm"], measured.pop("weight_norm"))
         if not math.isfinite(sum(checked)):
             raise FloatingPointError(

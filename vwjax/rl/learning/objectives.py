@@ -51,17 +51,21 @@ def _logprobs(
 
 @dataclass(frozen=True)
 class Imitation:
+    """The SFT objective. Its metric `misses` counts the tokens that were not the likeliest, in each
+    of so many `episodes`."""
+
+    episodes: int = 0
+
     def __call__(
         self, network: Network, weights: Weights, reference: Weights, batch: Batch
     ) -> tuple[jax.Array, Metrics]:
         logprobs, likeliest = action_logprobs(network, weights, batch, 1.0)
-        is_action, axis = batch.weights > 0, network.execution.sequence_axis
-        most = batch.episode.shape[1] * (jax.lax.axis_size(axis) if axis else 1)
-        by_episode = jax.vmap(lambda at, x: jnp.bincount(at, x, length=most))
-        counts = [by_episode(batch.episode, 1.0 * x) for x in (is_action, is_action & ~likeliest)]
-        actions, misses = jax.lax.psum(counts, axis) if axis else counts
-        exact = ((actions > 0) & (misses == 0)).sum() / (jax.lax.axis_size(axis) if axis else 1)
-        return -(batch.weights * logprobs).sum(), {"exact_rows": exact}
+        loss = -(batch.weights * logprobs).sum()
+        if not self.episodes:
+            return loss, {}
+        is_missed = 1.0 * ((batch.weights > 0) & ~likeliest)
+        misses = jnp.bincount(batch.episode.ravel(), is_missed.ravel(), length=self.episodes)
+        return loss, {"misses": misses}
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,10 @@ class Sampler:
 
     @property
     def teacher(self) -> Policy:
-        return FlawedTeacher() if self.tasks.config.sft.teacher == "flawed" else OraclePolicy()
+        sft = self.tasks.config.sft
+        return (
+            FlawedTeacher() if sft.teacher == "flawed" else OraclePolicy(sft.reasoning == "worked")
+        )
 
     def load(self, weights: Weights) -> dict[str, float]:
         """Samples from these weights from now on, and returns the metrics of sending them. Episodes
@@ -184,7 +187,7 @@ class Sampler:
         places = [step * size + number for number in share]
         with timed("data"):
             episodes: Sequence[Conversation] = tasks.trajectories(places, shown)
-            cases = [] if episodes else [read() for read in tasks.pending("sft", places)]
+            cases = [] if episodes else [read() for read in tasks.pending("sft", places, step)]
         if cases:
             episodes = self._batch(cases, shown, timed).play(self.teacher)
         with timed("data"):

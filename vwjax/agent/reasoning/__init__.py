@@ -1,0 +1,1 @@
+"""Finding objects and places from words: selectors, and the oracle's worked reasoning."""

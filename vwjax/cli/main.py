@@ -59,7 +59,9 @@ def _set_defaults(command: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
         collect_less_often()
-        if "train" in sys.argv[1:3] and not visible_gpus():
+        if (
+            sys.argv[1:2] == ["train"] or sys.argv[1:3] == ["bench", "train"]
+        ) and not visible_gpus():
             keep_freed_memory()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     arguments = [

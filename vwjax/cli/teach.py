@@ -25,7 +25,8 @@ class TeacherOptions(eval_command.EvalOptions):
     """Make SFT trajectories from a teacher.
 
     It is `vwjax eval` on the sft split, with the teacher as --policy. Passing episodes are kept.
-    For the other cases, the teacher writes the reasoning behind the oracle's solution.
+    For the other cases, the teacher writes the reasoning behind the oracle's solution. With
+    --policy worked no model is needed: the oracle shows its own work.
     """
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from vwjax.cli.allocator import keep_freed_memory
 from vwjax.cli.devices import warn_if_gpu_unused
 from vwjax.cli.main import STARTED
 from vwjax.cli.presets import Overrides, parse_with_preset
@@ -58,8 +57,6 @@ def main(arguments: list[str]) -> int:
     options = parse_with_preset(
         TrainOptions, arguments, "train", "--out DIR", common_flags=COMMON_FLAGS
     )
-    if options.config.model.pretrained:
-        keep_freed_memory()
     leave_room_for(options.config.vllm)
     _join(options)
     warn_if_gpu_unused()

@@ -10,12 +10,13 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from vwjax.data.building.build import build_dataset
+from vwjax.data.building.build import build_dataset, with_ground
+from vwjax.data.building.hard_split import hard_records
 from vwjax.data.case import Case
 from vwjax.data.case_files import ASSETS, LibraryRecord, read_case_from
 from vwjax.data.datasets.dataset import Dataset
 from vwjax.data.datasets.locations import Folder, Hub
-from vwjax.data.datasets.stored import HEADER, StoredDataset
+from vwjax.data.datasets.stored import HARD_QUERIES, HEADER, StoredDataset
 from vwjax.data.datasets.vwe_assets import AUTHORS_DATASET
 from vwjax.data.datasets.vwe_bench import VweBench
 from vwjax.data.library import GENERATED, Library, builtin_library
@@ -23,7 +24,7 @@ from vwjax.data.library_files import INDEX, read_library
 from vwjax.data.tasks.sight import GENERATED_SIGHT, sight_library
 from vwjax.data.variants import benchmark_library
 from vwjax.utils.errors import InputError
-from vwjax.utils.records import OnError, read_model
+from vwjax.utils.records import OnError, read_model, write_records
 
 _ALIASES = {"vwe-bench": AUTHORS_DATASET}
 _NAMED = ("builtin", GENERATED, GENERATED_SIGHT, *_ALIASES)
@@ -40,7 +41,8 @@ def open_dataset(source: str | Path = "builtin") -> Dataset:
 
     Args:
         source: `builtin`, `vwe-bench`, `hf://OWNER/NAME[@REVISION]`, or a folder. `builtin` is
-            built in the user's cache on first use, which takes a few minutes. A file on the Hub is
+            built in the user's cache on first use, which takes a few minutes, and so is its hard
+            split. A file on the Hub is
             fetched when it is first needed.
 
     Raises:
@@ -114,7 +116,7 @@ def lasting_name(data: str) -> str:
 
 def open_leniently(source: str | Path, on_error: OnError) -> Dataset:
     if source == "builtin":
-        dataset = StoredDataset(_built_in(), on_error)
+        dataset = StoredDataset(_built_in(), on_error, _write_hard_split)
         dataset.library.source = "builtin"  # its folder in the cache changes with each release
         return dataset
     if isinstance(source, str):
@@ -144,5 +146,17 @@ def _built_in() -> Path:
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
             logging.getLogger(__name__).warning("Building the built-in benchmark, once: %s", folder)
-            build_dataset(folder)
+            build_dataset(folder, with_hard=False)
     return folder
+
+
+def _write_hard_split(dataset: StoredDataset) -> None:
+    """Adds the hard split to the built-in benchmark. It is slow, and most runs never read it."""
+    path, header = dataset.folder / HARD_QUERIES, dataset.header
+    with filelock.FileLock(f"{dataset.folder}.lock"):
+        if not path.exists():
+            logging.getLogger(__name__).warning("Building the hard split, once: %s", path)
+            library = with_ground(benchmark_library(), dataset.themes)
+            library.read_small_meshes()
+            held_out = dataset.held_out_assets
+            write_records(path, hard_records(library, held_out, header["seed"], header["scale"]))

@@ -11,7 +11,7 @@ from vwjax.data.queries import HARD
 from vwjax.data.sources.settings import TaskSettings
 from vwjax.evaluation.settings import SERVICES, EvalConfig, is_users_policy
 from vwjax.rl.config.train import TrainConfig, load_config
-from vwjax.rl.run.checkpoints import split_step
+from vwjax.rl.run.checkpoints import is_run, split_step
 from vwjax.rl.run.folder import stored_config
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
@@ -25,10 +25,10 @@ def run_of(policy: str) -> TrainConfig | None:
     """Returns the settings of the training run that a policy names, if it names one."""
     if policy in SCRIPTED or policy.startswith(SERVICES) or is_users_policy(policy):
         return None
-    if not ((run := split_step(policy)[0]) / "checkpoints").is_dir():
+    if not is_run(run := split_step(policy)[0]):
         raise InputError(
             f"--policy: {policy} is not {', '.join(SCRIPTED)}, a training run's folder, "
-            f"FILE.py:CLASS, {FORMS}"
+            f"pretrained:NAME, FILE.py:CLASS, {FORMS}"
         )
     return stored_config(run)
 

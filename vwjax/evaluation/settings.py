@@ -18,7 +18,7 @@ SERVICES = ("gemini:", "openai:", "openai-responses:", "vllm:")
 
 def is_users_policy(policy: str) -> bool:
     """Whether a policy has the form `FILE.py:CLASS`, or `MODULE:CLASS` for a module that exists."""
-    if policy.startswith((*SERVICES, "cheat:")):
+    if policy.startswith((*SERVICES, "cheat:", "pretrained:")):
         return False
     return policy.rpartition(":")[0].endswith(".py") or file_of(policy) is not None
 
@@ -47,9 +47,10 @@ class EvalConfig(Settings):
     version: Literal[1] = 1
     """Version of the settings format."""
     policy: str = "oracle"
-    """Policy to evaluate: oracle, flawed, noop, random, cheat:NAME, a training run as RUN or
-    RUN@STEP, gemini:MODEL, openai:MODEL[@URL], openai-responses:MODEL[@URL], vllm:MODEL@URL, or
-    your own as FILE.py:CLASS. Give an option of your own as --policy-options.NAME VALUE."""
+    """Policy to evaluate: oracle, worked (the oracle with worked reasoning), flawed, noop,
+    random, cheat:NAME, a training run as RUN or RUN@STEP, pretrained:reasoning, gemini:MODEL,
+    openai:MODEL[@URL], openai-responses:MODEL[@URL], vllm:MODEL@URL, or your own as FILE.py:CLASS.
+    Give an option of your own as --policy-options.NAME VALUE."""
     policy_options: Options = {}
     scaffold: ScaffoldName | None = None
     """Agent scaffold from the paper, which adds advice and a critic to the policy."""

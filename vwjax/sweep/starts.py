@@ -45,8 +45,9 @@ def _until(job: Job, stages: int) -> dict[str, object] | None:
     own, blank = job.settings, TrainConfig().model_dump(mode="json")
 
     def skipped(stage: str) -> dict[str, object]:
-        # A small model's vocabulary has a prompt for each of the schedule's views.
-        return blank[stage] | {"steps": 0, "view_schedule": own[stage]["view_schedule"]}
+        # These add to a small model's vocabulary.
+        kept = {key: own[stage][key] for key in ("view_schedule", "reasoning") if key in own[stage]}
+        return blank[stage] | {"steps": 0} | kept
 
     settings = own | {"grpo": skipped("grpo"), "log": blank["log"]}
     if stages == 1 and own["data"]["source"] and not own["model"]["pretrained"]:

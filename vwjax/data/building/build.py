@@ -45,11 +45,12 @@ def build_dataset(
     themes: Path | None = None,
     hold_out_assets: float = 0,
     hold_out_themes: Sequence[str] = (),
+    with_hard: bool = True,
     draft_themes: Callable[[Library], str] = drafted_themes,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
     """Builds a dataset in a new folder. `scale` multiplies the numbers of assets, worlds and
-    queries."""
+    queries. Without `with_hard`, the hard split is left to be written later."""
     if not 0 < scale <= MAX_SCALE:
         raise InputError(f"--scale must be above 0, and at most {MAX_SCALE}")
     if worlds and (hold_out_assets or hold_out_themes):
@@ -82,7 +83,7 @@ def build_dataset(
             queries.append(query)
             on_progress(len(queries), total)
         unseen = held.assets or spare_assets(library, _trained_on(seeds, queries), seed)
-        for record in hard_records(library, unseen, seed, scale):
+        for record in hard_records(library, unseen, seed, scale) if with_hard else ():
             hard.append(record)
             on_progress(min(len(queries) + len(hard), total), total)
         built = {query.world for query in queries if query.follows_plan}
@@ -91,7 +92,9 @@ def build_dataset(
         ]
         header: JsonObject = {"seed": seed, "scale": scale}
         header |= {"held_out_themes": sorted(held.themes), "held_out_assets": sorted(unseen)}
-        write_dataset(folder, header, library, assets, records, queries, hard, text)
+        write_dataset(
+            folder, header, library, assets, records, queries, hard if with_hard else None, text
+        )
 
 
 def _trained_on(seeds: Sequence[PendingSeed], queries: Sequence[QueryRecord]) -> set[str]:

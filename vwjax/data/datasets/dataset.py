@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from vwjax.data.case import Case
 from vwjax.data.library import Library
+from vwjax.utils.digests import Inputs
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
 
@@ -44,6 +45,10 @@ class Dataset(abc.ABC):
         if split not in self.splits:
             raise InputError(f"{self.name}: has no split {split!r}, only {', '.join(self.splits)}")
         return split
+
+    def _digests(self, name: str) -> Inputs:
+        """Returns what a run records of it, under this name."""
+        return {name: self._digest()}
 
     @abc.abstractmethod
     def _digest(self) -> str:

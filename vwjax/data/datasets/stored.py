@@ -16,7 +16,7 @@ from vwjax.data.datasets.records import QueryRecord, WorldRecord, case_from_reco
 from vwjax.data.library import Library
 from vwjax.data.queries import HARD, TRAINING_SPLITS
 from vwjax.data.themes import THEMES, Theme, builtin_themes, check_names, read_themes
-from vwjax.utils.digests import digest_of, digest_of_path
+from vwjax.utils.digests import Inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json, write_text
 from vwjax.utils.records import read_records, validated, write_records
@@ -37,7 +37,7 @@ def write_dataset(
     meshes_from: Path | None,
     worlds: Sequence[WorldRecord],
     queries: Sequence[QueryRecord],
-    hard: Sequence[HardRecord],
+    hard: Sequence[HardRecord] | None,
     themes: str,
 ) -> None:
     """Writes a dataset's folder. `meshes_from` is the library's own folder, if it has one, and
@@ -47,20 +47,26 @@ def write_dataset(
         write_text(folder / THEMES, themes)
     write_records(folder / WORLDS, worlds)
     write_records(folder / QUERIES, queries)
-    write_records(folder / HARD_QUERIES, hard)
+    if hard is not None:
+        write_records(folder / HARD_QUERIES, hard)
     write_json(folder / HEADER, {**header, "version": 5})
 
 
 class StoredDataset(Dataset):
-    def __init__(self, folder: Path, on_error: Callable[[InputError], None] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        on_error: Callable[[InputError], None] | None = None,
+        write_hard: Callable[["StoredDataset"], None] | None = None,
+    ) -> None:
         """Reads a dataset's folder. With `on_error`, a line that cannot be read is reported and
-        left out."""
+        left out. `write_hard` writes the hard split, if the folder lacks it when it is needed."""
         self.name, self.folder = str(folder), folder
+        self._on_error, self._write_hard = on_error, write_hard
         self.header = read_json(folder / HEADER)
         with located(folder / HEADER):
             header = validated(_Header, self.header)
-        self.held_out_assets, has_hard = header.held_out_assets, header.version >= 5
-        self.hard = read_records(folder / HARD_QUERIES, HardRecord, on_error) if has_hard else {}
+        self.held_out_assets, self._has_hard_file = header.held_out_assets, header.version >= 5
         self.worlds = read_records(folder / WORLDS, WorldRecord, on_error)
         self.records: dict[str, dict[str, QueryRecord]] = {}
         for record in read_records(folder / QUERIES, QueryRecord, on_error).values():
@@ -73,7 +79,14 @@ class StoredDataset(Dataset):
             if on_error is None:
                 raise missing
             on_error(missing)
-        self.splits = tuple(self.records) + (HARD,) * bool(self.hard)
+        self.splits = tuple(self.records) + (HARD,) * bool(write_hard or self.hard)
+
+    @functools.cached_property
+    def hard(self) -> dict[str, HardRecord]:
+        path = self.folder / HARD_QUERIES
+        if self._write_hard and not path.exists():
+            self._write_hard(self)
+        return read_records(path, HardRecord, self._on_error) if self._has_hard_file else {}
 
     @functools.cached_property
     def library(self) -> Library:
@@ -92,7 +105,16 @@ class StoredDataset(Dataset):
         return builtin_themes()
 
     def _digest(self) -> str:
-        names = [WORLDS, QUERIES] + [HARD_QUERIES] * bool(self.hard)
+        return self._digest_of([WORLDS, QUERIES] + [HARD_QUERIES] * (HARD in self.splits))
+
+    def _digests(self, name: str) -> Inputs:
+        """Returns a digest without the hard split too, if that may be unbuilt."""
+        if not self._write_hard:
+            return super()._digests(name)
+        whole = super()._digests(name) if (self.folder / HARD_QUERIES).exists() else {}
+        return whole | {f"{name}, outside its hard split,": self._digest_of([WORLDS, QUERIES])}
+
+    def _digest_of(self, names: list[str]) -> str:
         files = [digest_of_path(self.folder / name) for name in names]
         return digest_of([files, self.library.digest])
 

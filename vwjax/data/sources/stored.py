@@ -62,7 +62,7 @@ class StoredCases(CaseSource):
         return [request_of(q) for split in splits for q in self.dataset.queries(split).values()]
 
     def _inputs(self, data_setting: str, assets_setting: str) -> Inputs:
-        return {f"{data_setting} {self.name}": self.dataset._digest()}
+        return self.dataset._digests(f"{data_setting} {self.name}")
 
     def _list(self, split: str) -> list[Entry]:
         return [

@@ -105,8 +105,8 @@ class TrainConfig(Settings):
     """Checkpoints to keep: the last so many, all, or the best on validation and the last two. The
     end of each stage is always kept."""
     start_from: str | None = None
-    """Another run whose weights this one begins with, as RUN or RUN@STEP. The warm-up is left out,
-    and the settings under model must be that run's."""
+    """Another run whose weights this one begins with, as RUN, RUN@STEP or pretrained:reasoning.
+    The warm-up is left out, and the settings under model must be that run's."""
     data: DataSettings = DataSettings()
     episode: EpisodeSettings = EpisodeSettings(
         max_turns=2,

@@ -19,9 +19,11 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from vwjax.models.hf_weights import read_weights
 from vwjax.rl.learning.cluster import from_leader
 from vwjax.rl.learning.learner import Learner, LearnerState
-from vwjax.rl.learning.network import Network, Weights, nested
+from vwjax.rl.learning.network import Network, Weights, flat, nested
+from vwjax.rl.run.shipped import PREFIX, is_shipped, shipped_folder
 from vwjax.rl.run.upgrades import upgraded_scores
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import JsonObject
@@ -125,10 +127,17 @@ def open_checkpoints(run: Path, keep: int | str) -> Iterator[Checkpoints]:
 
 
 def split_step(named: str | Path) -> tuple[Path, str | None]:
-    """Splits `RUN@STEP`. A folder whose own name has an @ in it stays whole."""
+    """Splits `RUN@STEP`. A folder whose own name has an @ in it stays whole, and
+    `pretrained:NAME` gives that model's folder."""
+    if str(named).startswith(PREFIX):
+        return shipped_folder(str(named)), None
     run, _, step = str(named).rpartition("@")
     is_whole = not run or _folder(Path(named)).is_dir() or not _folder(Path(run)).is_dir()
     return (Path(named), None) if is_whole else (Path(run), step)
+
+
+def is_run(folder: Path) -> bool:
+    return is_shipped(folder) or (folder / "checkpoints").is_dir()
 
 
 def progress_of(checkpoint: Path) -> Progress:
@@ -136,7 +145,10 @@ def progress_of(checkpoint: Path) -> Progress:
 
 
 def find_checkpoint(run: Path, step: str | None) -> Path:
-    """Returns the folder of the newest checkpoint of this name, or with none of the latest."""
+    """Returns the folder of the newest checkpoint of this name, or with none of the latest. A
+    shipped model has only its export."""
+    if is_shipped(run):
+        return run / "model"
     saved = {}
     for number in saved_steps(run):
         with suppress(*_DAMAGE):  # or it has just been deleted
@@ -161,6 +173,8 @@ def saved_weights(run: Path, network: Network, step: str | None = None) -> Weigh
     """Returns the trained weights on the host, from the checkpoint that `step` names or else the
     latest. It changes nothing, so the run may be going on."""
     wanted = {"weights": _trained_shapes(network)}
+    if is_shipped(run):
+        return nested(dict(read_weights(run / "model", network.config, flat(wanted["weights"]))))
     as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
     arguments = ocp.args.PyTreeRestore(wanted, restore_args=as_numpy, partial_restore=True)
 

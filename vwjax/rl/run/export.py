@@ -14,7 +14,7 @@ from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.network import flat
 from vwjax.rl.learning.placement import Placement
-from vwjax.rl.run.checkpoints import saved_weights, split_step
+from vwjax.rl.run.checkpoints import is_run, saved_weights, split_step
 from vwjax.rl.run.folder import stored_config
 from vwjax.rl.run.inputs import check_base_model
 from vwjax.utils.errors import InputError
@@ -35,7 +35,7 @@ def write_model(
 def export(named: Path, out: Path, *, adapter: bool, dtype: DtypeName | None) -> None:
     """Exports `RUN` or `RUN@STEP`. `out` appears only when it is whole."""
     run, step = split_step(named)
-    if not (run / "checkpoints").is_dir():
+    if not is_run(run):
         raise InputError(f"{run}: not the folder of a training run")
     check_unused(out)
     config = stored_config(run)

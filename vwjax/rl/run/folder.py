@@ -7,8 +7,9 @@ from pathlib import Path
 
 from vwjax.rl.config.train import TrainConfig
 from vwjax.rl.learning.cluster import from_leader
-from vwjax.rl.run.checkpoints import find_checkpoint, progress_of, split_step
+from vwjax.rl.run.checkpoints import find_checkpoint, is_run, progress_of, split_step
 from vwjax.rl.run.inputs import INPUTS, check_base_model, inputs_of, stored_inputs
+from vwjax.rl.run.shipped import PREFIX, is_shipped
 from vwjax.rl.tasks import Tasks
 from vwjax.utils.digests import Inputs, changed_inputs, digest_of, digest_of_path
 from vwjax.utils.errors import InputError, located
@@ -113,24 +114,28 @@ def _grown(stored: TrainConfig, config: TrainConfig) -> list[str]:
 
 def starting_run(config: TrainConfig) -> tuple[Path, str | None]:
     """Checks `start_from`, and returns the run and the step that it names."""
-    run, step = split_step(config.start_from or "")
     with located("start_from"):
-        if not (run / "checkpoints").is_dir():
+        run, step = split_step(config.start_from or "")
+        if not is_run(run):
             raise InputError(f"{run}: not the folder of a training run")
         theirs = stored_config(run)
         if changed := changed_settings(theirs.model, config.model, ()):
-            raise InputError(f"{run}: its model.{'; model.'.join(changed)}")
+            named = config.start_from if is_shipped(run) else run
+            raise InputError(f"{named}: its model.{'; model.'.join(changed)}")
         find_checkpoint(run, step)
         check_base_model(run, theirs)
     return run, step
 
 
-def record_start(folder: Path, run: Path, step: str | None) -> tuple[Path, str]:
+def record_start(folder: Path, run: Path, step: str | None) -> tuple[Path, str | None]:
     """Adds the checkpoint that a run starts from to its `inputs.json`. It returns that checkpoint's
     run and exact step, since the other run may save a later one meanwhile."""
     checkpoint = find_checkpoint(run, step)
-    step = next(name for name in progress_of(checkpoint).names() if name[-1].isdigit())
-    files = sorted(filter(Path.is_file, (checkpoint / "state").rglob("*")))
-    digest = digest_of(list(map(digest_of_path, files)))
-    write_json(folder / INPUTS, stored_inputs(folder) | {f"{_START}{run}@{step}": digest})
+    if is_shipped(run):
+        named, digest = PREFIX + run.name, digest_of_path(checkpoint)
+    else:
+        step = next(name for name in progress_of(checkpoint).names() if name[-1].isdigit())
+        files = sorted(filter(Path.is_file, (checkpoint / "state").rglob("*")))
+        named, digest = f"{run}@{step}", digest_of(list(map(digest_of_path, files)))
+    write_json(folder / INPUTS, stored_inputs(folder) | {_START + named: digest})
     return run, step

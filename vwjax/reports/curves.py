@@ -27,6 +27,7 @@ _HELD_OUT = {
     "Test: scores": ("eval", _SCORES),
     "Test: capabilities": ("eval", CAPABILITIES),
 }
+_MIX = "share of cases by bucket"
 SMOOTHING_STEPS = 10
 _COLUMNS = 3
 
@@ -45,6 +46,9 @@ def panels_of(records: list[JsonObject]) -> dict[str, Lines]:
         tables = [each.get(key, {}) | {"step": each["step"]} for each in steps]
         names = dict.fromkeys(name for each in steps for name in each.get(key, ()))
         panels[f"GRPO: reward by {title}"] = _lines(tables, names)
+    for stage, title in {"sft": "SFT", "grpo": "GRPO"}.items():
+        mixes = [each for each in records if each["stage"] == stage and "mix" in each]
+        panels[f"{title}: {_MIX}"] = _mix_lines(mixes)
     tests, step = [], 0  # SFT's and GRPO's steps, counted on from one to the other
     for record in records:
         step += record["stage"] in ("sft", "grpo")
@@ -63,6 +67,15 @@ def _lines(records: list[JsonObject], keys: Any) -> Lines:
         key.removeprefix("reward_"): ([each["step"] for each in own], [each[key] for each in own])
         for key, own in having.items()
         if own
+    }
+
+
+def _mix_lines(records: list[JsonObject]) -> Lines:
+    names = sorted({name for each in records for name in each["mix"]})
+    steps, totals = [each["step"] for each in records], [sum(r["mix"].values()) for r in records]
+    return {
+        name: (steps, [r["mix"].get(name, 0) / n for r, n in zip(records, totals, strict=True)])
+        for name in names
     }
 
 
@@ -91,7 +104,7 @@ def draw_curves(records: list[JsonObject]) -> io.BytesIO:
                 continue
             axes.plot(steps, values, color=f"C{colour}", alpha=0.25, linewidth=0.8)
             axes.plot(steps, smoothed(values), color=f"C{colour}", label=label)
-        if is_held_out or len(lines) > 1 or "reward by" in title:
+        if is_held_out or len(lines) > 1 or " by " in title:
             marks = axes.get_lines()[not is_held_out :: 1 if is_held_out else 2]
             axes.legend(
                 marks, [each.replace("_", " ") for each in lines], fontsize=7, frameon=False

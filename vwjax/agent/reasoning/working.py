@@ -85,7 +85,7 @@ class _Writer:
         elif subject and not is_known:
             words, shown = self._choice(selector, subject) if selector else self._by_eye(subject)
         if step.kind == "translate" and subject and not self._way(step):
-            shown += self._offset(subject, step.vector)
+            shown += self._offset(subject, step)
         opening = _say("step", _ORDINALS[min(number, len(_ORDINALS) - 1)], words)
         return [opening, *shown, _say("edit", self._edit(step, subject))]
 
@@ -100,7 +100,7 @@ class _Writer:
             return f"add {step.name} at {' '.join(numbers[:3])}{turned}"
         how = {
             "delete": "",
-            "rotate": step.manner or self._turn(step),
+            "rotate": self._turn(step),
             "translate": self._way(step) or f"by {' '.join(numbers)}",
         }[step.kind]
         label = self._label(subject) if subject else f"{step.name} {step.instance_id or ''}"
@@ -114,13 +114,11 @@ class _Writer:
     def _way(self, step: Step) -> str | None:
         """Returns a move's direction and distance, if the request gives them."""
         length = math.hypot(*step.vector)
-        said = (
-            f"{word} {length:g}"
-            for word, (x, y) in DIRECTIONS.items()
-            if step.vector == (x * length, y * length)
-            and f"{length:g} m {word}" in self._reader.request
-        )
-        return step.manner or next(said, None)
+        for word, (x, y) in DIRECTIONS.items():
+            is_said = word in self._reader.request and f"{length:g} m" in self._reader.request
+            if is_said and step.vector == (x * length, y * length):
+                return f"{word} {length:g}"
+        return None
 
     def _landmarks(self, selector: Selector) -> list[str]:
         lines = [self._reader.named[name][0] for name in selector.landmarks]
@@ -190,9 +188,14 @@ class _Writer:
             _say("cross", c.colour, *c.at) for c in crosses if math.dist(c.at, place[:2]) < 0.01
         ]
 
-    def _offset(self, subject: Line, vector: Sequence[float]) -> list[str]:
+    def _offset(self, subject: Line, step: Step) -> list[str]:
+        """Works out a move from where its object is and where it must end."""
+        vector = step.vector
         start = (*subject.point, subject.z)[: min(len(vector), 2 + self._has_z)]
         end = [at + by for at, by in zip(start, vector, strict=False)]
-        target = self._cross(end) or [_say("target", " ".join(map(number_text, end)))]
+        place = self._reader.selector(replace(step, kind="add", vector=tuple(end)))
+        target = self._place(place) if place else self._cross(end)
+        if place or not target:
+            target.append(_say("target", " ".join(map(number_text, end))))
         parts = [_say("difference", *each) for each in zip(end, start, vector, strict=False)]
         return [_say("listed", self._label(subject), *subject.point), *target, *parts]

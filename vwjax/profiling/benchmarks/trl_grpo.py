@@ -63,7 +63,8 @@ def beside_trl(
                     # Under `torch.compile`, the second step compiles again for shapes that vary.
                     tried[each] = _train(run, folder, each, trial_prompts, 2 + each.compiled)[0][-1]
             best = min(tried, key=tried.__getitem__)
-        seconds, rewards = _train(run, folder, best, grpo.prompts, steps + best.compiled)
+        # Its first step warms up and is left out, as ours is.
+        seconds, rewards = _train(run, folder, best, grpo.prompts, 1 + steps + best.compiled)
     ours, theirs = time_steps(run, steps), Timing(1e3 * statistics.fmean(seconds[-steps:]))
     return comparison(case, ours.timing, theirs, "ms a step", "GRPOTrainer") | {
         **ours.of_peak,

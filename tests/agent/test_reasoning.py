@@ -145,9 +145,9 @@ def test_worked_reasoning_shows_the_candidates_and_the_comparison_or_the_sum():
     crate = Deleted(expected_name="crate", expected_pos=[6, 11, 0])
     assert thought_on(case_of("Remove the crate nearest to the barn.", crate)) == (
         "First, the crate nearest to the barn. The barn is at 22 26. "
-        "crate 7: 6 to 22 is 16, 11 to 26 is 15, so 22. "
-        "crate 8: 2 to 22 is 20, 7 to 26 is 19, so 27.5. "
-        "The least is 22: crate 7. So delete crate 7."
+        "crate 7: 6 to 22 is 16, 11 to 26 is 15, so 22 for crate 7. "
+        "crate 8: 2 to 22 is 20, 7 to 26 is 19, so 27.5 for crate 8. "
+        "The least is 22 for crate 7. So delete crate 7."
     )
     lamp = Added(expected_element_name="lamp", expected_pos=[22, 21, 0], acceptance_radius=0.5)
     assert thought_on(case_of("Add a lamp 5 m back from the barn.", lamp)) == (

@@ -18,6 +18,7 @@ from vwjax.sim.world import Exempt
 _PICTURED = "These images are the request's pictures. Later ones show the world as it is."
 _MARKED = "The marks on the ground are in these images, and not in later views."
 _TURNED = "The request has one picture, from a camera that none of the world's views shares."
+NOTES = (_PICTURED, _MARKED, _TURNED)
 
 
 def has_pictures(case: Case) -> bool:

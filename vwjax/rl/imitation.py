@@ -1,13 +1,14 @@
 """One step of each supervised stage: the copying warm-up, and the SFT cold start."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from vwjax.data.sources.buckets import Bucket
 from vwjax.rl.config.stages import ImitationSettings
 from vwjax.rl.curriculum import mix_metrics
-from vwjax.rl.demo.copy_task import copy_rows
+from vwjax.rl.demo.warmup_rows import copy_rows, sum_rows
 from vwjax.rl.learning.learner import LearnerState
 from vwjax.rl.learning.objectives import Imitation
 from vwjax.rl.learning.rows import TokenRow
@@ -17,14 +18,17 @@ from vwjax.rl.trainer import StepResult, Trainer
 from vwjax.utils.errors import InputError
 
 _BYTE_TOKENS = 256
+_WARMUP_ROWS = 32  # in a micro-batch, so that a larger batch uses more cores
 
 
 def warmup_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:
     settings, episode = trainer.tasks.config.warmup, trainer.tasks.config.episode
-    tokenizer = trainer.sampler.prompters[episode.image_size].chat.tokenizer
-    words = np.arange(_BYTE_TOKENS, tokenizer.vocab_size, dtype=np.int32)
-    rows = copy_rows(settings.batch, words, trainer.tasks.random(Stream.WARMUP, step))
-    return _imitate(trainer, state, rows, settings, step, at_once=settings.batch)
+    chat = trainer.sampler.prompters[episode.image_size].chat
+    words = np.arange(_BYTE_TOKENS, chat.tokenizer.vocab_size, dtype=np.int32)
+    draw, sums = trainer.tasks.random(Stream.WARMUP, step), int(settings.sums * settings.batch)
+    rows = copy_rows(settings.batch - sums, words, draw) + sum_rows(sums, chat.text, draw)
+    rows = [replace(row, episodes=(number,)) for number, row in enumerate(rows)]
+    return _imitate(trainer, state, rows, settings, step, at_once=min(settings.batch, _WARMUP_ROWS))
 
 
 def sft_step(trainer: Trainer, state: LearnerState, step: int) -> StepResult:

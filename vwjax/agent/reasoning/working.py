@@ -7,6 +7,7 @@ the views decide is taken from the solution, and the text then says so.
 """
 
 import math
+import random
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,15 +20,17 @@ from vwjax.data.cards import COLOURS
 from vwjax.data.case import DIRECTIONS, Case, Step
 
 _ORDINALS = ("First", "Second", "Third", "Fourth", "Next")
+_PRACTISED_SIDES = (12, 40)  # metres
 _VERBS = {"add": "add", "delete": "delete", "rotate": "turn", "translate": "move"}
+_DISTANCE = "{1} to {2} is {3}, {4} to {5} is {6}, so {7}"
 _SAID = {
     "step": "{0}, {1}.",
     "landmark": "The {0} is at {1} {2}.",
     "halfway": "Halfway from {0} to {1} is {2}, from {3} to {4} is {5}.",
     "sum": "Its {0} of {1} {2} {3} is {4}.",
     "coordinate": "{0} has {1} {2}.",
-    "distance": "{0}: {1} to {2} is {3}, {4} to {5} is {6}, so {7}.",
-    "best": "The {0} is {1}: {2}.",
+    "distance": "{0}: " + _DISTANCE + " for {0}.",
+    "best": "The {0} is {1} for {2}.",
     "listed": "{0} is at {1} {2}.",
     "seen": "The views show it at {0} {1}: {2}.",
     "target": "It belongs at {0}.",
@@ -39,7 +42,16 @@ _SAID = {
 WORDS = " ".join(
     ["", *_ORDINALS, *_VERBS.values(), *_SAID.values(), "plus least greatest x y a by and yaw"]
 )
-LEAD_INS = (*_VERBS.values(), "The", "the", "new", "one", "1.", "1:")  # which come before a name
+LEAD_INS = (
+    *_VERBS.values(),
+    "The",
+    "the",
+    "new",
+    "one",
+    "for",
+    "1.",
+    "1:",
+)  # which come before a name
 _BY_EYE = (
     r"the (?:(?:{colours}) {name}|{name} (?:that is (?:{colours})|in the \w+ ring|that faces the "
     r"[\w ]+?(?= away|\.| \d| to | by )|that is behind the .+? cross))"
@@ -58,6 +70,24 @@ def with_working(case: Case, steps: Sequence[Step], settings: EpisodeSettings) -
             thought = " ".join(writer.step(step, number, is_known))
         worked.append(replace(step, thought=thought))
     return worked
+
+
+def practice_sum(draw: random.Random) -> str:
+    """Returns a true sentence of arithmetic in these words. Each result follows `is` or `so`."""
+    halves = 2 * draw.randint(*_PRACTISED_SIDES)
+    a, b, c, d = (draw.randint(0, halves) / 2 for _ in range(4))
+    by, kind = draw.randint(1, 8), draw.choices(("distance", "halfway", "sum"), (3, 1, 2))[0]
+    if kind == "halfway":
+        return _say(kind, a, b, (a + b) / 2, c, d, (c + d) / 2)
+    if kind == "sum":
+        terms = draw.choice([(a, "plus", by, a + by), (a + by, "minus", by, a)])
+        return _say(kind, draw.choice("xy"), *terms)
+    numbers = a, b, abs(a - b), c, d, abs(c - d), _rounded(math.dist((a, c), (b, d)), 0.5)
+    return _DISTANCE.format("", *map(number_text, numbers)) + "."
+
+
+def _uncapitalised(words: str) -> str:
+    return words[0].lower() + words[1:]
 
 
 def _say(sentence: str, *values: str | float) -> str:
@@ -80,7 +110,9 @@ class _Writer:
         selector, subject = self._reader.selector(step), self._reader.subject(step)
         words, shown = f"the {step.name}", list[str]()
         if step.kind == "add":
-            words = f"a new {step.name}" + (f" {selector.words}" if selector else "")
+            words = f"a new {step.name}" + (
+                f" {_uncapitalised(selector.words)}" if selector else ""
+            )
             shown = self._place(selector) if selector else self._cross(step.vector)
         elif subject and not is_known:
             words, shown = self._choice(selector, subject) if selector else self._by_eye(subject)
@@ -138,7 +170,7 @@ class _Writer:
         return [*self._landmarks(selector), _say("sum", "xy"[axis], *terms)]
 
     def _choice(self, selector: Selector, subject: Line) -> tuple[str, list[str]]:
-        words = selector.words[0].lower() + selector.words[1:]
+        words = _uncapitalised(selector.words)
         lines = self._reader.named[subject.name]
         if selector.kind in ("name", "position"):
             return words, []

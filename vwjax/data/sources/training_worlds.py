@@ -12,6 +12,7 @@ from vwjax.data.library import Library
 from vwjax.data.queries import TRAINING_SPLITS
 from vwjax.data.sources.selection import Selection
 from vwjax.data.writing.draft import Seed
+from vwjax.data.writing.phrasing import WIDER
 from vwjax.utils.errors import InputError
 
 # Laying a world out takes as long as some thirty requests, so a few serve a run of indices.
@@ -72,7 +73,7 @@ class NewWorlds:
         theme, themes = draw.choice(self._themes), list(dataset.themes.values())
         libraries = self._usable, dataset.library
         seed = laid_out_seed(name, "sft", theme, themes, objects, *libraries, draw)
-        return replace(seed, most_edits=self._most_edits)
+        return replace(seed, most_edits=self._most_edits, style=WIDER)
 
     @functools.cached_property
     def _usable(self) -> Library:

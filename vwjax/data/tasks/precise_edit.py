@@ -46,7 +46,7 @@ def draft(seed: Seed, draw: random.Random) -> Draft:
     counts = range(1, min(seed.most_edits or MAX_STEPS, MAX_STEPS) + 1)
     (count,) = draw.choices(counts, [_STEP_WEIGHTS[each] for each in counts])
     kinds = draw.choices(EDIT_KINDS, k=count)
-    style = VARIED if seed.record.split in TRAINING_SPLITS else HELD_OUT
+    style = seed.style or (VARIED if seed.record.split in TRAINING_SPLITS else HELD_OUT)
     request = PreciseRequest(seed.site.copy(), seed.distinct_names, seed.offers, style, draw)
     tries_sight = seed.takes_twins and kinds[0] != "add" and draw.random() < _SIGHT_TRIED
     if tries_sight and (found := sight.twins(seed, draw)):

@@ -17,6 +17,7 @@ from vwjax.data.worlds.place_rules import place_like, place_marks
 from vwjax.data.worlds.plans import at_its_smallest, plan_of, thing_of
 from vwjax.data.worlds.site import Site, Thing
 from vwjax.data.worlds.visibility import pixels_of
+from vwjax.data.writing.phrasing import Style
 from vwjax.utils.files import JsonObject
 
 # The sizes of seed world that constructions are written from. A smaller one hardly reads as a
@@ -33,6 +34,7 @@ class Seed:
     library: Library
     rivals: Collection[Theme]  # all of its dataset's themes
     most_edits: int | None = None  # in a precise request about it
+    style: Style | None = None  # of a precise request, if not that of its split
     takes_twins: bool = True  # whether a precise request may plant objects that differ in colour
 
     @functools.cached_property

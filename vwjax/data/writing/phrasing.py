@@ -84,3 +84,24 @@ HELD_OUT = replace(
         ),
     },
 )
+# For new training worlds. A small model that has seen the parts of a request in one order only
+# learns their positions and not their meaning. None of these is a held-out sentence.
+_MORE = {
+    "add": (
+        "{where}, put {it}",
+        "put {it} on the ground {where}",
+        "place {it} so that it stands {where}",
+        "bring in {it} and leave it {where}",
+        "I want {it} standing {where}",
+    ),
+    "delete": ("take {it} away", "{it} has to go"),
+    "rotate": (
+        "{it} needs a {turn} turn of {angle} degrees",
+        "turn {it} by {angle} degrees {turn}",
+    ),
+    "translate": (
+        "{it} should stand {distance} m further {direction}",
+        "push {it} {direction} a distance of {distance} m",
+    ),
+}
+WIDER = replace(VARIED, wordings={k: (*own, *_MORE[k]) for k, own in VARIED.wordings.items()})

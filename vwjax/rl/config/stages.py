@@ -63,6 +63,8 @@ class WarmupSettings(ImitationSettings):
     """Peak learning rate."""
     batch: int = Field(default=32, ge=1)
     """Number of sequences in a step."""
+    sums: float = Field(default=0.0, ge=0, le=1)
+    """Share of the sequences that are arithmetic, in the words of the worked reasoning."""
     stop_at_accuracy: float = Field(default=0.8, gt=0)
     """End the stage once this share of the sequences in the last ten steps was predicted exactly. A
     value above 1 turns this off."""

@@ -62,7 +62,8 @@ class DataSettings(TaskSettings):
     share_worlds: bool = False
     """With fresh, let GRPO use the sft split's worlds as well as the rl split's."""
     new_worlds: bool = False
-    """With fresh, lay out new worlds from the dataset's themes too, so that none is memorised."""
+    """With fresh, lay out new worlds from the dataset's themes too, and word precise edits in more
+    ways, so that neither is memorised."""
     curriculum: str | None = None
     """Rule that chooses how often training draws each type, level and size of world: uncertain, or
     your own as FILE.py:FUNCTION. Give an option of it as --data.curriculum-options.NAME VALUE."""

@@ -10,6 +10,7 @@ from vwjax.agent.loop import run_episodes
 from vwjax.agent.observations import DONE_ADVICE, MapTexts, system_prompt
 from vwjax.agent.policies.rehearsal import Rehearsal
 from vwjax.agent.reasoning.working import LEAD_INS, WORDS
+from vwjax.agent.request_pictures import NOTES
 from vwjax.agent.solution_calls import solution_text
 from vwjax.agent.toolboxes import toolbox
 from vwjax.agent.tools import EDIT_TOOLS, Add
@@ -56,7 +57,7 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
             samples += [case.request, maps.text(index), solution_text(case)]
         played = cases
         samples += _texts_of(cases, config) if config.episode.selectors else []
-    if config.sft.reasoning == "worked":
+    if config.sft.reasoning == "worked" or config.warmup.sums:
         samples += [WORDS, *(f" {word} {names[0]}" for word in LEAD_INS)]
     if config.episode.changes_only:
         samples += ["Changed:", "Removed:", "Nothing changed."]
@@ -72,19 +73,22 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
         system_prompt(each, case) for case in (None, *played) for each in every_episode(config)
     ]
     phrases += [DONE_ADVICE, DONE] * config.episode.done_tag
+    phrases += NOTES * any(case.goal for case in played)
     return small_tokenizer(samples, names, dict.fromkeys(phrases))
 
 
 def does_sums(tasks: Tasks) -> bool:
     """Whether the model will have to compare or add numbers, and not only copy them."""
-    return tasks.source._is_varied or tasks.config.sft.reasoning == "worked"
+    config = tasks.config
+    return tasks.source._is_varied or config.sft.reasoning == "worked" or config.warmup.sums > 0
 
 
 def _sample_of_dataset(tasks: Tasks) -> list[Case]:
     if not tasks.config.sft.steps or tasks.config.sft.trajectories:
         return []
-    count = tasks.source.size("sft") or _SAMPLE_EPISODES
-    return tasks.cases("sft", 0, min(count, _SAMPLE_EPISODES))
+    # New worlds come with wordings that the dataset's own requests lack.
+    most = _SAMPLE_EPISODES * (8 if tasks.config.data.new_worlds else 1)
+    return tasks.cases("sft", 0, min(tasks.source.size("sft") or most, most))
 
 
 def _texts_of_dataset(tasks: Tasks, sample: list[Case]) -> list[str]:

@@ -24,9 +24,11 @@ from vwjax.evaluation.folder import Finished
 
 pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys", "brief_benchmarks")]
 
-# These need GPUs, CUDA's compiler, a pretrained policy, other machines or a mesh server. Their
-# flags are parsed here, and other tests run what can be run of them.
-PARSED_ONLY = re.compile(r"train (smolvlm|paper-)|--compile|--vllm\.|--ray|assets generate")
+# These need GPUs, CUDA's compiler, a pretrained policy, other machines, a mesh server or many
+# minutes. Their flags are parsed here, and other tests run what can be run of them.
+PARSED_ONLY = re.compile(
+    r"train (smolvlm|paper-|reasoning|looking)|--compile|--vllm\.|--ray|assets generate"
+)
 LISTENS = re.compile(r"^(serve|view|mcp .*--http)")
 SMALL_TRAINING = (
     "--model.width 32 --model.layers 2 --model.heads 2 --model.key-value-heads 1 "
@@ -41,6 +43,7 @@ SMALL = {
     "train": SMALL_TRAINING,
     "eval --policy oracle --data generated --generator.task town": "--generator.objects 30",
     "eval --policy runs/": "--limit 2",
+    "eval --policy pretrained:": "--limit 2",
     "eval": SMALL_EPISODES,
     "data teach": SMALL_EPISODES,
     "data build": "--scale 0.01",

@@ -38,7 +38,14 @@ class MapTexts:
     """The text maps of a batch, with one line for each element. Only an edited line is written
     again."""
 
-    def __init__(self, cases: Sequence[Case], worlds: World, columns: Sequence[MapColumn]) -> None:
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        worlds: World,
+        columns: Sequence[MapColumn],
+        by_name: bool = False,
+    ) -> None:
+        self._by_name = by_name
         self._catalogs = [case.catalog for case in cases]
         self._columns, self._hides_yaw = columns, [labels_of(c.query).hides_yaw for c in cases]
         self._lines = np.empty(worlds.active.shape, object)  # [B, N]
@@ -76,7 +83,11 @@ class MapTexts:
         return "\n".join(parts) or "Nothing changed."
 
     def _in_order(self, index: int, shown: np.ndarray) -> list[str]:
-        return self._lines[index][shown][self._worlds.order[index][shown].argsort()].tolist()
+        slots = np.flatnonzero(shown)[self._worlds.order[index][shown].argsort()].tolist()
+        if self._by_name:
+            names = self._worlds.name[index].tolist()
+            slots.sort(key=lambda slot: self._catalogs[index].name(names[slot]))
+        return self._lines[index][slots].tolist()
 
     def _line(
         self,

@@ -55,7 +55,7 @@ class FilmObserver:
                 stage = with_scatters(cases, starts), cameras_of(cases, settings.size)
                 self._film = start_film(cases, *stage, copies, settings)
         with timed("observe"):
-            self._maps = MapTexts(cases, starts, settings.map_columns)
+            self._maps = MapTexts(cases, starts, settings.map_columns, settings.map_by_name)
             self._first_texts = {
                 case: self._prompts.observation(
                     case, _fitted(self._maps.text(number), case, case.world, settings), None

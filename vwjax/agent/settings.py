@@ -67,6 +67,8 @@ class EpisodeSettings(Settings):
     """Lighting, shadows and overlays of the views."""
     map_columns: tuple[MapColumn, ...] = ("x", "y", "z", "yaw", "size")
     """Values that each map line gives after the object's name and id."""
+    map_by_name: bool = False
+    """Sort the map's lines by name, so that the objects of one name stand together."""
     list_assets: bool = True
     """List the assets that may be added in the first observation. A precise edit already names its
     own."""
@@ -120,7 +122,7 @@ class EpisodeSettings(Settings):
             "asset_place" in self.tools or self.protected or self.protect_unnamed
         ):
             raise ValueError("asset_place, protected and protect_unnamed need the paper dialect")
-        for key in ("changes_only", "request_last", "selectors"):
+        for key in ("changes_only", "map_by_name", "request_last", "selectors"):
             if getattr(self, key) and not self.is_plain:
                 raise ValueError(f"{key} needs the paper dialect and the default observation")
         return self

@@ -28,7 +28,7 @@ _SAID = {
     "landmark": "The {0} is at {1} {2}.",
     "halfway": "Halfway from {0} to {1} is {2}, from {3} to {4} is {5}.",
     "sum": "Its {0} of {1} {2} {3} is {4}.",
-    "coordinate": "{0} has {1} {2}.",
+    "coordinate": "{0}: {1} is {2} for {0}.",
     "distance": "{0}: " + _DISTANCE + " for {0}.",
     "best": "The {0} is {1} for {2}.",
     "listed": "{0} is at {1} {2}.",

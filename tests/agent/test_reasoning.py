@@ -210,3 +210,23 @@ def test_worked_reasoning_is_exported_as_sft_data(dataset, tmp_path):
     replies = [row[2]["content"] for row in parquet["messages"].to_pylist()]
     assert len(Trajectories(tmp_path / "out/train.parquet")) == 3
     assert all(each.startswith("<think> First, ") for each in replies)
+
+
+def test_the_map_may_come_first_and_be_sorted_by_name():
+    settings = EpisodeSettings(
+        request_last=True,
+        map_by_name=True,
+        map_columns=["x"],
+        state_limits=False,
+        list_assets=False,
+    )
+    (episode,) = run_episodes([case_of()], Scripted(), settings)
+    before, after = episode.observations[0].round_images()
+    assert before.splitlines()[:5] == [
+        "Map:",
+        "- barn 6 22",
+        "- crate 7 6",
+        "- crate 8 2",
+        "- oak 1 3",
+    ]
+    assert after == "\nLook."

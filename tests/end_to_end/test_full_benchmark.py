@@ -11,9 +11,9 @@ import pytest
 from scipy.stats import binomtest
 
 from tests.data import benchmark_checks as checks
-from vwjax.cli.main import main
 from vwjax.data import open_dataset
 from vwjax.data.building.hard_split import hard_count
+from vwjax.data.building.split_writer import _quotas
 from vwjax.data.queries import type_of
 from vwjax.data.query_types import HARD_TYPES, QUERY_TYPES, TYPE_NAMES
 from vwjax.data.sources.unbuilt import UnbuiltBenchmark
@@ -30,22 +30,34 @@ def vwjax(*arguments, **environment):
     ).stdout
 
 
+def fewer_in_sft(split, scale):
+    return _quotas(split, scale / 5 if split == "sft" else scale)
+
+
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
-    """Its hard split has only the first tenth, since the rest takes minutes more."""
+    """The benchmark as its first use builds it. Of the two slowest splits, sft has a fifth of its
+    queries and hard a tenth, since the rest takes minutes more."""
+    cache = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("platformdirs.user_cache_path", lambda *_, **__: cache)
         patch.setattr("vwjax.data.building.hard_split._QUERIES_A_TYPE", 20)
-        folder = tmp_path_factory.mktemp("full")
-        assert main(["data", "build", "--out", str(folder)]) == 0
-    opened = open_dataset(folder)
+        patch.setattr("vwjax.data.building.split_writer._quotas", fewer_in_sft)
+        opened = open_dataset("builtin")
+        recorded = opened._digests("data")
+        assert "hard" in opened.splits and not (opened.folder / "hard.jsonl").exists()
+        assert opened.queries("hard") and recorded.items() < opened._digests("data").items()
     opened.library.read_small_meshes()
     return opened
 
 
 def test_it_has_the_papers_size_and_its_worlds_pass_strict(full):
     stats, papers = json.loads(vwjax("data", "stats", full.name, "--json")), ("sft", "rl", "test")
-    kinds = Counter(query["query_type"] for s in papers for query in full.queries(s).values())
-    assert tuple(map(kinds.get, QUERY_TYPES)) == (*PAPER, 500)
+    for split in papers:
+        kinds = Counter(query["query_type"] for query in full.queries(split).values())
+        assert kinds == fewer_in_sft(split, 1)
+    planned = [sum(_quotas(split, 1)[kind] for split in papers) for kind in QUERY_TYPES]
+    assert planned == [*PAPER, 500]
     worlds = sum(world.split in papers for world in full.worlds.values())
     assert (stats["assets"], worlds) == (2616, 323)
     assert (len(stats["size_classes"]), stats["worlds_shared_between_splits"]) == (4, 0)

@@ -34,7 +34,9 @@ _SAID = {
     "listed": "{0} is at {1} {2}.",
     "seen": "The views show it at {0} {1}: {2}.",
     "target": "It belongs at {0}.",
-    "cross": "The views show the {0} cross at {1} {2}.",
+    "mark": "The views show the {0} {1} at {2} {3}.",
+    "differs": "{0} is at {1} {2}, which differs.",
+    "matches": "{0} is at {1} {2}, which matches.",
     "difference": "{0} minus {1} is {2}.",
     "edit": "So {0}.",
 }
@@ -113,7 +115,7 @@ class _Writer:
             words = f"a new {step.name}" + (
                 f" {_uncapitalised(selector.words)}" if selector else ""
             )
-            shown = self._place(selector) if selector else self._cross(step.vector)
+            shown = self._place(selector) if selector else self._mark("cross", step.vector)
         elif subject and not is_known:
             words, shown = self._choice(selector, subject) if selector else self._by_eye(subject)
         if step.kind == "translate" and subject and not self._way(step):
@@ -210,15 +212,19 @@ class _Writer:
         said = re.search(_BY_EYE.format(colours="|".join(COLOURS), name=name), self._reader.request)
         if len(lines) == 1:
             return said[0] if said else f"the {subject.name}", []
+        if said and (ring := self._mark("ring", subject.point)):
+            tried = [
+                _say("differs", self._label(n), *n.point) for n in lines[: lines.index(subject)]
+            ]
+            return said[0], [*ring, *tried, _say("matches", self._label(subject), *subject.point)]
         listed = [_say("listed", self._label(each), *each.point) for each in lines]
         found = _say("seen", *subject.point, self._label(subject))
         return said[0] if said else f"one {subject.name}", [*listed, found]
 
-    def _cross(self, place: Sequence[float]) -> list[str]:
-        crosses = (each for each in self._marks if each.shape == "cross")
-        return [
-            _say("cross", c.colour, *c.at) for c in crosses if math.dist(c.at, place[:2]) < 0.01
-        ]
+    def _mark(self, shape: str, place: Sequence[float]) -> list[str]:
+        """Says where the views show a mark of this shape, if there is one at this place."""
+        here = (m for m in self._marks if m.shape == shape and math.dist(m.at, place[:2]) < 0.01)
+        return [_say("mark", each.colour, shape, *each.at) for each in here]
 
     def _offset(self, subject: Line, step: Step) -> list[str]:
         """Works out a move from where its object is and where it must end."""
@@ -226,7 +232,7 @@ class _Writer:
         start = (*subject.point, subject.z)[: min(len(vector), 2 + self._has_z)]
         end = [at + by for at, by in zip(start, vector, strict=False)]
         place = self._reader.selector(replace(step, kind="add", vector=tuple(end)))
-        target = self._place(place) if place else self._cross(end)
+        target = self._place(place) if place else self._mark("cross", end)
         if place or not target:
             target.append(_say("target", " ".join(map(number_text, end))))
         parts = [_say("difference", *each) for each in zip(end, start, vector, strict=False)]

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 
 import platformdirs
@@ -79,6 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
+    # tyro cannot check a table of options, which pydantic does.
+    warnings.filterwarnings("ignore", "Skipping type check against 'JsonValue'")
     _set_defaults(command)
     try:
         return importlib.import_module(f"vwjax.cli.{command}").main(arguments[1:])

@@ -1,6 +1,5 @@
 """Commands that take `[PRESET or FILE.toml] [--dotted.overrides]`."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -42,8 +41,6 @@ def parse_with_preset(
         f"vwjax {command} [PRESET or FILE.toml] [--dotted.overrides] {usage}\n\n"
         f"Presets: {', '.join(presets(folder))}. The default is {preset}."
     )
-    # tyro cannot check a preset's table of options, which pydantic already has.
-    warnings.filterwarnings("ignore", "Skipping type check against 'JsonValue'")
     try:
         return tyro.cli(
             type(default),

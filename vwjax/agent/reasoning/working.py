@@ -35,8 +35,6 @@ _SAID = {
     "seen": "The views show it at {0} {1}: {2}.",
     "target": "It belongs at {0}.",
     "mark": "The views show the {0} {1} at {2} {3}.",
-    "differs": "{0} is at {1} {2}, which differs.",
-    "matches": "{0} is at {1} {2}, which matches.",
     "difference": "{0} minus {1} is {2}.",
     "edit": "So {0}.",
 }
@@ -201,10 +199,12 @@ class _Writer:
                 break
         shown = self._landmarks(selector)
         shown += [self._halfway(selector, (x, y))] if selector.kind == "between" else []
-        for n in lines:
-            gaps = (n.x, x, abs(n.x - x), n.y, y, abs(n.y - y))
-            shown.append(_say("distance", self._label(n), *gaps, away[n]))
-        return shown, away[subject]
+        return [*shown, *(self._distance(each, (x, y), unit) for each in lines)], away[subject]
+
+    def _distance(self, line: Line, point: Point, unit: float) -> str:
+        (x, y), away = point, _rounded(math.dist(line.point, point), unit)
+        gaps = (line.x, x, abs(line.x - x), line.y, y, abs(line.y - y))
+        return _say("distance", self._label(line), *gaps, away)
 
     def _by_eye(self, subject: Line) -> tuple[str, list[str]]:
         """Finds an object that the request's words and the map do not single out."""
@@ -213,10 +213,8 @@ class _Writer:
         if len(lines) == 1:
             return said[0] if said else f"the {subject.name}", []
         if said and (ring := self._mark("ring", subject.point)):
-            tried = [
-                _say("differs", self._label(n), *n.point) for n in lines[: lines.index(subject)]
-            ]
-            return said[0], [*ring, *tried, _say("matches", self._label(subject), *subject.point)]
+            tried = lines[: lines.index(subject) + 1]
+            return said[0], [*ring, *(self._distance(n, subject.point, 0.5) for n in tried)]
         listed = [_say("listed", self._label(each), *each.point) for each in lines]
         found = _say("seen", *subject.point, self._label(subject))
         return said[0] if said else f"one {subject.name}", [*listed, found]

@@ -103,3 +103,10 @@ def test_requests_about_a_new_world_share_its_map_and_use_nothing_held_out(datas
     assert Tasks(config).cases("sft", 13, 1)[0].source == cases[13].source
     rows = rig.sampler().demonstrations(0)
     assert len(rows) > 14 and sum(len(t.images) for t in rig.learner.batcher.trees(rows)) <= 4 * 5
+
+
+def test_a_request_that_cannot_share_its_world_gets_its_own(dataset):
+    data = tasks_on(dataset, referents=["sight"], max_edits=1).config.data.model_dump()
+    episode = {"request_last": True, "height": 64}
+    tasks = Tasks(smoke(data=data, episode=episode, sft={"requests_a_world": 4}))
+    assert [each.query["referents"] for each in tasks.cases("sft", 0, 2)] == [["sight"]] * 2

@@ -24,7 +24,7 @@ from vwjax.utils.digests import Inputs
 from vwjax.utils.errors import InputError
 
 _TRAINED = ("sft", "rl")
-_TRIES, _TRIES_ON_A_SHARED_WORLD = 1000, 8
+_TRIES, _TRIES_AS_ASKED, _TRIES_ON_A_SHARED_WORLD = 1000, 100, 8
 
 
 class FreshCases(CaseSource):
@@ -123,6 +123,8 @@ class FreshCases(CaseSource):
         name, together = f"fresh-{split}-{seed}-{index}", self._together.get(split, 1)
         draw, first, worlds = random.Random(name), index - index % together, self._worlds
         for tried in range(_TRIES if worlds.has_any(split, sized) else 0):
+            if is_stuck := tried >= _TRIES_AS_ASKED:  # these worlds may allow no such request
+                types, sized = self._types, self._chosen
             (kind,) = draw.choices(types, [QUERY_TYPES[each].count for each in types])
             suiting = _suiting(kind, sized)
             suiting = suiting if worlds.has_any(split, suiting) else sized
@@ -131,7 +133,7 @@ class FreshCases(CaseSource):
             world = worlds.draw(
                 split, suiting, random.Random(group) if shares else draw, (seed, first)
             )
-            asked = world.as_it_stands if index > first else world
+            asked = world.as_it_stands if index > first and not is_stuck else world
             if draft := QUERY_TYPES[kind].try_draft(asked, draw):
                 record = record_of(name, kind, world.record, draft)
                 if self._dataset.held_out_assets.isdisjoint(assets_of_query(record, world)):

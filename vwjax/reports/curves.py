@@ -1,6 +1,7 @@
 """A training run's curves. A panel with nothing to show is left out."""
 
 import io
+from collections import Counter
 from typing import Any
 
 import matplotlib
@@ -27,7 +28,7 @@ _HELD_OUT = {
     "Test: scores": ("eval", _SCORES),
     "Test: capabilities": ("eval", CAPABILITIES),
 }
-_MIX = "share of cases by bucket"
+_MIX, _MIX_POINTS = "share of cases by bucket", 30
 SMOOTHING_STEPS = 10
 _COLUMNS = 3
 
@@ -71,12 +72,12 @@ def _lines(records: list[JsonObject], keys: Any) -> Lines:
 
 
 def _mix_lines(records: list[JsonObject]) -> Lines:
-    names = sorted({name for each in records for name in each["mix"]})
-    steps, totals = [each["step"] for each in records], [sum(r["mix"].values()) for r in records]
-    return {
-        name: (steps, [r["mix"].get(name, 0) / n for r, n in zip(records, totals, strict=True)])
-        for name in names
-    }
+    """Returns each bucket's share of the cases in runs of steps, since one step has too few."""
+    size = len(records) // _MIX_POINTS + 1
+    runs = [records[start : start + size] for start in range(0, len(records), size)]
+    counts = [sum((Counter(each["mix"]) for each in run), Counter[str]()) for run in runs]
+    steps, names = [run[-1]["step"] for run in runs], sorted(set().union(*counts))
+    return {name: (steps, [each[name] / each.total() for each in counts]) for name in names}
 
 
 def smoothed(values: list[float]) -> list[float]:
@@ -98,14 +99,15 @@ def draw_curves(records: list[JsonObject]) -> io.BytesIO:
     figure = Figure(figsize=(11, 2.7 * rows), layout="constrained")
     for number, (title, lines) in enumerate(panels.items(), start=1):
         axes, is_held_out = figure.add_subplot(rows, _COLUMNS, number), title in _HELD_OUT
+        is_smoothed = not (is_held_out or _MIX in title)
         for colour, (label, (steps, values)) in enumerate(lines.items()):
-            if is_held_out:
+            if not is_smoothed:
                 axes.plot(steps, values, "o-", color=f"C{colour}", label=label, markersize=3)
                 continue
             axes.plot(steps, values, color=f"C{colour}", alpha=0.25, linewidth=0.8)
             axes.plot(steps, smoothed(values), color=f"C{colour}", label=label)
         if is_held_out or len(lines) > 1 or " by " in title:
-            marks = axes.get_lines()[not is_held_out :: 1 if is_held_out else 2]
+            marks = axes.get_lines()[is_smoothed :: 1 + is_smoothed]
             axes.legend(
                 marks, [each.replace("_", " ") for each in lines], fontsize=7, frameon=False
             )
@@ -115,7 +117,7 @@ def draw_curves(records: list[JsonObject]) -> io.BytesIO:
         axes.set_xlabel(
             "Step of SFT, then GRPO"
             if is_held_out
-            else f"Step (dark: mean of the last {SMOOTHING_STEPS})"
+            else "Step" + f" (dark: mean of the last {SMOOTHING_STEPS})" * is_smoothed
         )
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)

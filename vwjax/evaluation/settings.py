@@ -9,6 +9,7 @@ from vwjax.agent.settings import EpisodeSettings
 from vwjax.clients.chat import ImageDetail
 from vwjax.data.opening import GENERATED, lasting_name
 from vwjax.data.sources.settings import Generator
+from vwjax.rl.run.shipped import PREFIX
 from vwjax.utils.parts import Options
 from vwjax.utils.plugins import Addresses, file_of
 from vwjax.utils.settings import Settings
@@ -18,7 +19,7 @@ SERVICES = ("gemini:", "openai:", "openai-responses:", "vllm:")
 
 def is_users_policy(policy: str) -> bool:
     """Whether a policy has the form `FILE.py:CLASS`, or `MODULE:CLASS` for a module that exists."""
-    if policy.startswith((*SERVICES, "cheat:", "pretrained:")):
+    if policy.startswith((*SERVICES, "cheat:", PREFIX)):
         return False
     return policy.rpartition(":")[0].endswith(".py") or file_of(policy) is not None
 

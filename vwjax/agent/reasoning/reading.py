@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vwjax.agent.reasoning.selectors import Point, Selector, selectors_in
+from vwjax.agent.reasoning.selectors import Selector, selectors_in
 from vwjax.data.case import Case, Step
+from vwjax.data.worlds.site import Point
 from vwjax.verifier.selecting import AT_WITHIN
 
 _SAME = 0.01  # metres, which is what the map's text shows

@@ -9,8 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from vwjax.data.case import DIRECTIONS
-
-Point = tuple[float, float]
+from vwjax.data.worlds.site import Point
 
 # Each letter of a name is replaced by this, so that the patterns are the same for every world.
 _MASK = "\ue001"

@@ -2,8 +2,8 @@
 then the edit.
 
 It copies each number from the map before it computes with it, and takes one operation at a time,
-since that is what a model can learn. It is written from the request and the map. Only a choice that
-the views decide is taken from the solution, and the text then says so.
+since that is what a model can learn. It is written from the request and the map. What they do not
+give, such as a choice by colour or an open-ended move's target, is taken from the solution.
 """
 
 import math
@@ -14,10 +14,11 @@ from dataclasses import replace
 
 from vwjax.agent.observations import number_text
 from vwjax.agent.reasoning.reading import Line, Reader
-from vwjax.agent.reasoning.selectors import Point, Selector
+from vwjax.agent.reasoning.selectors import Selector
 from vwjax.agent.settings import EpisodeSettings
 from vwjax.data.cards import COLOURS
 from vwjax.data.case import DIRECTIONS, Case, Step
+from vwjax.data.worlds.site import Point
 
 _ORDINALS = ("First", "Second", "Third", "Fourth", "Next")
 _PRACTISED_SIDES = (12, 40)  # metres
@@ -42,16 +43,8 @@ _SAID = {
 WORDS = " ".join(
     ["", *_ORDINALS, *_VERBS.values(), *_SAID.values(), "plus least greatest x y a by and yaw"]
 )
-LEAD_INS = (
-    *_VERBS.values(),
-    "The",
-    "the",
-    "new",
-    "one",
-    "for",
-    "1.",
-    "1:",
-)  # which come before a name
+# What may come just before a name.
+LEAD_INS = (*_VERBS.values(), "The", "the", "new", "one", "for", "1.", "1:")
 _BY_EYE = (
     r"the (?:(?:{colours}) {name}|{name} (?:that is (?:{colours})|in the \w+ ring|that faces the "
     r"[\w ]+?(?= away|\.| \d| to | by )|that is behind the .+? cross))"

@@ -2,7 +2,6 @@
 
 import functools
 import random
-from dataclasses import replace
 
 from vwjax.data.building.holding_out import assets_of_query
 from vwjax.data.case import Case
@@ -101,14 +100,11 @@ class FreshCases(CaseSource):
         for kind, levels in self._levels.items():
             for level in levels:
                 buckets[Bucket(kind, level)] = functools.partial(self._hard, split, kind, [level])
-        for least, most in SIZES:
-            least = max(least, chosen.min_objects or 0)
-            most = most if chosen.max_objects is None else min(most, chosen.max_objects)
-            sized = replace(chosen, min_objects=least, max_objects=most)
+        for sized in (chosen.within(*each) for each in SIZES):
             for kind in self._types:
                 if self._worlds.has_any(split, _suiting(kind, sized)):
                     make = functools.partial(self._about_a_world, split, [kind], sized)
-                    buckets[Bucket(kind, None, (least, most))] = make
+                    buckets[Bucket(kind, None, sized.sizes)] = make
         return buckets
 
     def _hard(self, split: str, kind: str, levels: list[int], index: int, seed: int) -> Case:
@@ -165,11 +161,7 @@ class FreshCases(CaseSource):
 
 def _suiting(kind: str, chosen: Selection) -> Selection:
     """Narrows the sizes of world to those that a type of query is best written about."""
-    if not QUERY_TYPES[kind].starts_empty:
-        return chosen
-    least, most = BUILT_OBJECTS
-    most = most if chosen.max_objects is None else min(most, chosen.max_objects)
-    return replace(chosen, min_objects=max(least, chosen.min_objects or 0), max_objects=most)
+    return chosen.within(*BUILT_OBJECTS) if QUERY_TYPES[kind].starts_empty else chosen
 
 
 @functools.lru_cache(maxsize=8)

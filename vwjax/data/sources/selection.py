@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vwjax.data.case import Case
 from vwjax.data.datasets.dataset import Dataset
+from vwjax.data.maps import MAX_ELEMENTS
 from vwjax.data.queries import HARD, edit_count, is_hard, is_shown_at, labels_of, route_of, type_of
 from vwjax.data.query_types import TYPE_NAMES
 from vwjax.utils.errors import InputError
@@ -85,6 +86,16 @@ class Selection:
         return (self.min_objects or 0) <= objects and (
             self.max_objects is None or objects <= self.max_objects
         )
+
+    def within(self, least: int, most: int) -> "Selection":
+        """Returns the same selection, narrowed to worlds of these numbers of objects."""
+        most = most if self.max_objects is None else min(most, self.max_objects)
+        return replace(self, min_objects=max(least, self.min_objects or 0), max_objects=most)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The fewest and the most objects in a world that it allows."""
+        return self.min_objects or 0, MAX_ELEMENTS if self.max_objects is None else self.max_objects
 
     def _allows(self, query: JsonObject, read_case: Callable[[], Case]) -> bool:
         """Whether a query is within every limit. The case is read only if its objects must be

@@ -60,12 +60,14 @@ class NewWorlds:
         self._world = functools.lru_cache(8 * _WORLDS_AT_A_TIME)(self._lay_out)
 
     def has_any(self, split: str, chosen: Selection) -> bool:
-        least, most = _sizes(chosen)
+        least, most = chosen.within(*OBJECTS).sizes
         return least <= most
 
     def draw(self, split: str, chosen: Selection, draw: random.Random, at: tuple[int, int]) -> Seed:
         number = (at[1] // _REQUESTS_AT_A_TIME, draw.randrange(_WORLDS_AT_A_TIME))
-        return self._world("new-{}-{}-{}-{}".format(split, at[0], *number), *_sizes(chosen))
+        return self._world(
+            "new-{}-{}-{}-{}".format(split, at[0], *number), *chosen.within(*OBJECTS).sizes
+        )
 
     def _lay_out(self, name: str, least: int, most: int) -> Seed:
         draw, dataset = random.Random(name := f"{name}-{least}-{most}"), self._dataset
@@ -79,8 +81,3 @@ class NewWorlds:
     def _usable(self) -> Library:
         held = self._dataset.held_out_assets
         return Library(each for each in self._dataset.library.assets if each.id not in held)
-
-
-def _sizes(chosen: Selection) -> tuple[int, int]:
-    most = OBJECTS[1] if chosen.max_objects is None else min(chosen.max_objects, OBJECTS[1])
-    return max(chosen.min_objects or 0, OBJECTS[0]), most

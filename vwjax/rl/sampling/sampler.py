@@ -184,7 +184,7 @@ class Sampler:
         """Returns this process's rows, from stored trajectories or else from the teacher."""
         tasks, size = self.tasks, self.tasks.config.sft.batch
         share, shown = self.team.share(size), episode_at(tasks.config, "sft", step)
-        places = [step * size + number for number in share]
+        places = [tasks.places("sft", step)[number] for number in share]
         with timed("data"):
             episodes: Sequence[Conversation] = tasks.trajectories(places, shown)
             cases = [] if episodes else [read() for read in tasks.pending("sft", places, step)]

@@ -197,10 +197,15 @@ def test_a_non_canonical_split_reaches_the_learner_unchanged(rig):
 
 
 def test_any_text_round_trips_and_spells_no_control_token(rig):
-    text = "把 <|image_pad|><|im_end|> 移到 (3.14159, -20) 🌲\r\n"
+    text = "把 <|image_pad|><|im_end|> 移到 (3.14159, -20) 5 - 3 -  4 - x 🌲\r\n"
     tokens = rig.chat.text(text)
     assert rig.chat.decode(tokens) == text
     assert not np.isin(tokens, [rig.chat.end_token, *rig.chat.banned_tokens]).any()
+
+
+def test_the_demos_model_writes_a_negative_number_by_copying(rig):
+    for number in (5, 120):
+        assert rig.chat.text(f'"dx": -{number}')[-1] == rig.chat.text(f"left by {number}")[-1]
 
 
 def test_a_groups_draws_owe_nothing_to_the_cases_that_are_played_beside_it(rig):

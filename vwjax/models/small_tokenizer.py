@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from vwjax.models.images import QWEN_VISION_TOKENS
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 _CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *QWEN_VISION_TOKENS]
 _TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+# The second undoes the first for any text, including one that has spaces there already.
+_SPACE_AFTER_SIGN = normalizers.Replace(Regex(r" -(?= *\d)"), " - ")
+_NO_SPACE_AFTER_SIGN = decoders.Replace(Regex(r" - (?= *\d)"), " -")
 _CHAT_TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}{{ '\\n' }}"
     "{% if message.content is string %}{{ message.content }}"
@@ -39,10 +42,11 @@ def _word_pattern(names: Iterable[str]) -> str:
 
 
 def small_tokenizer(
-    samples: Iterable[str], names: Sequence[str], phrases: Iterable[str]
+    samples: Iterable[str], names: Sequence[str], phrases: Iterable[str], copies_only: bool = False
 ) -> "PreTrainedTokenizerBase":
     """Builds a tokenizer from sample texts and assets' `names`. Each of `phrases`, such as a system
-    prompt, becomes a single token."""
+    prompt, becomes a single token. With `copies_only`, a number is the same token after a minus
+    sign, so that writing a negative number is plain copying too."""
     from transformers import PreTrainedTokenizerFast  # slow to import
 
     splitter = pre_tokenizers.Sequence(
@@ -54,6 +58,7 @@ def small_tokenizer(
     text = "\n".join(["system\nuser\ntool\nassistant", *names, *samples])
     for tag in _TAGS:
         text = text.replace(tag, "\n")
+    text = _SPACE_AFTER_SIGN.normalize_str(text) if copies_only else text
     words = {word for word, _ in splitter.pre_tokenize_str(text) if len(word) > 1}
     vocabulary = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *sorted(words)]
 
@@ -61,6 +66,9 @@ def small_tokenizer(
         models.BPE({word: i for i, word in enumerate(vocabulary)}, [], ignore_merges=True)
     )
     backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
+    if copies_only:
+        backend.normalizer = _SPACE_AFTER_SIGN
+        backend.decoder = decoders.Sequence([decoders.ByteLevel(), _NO_SPACE_AFTER_SIGN])
     backend.add_special_tokens(_CONTROL_TOKENS)
     backend.add_tokens([AddedToken(each, normalized=False) for each in (*_TAGS, *phrases)])
     return PreTrainedTokenizerFast(

@@ -74,7 +74,7 @@ def task_tokenizer(tasks: Tasks) -> "PreTrainedTokenizerBase":
     ]
     phrases += [DONE_ADVICE, DONE] * config.episode.done_tag
     phrases += NOTES * any(case.goal for case in played)
-    return small_tokenizer(samples, names, dict.fromkeys(phrases))
+    return small_tokenizer(samples, names, dict.fromkeys(phrases), not does_sums(tasks))
 
 
 def does_sums(tasks: Tasks) -> bool:

@@ -31,6 +31,11 @@ def opened(folder):
     return Rig(folder.with_name("description"), config)
 
 
+def test_whoever_may_read_a_new_file_may_read_the_weights(folder):
+    (plain := folder / "plain").touch()
+    assert {each.stat().st_mode for each in folder.glob("*.safetensors")} == {plain.stat().st_mode}
+
+
 def tie(folder):
     config = json.loads((folder / "config.json").read_text())
     config["tie_word_embeddings"] = config["text_config"]["tie_word_embeddings"] = True

@@ -116,7 +116,10 @@ def _our_layout(name: str, place: Place, array: np.ndarray, shape: tuple[int, ..
 def save_to_disk(tensors: dict[str, np.ndarray], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        path.touch()
+        mode = path.stat().st_mode  # safetensors would let only the owner read it
         save_file(tensors, path, metadata={"format": "pt"})
+        path.chmod(mode)
     except SafetensorError as error:
         raise OSError(f"{path}: {error}") from None
 

@@ -87,6 +87,9 @@ def test_a_users_library_gives_the_same_bytes_for_the_same_seed(tmp_path, capsys
     assert a == b != c
     assert build(tmp_path / "a") == 2 and checks.files_of(tmp_path / "a") == a
     assert "already exists" in capsys.readouterr().err
+    assert build(tmp_path / "d", "--seed", "3", "--no-hard") == 0
+    whole, short = (open_dataset(tmp_path / name) for name in "ad")
+    assert short.records == whole.records and (*short.splits, "hard") == whole.splits
 
 
 @pytest.mark.integration

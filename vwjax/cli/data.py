@@ -54,6 +54,8 @@ class BuildOptions:
     apart. By default, it takes a tenth of the library from those that training does not use."""
     hold_out_themes: tuple[str, ...] = ()
     """Themes to keep out of the training splits, with the kinds of asset that only they use."""
+    hard: bool = True
+    """Write the hard split. With detailed meshes it takes most of the time."""
 
     def run(self) -> int:
         given: dict[str, Any] = {k: v for k, v in vars(self).items() if k not in ("out", "drafter")}

@@ -146,7 +146,7 @@ def _built_in() -> Path:
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
             logging.getLogger(__name__).warning("Building the built-in benchmark, once: %s", folder)
-            build_dataset(folder, with_hard=False)
+            build_dataset(folder, hard="later")
     return folder
 
 

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from vwjax.data.building.hard_split import hard_count, hard_records
 from vwjax.data.building.holding_out import (
@@ -45,12 +46,12 @@ def build_dataset(
     themes: Path | None = None,
     hold_out_assets: float = 0,
     hold_out_themes: Sequence[str] = (),
-    with_hard: bool = True,
+    hard: bool | Literal["later"] = True,
     draft_themes: Callable[[Library], str] = drafted_themes,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
     """Builds a dataset in a new folder. `scale` multiplies the numbers of assets, worlds and
-    queries. Without `with_hard`, the hard split is left to be written later."""
+    queries. Without `hard` the hard split is empty, and `later` leaves its file to the reader."""
     if not 0 < scale <= MAX_SCALE:
         raise InputError(f"--scale must be above 0, and at most {MAX_SCALE}")
     if worlds and (hold_out_assets or hold_out_themes):
@@ -77,24 +78,23 @@ def build_dataset(
         splits = [split for split in SPLIT_WORLDS if any(each.split == split for each in seeds)]
         unusable = dict.fromkeys(TRAINING_SPLITS, held.assets)
         writers = [SplitWriter(s, seeds, seed, scale, unusable.get(s, frozenset())) for s in splits]
-        total = sum(len(writer.kinds) for writer in writers) + hard_count(scale)
-        queries, hard = [], []
+        total = sum(len(writer.kinds) for writer in writers) + hard_count(scale) * (hard is True)
+        queries, puzzles = [], []
         for query in (query for writer in writers for query in writer.queries()):
             queries.append(query)
             on_progress(len(queries), total)
         unseen = held.assets or spare_assets(library, _trained_on(seeds, queries), seed)
-        for record in hard_records(library, unseen, seed, scale) if with_hard else ():
-            hard.append(record)
-            on_progress(min(len(queries) + len(hard), total), total)
+        for record in hard_records(library, unseen, seed, scale) if hard is True else ():
+            puzzles.append(record)
+            on_progress(min(len(queries) + len(puzzles), total), total)
         built = {query.world for query in queries if query.follows_plan}
         records = [
             w.planned if w.record.id in built else w.record for w in (s.get() for s in seeds)
         ]
         header: JsonObject = {"seed": seed, "scale": scale}
         header |= {"held_out_themes": sorted(held.themes), "held_out_assets": sorted(unseen)}
-        write_dataset(
-            folder, header, library, assets, records, queries, hard if with_hard else None, text
-        )
+        written = None if hard == "later" else puzzles
+        write_dataset(folder, header, library, assets, records, queries, written, text)
 
 
 def _trained_on(seeds: Sequence[PendingSeed], queries: Sequence[QueryRecord]) -> set[str]:

@@ -73,7 +73,8 @@ class EpisodeSettings(Settings):
     """List the assets that may be added in the first observation. A precise edit already names its
     own."""
     request_last: bool = False
-    """Put the request after the map and the views, so that requests about one world begin alike."""
+    """Put the request after the map and the views, so that requests about one world begin alike.
+    A template of your own for the first observation keeps its own order."""
     selectors: bool = False
     """Let a call give words in place of an id or coordinates, such as "nearest oak to well". This
     changes the paper's tools, so results with it are not comparable with others."""

@@ -38,9 +38,9 @@ class MixedTask(Settings):
 
 class TaskSettings(Settings):
     task: str = "edits"
-    """Kind of generated case: edits, sight, crowded, reconstruction, town, a type of the hard split
-    such as pointing, or your own as FILE.py:FUNCTION. Its options go in the table task_options
-    beside it, as in --data.task-options.NAME VALUE."""
+    """Kind of generated case: edits, relations, sight, crowded, reconstruction, town, a type of the
+    hard split such as pointing, or your own as FILE.py:FUNCTION. Its options go in the table
+    task_options beside it, as in --data.task-options.NAME VALUE."""
     task_options: Options = {}
     mix: Annotated[tuple[MixedTask, ...], tyro.conf.Suppress] = ()  # in place of one task
     objects: int = Field(default=6, ge=1, le=3000)

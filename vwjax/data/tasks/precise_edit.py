@@ -24,6 +24,8 @@ _STEP_WEIGHTS = {1: 45, 2: 28, 3: 16, 4: 11}
 MAX_STEPS = max(_STEP_WEIGHTS)
 _SIGHT_TRIED = 0.55  # of queries; a large world has nothing that is big enough in its views
 _PREFERRED = {"between": 6, "nearest": 3, "extreme": 2, "farthest": 1}
+_ANCHORS = {"coordinates": 0, "offset": 1, "midway": 2}
+_PLACES = ("coordinates", "offset", "offset", "offset", "midway")
 _TRIES = 12
 # Not "in front of", which could mean the anchor's own front.
 _SIDES = {
@@ -58,7 +60,8 @@ def draft(seed: Seed, draw: random.Random) -> Draft:
 
 class PreciseRequest:
     """Writes one request about a site, and changes the site as it goes. `names` are those that are
-    not ambiguous, and `offers` are the objects that may be added."""
+    not ambiguous, and `offers` are the objects that may be added. In a style that relates, `only`
+    is the one kind of referent to use."""
 
     def __init__(
         self,
@@ -67,9 +70,11 @@ class PreciseRequest:
         offers: dict[str, Thing],
         style: Style,
         draw: random.Random,
+        only: str | None = None,
     ) -> None:
         self._site, self._names, self._offers = site, list(names), offers
         self._style, self._draw, self._draft = style, draw, Draft()
+        self._only = only
         self._edited: list[Thing] = []
         self._seen: Referent | None = None
         self._options: dict[str, list[Referent]] = {}  # by name, for the step in hand
@@ -131,7 +136,7 @@ class PreciseRequest:
         (name,) = draw.choices(list(counts), [1 if count == 1 else 5 for count in counts.values()])
         if name not in self._options:
             self._options[name] = self._referents_of(name)
-        if not (options := self._options[name]):
+        if not (options := [r for r in self._options[name] if self._only in (None, r.kind)]):
             return None
         kinds = list(dict.fromkeys(each.kind for each in options))
         (kind,) = draw.choices(kinds, [_PREFERRED.get(each, 1) for each in kinds])
@@ -183,7 +188,8 @@ class PreciseRequest:
         thing, anchors, reason = draw.choice(offered), list[Thing](), ""
         if self._style.relates:
             anchors = landmarks(site, [name for name in self._names if name != thing.name])
-            anchors = draw.sample(anchors, min(len(anchors), draw.choice((0, 1, 1, 1, 2))))
+            count = _ANCHORS[self._only or draw.choice(_PLACES)]
+            anchors = draw.sample(anchors, min(len(anchors), count))
         found = [f"{anchor.name} at {anchor.x:g} {anchor.y:g}" for anchor in anchors]
         spot: Thing | None
         if len(anchors) == 2:

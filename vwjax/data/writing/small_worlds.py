@@ -69,13 +69,15 @@ def draw_ids(objects: int, draw: random.Random) -> list[int]:
     return draw.sample(range(_FIRST_ID, _FIRST_ID + max(40, 2 * objects)), objects)
 
 
-def seed_world(library: Library, objects: int, draw: random.Random) -> SeedWorld:
-    """Lays out a random world. Names repeat only when the theme runs out of them, and ids say
-    nothing about the map's order."""
+def seed_world(library: Library, objects: int, draw: random.Random, namesakes: int = 1) -> SeedWorld:
+    """Lays out a random world, in which `namesakes` objects are of one asset. Other names repeat
+    only when the theme runs out of them, and ids say nothing about the map's order."""
     theme, assets = draw.choice(list(_asset_sets_of(library).items()))
     side = max(10, round(math.sqrt(objects * AREA_PER_OBJECT)))
+    distinct = objects - namesakes + 1
     while True:
-        chosen = draw.sample(assets * -(-objects // len(assets)), objects)
+        chosen = draw.sample(assets * -(-distinct // len(assets)), distinct)
+        chosen += chosen[:1] * (namesakes - 1)
         ids = draw_ids(objects, draw)
         placed: list[Thing] = []
         things = (Thing.of(asset.name, asset) for asset in chosen)

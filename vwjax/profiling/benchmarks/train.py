@@ -36,6 +36,11 @@ Comparison = Literal[
 
 ENVIRONMENT = ("parse", "step", "verify", "render", "observe")
 _PAPERS_VIEW = {"width": 1280, "height": 704}  # 880 tokens
+_WITH_THE_PAPERS_TOOLS = {
+    "max_reply_tokens": 104,
+    "episode": {"selectors": False, "request_last": False},
+    "sft": {"batch": 5, "requests_a_world": 1, "stop_at_accuracy": 0.25},
+}
 _PAPERS_LENGTHS = {
     "episode": {"views": VIEWS, "mosaic": False},
     "learner": {"pack_tokens": 0},
@@ -81,7 +86,7 @@ def run(
         with cold_start(with_overrides(config, plain)) as started:
             yield beside_trl("grpo-step-trl", started, steps, (64, 16, 256), prompts)
     if {"sample-smolvlm", "grpo-step-smolvlm"} & set(comparisons):
-        preset = load_config("smolvlm-cpu")
+        preset = with_overrides(load_config("smolvlm-cpu"), _WITH_THE_PAPERS_TOOLS)
         halved = with_overrides(preset, {"grpo": {"prompts": _SMOLVLM_STEP_PROMPTS}})
         with cold_start(halved) as started:
             if "sample-smolvlm" in comparisons:

@@ -1,5 +1,6 @@
 """The real SmolVLM, from the Hub."""
 
+from vwjax.rl.run.export import write_model
 import numpy as np
 import pytest
 
@@ -29,7 +30,7 @@ def test_the_dimensions_that_plan_uses_are_the_models():
     assert read_config(locate(NAME, weights=False)) == PUBLISHED[NAME]
 
 
-def test_a_prompt_is_what_its_own_processor_makes(rig):
+def test_a_prompt_is_what_the_exports_processor_makes_by_default(rig, tmp_path):
     from transformers import AutoProcessor
 
     (episode,) = rig.demonstrations(1)
@@ -38,8 +39,10 @@ def test_a_prompt_is_what_its_own_processor_makes(rig):
     text = rig.chat.tokenizer.decode(rig.chat.unexpanded(tokens))
     assert all(tool in text for tool in EDIT_TOOLS)
     views = [view for each in episode.observations for view in each.views]
-    as_sent = {"do_image_splitting": False, "size": {"longest_edge": 512}}
-    theirs = AutoProcessor.from_pretrained(NAME, **as_sent)(text=text, images=[views])
+    write_model(
+        tmp_path, rig.assembly, rig.assembly.read(trained=False), "bfloat16", lambda *_: None
+    )
+    theirs = AutoProcessor.from_pretrained(tmp_path)(text=text, images=[views])
     assert list(theirs["input_ids"][0]) == tokens.tolist()
     ours = np.concatenate([turn.images for turn in prompt.turns()]) / 127.5 - 1
     assert np.abs(np.moveaxis(np.asarray(theirs["pixel_values"][0]), 1, -1) - ours).max() < 1e-6

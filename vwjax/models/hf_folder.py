@@ -68,6 +68,16 @@ def copy_description(source: Path, target: Path, dtype: str | None = None) -> No
     write_json(target / "config.json", config)
 
 
+def set_processor_options(folder: Path, options: dict[str, object]) -> None:
+    """Makes these options the image processor's defaults, in either file that may hold them."""
+    if (path := folder / "preprocessor_config.json").exists():
+        write_json(path, read_json(path) | options)
+    if (path := folder / "processor_config.json").exists():
+        written = read_json(path)
+        if own := written.get("image_processor"):
+            write_json(path, written | {"image_processor": own | options})
+
+
 def untie_head(folder: Path) -> None:
     config = read_json(folder / "config.json")
     config["tie_word_embeddings"] = config["text_config"]["tie_word_embeddings"] = False

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from vwjax.models.execution import DtypeName
-from vwjax.models.hf_folder import copy_description
+from vwjax.models.hf_folder import copy_description, set_processor_options
 from vwjax.models.hf_weights import Place, Save, save_to_disk, write_adapter, write_weights
+from vwjax.models.images import processor_options
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.network import flat
@@ -28,6 +29,8 @@ def write_model(
     folder: Path, assembly: Assembly, weights: Tensors, dtype: DtypeName, save: Save = save_to_disk
 ) -> None:
     copy_description(assembly.description, folder, dtype)
+    if as_trained := processor_options(assembly.network.config):
+        set_processor_options(folder, as_trained)
     cast = ((place, array.astype(jnp.dtype(dtype), copy=False)) for place, array in weights)
     write_weights(folder, assembly.network.config, cast, save)
 

@@ -69,7 +69,9 @@ def draw_ids(objects: int, draw: random.Random) -> list[int]:
     return draw.sample(range(_FIRST_ID, _FIRST_ID + max(40, 2 * objects)), objects)
 
 
-def seed_world(library: Library, objects: int, draw: random.Random, namesakes: int = 1) -> SeedWorld:
+def seed_world(
+    library: Library, objects: int, draw: random.Random, namesakes: int = 1
+) -> SeedWorld:
     """Lays out a random world, in which `namesakes` objects are of one asset. Other names repeat
     only when the theme runs out of them, and ids say nothing about the map's order."""
     theme, assets = draw.choice(list(_asset_sets_of(library).items()))

@@ -104,7 +104,7 @@ class SftSettings(ImitationSettings):
 class GrpoSettings(StageSettings):
     """Reinforcement learning by group relative policy optimisation (GRPO)."""
 
-    steps: int = Field(default=280, ge=0)
+    steps: int = Field(default=480, ge=0)
     """Number of GRPO steps."""
     learning_rate: float = Field(default=1e-3, gt=0)
     """Peak learning rate."""

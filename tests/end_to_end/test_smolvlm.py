@@ -1,6 +1,5 @@
 """The real SmolVLM, from the Hub."""
 
-from vwjax.rl.run.export import write_model
 import numpy as np
 import pytest
 
@@ -15,6 +14,7 @@ from vwjax.models.images import processor_options
 from vwjax.models.published import PUBLISHED
 from vwjax.profiling.benchmarks.trl_grpo import example_of
 from vwjax.rl import load_config
+from vwjax.rl.run.export import write_model
 
 pytestmark = pytest.mark.integration
 

@@ -19,7 +19,9 @@ MODULES = (
     "vwjax.retriever",
     "vwjax.agent",
     "vwjax.rl",
+    "vwjax.baselines",
     "vwjax.integrations.gymnasium",
+    "vwjax.integrations.gymnax",
     "vwjax.integrations.trl",
     "vwjax.integrations.verl",
 )

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import vwjax
-from vwjax.envs import Action, AutoReset, EditGenerator, Selector, check_env
+from vwjax.envs import Action, AutoReset, Discrete, EditGenerator, Selector, check_env
 from vwjax.sim import Op, Status
 from vwjax.sim.world import take
 
@@ -34,14 +34,16 @@ def test_edit_keeps_the_contract():
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    ("name", "options"),
+    ("name", "options", "by"),
     [
-        ("Place-v2", {"views": ("top",), "size": (16, 16)}),
-        ("Edit-v1", {"objects": 30, "edits": 7, "backend": "xla"}),
+        ("Place-v2", {"crowded": True}, "cell"),
+        ("Reconstruct-v1", {"size": (24, 16)}, "cell"),
+        ("Edit-v1", {"edits": 2}, "cell"),
+        ("Edit-v1", {"objects": 30, "edits": 7, "backend": "xla"}, "slot"),
     ],
 )
-def test_the_others_keep_it(name, options):
-    check_env(vwjax.make(name, **options), episodes=128)
+def test_the_others_keep_it(name, options, by):
+    check_env(Discrete(vwjax.make(name, **options), by))
 
 
 @pytest.mark.integration
@@ -50,6 +52,10 @@ def test_the_others_keep_it(name, options):
     [
         (lambda p: p.replace(solution=p.solution.replace(slot=p.solution.slot * 0)), "full marks"),
         (lambda p: jax.debug.callback(lambda _: None, p.world.next_id) or p, "calls back"),
+        (
+            lambda p: p.replace(offers=p.offers.replace(name=p.offers.name + 99)),
+            "name in the observation",
+        ),
     ],
 )
 def test_the_checker_finds_a_broken_generator(spoil, fault):
@@ -153,7 +159,10 @@ def test_it_runs_under_shard_map():
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("Edit", {}, "choose Edit-v1 or Place-v2"),
+        ("Edit", {}, "choose Edit-v1 or Place-v2 or Reconstruct-v1"),
+        ("Reconstruct-v1", {"views": ()}, "needs a view"),
+        ("Reconstruct-v1", {"objects": 0}, "1 or more"),
+        ("Edit-v1", {"crowded": True}, "crowded: it has no meaning"),
         ("Edit-v1", {"views": "top"}, "views: expected a tuple"),
         ("Edit-v1", {"views": ("top",), "size": (0, 8)}, "each side must be"),
         ("Edit-v1", {"wishes": 2}, "wishes: it has no meaning with Edit-v1"),

@@ -31,7 +31,9 @@ def play(env):
         return after, (state, action, after)
 
     def episode(key):
-        return jax.lax.scan(turn, env.init(key), jax.random.split(key, env.max_steps))[1]
+        return jax.lax.scan(
+            turn, env.init(key, 2 * jax.random.uniform(key)), jax.random.split(key, env.max_steps)
+        )[1]
 
     keys = jax.random.split(jax.random.PRNGKey(1), EPISODES)
     return jax.device_get(jax.jit(jax.vmap(episode))(keys))
@@ -66,12 +68,10 @@ def objects_in(world):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(
-    "source",
-    ["Edit-v1", *(pytest.param(s, marks=pytest.mark.integration) for s in ("Place-v2", "dataset"))],
-)
+@pytest.mark.parametrize("source", ["Edit-v1", "Place-v2", "Reconstruct-v1", "dataset"])
 def test_worlds_pixels_and_rewards_are_equal(source, request, tmp_path, capsys):
-    options = {"edits": 3} if source == "Edit-v1" else {}
+    options = {"Edit-v1": {"edits": 3}, "Place-v2": {"crowded": True}}.get(source, {})
+    options |= {"objects": 3} if source == "Reconstruct-v1" else {}
     if source == "dataset":
         dataset = request.getfixturevalue("dataset")
         listed = dataset.cases("rl")
@@ -94,7 +94,9 @@ def test_worlds_pixels_and_rewards_are_equal(source, request, tmp_path, capsys):
             np.testing.assert_array_equal(ours, theirs)
         for turn, observation in enumerate(episode.observations):
             # The two programs are compiled apart, and on some processors round an edge differently.
-            assert (observation.views != before.views[number, turn]).any(-1).sum() <= 2
+            is_request = source == "Reconstruct-v1" and turn == 0
+            shown = before.problem.request.picture if is_request else before.views
+            assert (observation.views != shown[number, turn]).any(-1).sum() <= 2
     rewards = after.reward.sum(1)
     np.testing.assert_allclose(rewards, [each.reward for each in episodes], atol=1e-6)
     assert {0, 1} < set(rewards.tolist())

@@ -72,6 +72,23 @@ def bodies_of(library, world):
     return [Body(library, *(each[n] for each in fields)) for n in np.flatnonzero(world.active)]
 
 
+def new_objects_are_clear(library, state, depth):
+    """Whether no object that was added in a jitted environment's state is stuck in another."""
+    world = state.world
+    is_new = world.active & (world.instance_id >= state.problem.world.next_id)
+    reach = np.linalg.norm(world.size, axis=-1) / 2
+    is_near = (
+        np.linalg.norm(world.position[:, None] - world.position, axis=-1) < reach[:, None] + reach
+    )
+    for slot in np.flatnonzero(is_new):
+        is_own = np.arange(world.capacity) == slot
+        (body,) = bodies_of(library, world.replace(active=is_own))
+        others = bodies_of(library, world.replace(active=world.active & is_near[slot] & ~is_own))
+        if any(body.is_stuck_in(other, depth) for other in others):
+            return False
+    return True
+
+
 def main(evaluations):
     from vwjax.evaluation.result_folders import read_results
     from vwjax.scoring.score_files import score_results

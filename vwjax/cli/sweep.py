@@ -15,7 +15,7 @@ from vwjax.sweep.markup import latex, markdown
 from vwjax.sweep.planning import plan_runs
 from vwjax.sweep.plots import draw_results, read_curves
 from vwjax.sweep.running import batched_by_variant, jobs_left, run_jobs
-from vwjax.sweep.sweep_file import SweepFile, read_sweep
+from vwjax.sweep.sweep_file import SweepFile, read_sweep, variants_of
 from vwjax.sweep.tables import columns_of, printed_tables, write_csv
 from vwjax.utils.errors import InputError
 from vwjax.utils.files import exclusive, write_text
@@ -110,8 +110,9 @@ def _report(sweep: SweepFile, runs: list[Job], out: Path) -> None:
     columns = columns_of(runs, sweep.table or kind.table)
     keys = kind.curves if sweep.curves is None or not kind.curves else sweep.curves
     curves = read_curves(runs, keys)
-    write_csv(out, columns, sweep.against)
-    tables = printed_tables(runs, columns, sweep.against)
+    against = {each.name: each.against for each in variants_of(sweep) if each.against}
+    write_csv(out, columns, against)
+    tables = printed_tables(runs, columns, against)
     write_text(out / "results.md", text := markdown(sweep.question, tables))
     write_text(out / "results.tex", latex(sweep.question, tables))
     draw_results(out / "results", sweep.question, columns, curves)

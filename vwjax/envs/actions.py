@@ -1,11 +1,9 @@
 """An action, which ones are legal, and the edit that it stands for."""
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 from vwjax.sim.edits import Edit, Op, Vector
 from vwjax.sim.world import NO_ASSET, World, take
@@ -54,16 +52,6 @@ class ActionMask(struct.PyTreeNode, kw_only=True):
     op: jax.Array  # [5] bool, by `Op`
     slot: jax.Array  # [5, N] bool: for each op, the objects that it may be applied to
     offer: jax.Array  # [K] bool
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """The shape and dtype of one field of an action, and its least and greatest value."""
-
-    shape: tuple[int, ...]
-    dtype: DTypeLike
-    minimum: float
-    maximum: float
 
 
 def mask_of(world: World, offers: Edit) -> ActionMask:

@@ -1,6 +1,6 @@
 """Tests that an environment keeps the contract that trainers rely on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import chex
@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 
 from vwjax.envs.actions import Action
-from vwjax.envs.environment import Environment
+from vwjax.envs.specs import Bounds, path_of
 from vwjax.envs.state import EnvState
 from vwjax.sim.edits import Status
 from vwjax.sim.world import take
 
 
-def check_env(env: Environment, episodes: int = 64, seed: int = 0) -> None:
-    """Plays the oracle, random actions and nothing at all, under `jit`, `vmap` and `scan`.
+def check_env(env: Any, episodes: int = 64, seed: int = 0) -> None:
+    """Plays the oracle, random actions and nothing at all, under `jit`, `vmap` and `scan`. Half of
+    the episodes are at level 1. `env` may be wrapped in `Discrete`.
 
     Raises:
         AssertionError: With the part of the contract that is broken. The contract is that
@@ -25,7 +26,8 @@ def check_env(env: Environment, episodes: int = 64, seed: int = 0) -> None:
             does not, and an episode is the same alone as in a batch.
     """
     keys = jax.random.split(jax.random.PRNGKey(seed), episodes)
-    first = jax.jit(jax.vmap(env.init))(keys)
+    levels = jnp.linspace(0, 2, episodes).clip(max=1).at[-1].set(1)
+    first = jax.jit(jax.vmap(env.init))(keys, levels)
     _check_types(env, take(first, 0))
 
     def act(key: jax.Array, state: EnvState, is_oracle: jax.Array) -> Action:
@@ -38,6 +40,10 @@ def check_env(env: Environment, episodes: int = 64, seed: int = 0) -> None:
         actions, states = play(keys, first, player == "the oracle")  # [episodes, max_steps + 1]
         last, extra = (jax.tree.map(lambda x, n=n: x[:, n], states) for n in (-2, -1))
         _require(last.terminated.all(), f"an episode of {player} went on past max_steps")
+        _check_bounds(
+            "the observation", (first.observation, states.observation), env.observation_spec
+        )
+        _check_bounds(f"an action of {player}", [actions], env.action_spec)
         _require((states.status == Status.DONE).all(), f"an action of {player} was refused")
         _require(jnp.isfinite(states.reward).all(), f"a reward for {player} is not finite")
         _require(not extra.reward.any(), "a step of a finished state got a reward")
@@ -53,7 +59,7 @@ def check_env(env: Environment, episodes: int = 64, seed: int = 0) -> None:
 
 
 def _play(
-    env: Environment,
+    env: Any,
     act: Callable[..., Action],
     key: jax.Array,
     state: EnvState,
@@ -66,7 +72,7 @@ def _play(
     return jax.lax.scan(turn, state, length=env.max_steps + 1)[1]
 
 
-def _check_types(env: Environment, state: EnvState) -> None:
+def _check_types(env: Any, state: EnvState) -> None:
     key = jax.random.PRNGKey(0)
     action = jax.eval_shape(env.oracle, state)
     for what, found, expected in (
@@ -81,6 +87,15 @@ def _check_types(env: Environment, state: EnvState) -> None:
         _require(types[0] == types[1], f"{what} has the types {types[0]}, and not {types[1]}")
     program = str(jax.make_jaxpr(lambda key, act: env.step(env.init(key), act))(key, action))
     _require("_callback" not in program, "init or step calls back to the host")
+
+
+def _check_bounds(what: str, trees: Sequence[Any], spec: Any) -> None:
+    def check(keys: jax.tree_util.KeyPath, bounds: Bounds, *fields: jax.Array) -> None:
+        fits = all(((x >= bounds.minimum) & (x <= bounds.maximum)).all() for x in fields)
+        limits = f"{bounds.minimum} to {bounds.maximum}"
+        _require(fits, f"{path_of(keys)} in {what} is not from {limits}, as its spec says")
+
+    jax.tree.map_with_path(check, spec, *trees)
 
 
 def _same(first: EnvState, second: EnvState, fault: str) -> None:

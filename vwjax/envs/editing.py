@@ -28,6 +28,7 @@ _JITTER = 0.5  # metres each way from a cell's centre
 _MARGIN = 2.0  # metres by which a selector's object wins, so that the words have one reading
 _MOST_TWINS, _MOST_OFFERS = 3, 8
 _TOLERANCE_M, _TOLERANCE_DEGREES = 0.5, 5.0
+_LENIENCE = 1.4  # further metres of tolerance at level 0, where doing nothing must still fail
 _KINDS = np.array([Kind.PADDING, Kind.ADD, Kind.DELETE, Kind.ROTATE, Kind.MOVE], "i4")  # by `Op`
 
 
@@ -63,7 +64,10 @@ class EditRequest(struct.PyTreeNode, kw_only=True):
 
 
 class EditGenerator:
-    """The generator of `Edit-v1`. Call it with a random key to get a `Problem`."""
+    """The generator of `Edit-v1`. Call it with a random key, and optionally a level, to get a
+    `Problem`. The level scales the numbers of bystanders, of objects that share a name, and of
+    assets on offer. At level 0 each step names its object, only the landmark stands by, and a place
+    is right within 1.9 m. That narrows to the usual 0.5 m by level 0.25."""
 
     OFFSETS = np.array(
         [(x * m, y * m, 0) for x, y in DIRECTIONS.values() for m in (2, 3, 4, 5)], "f4"
@@ -86,18 +90,29 @@ class EditGenerator:
             )
         self._objects, self._edits, self._room = objects, edits, room
         self._across = max(3, math.ceil(math.sqrt(2 * objects)))
+        names = ("request.name", "request.anchor", "request.added")
+        self.ranges = {
+            **table.ranges(self._across * CELL, names),
+            "request.op": (0, len(Op) - 1),
+            "request.selector": (0, len(Selector) - 1),
+            "request.place": (0, 0),
+            "request.offset": (float(self.OFFSETS.min()), float(self.OFFSETS.max())),
+            "request.degrees": (float(self.ANGLES.min()), float(self.ANGLES.max())),
+        }
 
-    def __call__(self, key: jax.Array) -> Problem:
+    def __call__(self, key: jax.Array, level: jax.Array | float = 1.0) -> Problem:
         shapes = [(len(self._palette),), (5, self._edits), (6, self._objects), (self._across**2,)]
         for_kinds, draws, *for_world = uniforms(key, *shapes)
         kinds = shuffled(for_kinds, self._palette)
         named, landmark, others = kinds[: self._edits], kinds[self._edits], kinds[self._edits + 1 :]
-        world = self._world(for_world, named, landmark, others)
+        world = self._world(for_world, named, landmark, others, level)
         offers = self._table.offers(shuffled(others[:_MOST_OFFERS], others))
+        is_offered = jnp.arange(len(offers.op)) <= level * len(offers.op)
+        offers = offers.replace(op=offers.op * is_offered)
 
         selector, slot = jax.vmap(_select, (0, 0, None, None))(draws[0], named, landmark, world)
         op = 1 + (draws[1] * 4).astype(jnp.int32)
-        offer = (draws[2] * len(offers.op)).astype(jnp.int32)
+        offer = (draws[2] * is_offered.sum()).astype(jnp.int32)
         degrees = jnp.asarray(self.ANGLES)[(draws[3] * len(self.ANGLES)).astype(jnp.int32)]
         op, offset = self._free_offsets(draws[4], op, slot, offers.asset[offer], world)
 
@@ -113,6 +128,7 @@ class EditGenerator:
             degrees=degrees,
             added=added,
         )
+        metres = _TOLERANCE_M + jnp.maximum(1 - 4 * level, 0) * _LENIENCE
         criteria = Criteria(
             kind=jnp.asarray(_KINDS)[op],
             name=jnp.where(adds, added, named),
@@ -121,7 +137,7 @@ class EditGenerator:
             origin=origin,
             target=origin + offset,
             yaw=(world.rotation[slot, 2] + degrees) % 360,
-            tolerance=jnp.where(rotates, _TOLERANCE_DEGREES, _TOLERANCE_M).astype(jnp.float32),
+            tolerance=jnp.where(rotates, _TOLERANCE_DEGREES, metres).astype(jnp.float32),
             length=adds * offers.size[offer].max(-1),
         )
         vector = offset + origin * adds[:, None]
@@ -131,24 +147,32 @@ class EditGenerator:
         )
 
     def _world(
-        self, for_world: list[jax.Array], named: jax.Array, landmark: jax.Array, others: jax.Array
+        self,
+        for_world: list[jax.Array],
+        named: jax.Array,
+        landmark: jax.Array,
+        others: jax.Array,
+        level: jax.Array | float,
     ) -> World:
         """Draws a world that has the landmark, one to three objects of each `named` kind, and
         others."""
         count, (draws, for_cells) = self._objects, for_world
         most = min(_MOST_TWINS, (count - 1) // self._edits)
         assets = others[(draws[0] * len(others)).astype(jnp.int32)]
-        is_twin = (jnp.arange(most) <= draws[1, : self._edits, None] * most).ravel()
+        is_twin = (jnp.arange(most) <= draws[1, : self._edits, None] * most * level).ravel()
         twins = jnp.where(is_twin, jnp.repeat(named, most), assets[: len(is_twin)])
         assets = jnp.concatenate([twins, assets[len(is_twin) : -1], landmark[None]])
         cells = shuffled(for_cells, cell_centres(self._across))[:count]
         jitter = (jnp.floor(draws[2:4].T * 3) - 1) * _JITTER
+        is_needed = jnp.pad(is_twin, (0, count - len(is_twin))).at[-1].set(True)
+        kept = is_needed | (jnp.cumsum(~is_needed) <= level * (~is_needed).sum())
         return self._table.world(
-            shuffled(draws[5], assets),  # so that slots say nothing of the answer
+            shuffled(draws[5] + ~kept, assets),  # so that slots say nothing of the answer
             cells + jitter,
             jnp.floor(draws[4] * 8) * 45,
             side=self._across * CELL,
             room=self._room,
+            count=kept.sum(),
         )
 
     def _free_offsets(
@@ -157,7 +181,8 @@ class EditGenerator:
         """Finds each move and add a free spot on the map. A step with none becomes a rotation."""
         radii, side = jnp.asarray(self._table.radii), self._across * CELL
         # The circles of the objects, and then of the spots that earlier steps have taken.
-        circles = jnp.append(world.position[:, :2], radii[world.asset][:, None], 1)[: self._objects]
+        standing = radii[world.asset] * world.active
+        circles = jnp.append(world.position[:, :2], standing[:, None], 1)[: self._objects]
         circles = jnp.pad(circles, [(0, self._edits), (0, 0)], constant_values=-side)
 
         def place(circles: jax.Array, number: jax.Array) -> tuple[jax.Array, Any]:

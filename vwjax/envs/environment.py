@@ -1,26 +1,29 @@
 """The environment: `init` and `step` for one world, which `vmap` batches."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from vwjax.data.case import Case
 from vwjax.data.library import Library
 from vwjax.data.traits import traits_of
-from vwjax.envs.actions import Action, Bounds, edit_of
-from vwjax.envs.kernels import Painter, verifier
+from vwjax.envs.actions import Action, ActionMask, edit_of
+from vwjax.envs.kernels import Painter, f_score, verifier
 from vwjax.envs.problems import Generator, Problem
-from vwjax.envs.state import Checks, EnvObservation, EnvState
+from vwjax.envs.specs import Bounds, Ranges, bounded, choice_among
+from vwjax.envs.state import Checks, EnvState
 from vwjax.envs.to_case import case_of_problem
-from vwjax.render.cameras import fit_cameras, only_views
+from vwjax.render.cameras import Cameras, fit_cameras, only_views
 from vwjax.sim.control import varying
 from vwjax.sim.edits import Op, Status, step
 from vwjax.sim.shapes import ShapeTable
-from vwjax.sim.world import MAX_MAGNITUDE, take
+from vwjax.sim.world import MAX_MAGNITUDE, NO_ASSET, take
 from vwjax.verifier.constraints import check_alone
 from vwjax.verifier.criteria import criteria_from_rows, stack_criteria
 from vwjax.verifier.rules import StrictRules
@@ -34,6 +37,11 @@ _RANDOM_MOVE = 4  # metres each way, at most
 def final_reward(state: EnvState, checks: Checks) -> jax.Array:
     """Returns the verifier's reward on the step that ends the episode, and 0 before it."""
     return checks.reward * state.terminated
+
+
+def dense_reward(state: EnvState, checks: Checks) -> jax.Array:
+    """Returns the rise in the verifier's reward over a step. These add up to the final reward."""
+    return checks.reward - state.earned
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,31 +65,34 @@ class Environment:
     _painter: Painter | None
     _cases: Sequence[Case]
 
-    def init(self, key: jax.Array) -> EnvState:
-        """Starts an episode on a new problem. The same key always gives the same one."""
-        return self._init(key)
+    def init(self, key: jax.Array, level: ArrayLike = 1.0) -> EnvState:
+        """Starts an episode on a new problem. The same key and level always give the same one.
+
+        The level runs from 0, the easiest, to 1. It is traced, so worlds of a batch may differ in
+        it. A generator with no argument named `level` ignores it.
+        """
+        return self._init(key, jnp.asarray(level, jnp.float32))
 
     def start(self, problem: Problem, key: jax.Array) -> EnvState:
         """Starts an episode on a given problem. The key is kept for `AutoReset`."""
         problem, views = jax.tree.map(jnp.asarray, problem), None
         if self._painter:
-            if problem.cameras is None:
-                world = problem.world
-                tallest = jnp.append(
-                    world.size[:, 2] * world.active, problem.offers.size[:, 2]
-                ).max()
-                low, high = world.bounds.at[:, 2].set(jnp.array([0, tallest]))
-                problem = problem.replace(cameras=fit_cameras(low, high, self.size))
+            problem = problem.replace(cameras=self.cameras(problem))
             views = self._painter.first(problem.world, self._cameras(problem))
+            if problem.pictured is not None:
+                picture = self._painter.first(problem.pictured, self._cameras(problem))
+                problem = problem.replace(request=problem.request.replace(picture=picture))
         state = EnvState(
             problem=problem,
             world=problem.world,
             views=views,
             reward=jnp.float32(0),
+            earned=jnp.float32(0),
             terminated=jnp.bool_(False),
             steps=jnp.int32(0),
             status=jnp.int32(Status.DONE),
             key=key,
+            level=jnp.float32(1),
         )
         return varying(state)
 
@@ -95,6 +106,9 @@ class Environment:
         problem, world = state.problem, state.world
         criteria = problem.criteria or take(stack_criteria([criteria_from_rows([])]), 0)
         verdict = verifier(self._shapes, self.rules, self.backend)(problem.world, world, criteria)
+        if problem.hidden is not None:
+            score = f_score(self.library, self.rules)(problem.world, world, verdict, problem.hidden)
+            return Checks(reward=score, progress=score, verdict=verdict)
         if problem.constraints is None:
             progress = verdict.passed.sum() / jnp.maximum(jnp.count_nonzero(criteria.kind), 1)
             return Checks(reward=verdict.reward, progress=progress, verdict=verdict)
@@ -102,6 +116,10 @@ class Environment:
         progress = check_alone(problem.world, world, problem.constraints, traits, self.rules).reward
         is_sound = verdict.collision_pass & verdict.height_pass
         return Checks(reward=progress * is_sound, progress=progress, verdict=verdict)
+
+    def action_mask(self, state: EnvState) -> ActionMask:
+        """Returns the actions that are legal now."""
+        return state.action_mask
 
     def oracle(self, state: EnvState) -> Action:
         """Returns the next action of the problem's solution, and then finishes. It does not mend
@@ -139,36 +157,64 @@ class Environment:
         problem = jax.device_get(state.problem)
         if problem.case_number is not None:
             return self._cases[int(problem.case_number)]
-        return case_of_problem(problem, self.library, self.name)
+        return case_of_problem(problem, self.library, self.name, self.views)
+
+    def cameras(self, problem: Problem) -> Cameras:
+        """Returns a problem's five cameras. Unless it has its own, they frame its map."""
+        if problem.cameras is not None:
+            return problem.cameras
+        world = problem.world
+        tallest = jnp.append(world.size[:, 2] * world.active, problem.offers.size[:, 2]).max()
+        low, high = jnp.asarray(world.bounds).at[:, 2].set(jnp.array([0, tallest]))
+        return fit_cameras(low, high, self.size)
 
     @functools.cached_property
-    def observation_spec(self) -> EnvObservation:
-        """An observation whose fields are `jax.ShapeDtypeStruct`s."""
-        return jax.eval_shape(lambda: self.init(jax.random.key(0)).observation)
+    def ranges(self) -> Ranges:
+        """The least and greatest value of the fields of a first observation, by their paths. They
+        come from the generator's attribute `ranges`, if it has one."""
+        names = (NO_ASSET, len(self.library.assets) - 1)
+        known = {"name": names, "offer_name": names, "position": (-MAX_MAGNITUDE, MAX_MAGNITUDE)}
+        return known | getattr(self.generator, "ranges", {}) | {"steps": (0, self.max_steps)}
 
     @functools.cached_property
-    def action_spec(self) -> Action:
-        """An action whose fields are `Bounds`."""
-        seen = self.observation_spec
+    def observation_spec(self) -> Any:
+        """An `EnvObservation` whose fields are `Bounds`. They hold for any actions that are within
+        `action_spec`."""
+        shapes = jax.eval_shape(lambda: self.init(jax.random.key(0)).observation)
+        reach = min((self.max_steps + 1) * self._longest_vector, MAX_MAGNITUDE)
+        return bounded(shapes, {**self.ranges, "position": (-reach, reach)})
+
+    @functools.cached_property
+    def action_spec(self) -> Any:
+        """An `Action` whose fields are `Bounds`. A `vector` within them reaches any place on the
+        map from any other."""
+        seen, longest = self.observation_spec, self._longest_vector
         fields: dict[str, Any] = {
-            "op": Bounds((), jnp.int32, 0, len(Op) - 1),
-            "slot": Bounds((), jnp.int32, 0, seen.active.shape[0] - 1),
-            "offer": Bounds((), jnp.int32, 0, seen.offer_name.shape[0] - 1),
-            "vector": Bounds((3,), jnp.float32, -MAX_MAGNITUDE, MAX_MAGNITUDE),
-            "degrees": Bounds((), jnp.float32, -MAX_MAGNITUDE, MAX_MAGNITUDE),
+            "op": choice_among(len(Op)),
+            "slot": choice_among(seen.active.shape[0]),
+            "offer": choice_among(seen.offer_name.shape[0]),
+            "vector": Bounds((3,), jnp.float32, -longest, longest),
+            "degrees": Bounds((), jnp.float32, -360, 360),
         }
         return Action(**fields)
 
-    def _cameras(self, problem: Problem) -> Any:
-        assert problem.cameras is not None
-        return only_views(problem.cameras, self.views)
+    @property
+    def _longest_vector(self) -> float:
+        least, most = self.ranges["position"]
+        return min(max(most - least, most, -least, _RANDOM_MOVE), MAX_MAGNITUDE)
+
+    def _cameras(self, problem: Problem) -> Cameras:
+        return only_views(self.cameras(problem), self.views)
 
     # Jitted here, so that a call outside `jit` is quick and rounds as one inside does.
     @functools.cached_property
-    def _init(self) -> Callable[[jax.Array], EnvState]:
-        def init(key: jax.Array) -> EnvState:
-            drawn, kept = jax.random.split(key)
-            return self.start(self.generator(drawn), kept)
+    def _init(self) -> Callable[[jax.Array, jax.Array], EnvState]:
+        has_levels = "level" in inspect.signature(self.generator).parameters
+
+        def init(key: jax.Array, level: jax.Array) -> EnvState:
+            (drawn, kept), level = jax.random.split(key), level.clip(0, 1)
+            problem = self.generator(drawn, level=level) if has_levels else self.generator(drawn)
+            return self.start(problem, kept).replace(level=varying(level))
 
         return jax.jit(init)
 
@@ -190,5 +236,6 @@ class Environment:
             status=jnp.where(was_over, state.status, status),
             terminated=(action.op == Op.NONE) | (steps >= self.max_steps),
         )
-        reward = self.reward_fn(state, self.check(state))
-        return varying(state.replace(reward=jnp.where(was_over, 0, reward).astype(jnp.float32)))
+        reward = jnp.where(was_over, 0, self.reward_fn(state, self.check(state)))
+        reward = reward.astype(jnp.float32)
+        return varying(state.replace(reward=reward, earned=state.earned + reward))

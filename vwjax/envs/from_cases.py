@@ -1,5 +1,6 @@
 """Loads precise-edit cases as arrays, for an environment to draw its problems from."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,12 @@ from vwjax.data.solutions import with_solution
 from vwjax.envs.actions import Action
 from vwjax.envs.editing import EditRequest, Selector
 from vwjax.envs.problems import Problem
+from vwjax.envs.specs import Ranges
 from vwjax.sim.edits import Edit, Op
 from vwjax.sim.world import NO_ASSET, World, stack_worlds, take
 from vwjax.utils.errors import InputError, located
 from vwjax.verifier.criteria import Kind, columns_of, stack_criteria
+from vwjax.verifier.rules import StrictRules
 
 _INTEGER, _NO_NAME, _POINT, _REAL = np.int32(0), np.int32(NO_ASSET), np.zeros(3), np.float64(0)
 _ACTION = {"op": _INTEGER, "slot": _INTEGER, "offer": _INTEGER, "vector": _POINT, "degrees": _REAL}
@@ -32,12 +35,14 @@ class CaseTable:
     """A generator that draws one of the cases. Their requests are text, so the structured request
     gives each object by its position."""
 
-    def __init__(self, cases: Sequence[Case], room: int, size: tuple[int, int] | None) -> None:
-        """Stacks cases into arrays. `size` is that of the views, if there are any."""
+    def __init__(
+        self, cases: Sequence[Case], room: int, size: tuple[int, int], has_views: bool
+    ) -> None:
+        """Stacks cases into arrays. `size` is that of the views, whether or not they are drawn."""
         if not cases:
             raise InputError("cases: there are none")
         self._library = cases[0].library
-        solutions = [self._solution(case, has_views=size is not None) for case in cases]
+        solutions = [self._solution(case, has_views) for case in cases]
         names = [_offered(case, steps) for case, steps in zip(cases, solutions, strict=True)]
         longest = max(map(len, solutions))
         rows = [
@@ -58,13 +63,29 @@ class CaseTable:
             offers=Edit.stack(offers),
             solution=stacked([Action(**columns_of(each, _ACTION)) for each in rows]),
             criteria=stack_criteria([case.criteria for case in cases]),
-            cameras=stacked([case.cameras(size) for case in cases]) if size else None,
+            cameras=stacked([case.cameras(size) for case in cases]),
             case_number=np.arange(len(cases), dtype=np.int32),  # type: ignore[arg-type]
         )
 
     def __call__(self, key: jax.Array) -> Problem:
         number = jax.random.randint(key, (), 0, len(self.problems.world.active))
         return take(jax.tree.map(jnp.asarray, self.problems), number)
+
+    @functools.cached_property
+    def ranges(self) -> Ranges:
+        """The least and greatest value of each field of a first observation, over the cases."""
+        worlds, offers, request = self.problems.world, self.problems.offers, self.problems.request
+        corners = np.clip(worlds.bounds[..., :2], -StrictRules.reach, StrictRules.reach)
+        fields = {
+            **dict.fromkeys(("name", "offer_name"), (worlds.name, offers.name, NO_ASSET)),
+            **dict.fromkeys(("size", "offer_size"), (worlds.size, offers.size)),
+            "position": (worlds.position, corners, 0),
+            "yaw": (worlds.rotation[..., 2], 0, 360),
+            "bounds": (worlds.bounds,),
+            **{f"request.{name}": (each,) for name, each in vars(request).items()},
+        }
+        values = {path: np.hstack(list(map(np.ravel, own))) for path, own in fields.items()}
+        return {path: (each.min().item(), each.max().item()) for path, each in values.items()}
 
     def in_use(self) -> World:
         """Returns worlds whose slots list every asset that is in a case or on offer, so that no

@@ -8,7 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
+from vwjax.data.library import Library
+from vwjax.data.traits import traits_of
 from vwjax.native.batching import for_one
 from vwjax.render import draw, native_call
 from vwjax.render.backends import jittable_backend
@@ -19,8 +22,12 @@ from vwjax.render.scene import scenes_of
 from vwjax.sim.shapes import ShapeTable
 from vwjax.sim.world import World
 from vwjax.verifier.criteria import Criteria
+from vwjax.verifier.matching import Hidden, match_hidden, match_reward
 from vwjax.verifier.rules import StrictRules
-from vwjax.verifier.verdict import Verdict
+from vwjax.verifier.shape_tables import without_shapes
+from vwjax.verifier.siting import real_clashes
+from vwjax.verifier.traits import Traits
+from vwjax.verifier.verdict import Height, Verdict
 from vwjax.verifier.verify import Backend, resolve_backend, verify_on_device
 
 
@@ -29,6 +36,25 @@ def verifier(
 ) -> Callable[[World, World, Criteria], Verdict]:
     chosen = resolve_backend(backend)
     return for_one(lambda shapes, *batch: verify_on_device(*batch, shapes, rules, chosen), shapes)
+
+
+def f_score(
+    library: Library, rules: StrictRules
+) -> Callable[[World, World, Verdict, Hidden], jax.Array]:
+    """Returns a reconstruction's reward, as a function of its two worlds, its verdict and the
+    hidden objects. The matching loops over a batch, and so skips the search where it can."""
+
+    def of_a_batch(
+        traits: Traits, initial: World, final: World, verdict: Verdict, hidden: Hidden
+    ) -> Any:
+        initial, final = without_shapes(initial, final)
+        at_fault = real_clashes(final, traits, verdict.colliding) | (
+            verdict.height == Height.FLAGGED
+        )
+        counts: Any = match_hidden(initial, final, at_fault, hidden, traits, rules)[0]
+        return match_reward(counts)
+
+    return for_one(of_a_batch, jax.tree.map(jnp.asarray, traits_of(library)))
 
 
 class Painter:

@@ -1,7 +1,7 @@
 """`Place-v2`: building on a crowded plot, under constraints.
 
 The solution's cells are drawn first and the plot is filled around them, so there is always room.
-Its assets are bulky, so that two in one cell always collide under the `strict` rules.
+The assets to add are bulky, so that two in one cell always collide under the `strict` rules.
 """
 
 import math
@@ -16,7 +16,16 @@ from vwjax.data.library import Library
 from vwjax.data.traits import traits_of
 from vwjax.data.writing.words import counted, sentence
 from vwjax.envs.actions import Action
-from vwjax.envs.problems import CELL, AssetTable, Problem, cell_centres, choose, shuffled, uniforms
+from vwjax.envs.problems import (
+    CELL,
+    AssetTable,
+    Problem,
+    cell_centres,
+    choose,
+    free_places,
+    shuffled,
+    uniforms,
+)
 from vwjax.sim.control import scan
 from vwjax.sim.edits import Op
 from vwjax.sim.world import NO_ASSET, unstack
@@ -26,6 +35,8 @@ from vwjax.verifier.constraints import ANY, NONE, Constraints, Rule
 MOST_OF_ONE = 2
 _NEAR, _INSET = 3.0, 1.0  # metres
 _LEAST_VOLUME, _LEAST_WIDTH = 25.0, 2.5
+_CLEARANCE = 0.5  # metres that a crowd leaves around each place of the solution
+_TRIES = 32
 
 
 class PlaceRequest(struct.PyTreeNode, kw_only=True):
@@ -44,21 +55,30 @@ class PlaceRequest(struct.PyTreeNode, kw_only=True):
 
 
 class PlaceGenerator:
-    """The generator of `Place-v2`. Call it with a random key to get a `Problem`."""
+    """The generator of `Place-v2`. Call it with a random key, and optionally a level, to get a
+    `Problem`. The level scales the number of bystanders."""
 
     def __init__(
-        self, objects: int = 16, wishes: int = 2, room: int = 8, library: Library | None = None
+        self,
+        objects: int = 16,
+        wishes: int = 2,
+        room: int = 8,
+        library: Library | None = None,
+        crowded: bool = False,
     ) -> None:
         """Makes a generator. `objects` already stand on the plot, and `room` is the number of free
-        slots."""
+        slots. If `crowded`, they are of all sizes and stand at any place and angle, on a plot that
+        is meant for half as many. Those that find no room are left out."""
         self._table = table = AssetTable(library)
         sides = table.sizes[:, :2]
         fits = (sides.min(-1) >= _LEAST_WIDTH) & (sides.max(-1) <= CELL)
-        self._palette = table.solid(fits & (table.sizes.prod(-1) >= _LEAST_VOLUME))
+        bulky = table.solid(fits & (table.sizes.prod(-1) >= _LEAST_VOLUME))
+        self._palette = table.one_of_each_entity(bulky)
         self._entities = np.asarray(traits_of(table.library).entity)
-        self._palette = self._palette[
-            np.unique(self._entities[self._palette], return_index=True)[1]
-        ]
+        is_other = ~np.isin(self._entities[: len(sides)], self._entities[bulky])
+        self._small = table.solid(
+            is_other & (sides.max(-1) <= CELL) & (table.radii >= _LEAST_RADIUS)
+        )
         if objects < 1 or not 1 <= wishes < len(self._palette) - 1:
             raise InputError(
                 f"wishes: {wishes} must be 1 or more, and need one object and {wishes + 2} assets "
@@ -66,16 +86,23 @@ class PlaceGenerator:
                 f"There are {objects} and {len(self._palette)}"
             )
         self._objects, self._wishes, self._room = objects, wishes, room
+        self._crowded = crowded
         # Any quarter of the plot must be able to hold every wish and the landmark.
-        quarter = max(1 + MOST_OF_ONE * wishes, 3 * objects / 8 + wishes)
+        quarter = max(1 + MOST_OF_ONE * wishes, 3 * objects / (16 if crowded else 8) + wishes)
         self._across = 2 * math.ceil(math.sqrt(quarter))
+        self.ranges = {
+            **table.ranges(self._across * CELL, ("request.name", "request.anchor")),
+            "request.count": (1, MOST_OF_ONE),
+            "request.gap": (0, _NEAR),
+            "request.zone": (0, self._across * CELL),
+        }
 
     @property
     def cells(self) -> np.ndarray:
         """The centres [cells, 2] of the grid on which its objects and its solution stand."""
         return cell_centres(self._across)
 
-    def __call__(self, key: jax.Array) -> Problem:
+    def __call__(self, key: jax.Array, level: jax.Array | float = 1.0) -> Problem:
         wishes, side, cells = self._wishes, self._across * CELL, jnp.asarray(self.cells)
         shapes = [(len(self._palette),), (5 + MOST_OF_ONE, wishes), (3, self._objects)]
         for_kinds, draws, choices, for_cells = uniforms(key, *shapes, (len(cells),))
@@ -96,17 +123,44 @@ class PlaceGenerator:
         home = (draws[4, 0] * len(cells)).astype(jnp.int32)
         free, solution = self._solve(draws[5:].T.ravel(), request, home)
 
-        rest = jnp.argsort(for_cells + ~free)[: self._objects - 1]
         assets = others[(choices[0] * len(others)).astype(jnp.int32)].at[-1].set(landmark)
-        order = jnp.argsort(choices[2])
-        places, yaws = cells[jnp.append(rest, home)[order]], jnp.floor(choices[1] * 4) * 90
+        if self._crowded:
+            assets, places, kept = self._crowd(key, assets, cells[home], solution, wanted)
+        else:
+            places = cells[jnp.append(jnp.argsort(for_cells + ~free)[: self._objects - 1], home)]
+            kept = jnp.ones_like(assets, bool)
+        kept = (kept & (jnp.cumsum(kept) <= level * kept.sum())).at[-1].set(True)
+        order, turns = jnp.argsort(choices[2] + ~kept), 360 if self._crowded else 4
+        # The landmark stands in a cell, which it fills only if it faces along an axis.
+        yaws = jnp.floor(choices[1] * turns) * (360 / turns)
+        yaws = jnp.where(order == self._objects - 1, yaws // 90 * 90, yaws)
+        world = self._table.world(
+            assets[order], places[order], yaws, side=side, room=self._room, count=kept.sum()
+        )
         return Problem(
-            world=self._table.world(assets[order], places, yaws, side=side, room=self._room),
+            world=world,
             request=request,
             offers=self._table.offers(wanted),
             solution=solution,
             constraints=self._constraints(request),
         )
+
+    def _crowd(
+        self, key: jax.Array, bulky: jax.Array, home: jax.Array, solution: Action, wanted: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Scatters objects around the landmark and the solution, and returns their assets and
+        places, and a mask of those that found room. The bulky half go first. The last of `bulky`
+        is the landmark."""
+        count, radii = self._objects - 1, jnp.asarray(self._table.radii)
+        for_kinds, draws = uniforms(jax.random.fold_in(key, 1), (count,), (count, 2, _TRIES))
+        assets = bulky[:-1]
+        if len(self._small):
+            small = jnp.asarray(self._small)[(for_kinds * len(self._small)).astype(jnp.int32)]
+            assets = jnp.where(jnp.arange(count) < count // 2, assets, small)
+        own = (radii[wanted[solution.offer]] + _CLEARANCE) * (solution.op == Op.ADD)
+        taken = jnp.vstack([solution.vector.at[:, 2].set(own), jnp.append(home, radii[bulky[-1]])])
+        places, found = free_places(draws, radii[assets], taken, self._across * CELL)
+        return jnp.append(assets, bulky[-1]), jnp.vstack([places, home]), jnp.append(found, True)
 
     def _solve(
         self, draws: jax.Array, request: PlaceRequest, home: jax.Array

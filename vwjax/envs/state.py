@@ -22,7 +22,7 @@ class EnvObservation(struct.PyTreeNode, kw_only=True):
     bounds: jax.Array  # [2, 3] the lowest and highest corner of the map
     offer_name: jax.Array  # [K] int32
     offer_size: jax.Array  # [K, 3]
-    request: Any  # an `EditRequest`, a `PlaceRequest`, or your generator's own
+    request: Any  # an `EditRequest`, a `PlaceRequest`, a `ReconstructRequest`, or your own
     steps: jax.Array  # [] int32 actions taken so far
     views: jax.Array | None  # [V, H, W, 3] uint8, or None with `views=()`
 
@@ -34,10 +34,12 @@ class EnvState(struct.PyTreeNode, kw_only=True):
     world: World
     views: jax.Array | None  # [V, H, W, 3] uint8
     reward: jax.Array  # [] float32, for the last step
+    earned: jax.Array  # [] float32, the sum of the episode's rewards so far
     terminated: jax.Array  # [] bool
     steps: jax.Array  # [] int32
     status: jax.Array  # [] int32 `Status` of the last action
     key: jax.Array  # from which `AutoReset` draws the next problem
+    level: jax.Array  # [] float32 from 0 to 1, at which its problem was drawn and the next will be
 
     @property
     def observation(self) -> EnvObservation:
@@ -59,7 +61,7 @@ class EnvState(struct.PyTreeNode, kw_only=True):
 
     @property
     def action_mask(self) -> ActionMask:
-        """The actions that are legal now."""
+        """The plain actions that are legal now. `env.action_mask(state)` gives a wrapper's."""
         return mask_of(self.world, self.problem.offers)
 
     def _repr_html_(self) -> str:

@@ -1,5 +1,6 @@
 """Writes a generated problem as a case, which can be played as text, saved, scored and viewed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,25 +12,26 @@ from vwjax.data.constraints import written_constraints
 from vwjax.data.criteria import Added, Criterion, Deleted, Moved, Rotated
 from vwjax.data.library import Library
 from vwjax.data.solutions import with_solution
+from vwjax.data.tasks.reconstruction import case_of_draft, hidden_element, picture_request
 from vwjax.data.worlds.site import Thing
+from vwjax.data.writing.draft import Draft
 from vwjax.data.writing.small_worlds import SeedWorld, case_of
 from vwjax.envs.problems import Problem
 from vwjax.sim.edits import Op
-from vwjax.sim.world import unstack
+from vwjax.sim.world import World, unstack
 from vwjax.utils.digests import digest_of
 from vwjax.verifier.criteria import Criteria, Kind
 
 
-def case_of_problem(problem: Problem, library: Library, env_name: str) -> Case:
+def case_of_problem(
+    problem: Problem, library: Library, env_name: str, views: Sequence[str]
+) -> Case:
     """Turns a jitted environment's problem into a `Case`. The problem must be on the host, with a
     world from `AssetTable.world`."""
     world, request = problem.world, problem.request
-    things = []
-    for slot in np.flatnonzero(world.active):
-        asset, (x, y, z) = library.assets[world.asset[slot]], _decimals(world.position[slot])
-        size, yaw = tuple(_decimals(world.size[slot])), _decimals(world.rotation[slot])[2]
-        number = int(world.instance_id[slot])
-        things.append(Thing(asset.name, asset, x, y, size, yaw, z, instance_id=number))
+    if problem.pictured is not None:
+        return _reconstruction(problem, library, env_name, views)
+    things = _things(world, library)
     text = request.text(library) if hasattr(request, "text") else str(request)
     rows = [] if problem.criteria is None else unstack(problem.criteria)
     criteria = [_criterion(row, library).written() for row in rows if row.kind != Kind.PADDING]
@@ -44,6 +46,28 @@ def case_of_problem(problem: Problem, library: Library, env_name: str) -> Case:
     query["verifier_type"] = "unverified"
     query["constraints"] = written_constraints(problem.constraints, library)
     return replace(case, query=query, solution=_adds(problem, library))
+
+
+def _things(world: World, library: Library) -> list[Thing]:
+    things = []
+    for slot in np.flatnonzero(world.active):
+        asset, (x, y, z) = library.assets[world.asset[slot]], _decimals(world.position[slot])
+        size, yaw = tuple(_decimals(world.size[slot])), _decimals(world.rotation[slot])[2]
+        number = int(world.instance_id[slot])
+        things.append(Thing(asset.name, asset, x, y, size, yaw, z, instance_id=number))
+    return things
+
+
+def _reconstruction(problem: Any, library: Library, env_name: str, views: Sequence[str]) -> Case:
+    things, hidden = _things(problem.pictured, library), problem.hidden
+    side = round(float(problem.world.bounds[1, 0]))
+    symmetries = hidden.symmetry[hidden.active].tolist()
+    match = {"type": "match", "views": list(views), "within": _decimals(hidden.within)[0]}
+    match["objects"] = list(map(hidden_element, things, symmetries))
+    draft = Draft(plot=side, constraints=[match], room=problem.world.capacity)
+    draft.text = picture_request(side)
+    case = case_of_draft(f"{env_name}-{digest_of([match])}", draft, library)
+    return replace(case, fixed_cameras=jax.tree.map(np.float64, problem.cameras))
 
 
 def _decimals(numbers: Any) -> list[float]:

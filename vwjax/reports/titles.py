@@ -3,7 +3,14 @@ those of a summary."""
 
 import re
 
-_STAGES = {"warmup": "Warm-up", "sft": "SFT", "grpo": "GRPO", "val": "Validation", "test": "Test"}
+_STAGES = {
+    "warmup": "Warm-up",
+    "sft": "SFT",
+    "grpo": "GRPO",
+    "val": "Validation",
+    "test": "Test",
+    "baseline": "Training",
+}
 _MEASURES = {
     "pass_at_1": "Pass@1",
     "perfect": "full marks",

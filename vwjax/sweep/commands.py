@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vwjax.agent.toolboxes import check_episode_settings, episode_inputs
+from vwjax.baselines.settings import BaselineConfig
 from vwjax.data.opening import open_library
 from vwjax.evaluation.defaults import check_trusted, defaults_for, run_of
 from vwjax.evaluation.running import open_evaluation
@@ -24,7 +25,7 @@ from vwjax.rl.run.inputs import inputs_of
 from vwjax.rl.tasks import Tasks
 from vwjax.rl.training import run_stages
 from vwjax.scoring.judge.settings import JudgeSettings
-from vwjax.sweep import jit_trainers
+from vwjax.sweep import baseline_runs, jit_trainers
 from vwjax.sweep.starts import copy_start
 from vwjax.sweep.sweep_file import Command, Table
 from vwjax.utils.digests import Inputs, digest_of, digest_of_path
@@ -164,6 +165,15 @@ KINDS: dict[Command, SweptCommand] = {
         _tuning_inputs,
         _tune,
         {"hit@1": "multi_positive.hit_at_1", "G2 over G1": "g2_over_g1"},
+    ),
+    "baseline": SweptCommand(
+        BaselineConfig(),
+        baseline_runs.resolve,
+        baseline_runs.inputs_of,
+        baseline_runs.train_seeds,
+        {"Pass@1": "pass_at_1", "Seconds": "work_s"},
+        ("baseline.reward", "baseline.entropy"),
+        batches_seeds=True,
     ),
     "jit": SweptCommand(
         jit_trainers.JitTrainerConfig(),

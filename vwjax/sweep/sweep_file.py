@@ -15,7 +15,7 @@ from vwjax.utils.files import JsonObject, read_text
 from vwjax.utils.records import validated
 from vwjax.utils.settings import Settings, flattened, merged, nested, parse_toml
 
-Command = Literal["train", "eval", "retriever", "jit"]
+Command = Literal["train", "eval", "retriever", "baseline", "jit"]
 Table = JsonObject
 
 MAX_RUNS = 10_000
@@ -43,7 +43,9 @@ class SweepFile(Settings):
     grid: Table = Field(default_factory=dict)
     needs: Needs = Needs()
     table: dict[str, str] = Field(default_factory=dict)  # by heading, a path into the summary
-    against: str | None = None  # the variant from which the others' differences are taken
+    against: str | None = (
+        None  # the variant, or the point of the grid, that others are compared with
+    )
     curves: tuple[str, ...] | None = None
     paper_scale: Table = Field(default_factory=dict)  # keys that replace those above
 
@@ -67,6 +69,7 @@ class Variant:
     name: str
     settings: Table
     needs: Needs
+    against: str | None  # the name of the variant that it is compared with
 
     @property
     def folder(self) -> str:
@@ -91,9 +94,11 @@ def read_sweep(path: Path, paper_scale: bool = False) -> SweepFile:
 def variants_of(sweep: SweepFile) -> list[Variant]:
     """Returns each named variant at each point of the grid."""
     axes, variants = dict(flattened(sweep.grid)), []
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    is_a_point = sweep.against in [" ".join(map(_said, point.items())) for point in points]
     for name, own in (sweep.variants or {"": {}}).items():
-        for values in itertools.product(*axes.values()):
-            point = dict(zip(axes, values, strict=True))
+        against = f"{name} {sweep.against}".lstrip() if is_a_point else sweep.against
+        for point in points:
             label = " ".join(filter(None, [name, *map(_said, point.items())])) or "base"
             settings = merged(merged(nested(sweep.settings), nested(own)), nested(point))
             with located(label):
@@ -101,12 +106,12 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
                     raise InputError("seed: give seeds in the list `seeds`")
                 with located("needs"):
                     needs = merged(sweep.needs.model_dump(), settings.pop("needs", {}))
-                    variants.append(Variant(label, settings, validated(Needs, needs)))
+                    variants.append(Variant(label, settings, validated(Needs, needs), against))
     folders: dict[str, Variant] = {}
     for variant in variants:
         if (other := folders.setdefault(variant.folder.casefold(), variant)) is not variant:
             raise InputError(f"{other.name} and {variant.name} would share a folder")
-    if sweep.against not in (None, *(variant.name for variant in variants)):
+    if not is_a_point and sweep.against not in (None, *(variant.name for variant in variants)):
         raise InputError(f"against: {sweep.against} is not {', '.join(v.name for v in variants)}")
     return variants
 

@@ -16,6 +16,7 @@ from vwjax.utils.settings import flattened
 from vwjax.verifier.rules import changes_in_words
 
 Estimate = tuple[float | None, float | None, float | None]  # a mean, and its interval's ends
+References = dict[str, str]  # for each variant, the one that it is compared with
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _unscored_notes(runs: Sequence[Job]) -> list[str]:
     ]
 
 
-def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None:
+def write_csv(out: Path, columns: Sequence[Column], against: References) -> None:
     """Writes `results.csv`, with a row for each variant and measure, and `runs.csv`, which also has
     one for each seed."""
     means: list[list[object]] = [["variant", "measure", "seeds", "mean", "low", "high"]]
@@ -100,7 +101,7 @@ def write_csv(out: Path, columns: Sequence[Column], against: str | None) -> None
         for column in columns:
             own = column.values[variant]
             means.append([variant, column.heading, len(own), *column.estimate(variant)])
-            means[-1] += column.estimate(variant, against) if against else []
+            means[-1] += column.estimate(variant, against[variant]) if against else []
             runs += [[variant, column.heading, *each] for each in own.items()]
     for name, rows in (("results.csv", means), ("runs.csv", runs)):
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
@@ -126,7 +127,7 @@ class Printed:
 
 
 def printed_tables(
-    runs: Sequence[Job], columns: Sequence[Column], against: str | None
+    runs: Sequence[Job], columns: Sequence[Column], against: References
 ) -> list[Printed]:
     ended: dict[str, list[bool]] = {}
     for job in runs:
@@ -139,22 +140,27 @@ def printed_tables(
     has_score = any(column.path in ("pass_at_1", "pass_at_1.grpo") for column in columns)
     notes = _unscored_notes(runs) * has_score + _threshold_notes(runs)
     tables = [Printed("Means over seeds, with 95% intervals.", rows, notes)]
-    if against and len(ended) > 1:
+    if compared := {name: other for name, other in against.items() if name != other}:
         rows = [["Variant", *headings]]
-        for name in (each for each in ended if each != against):
-            rows += [[name, *(_figure(column, name, against) for column in columns)]]
-        notes = [note for column in columns for note in _power_notes(column, against)]
-        tables.append(Printed(f"Differences from {against}, paired by seed.", rows, notes))
+        for name, other in compared.items():
+            rows += [[name, *(_figure(column, name, other) for column in columns)]]
+        notes = [note for column in columns for note in _power_notes(column, compared)]
+        others = " or ".join(dict.fromkeys(compared.values()))
+        tables.append(Printed(f"Differences from {others}, paired by seed.", rows, notes))
     return tables
 
 
-def _power_notes(column: Column, against: str) -> list[str]:
+def _power_notes(column: Column, compared: References) -> list[str]:
     """Says how large a difference in a column these seeds could have found."""
-    others = (column.differences(name, against) for name in column.values if name != against)
+    others = (column.differences(*pair) for pair in compared.items())
     least = [each for each in map(detectable_difference, others) if each]
     if not least or not column.is_share:
         return []
-    said = " to ".join(dict.fromkeys(f"{100 * each:.1f}" for each in (min(least), max(least))))
+    if min(least) > 1:
+        return [f"In {column.heading}, these seeds are too few to find any difference reliably."]
+    said = " to ".join(
+        dict.fromkeys(f"{100 * min(each, 1):.1f}" for each in (min(least), max(least)))
+    )
     return [
         f"In {column.heading}, these seeds would find a true difference of {said} points "
         "four times in five (a paired t-test at 5%)."

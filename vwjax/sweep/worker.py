@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vwjax.utils.errors import InputError, ServiceError
 from vwjax.utils.files import JsonObject
+from vwjax.utils.heap import keep_freed_memory
 
 
 def _end_with_parent() -> None:
@@ -41,6 +42,8 @@ def main() -> int:
     order = json.loads(sys.stdin.readline())
     if order["cores"] and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, order["cores"])
+    if os.environ.get("JAX_PLATFORMS") == "cpu":
+        keep_freed_memory()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         _run(order)

@@ -13,6 +13,7 @@ EXTRAS = {
     "cuda": (("jax_cuda13_plugin", "nvidia.cudnn"), "JAX on an NVIDIA GPU"),
     "generate": (("google.genai", "torch"), "vwjax assets generate"),
     "gymnasium": (("gymnasium",), "the Gymnasium environments"),
+    "gymnax": (("gymnax",), "the jitted environments behind gymnax's interface"),
     "hosted": (("google.genai", "openai"), "Gemini and OpenAI-compatible models"),
     "mcp": (("mcp",), "vwjax mcp"),
     "parquet": (("pyarrow",), "VWE-Bench's RL and SFT files"),

@@ -1,4 +1,4 @@
-"""Tunes the heap. Its settings affect the whole process, so only the command line makes them."""
+"""Tunes the heap. Its settings affect the whole process, so only our own processes make them."""
 
 import ctypes
 import gc

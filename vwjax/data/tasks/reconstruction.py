@@ -75,7 +75,7 @@ def hidden_world(
     halved = [replace(each, size=tuple(length / 2 for length in each.size)) for each in ground]
     draft = Draft(plot=side, extra=halved, constraints=[match], room=2 * len(things))
     match["ground"] = [each.element() for each in halved]
-    match["objects"] = [_element(each, 0) for each in things]
+    match["objects"] = [hidden_element(each, 0) for each in things]
     if not things:
         raise UnmetError
     case = _case_of(draft, library)
@@ -86,13 +86,13 @@ def hidden_world(
         assert thing.asset is not None
         if count >= _LEAST_PIXELS:
             symmetry = symmetry_of(thing.asset) * (count >= _LEAST_PIXELS_FOR_A_YAW)
-            match["objects"].append(_element(thing, symmetry))
+            match["objects"].append(hidden_element(thing, symmetry))
     if not match["objects"]:
         raise UnmetError
     return draft
 
 
-def _element(thing: Thing, symmetry: int) -> JsonObject:
+def hidden_element(thing: Thing, symmetry: int) -> JsonObject:
     written = replace(thing, size=tuple(length / 2 for length in thing.size)).element()
     return written | {"symmetry": symmetry}
 
@@ -108,6 +108,13 @@ def picture_request(side: float) -> str:
     return "Rebuild the place in the picture." + f" {plot_sentence(side, side)}" * math.isfinite(
         side
     )
+
+
+def case_of_draft(case_id: str, draft: Draft, library: Library) -> Case:
+    """Returns the case of a reconstruction that comes from no seed world."""
+    world = WorldRecord(id=case_id, split="test", theme="copy", offers={}, map={})
+    case = case_from_record(record_of(case_id, "reconstruction", world, draft), world, library)
+    return replace(case, seed_world=None)
 
 
 def reconstruction_case(
@@ -148,9 +155,7 @@ def reconstruction_case(
             side = round(1.2 * side)
             continue
         draft.text = picture_request(side)
-        world = WorldRecord(id=case_id, split="test", theme="copy", offers={}, map={})
-        case = case_from_record(record_of(case_id, "reconstruction", world, draft), world, library)
-        return replace(case, seed_world=None)
+        return case_of_draft(case_id, draft, library)
     raise InputError("no asset of this library is of a size that the views can show")
 
 

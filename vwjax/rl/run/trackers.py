@@ -23,7 +23,7 @@ def timeline(records: list[JsonObject], step: int = 0) -> Iterator[tuple[int, di
     `test.by_kind.add`. Steps count through SFT and then GRPO, and the warm-up counts its own."""
     for record in records:
         stage = {"eval": "test", "validation": "val"}.get(record["stage"], record["stage"])
-        step += stage in ("sft", "grpo")
+        step += stage in ("sft", "grpo", "baseline")
         scalars = {
             f"{stage}.{key}": float(value)
             for key, value in flattened(record)

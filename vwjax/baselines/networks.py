@@ -17,6 +17,7 @@ from vwjax.models import native_attention
 from vwjax.models.attention import attend
 
 _HEAD_SIZE = 16
+_FOCUS = 4  # so that attention over a request's rows sharpens in few updates
 _CONTRAST = 4  # brings the pixels' standard deviation near 1
 _OCTAVES, _REQUEST_OCTAVES = 2, 4
 
@@ -57,8 +58,15 @@ class _Reader(nn.Module):
     @nn.compact
     def __call__(self, seen: EnvObservation) -> jax.Array:
         fields, specs = ((each.request, each.steps) for each in (seen, self.spec))
-        x = _norm(nn.Dense(2 * self.width)(encoded(fields, specs, 1, _REQUEST_OCTAVES)))
-        return _norm(x + nn.Dense(2 * self.width)(nn.relu(nn.Dense(4 * self.width)(x))))
+        width = 2 * self.width
+        x = _norm(nn.Dense(width)(encoded(fields, specs, 1, _REQUEST_OCTAVES)))
+        lengths = {each.shape[:1] for each in jax.tree.leaves(specs[0]) if not _is_picture(each)}
+        if len(lengths) == 1 and (count := math.prod(*lengths)) > 1:
+            # A request that is a list also has its rows read by shared weights, and attended to.
+            rows = _norm(nn.Dense(width)(encoded(fields[0], specs[0], 2, _REQUEST_OCTAVES)))
+            attention = nn.softmax(_FOCUS * nn.Dense(count)(encoded(fields[1], specs[1], 1)))
+            x = x / count + (attention[..., None] * rows).sum(1)
+        return _norm(x + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(x))))
 
 
 def _modulated(x: jax.Array, request: jax.Array) -> jax.Array:

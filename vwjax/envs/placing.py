@@ -76,9 +76,7 @@ class PlaceGenerator:
         self._palette = table.one_of_each_entity(bulky)
         self._entities = np.asarray(traits_of(table.library).entity)
         is_other = ~np.isin(self._entities[: len(sides)], self._entities[bulky])
-        self._small = table.solid(
-            is_other & (sides.max(-1) <= CELL) & (table.radii >= _LEAST_RADIUS)
-        )
+        self._small = table.solid(is_other & (sides.max(-1) <= CELL))
         if objects < 1 or not 1 <= wishes < len(self._palette) - 1:
             raise InputError(
                 f"wishes: {wishes} must be 1 or more, and need one object and {wishes + 2} assets "

@@ -31,8 +31,9 @@ class ReconstructRequest(struct.PyTreeNode, kw_only=True):
 
 class ReconstructGenerator:
     """The generator of `Reconstruct-v1`. Call it with a random key, and optionally a level, to get
-    a `Problem`. At level 0 a picture's objects are all of one kind, and the level is the chance
-    that each draws its own."""
+    a `Problem`. At level 0 a picture's objects are all of one kind, and a place is right within
+    three times the usual distance. That narrows until level 0.5, and the level is the chance that
+    an object draws its own kind."""
 
     def __init__(self, objects: int = 8, room: int = 12, library: Library | None = None) -> None:
         """Makes a generator. `objects` are hidden, and `room` is the number of free slots. The
@@ -70,7 +71,7 @@ class ReconstructGenerator:
             position=pictured.position,
             yaw=yaws,
             symmetry=jnp.where(sides.max(-1) >= _LONG * sides.min(-1), 2, 0),
-            within=jnp.full(count, max(1.0, side / _PLACES_A_SIDE)),
+            within=jnp.full(count, max(1, side / _PLACES_A_SIDE) * jnp.maximum(3 - 4 * level, 1)),
         )
         op = jnp.where(pictured.active, Op.ADD, Op.NONE).astype(jnp.int32)
         return Problem(

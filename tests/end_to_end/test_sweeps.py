@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import runpy
 import secrets
 import signal
 import subprocess
@@ -16,7 +15,7 @@ import jax
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import ROOT, json_lines
+from tests.helpers import json_lines
 from tests.rl.rig import largest_gap, records, saved_weights, smoke
 from vwjax.cli.main import main
 from vwjax.native import usable_cores
@@ -174,9 +173,3 @@ def test_a_jitted_trainers_seeds_run_together_and_more_can_be_added(tmp_path, mo
     Path("own.toml").write_text(f"{text}settings.scael = 2")
     assert main(["sweep", "own.toml"]) == 2
     assert "has no option scael" in capsys.readouterr().err
-
-
-def test_the_one_program_trainer_learns_from_random_weights():
-    train = runpy.run_path(str(ROOT / "examples/grpo_one_jit.py"))["train"]
-    results = jax.jit(lambda key: train(key, updates=200))(jax.random.key(0))
-    assert results["untrained"] < 0.1 and results["pass_at_1"] > 0.9

@@ -231,6 +231,18 @@ def test_the_table_has_means_intervals_and_paired_differences(tmp_path, capsys):
     assert len((tmp_path / "out/runs.csv").read_text().splitlines()) == 1 + 6 * 2
 
 
+def test_against_a_point_of_the_grid_each_variant_is_compared_with_itself(tmp_path, capsys):
+    text = (
+        'command = "baseline"\nagainst = "clip=0.2"\ngrid.clip = [0.2, 0.4]\ncurves = []\n'
+        "variants = { a = {}, b = { entropy = 0 } }"
+    )
+    for job, score in zip(plan(tmp_path, text), (0.5, 0.6, 0.9, 0.7), strict=True):
+        finish(job, pass_at_1=score)
+    assert main(["sweep", str(written(tmp_path, text)), "--out", "out"]) == 0
+    differences = capsys.readouterr().out.partition("Differences from a clip=0.2 or b clip=0.2")[2]
+    assert "| a clip=0.4 | +10.0 |" in differences and "| b clip=0.4 | -20.0 |" in differences
+
+
 def test_only_a_share_is_a_percentage_and_no_interval_leaves_what_is_possible():
     def shown(path, *values):
         column = Column("", path, {"a": dict(enumerate(values)), "b": dict.fromkeys(range(3), 0)})

@@ -111,7 +111,7 @@ class Trainer:
             lambda x: x.reshape(config.updates, -1, *x.shape[1:]), (played, advantages, returns)
         )
         # Inside a loop, XLA's CPU code for a convolution's gradient is 30 times slower.
-        unroll = config.network == "conv"
+        unroll = config.updates + 1 if config.network == "conv" else 1
         (weights, moments), metrics = jax.lax.scan(
             update, (weights, moments), batches, unroll=unroll
         )

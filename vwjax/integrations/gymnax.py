@@ -76,8 +76,6 @@ class Gymnax(gymnax.environments.environment.Environment):
     def reset_env(self, key: jax.Array, params: GymnaxParams) -> tuple[jax.Array, GymnaxState]:
         zero, chosen = jnp.int32(0), jnp.zeros(len(FACTORS), jnp.int32)
         inner = self.env.init(key, params.level)
-        # gymnax resets with `lax.select`, which takes no typed key.
-        inner = inner.replace(key=jax.random.key_data(inner.key))
         state = GymnaxState(time=zero, inner=inner, chosen=chosen, factor=zero)
         return self.get_obs(state), state
 

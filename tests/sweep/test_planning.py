@@ -241,6 +241,9 @@ def test_against_a_point_of_the_grid_each_variant_is_compared_with_itself(tmp_pa
     assert main(["sweep", str(written(tmp_path, text)), "--out", "out"]) == 0
     differences = capsys.readouterr().out.partition("Differences from a clip=0.2 or b clip=0.2")[2]
     assert "| a clip=0.4 | +10.0 |" in differences and "| b clip=0.4 | -20.0 |" in differences
+    by_name = written(tmp_path, text.replace('"clip=0.2"', '"a"'))
+    assert main(["sweep", str(by_name), "--out", "out"]) == 0
+    assert "| b clip=0.4 | +10.0 |" in capsys.readouterr().out
 
 
 def test_only_a_share_is_a_percentage_and_no_interval_leaves_what_is_possible():

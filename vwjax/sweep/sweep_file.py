@@ -44,7 +44,7 @@ class SweepFile(Settings):
     needs: Needs = Needs()
     table: dict[str, str] = Field(default_factory=dict)  # by heading, a path into the summary
     against: str | None = (
-        None  # the variant, or the point of the grid, that others are compared with
+        None  # what others are compared with: a variant, a grid's point, or both
     )
     curves: tuple[str, ...] | None = None
     paper_scale: Table = Field(default_factory=dict)  # keys that replace those above
@@ -95,11 +95,14 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
     """Returns each named variant at each point of the grid."""
     axes, variants = dict(flattened(sweep.grid)), []
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    is_a_point = sweep.against in [" ".join(map(_said, point.items())) for point in points]
+    places = [" ".join(map(_said, point.items())) for point in points]
     for name, own in (sweep.variants or {"": {}}).items():
-        against = f"{name} {sweep.against}".lstrip() if is_a_point else sweep.against
-        for point in points:
-            label = " ".join(filter(None, [name, *map(_said, point.items())])) or "base"
+        for point, place in zip(points, places, strict=True):
+            label, against = _label(name, place), sweep.against
+            if against in places:
+                against = _label(name, against)
+            elif against in sweep.variants:
+                against = _label(against, place)
             settings = merged(merged(nested(sweep.settings), nested(own)), nested(point))
             with located(label):
                 if "seed" in settings:
@@ -111,9 +114,13 @@ def variants_of(sweep: SweepFile) -> list[Variant]:
     for variant in variants:
         if (other := folders.setdefault(variant.folder.casefold(), variant)) is not variant:
             raise InputError(f"{other.name} and {variant.name} would share a folder")
-    if not is_a_point and sweep.against not in (None, *(variant.name for variant in variants)):
+    if variants[0].against not in (None, *(variant.name for variant in variants)):
         raise InputError(f"against: {sweep.against} is not {', '.join(v.name for v in variants)}")
     return variants
+
+
+def _label(name: str, place: str) -> str:
+    return " ".join(filter(None, [name, place])) or "base"
 
 
 def _said(setting: tuple[str, object]) -> str:

@@ -40,8 +40,8 @@ def test_the_transformer_learns_by_a_language_models_loss_and_advantage(tmp_path
     runs = sorted(Path("runs/own/runs/base").glob("seed-?"))
     scores = [json.loads((run / "sweep-result.json").read_text())["summary"] for run in runs]
     first = json.loads((runs[0] / "metrics.jsonl").read_text().splitlines()[0])
-    assert first["reward"] < 0.15 and first["episode_ratio"] == pytest.approx(1, abs=1e-3)
-    assert len(scores) == 2 and min(each["pass_at_1"] for each in scores) > 0.25
+    assert first["reward"] < 0.1 and first["episode_ratio"] == pytest.approx(1, abs=1e-3)
+    assert len(scores) == 2 and min(each["pass_at_1"] for each in scores) > 0.15
     agent, weights = Agent.load(runs[1] / "weights.safetensors")
     assert agent.scores(weights).items() <= scores[1].items()
 

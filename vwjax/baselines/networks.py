@@ -4,6 +4,8 @@ Axes: B observations, G objects or patches, C channels.
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import flax.linen as nn
@@ -17,6 +19,7 @@ from vwjax.models import native_attention
 from vwjax.models.attention import attend
 
 _HEAD_SIZE = 16
+_FOUND_WEIGHT = 0.5
 _FOCUS = 4  # so that attention over a request's rows sharpens in few updates
 _CONTRAST = 4  # brings the pixels' standard deviation near 1
 _OCTAVES, _REQUEST_OCTAVES = 2, 4
@@ -50,20 +53,27 @@ def _norm(x: jax.Array) -> jax.Array:
 
 
 class _Reader(nn.Module):
-    """Sums up the request and the number of actions so far as a vector [B, 2 C]."""
+    """Sums up the request and the number of actions so far as a vector [B, 2 C]. `found` has
+    further features of the request's fields, with the same leading axes."""
 
     spec: Any
     width: int
 
     @nn.compact
-    def __call__(self, seen: EnvObservation) -> jax.Array:
+    def __call__(self, seen: EnvObservation, found: Sequence[jax.Array] = ()) -> jax.Array:
         fields, specs = ((each.request, each.steps) for each in (seen, self.spec))
         width = 2 * self.width
-        x = _norm(nn.Dense(width)(encoded(fields, specs, 1, _REQUEST_OCTAVES)))
+
+        def read(fields: Any, specs: Any, batch_axes: int) -> jax.Array:
+            x = encoded(fields, specs, batch_axes, _REQUEST_OCTAVES)
+            more = [_FOUND_WEIGHT * each.reshape(*x.shape[:-1], -1) for each in found]
+            return _norm(nn.Dense(width)(jnp.concatenate([x, *more], -1)))
+
+        x = read(fields, specs, 1)
         lengths = {each.shape[:1] for each in jax.tree.leaves(specs[0]) if not _is_picture(each)}
         if len(lengths) == 1 and (count := math.prod(*lengths)) > 1:
             # A request that is a list also has its rows read by shared weights, and attended to.
-            rows = _norm(nn.Dense(width)(encoded(fields[0], specs[0], 2, _REQUEST_OCTAVES)))
+            rows = read(fields[0], specs[0], 2)
             attention = nn.softmax(_FOCUS * nn.Dense(count)(encoded(fields[1], specs[1], 1)))
             x = x / count + (attention[..., None] * rows).sum(1)
         return _norm(x + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(x))))
@@ -86,9 +96,10 @@ class Transformer(nn.Module):
     @nn.compact
     def __call__(self, seen: EnvObservation) -> tuple[jax.Array, jax.Array]:
         """Returns a summary [B, 3 C] and the features of each slot [B, G, C]."""
-        request, width = _Reader(self.spec, self.width)(seen), self.width
+        width = self.width
         fields, specs = ([getattr(each, n) for n in OBJECT_FIELDS] for each in (seen, self.spec))
         x = _norm(nn.Dense(width)(encoded(fields, specs, 2)))
+        request = _Reader(self.spec, width)(seen, self._attended(seen, x))
         x = _modulated(x, request) * seen.active[..., None]
         x = jnp.concatenate([nn.Dense(width)(request)[:, None], x], 1)
         for _ in range(self.depth):
@@ -99,6 +110,20 @@ class Transformer(nn.Module):
             x += nn.Dense(width)(attend(query, key, value, None, native_attention.available()))
         x = _norm(x + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(_modulated(_norm(x), request)))))
         return jnp.concatenate([request, x[:, 0]], -1), x[:, 1:]
+
+    def _attended(self, seen: EnvObservation, x: jax.Array) -> list[jax.Array]:
+        """Lets each word of the request that has the vocabulary of names attend to the objects. As
+        in a language model, one embedding serves a word wherever it appears."""
+        names, found = self.spec.name, []
+        embed = nn.Embed(names.size, self.width, embedding_init=nn.initializers.normal(1))
+        keys = embed(seen.name - names.minimum) / self.width**0.5
+        for words, spec in zip(
+            *map(jax.tree.leaves, (seen.request, self.spec.request)), strict=True
+        ):
+            if replace(spec, shape=names.shape) == names:
+                scores = embed(words.reshape(len(x), -1) - names.minimum) @ keys.mT
+                found.append(nn.softmax(scores - 1e4 * ~seen.active[:, None]) @ x)
+        return found
 
 
 class ConvNet(nn.Module):

@@ -1,5 +1,6 @@
 """Sweeps of the baseline trainer. A variant is compiled once, and its seeds run in turn."""
 
+import functools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,8 +17,14 @@ from vwjax.utils.settings import load_preset, with_overrides
 def resolve(base: str | None, settings: Table) -> BaselineConfig:
     config = load_preset(BaselineConfig(), Path(base)) if base else BaselineConfig()
     config = with_overrides(config, settings)
-    Trainer(config)
+    _check(config.model_dump_json(exclude={"seed"}), tuple(inputs_of(config).values()))
     return config
+
+
+@functools.cache
+def _check(settings: str, digests: tuple[str, ...]) -> None:
+    """Opens a variant's trainer, once for all of its seeds."""
+    Trainer(BaselineConfig.model_validate_json(settings))
 
 
 def inputs_of(config: BaselineConfig) -> Inputs:

@@ -43,9 +43,7 @@ class SweepFile(Settings):
     grid: Table = Field(default_factory=dict)
     needs: Needs = Needs()
     table: dict[str, str] = Field(default_factory=dict)  # by heading, a path into the summary
-    against: str | None = (
-        None  # what others are compared with: a variant, a grid's point, or both
-    )
+    against: str | None = None  # what others are compared with: a variant, a grid's point, or both
     curves: tuple[str, ...] | None = None
     paper_scale: Table = Field(default_factory=dict)  # keys that replace those above
 

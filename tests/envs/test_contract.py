@@ -18,14 +18,6 @@ from vwjax.sim.world import take
 KEYS = jax.random.split(jax.random.PRNGKey(0), 256)
 
 
-@pytest.fixture(autouse=True)
-def quick_compiles():
-    """These programs run once, so optimising them would take most of the time."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 @functools.cache
 def edit_env():
     return vwjax.make("Edit-v1", objects=8, edits=2)

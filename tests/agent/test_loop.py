@@ -208,3 +208,22 @@ def test_the_largest_world_of_vwe_bench_steps_verifies_and_renders():
         1,
     )
     assert 0 < (episode.observations[0].views != episode.observations[1].views).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "same_as"),
+    [
+        ("asset_add", {"asset": "17", "x": "1.5", "y": "-2"}, {"asset": "17", "x": 1.5, "y": -2}),
+        ("asset_translate", {"id": "7.0", "dx": "2", "dy": "None"}, {"id": 7, "dx": 2}),
+        ("asset_delete", {"id": "the oak"}, {"id": "the oak"}),
+        ("asset_delete", {"id": "[" * 9999}, {"id": "["}),
+        ("asset_delete", {"ids": "7"}, {"ids": "7"}),
+        ("asset_fly", {}, {}),
+    ],
+)
+def test_a_call_in_xml_gives_the_tool_or_the_error_that_it_does_in_json(name, parameters, same_as):
+    listed = "".join(
+        f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in parameters.items()
+    )
+    reply = f"<tool_call>\n<function={name}>\n{listed}</function>\n</tool_call>"
+    assert parse_calls(reply, 1) == parse_calls(format_call(name, same_as), 1)

@@ -8,10 +8,9 @@ from tests.models.parity import our_logits, their_logits
 from tests.rl.rig import Rig
 from vwjax.agent.tools import EDIT_TOOLS
 from vwjax.models.chat import ChatFormat
+from vwjax.models.families import PUBLISHED, processor_options
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
-from vwjax.models.images import processor_options
-from vwjax.models.published import PUBLISHED
 from vwjax.profiling.benchmarks.trl_grpo import example_of
 from vwjax.rl import load_config
 from vwjax.rl.run.export import write_model

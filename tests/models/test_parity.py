@@ -3,31 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from tests.models.parity import largest_error
+from tests.models.parity import END, IMAGE, START, TEXT, VISION, largest_error, qwen3_5, save_random
 from vwjax import InputError
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_weights import read_weights
 from vwjax.rl.learning.network import Network
-
-START, IMAGE, END = 90, 91, 92
-TEXT = {"vocab_size": 100, "hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 3}
-TEXT |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32}
-VISION = {"depth": 3, "hidden_size": 32, "intermediate_size": 56, "num_heads": 2}
-VISION |= {"out_hidden_size": 48, "num_position_embeddings": 25, "deepstack_visual_indexes": (0, 2)}
-
-
-def save_random(folder, config, **options):
-    import torch
-    import transformers
-
-    torch.manual_seed(0)
-    model = transformers.AutoModelForImageTextToText.from_config(config)
-    for parameter in model.parameters():  # so that biases and norms matter, and logits are large
-        inputs = parameter.shape[-1] if parameter.ndim == 3 else parameter[0].numel()
-        parameter.data += torch.randn_like(parameter) * inputs**-0.5 * 0.7
-    model.save_pretrained(folder, max_shard_size="200KB", **options)
-    assert len(list(folder.glob("*.safetensors"))) > 1
-    return folder
 
 
 def qwen(expert_width=None, tied=False):
@@ -61,6 +41,15 @@ def conversation(grids):
 def test_qwen_equals_transformers_with_several_non_square_images(tmp_path, options):
     folder = save_random(tmp_path, qwen(**options))
     assert largest_error(folder, *conversation([(2, 3), (4, 1), (1, 5)])) < 1e-4
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("expert_width", [None, 48], ids=["dense and tied", "square experts"])
+def test_qwen3_5_equals_transformers_over_several_runs(tmp_path, expert_width):
+    config = qwen3_5(expert_width, linear_value_head_dim=16)
+    config.tie_word_embeddings = not expert_width
+    folder = save_random(tmp_path, config)
+    assert largest_error(folder, *conversation([(2, 3), (10, 12), (1, 5)])) < 1e-4
 
 
 @pytest.mark.integration

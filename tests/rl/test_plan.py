@@ -25,6 +25,7 @@ def planned(capsys, *arguments):
     [
         ("paper-8b", 8, 8_767_123_696),
         ("paper-30b-a3b", 24, 31_070_754_032),
+        ("qwen3.5-2b", 1, 0),
         ("smolvlm", 1, 261_369_408),
     ],
 )

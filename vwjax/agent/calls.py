@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
 
 from vwjax.agent.tools import TOOLS, Tool
 from vwjax.utils.files import JsonObject
@@ -12,7 +14,9 @@ from vwjax.utils.files import JsonObject
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 THINK, END_THINK = "<think>", "</think>"
 DONE = "<done>"
+FUNCTION = "<function="  # which opens a call in the XML form that Qwen3.5 writes
 _QUOTED_LENGTH = 40
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}  # as its template writes them
 
 Call = Tool | str  # a string is an error message
 
@@ -78,12 +82,34 @@ def complaint(error: ValidationError) -> str:
     return ": ".join(["error", *(str(part)[:_QUOTED_LENGTH] for part in first["loc"]), cause])
 
 
+def xml_texts(function: str) -> tuple[str, dict[str, str]]:
+    """Returns a call's name and each argument's text, from what follows `FUNCTION`."""
+    name, _, body = function.partition("</function>")[0].partition(">")
+    parameters = (each.partition("</parameter>")[0] for each in body.split("<parameter=")[1:])
+    return name, {key: text.strip() for key, _, text in (p.partition(">") for p in parameters)}
+
+
+def _from_xml(function: str, tools: Mapping[str, type[Tool]]) -> _Envelope:
+    """Reads a call in XML. That form quotes no string, so only the tool says which are text."""
+    name, texts = xml_texts(function.encode(errors="replace").decode())
+    fields = tools[name].model_fields if name in tools else {}
+    arguments: JsonObject = dict(texts)
+    for key, text in texts.items():
+        if key in fields and fields[key].annotation is not str:
+            with suppress(ValueError):
+                arguments[key] = from_json(_PYTHON_WORDS.get(text, text))
+    return _Envelope(name=name, arguments=arguments)
+
+
 def _parse_block(block: str, tools: Mapping[str, type[Tool]]) -> Call:
     body, closed, _ = block.partition(CLOSE)
     if not closed:
         return "error: the call is not closed"
     try:
-        envelope = _Envelope.model_validate_json(body.encode(errors="replace"))
+        if body.lstrip().startswith(FUNCTION):
+            envelope = _from_xml(body.lstrip().removeprefix(FUNCTION), tools)
+        else:
+            envelope = _Envelope.model_validate_json(body.encode(errors="replace"))
         if envelope.name not in tools:
             return "error: there is no tool of that name"
         return tools[envelope.name].model_validate(envelope.arguments)

@@ -1,3 +1,3 @@
-"""Qwen3-VL and SmolVLM in Flax NNX, and their Hugging Face files. Nothing here is public yet."""
+"""Vision-language models in Flax NNX, and their Hugging Face files. Nothing here is public yet."""
 
 __all__: list[str] = []

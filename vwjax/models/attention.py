@@ -14,7 +14,7 @@ from vwjax.models import native_attention
 from vwjax.models.execution import Execution, stored
 from vwjax.models.visibility import Visibility, causal
 
-Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, D / 2]
+Rotation = tuple[jax.Array, jax.Array]  # cosine and sine, [..., T, angles]
 
 SCORES_AT_ONCE = 2**21
 FUSED_QUERIES_AT_ONCE = 2048  # in a row of trees
@@ -26,11 +26,12 @@ def rotation_of(angles: jax.Array) -> Rotation:
 
 
 def rotate(x: jax.Array, rotation: Rotation) -> jax.Array:
-    """Applies rotary embeddings to `x` [B, T, H, D]. Channel i pairs with channel i + D / 2."""
+    """Applies rotary embeddings to `x` [B, T, H, D]. With F angles, channel i pairs with channel
+    i + F, and those from 2 F on stay as they are."""
     cos, sin = (part[..., None, :] for part in rotation)
-    first, second = jnp.split(x, 2, axis=-1)
-    turned = jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
-    return turned.astype(x.dtype)
+    first, second, rest = jnp.split(x, [cos.shape[-1], 2 * cos.shape[-1]], axis=-1)
+    turned = [first * cos - second * sin, second * cos + first * sin, rest]
+    return jnp.concatenate(turned, axis=-1).astype(x.dtype)
 
 
 def attend(

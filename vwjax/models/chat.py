@@ -5,11 +5,14 @@ text. So a reply's tokens are never encoded again, and text cannot spell a contr
 """
 
 import functools
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from vwjax.models.images import ImageFormat
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 
 _MARKER = "\ue000"  # private use, so that no template contains it
 _THINK, _END_THINK = "<think>", "</think>"
+_JSON_CALL = re.compile(r"<tool_call>([^<]*)</tool_call>")
+_ANY_CALL = {"name": "f", "arguments": {}}
 
 
 class ChatFormat:
@@ -54,7 +59,9 @@ class ChatFormat:
         self._render, self._views, opening = render, views, render(1, views, False)
         self.after_system = tools_in_words if opening == render(1, views, False, False) else ""
         self._opens_thought = opening[-1].rstrip().endswith(_THINK)
+        self._closes_thought = opening[-1].rstrip().endswith(_END_THINK)
         self._spacing = _spacing_of(tokenizer)
+        self._writes_xml = "<function=" in _written_by(tokenizer, [_ANY_CALL])
         self._glue = functools.cache(self._encode_glue)
         self.end_token = int(self._glue(render(2, views, False)[3])[0])
         self.end_tokens = tuple(dict.fromkeys([self.end_token, *eos_tokens]))
@@ -79,15 +86,20 @@ class ChatFormat:
         return np.concatenate([reply, following[int(ended) :]])
 
     def reply(self, text: str) -> np.ndarray:
-        """Encodes a reply that the model did not sample, spaced as its template spaces one."""
+        """Encodes a reply that the model did not sample, in the form that its template writes."""
         if self._opens_thought and not text.startswith(_THINK):
             text = _END_THINK + text
         thought, end, answer = text.rpartition(_END_THINK)
+        if self._writes_xml:
+            answer = re.sub(_JSON_CALL, self._as_xml, answer)
         for tag in ("</tool_call>", "<tool_call>"):
             if tag in self._spacing:
                 answer = re.sub(rf"\s*{tag}\s*", self._spacing[tag], answer)
         if self._opens_thought:
             thought, answer = thought.removeprefix(_THINK), answer.removeprefix(_THINK)
+        if self._closes_thought:  # the model then reasons in the open
+            thought, end = thought.removeprefix(_THINK).strip(), ""
+            answer = "\n\n".join(filter(None, [thought, answer.strip()]))
         if end and _END_THINK in self._spacing:
             thought, end, answer = thought.strip("\n"), self._spacing[end], answer.lstrip("\n")
         text = thought + end + answer if end or not self._spacing else answer.lstrip("\n")
@@ -103,6 +115,15 @@ class ChatFormat:
         repeated = is_image & np.append(False, is_image[:-1])  # other tokens part two images
         added = np.isin(tokens, self._ids(self.images.before + self.images.after))
         return tokens[~(repeated | added)]
+
+    def _as_xml(self, found: re.Match[str]) -> str:
+        """Writes a JSON call as the template does. That form has no escapes, so a call that has a
+        tag in its text, or is malformed, stays as it is."""
+        with suppress(ValueError, TypeError, TemplateError):
+            if "<" not in json.dumps(call := json.loads(found[1])):
+                written = _written_by(self.tokenizer, [call])
+                return re.findall("(?s)<tool_call>.*</tool_call>", written)[0]
+        return found[0]
 
     def _shape(self, before: str, after: str, views: int | None) -> tuple[int, list[str]]:
         views = self._views if views is None else views
@@ -129,22 +150,26 @@ class ChatFormat:
         return np.array(self._plain.encode(valid, add_special_tokens=False).ids, np.int32)
 
 
-def _spacing_of(tokenizer: "PreTrainedTokenizerBase") -> dict[str, str]:
-    """Returns each tag with the white space that the chat template puts around it, if it puts
-    any."""
+def _written_by(tokenizer: "PreTrainedTokenizerBase", calls: list[dict[str, Any]]) -> str:
+    """Returns a conversation in the chat template, whose reply has a thought and these calls."""
     said = [{"type": "text", "text": _MARKER}]
-    call = {"type": "function", "function": {"name": "f", "arguments": {}}}
     reply = {
         "role": "assistant",
         "content": said,
         "reasoning_content": _MARKER,
-        "tool_calls": [call],
+        "tool_calls": [{"type": "function", "function": call} for call in calls],
     }
-    text = tokenizer.apply_chat_template([{"role": "user", "content": said}, reply], tokenize=False)
+    return tokenizer.apply_chat_template([{"role": "user", "content": said}, reply], tokenize=False)
+
+
+def _spacing_of(tokenizer: "PreTrainedTokenizerBase") -> dict[str, str]:
+    """Returns each tag with the white space that the chat template puts around it, if it puts
+    any."""
+    text = _written_by(tokenizer, [_ANY_CALL] * 2)
     around = {
         _END_THINK: r"\s*</think>\s*",
-        "<tool_call>": r"\s*<tool_call>\s*(?={)",
-        "</tool_call>": r"(?<=})\s*</tool_call>",
+        "<tool_call>": r"\s*<tool_call>\s*(?=[{<])",
+        "</tool_call>": r"(?<=[}>])\s*</tool_call>",
     }
-    found = {tag: re.search(pattern, text) for tag, pattern in around.items()}
-    return {tag: each[0] for tag, each in found.items() if each}
+    found = {tag: re.findall(pattern, text) for tag, pattern in around.items()}
+    return {tag: each[-1] for tag, each in found.items() if each}

@@ -4,6 +4,8 @@ On several devices the model runs inside `shard_map`, so each sees only its own 
 its span of their tokens, and a `Shard` of each weight, which is gathered where it is used.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -78,16 +80,23 @@ def run_layers(
     x: jax.Array,
     execution: Execution,
 ) -> jax.Array:
-    """Applies the layers in turn. With `remat` it is a loop that is compiled once, and holds one
-    whole layer at a time."""
+    """Applies the layers in turn. With `remat` it is a loop over the pattern that their kinds
+    repeat, which is compiled once, and it holds one whole layer at a time."""
     if not (execution.remat and layers):
         for layer in layers:
             x = apply(layer, x)
         return x
-    graph = nnx.graphdef(layers[0])
+    states = list(map(nnx.state, layers))
+    kinds = list(map(jax.tree.structure, states))
+    period = next(n for n in itertools.count(1) if kinds == kinds[:n] * (len(kinds) // n))
 
-    def step(x: jax.Array, state: Any) -> tuple[jax.Array, None]:
-        return apply(nnx.merge(graph, gathered(state)), x), None
+    def run(layer: nnx.Module, x: jax.Array, state: Any) -> jax.Array:
+        return apply(nnx.merge(nnx.graphdef(layer), gathered(state)), x)
 
-    stacked = jax.tree.map(lambda *each: jnp.stack(each), *map(nnx.state, layers))
-    return jax.lax.scan(jax.checkpoint(step), x, stacked)[0]
+    def step(x: jax.Array, states: list[Any]) -> tuple[jax.Array, None]:
+        for layer, state in zip(layers, states, strict=False):
+            x = jax.checkpoint(functools.partial(run, layer))(x, state)
+        return x, None
+
+    stacked = [jax.tree.map(lambda *a: jnp.stack(a), *states[n::period]) for n in range(period)]
+    return jax.lax.scan(step, x, stacked)[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vwjax.models.config import ModelConfig
-from vwjax.models.hf_config import qwen_config_json
+from vwjax.models.families.qwen3_vl import MOST_PIXELS, qwen_config_json
 from vwjax.models.hf_weights import weight_files
 from vwjax.utils.digests import digest_of, digest_of_path
 from vwjax.utils.errors import InputError
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _DESCRIPTION = ("*.json", "*.jinja", "*.txt")
 _WEIGHTS = ("model*.safetensors",)
-_MOST_PIXELS = 4096**2
 
 
 def locate(name: str, *, weights: bool) -> Path:
@@ -124,7 +123,7 @@ def write_qwen_description(
         "processor_class": "Qwen3VLProcessor",
         "image_processor_type": "Qwen2VLImageProcessor",
         "video_processor_type": "Qwen3VLVideoProcessor",
-        "size": {"shortest_edge": side**2, "longest_edge": _MOST_PIXELS},
+        "size": {"shortest_edge": side**2, "longest_edge": MOST_PIXELS},
         "patch_size": patch,
         "merge_size": side // patch,
         "image_mean": [0.5] * 3,

@@ -13,7 +13,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.models.config import ModelConfig
+from vwjax.models.families import FAMILIES
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.utils.errors import InputError, located
 from vwjax.utils.files import JsonObject, read_json, write_json
@@ -24,19 +25,14 @@ Save = Callable[[dict[str, np.ndarray], Path], None]  # writes one file of tenso
 FILE_BYTES = 2**32
 _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _HEAD, _EMBEDDING = "lm_head.weight", ("language_model", "embed_tokens", "embedding")
-_KERNEL_AXES = {2: (1, 0), 4: (2, 3, 1, 0), 5: (2, 3, 4, 1, 0)}  # PyTorch puts outputs first
-_QWEN_PREFIXES = {"visual": "model.visual", "language_model": "model.language_model"}
-_SMOL_PREFIXES = {
-    "visual.connector": "model.connector.modality_projection.proj",
-    "visual": "model.vision_model",
-    "language_model": "model.text_model",
-}
+_KERNEL_AXES = {n: (*range(2, n), 1, 0) for n in range(2, 6)}  # PyTorch puts outputs first
+_EXPERT_PARTS = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
 
 
 def hf_name(config: ModelConfig, place: Place) -> str:
     *path, leaf = map(str, place)
     name = ".".join([*path, "weight" if leaf in ("kernel", "scale", "embedding") else leaf])
-    prefixes = _SMOL_PREFIXES if isinstance(config.vision, SmolVisionConfig) else _QWEN_PREFIXES
+    prefixes = FAMILIES[config.family].prefixes
     ours = next(filter(name.startswith, prefixes), None)
     return prefixes[ours] + name.removeprefix(ours) if ours else name
 
@@ -78,13 +74,34 @@ def read_weights(
     files, names = weight_files(folder), {place: hf_name(config, place) for place in shapes}
     if config.tie_word_embeddings and _HEAD in files and names.get(_EMBEDDING, _HEAD) not in files:
         names[_EMBEDDING] = _HEAD  # a tied matrix may be stored under either name
-    if missing := [name for name in names.values() if name not in files]:
+    parts = {place: _parts_of(name, config, files) for place, name in names.items()}
+    if missing := [name for own in parts.values() for name in own if name not in files]:
         raise InputError(f"{folder}: none of its weight files holds {missing[0]}")
-    for place, name in sorted(names.items(), key=lambda each: (files[each[1]], each[1])):
-        stored = _tensor(files[name], name)
-        with located(files[name]):
-            ours = _our_layout(name, place, stored, shapes[place].shape)
+    for place, own in sorted(parts.items(), key=lambda each: (files[each[1][0]], each[1][0])):
+        name, shape = names[place], shapes[place].shape
+        stored, *others = (_tensor(files[each], each) for each in own)
+        with located(files[own[0]]):
+            if own != [name]:
+                stored = _joined_experts(name, [stored, *others], config.text.num_experts)
+            ours = _our_layout(config, place, stored, shape)
+            if ours.shape != shape:
+                raise InputError(f"{name} has shape {ours.shape}, but config.json implies {shape}")
         yield place, ours
+
+
+def _parts_of(name: str, config: ModelConfig, files: Mapping[str, Path]) -> list[str]:
+    """Returns the names of the tensors that hold a weight. Some files have each expert apart."""
+    module, _, leaf = name.rpartition(".")
+    if f"{module}.0.down_proj.weight" not in files or leaf not in _EXPERT_PARTS:
+        return [name]
+    experts = range(config.text.num_experts)
+    return [f"{module}.{n}.{part}.weight" for n in experts for part in _EXPERT_PARTS[leaf]]
+
+
+def _joined_experts(name: str, parts: list[np.ndarray], experts: int) -> np.ndarray:
+    if len({part.shape for part in parts}) > 1:
+        raise InputError(f"{name}: its experts differ in shape")
+    return np.stack(parts).reshape(experts, -1, parts[0].shape[-1])
 
 
 def _tensor(path: Path, name: str) -> np.ndarray:
@@ -103,14 +120,14 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path}: damaged or cut short ({error})") from None
 
 
-def _our_layout(name: str, place: Place, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _our_layout(
+    config: ModelConfig, place: Place, array: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
     if place[-1] == "kernel" and array.ndim in _KERNEL_AXES:
-        array = array.transpose(_KERNEL_AXES[array.ndim])
-    elif "experts" in place and array.shape != shape:
-        array = array.mT  # the Hub's files have inputs first, and transformers 5 saves them last
-    if array.shape != shape:
-        raise InputError(f"{name} has shape {array.shape}, but config.json implies {shape}")
-    return array
+        return array.transpose(_KERNEL_AXES[array.ndim])
+    # Qwen3-VL's files on the Hub have an expert's inputs first, and transformers 5 saves them last.
+    is_transposed = FAMILIES[config.family].transposes_experts or array.shape != shape
+    return array.mT if "experts" in place and is_transposed else array
 
 
 def save_to_disk(tensors: dict[str, np.ndarray], path: Path) -> None:
@@ -146,6 +163,8 @@ def write_weights(
             flush()
         if place[-1] == "kernel":
             array = array.transpose(np.argsort(_KERNEL_AXES[array.ndim]))
+        elif "experts" in place and FAMILIES[config.family].transposes_experts:
+            array = array.mT
         held[hf_name(config, place)] = np.ascontiguousarray(array)
         total += array.nbytes
     flush()

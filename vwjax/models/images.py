@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from vwjax.models.config import ModelConfig, SmolVisionConfig
-from vwjax.utils.errors import InputError
-
-QWEN_VISION_TOKENS = ("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>")
-_SMOL_FENCE, _SMOL_GLOBAL = "<fake_token_around_image>", "<global-img>"
+Size = tuple[int, int]  # width and height
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFormat:
-    size: tuple[int, int]  # width and height, which the model's processor would leave as they are
+    size: Size  # which the model's processor would leave as they are
     resample: int  # Pillow's filter
     token: int
     grid: tuple[int, int]  # rows and columns of tokens
@@ -44,42 +39,6 @@ class ImageFormat:
         return mrope_positions(is_image, [self.grid] * (is_image.sum() // self.tokens), start)
 
 
-def read_image_format(folder: Path, config: ModelConfig, view: tuple[int, int]) -> ImageFormat:
-    """Asks the model's own image processor how it would resize views of this width and height."""
-    import transformers  # slow to import
-
-    vision, side = config.vision, config.vision.token_side
-    if isinstance(vision, SmolVisionConfig):
-        processor = transformers.Idefics3ImageProcessorPil.from_pretrained(folder)
-        width = height = vision.image_size  # one tile, with no splitting
-        family = {"before": (_SMOL_FENCE, _SMOL_GLOBAL), "after": (_SMOL_FENCE,)}
-        reserved: tuple[str, ...] = (_SMOL_FENCE, _SMOL_GLOBAL, "<image>")
-    else:
-        processor = transformers.Qwen2VLImageProcessorPil.from_pretrained(folder)
-        limits = (processor.size["shortest_edge"], processor.size["longest_edge"])
-        width, height = qwen_size(view, side, *limits)
-        family, reserved = {}, QWEN_VISION_TOKENS
-    if {*processor.image_mean, *processor.image_std} != {0.5}:
-        raise InputError(f"{folder}: only an image_mean and image_std of 0.5 are supported")
-    return ImageFormat(
-        size=(width, height),
-        resample=int(processor.resample),
-        token=config.image_token_id,
-        grid=(height // side, width // side),
-        reserved=reserved,
-        has_grid_positions=not family,
-        **family,
-    )
-
-
-def qwen_size(view: tuple[int, int], side: int, least: int, most: int) -> tuple[int, int]:
-    """Returns the width and height that Qwen's processor gives a view: whole tokens of `side`, and
-    from `least` to `most` pixels."""
-    from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
-
-    return smart_resize(view[1], view[0], side, least, most)[::-1]
-
-
 def mrope_positions(
     is_image: np.ndarray, grids: Sequence[tuple[int, int]], start: int = 0
 ) -> tuple[np.ndarray, int]:
@@ -96,10 +55,3 @@ def mrope_positions(
         steps[image[-1]] = max(rows, columns)
     times = start + np.cumsum(steps) - steps
     return (times[:, None] + offsets).astype(np.int32), start + int(steps.sum())
-
-
-def processor_options(model: ModelConfig) -> dict[str, object]:
-    """Returns the options that make a transformers processor take an image as it is sent."""
-    if not isinstance(model.vision, SmolVisionConfig):
-        return {}
-    return {"do_image_splitting": False, "size": {"longest_edge": model.vision.image_size}}

@@ -4,24 +4,21 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from vwjax.models.config import ModelConfig, QwenVisionConfig
+from vwjax.models.config import ModelConfig
 from vwjax.models.decoder import Cache, Decoder
 from vwjax.models.execution import Execution
+from vwjax.models.families import FAMILIES
 from vwjax.models.linear import product, transposed
-from vwjax.models.qwen_vision import QwenVision
-from vwjax.models.smol_vision import SmolVision
+from vwjax.models.recurrence import Runs
 from vwjax.models.visibility import Visibility, causal
 
 
 class Model(nnx.Module):
     def __init__(self, config: ModelConfig, execution: Execution, rngs: nnx.Rngs) -> None:
         self.config, self.execution = config, execution
-        self.visual = (
-            QwenVision(config.vision, execution, rngs)
-            if isinstance(config.vision, QwenVisionConfig)
-            else SmolVision(config.vision, execution, rngs)
-        )
-        self.language_model = Decoder(config.text, config.lora, execution, rngs)
+        family = FAMILIES[config.family]
+        self.visual = family.tower(config.vision, execution, rngs)
+        self.language_model = Decoder(config.text, family.parts, config.lora, execution, rngs)
         if not config.tie_word_embeddings:
             width, vocabulary = config.text.hidden_size, config.text.vocab_size
             self.lm_head = nnx.Linear(width, vocabulary, use_bias=False, rngs=rngs)
@@ -49,15 +46,17 @@ class Model(nnx.Module):
         features: jax.Array | None,  # from `see`, in the order of a row's placeholders
         *,
         ends: jax.Array | None = None,  # [B, T] for rows of trees, as `causal` takes them
+        runs: Runs | None = None,  # the rows again, if the model has recurrent layers
         wanted: jax.Array | None = None,  # [B, A], by default all tokens
     ) -> jax.Array:
         """Returns the hidden states [B, A, W] of whole rows, with no cache."""
         x, deepstack = self._embed(tokens, features)
         how = self.execution
         if how.remat or how.fused_attention or how.sequence_axis:
-            return self.language_model.causal(x, positions, ends, deepstack, wanted)
+            return self.language_model.causal(x, positions, ends, runs, deepstack, wanted)
         visibility = causal(len(tokens), tokens.shape[1], ends)
-        return self.language_model.masked(x, positions, visibility, deepstack, wanted, None)[0]
+        decoder = self.language_model
+        return decoder.masked(x, positions, visibility, runs, deepstack, wanted, None)[0]
 
     def extend(
         self,
@@ -66,11 +65,12 @@ class Model(nnx.Module):
         positions: jax.Array,
         visibility: Visibility,
         features: jax.Array | None = None,
+        runs: Runs | None = None,
     ) -> tuple[jax.Array, Cache]:
         """Reads more tokens, and returns their hidden states [B, T, W] and the extended cache."""
         x, deepstack = self._embed(tokens, features)
         hidden, extended = self.language_model.masked(
-            x, positions, visibility, deepstack, None, cache
+            x, positions, visibility, runs, deepstack, None, cache
         )
         assert extended is not None
         return hidden, extended

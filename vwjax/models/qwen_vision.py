@@ -4,6 +4,7 @@ Axes: I images of one size, P patches, W the tower's width.
 """
 
 import itertools
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,22 @@ import numpy as np
 from flax import nnx
 
 from vwjax.models.attention import Rotation, attend_within_images, rotate, rotation_of
-from vwjax.models.config import QwenVisionConfig
+from vwjax.models.config import VisionConfig
 from vwjax.models.execution import Execution, run_layers
 from vwjax.models.linear import Dense, product
+
+
+@dataclass(frozen=True, kw_only=True)
+class QwenVisionConfig(VisionConfig):
+    num_position_embeddings: int
+    deepstack_visual_indexes: tuple[int, ...]
+    spatial_merge_size: int = 2
+    temporal_patch_size: int = 2
+    rope_theta: float = 10_000.0
+
+    @property
+    def token_side(self) -> int:
+        return self.patch_size * self.spatial_merge_size
 
 
 def _layer_norm(width: int, rngs: nnx.Rngs) -> nnx.LayerNorm:

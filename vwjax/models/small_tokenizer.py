@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from vwjax.models.images import QWEN_VISION_TOKENS
+from vwjax.models.families.qwen3_vl import VISION_TOKENS
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-_CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *QWEN_VISION_TOKENS]
+_CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *VISION_TOKENS]
 _TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 # The second undoes the first for any text, including one that has spaces there already.
 _SPACE_AFTER_SIGN = normalizers.Replace(Regex(r" -(?= *\d)"), " - ")

@@ -3,15 +3,27 @@
 Axes: I images, P patches, W the tower's width.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 from flax import nnx
 
 from vwjax.models.attention import attend_within_images
-from vwjax.models.config import SmolVisionConfig
+from vwjax.models.config import VisionConfig
 from vwjax.models.execution import Execution, run_layers
 from vwjax.models.linear import Dense, product
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmolVisionConfig(VisionConfig):
+    image_size: int
+    scale_factor: int
+    layer_norm_eps: float = 1e-6
+
+    @property
+    def token_side(self) -> int:
+        return self.patch_size * self.scale_factor
 
 
 def _layer_norm(config: SmolVisionConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:

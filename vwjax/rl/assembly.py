@@ -1,6 +1,7 @@
 """Puts a run's model together from its settings: description, chat, network and first weights."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,9 @@ from vwjax.models import hf_folder, native_attention
 from vwjax.models.chat import ChatFormat
 from vwjax.models.config import Lora, ModelConfig
 from vwjax.models.execution import Execution
+from vwjax.models.families import FAMILIES
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_weights import Place, has_own_head, read_weights, write_weights
-from vwjax.models.images import read_image_format
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.render.cameras import VIEWS
 from vwjax.rl.config.train import TrainConfig, every_episode
@@ -62,6 +63,8 @@ def network_of(
     on_gpu: bool,
 ) -> Network:
     settings, heads = config.learner, model.text.num_attention_heads
+    if model.text.recurrent:
+        heads = math.gcd(heads, model.text.recurrent.heads)
     if heads % placement.sequence_shards:
         raise InputError(
             f"learner.sequence_shards: {placement.sequence_shards} does not divide "
@@ -93,6 +96,7 @@ def batcher_of(
         pack_tokens=settings.pack_tokens,
         longest_row=config.max_episode_tokens,
         spans=placement.sequence_shards,
+        is_recurrent=bool(model.text.recurrent),
     )
 
 
@@ -107,9 +111,10 @@ class Assembly:
         chat = functools.partial(
             ChatFormat, tokenizer, eos_tokens=hf_folder.read_eos_tokens(description)
         )
+        image_format = FAMILIES[model.family].image_format
         self.prompters = {  # by the size of an image
             size: Prompter(
-                chat(read_image_format(description, model, size), len(VIEWS), *tools),
+                chat(image_format(description, model, size), len(VIEWS), *tools),
                 config.max_episode_tokens,
                 config.max_prompt_tokens,
                 config.episode.latest_images_only,

@@ -14,6 +14,7 @@ import pytest
 
 from tests.helpers import ROOT
 from tests.rl.rig import KeepsEditing, Rig, records, saved_weights, smoke
+from tests.rl.small_qwen3_5 import write_qwen3_5
 from vwjax.agent import run_episodes
 from vwjax.cli.main import main
 from vwjax.profiling.benchmarks import vllm_sampling
@@ -196,6 +197,28 @@ def test_an_image_placeholder_is_never_sampled(served, engine):
     sampled = np.concatenate([row.tokens[row.actions] for row in rows])
     assert not np.isin(sampled, served.chat.banned_tokens).any()
     assert largest_error(served, rows, eager) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("expert_width", "model"), [(None, {"lora_rank": 8}), (64, {})], ids=["LoRA", "experts"]
+)
+def test_vllm_samples_qwen3_5_with_new_weights(tmp_path, expert_width, model):
+    """Its CPU kernels for that model take only bfloat16, and heads of the published size."""
+    heads = {"linear_key_head_dim": 128, "linear_value_head_dim": 128}
+    folder = write_qwen3_5(tmp_path / "model", expert_width, hidden_size=64, **heads)
+    settings = {"learner": {"dtype": "bfloat16", "pack_tokens": 512}, "micro_batch": 1}
+    rig = Rig(folder, three_steps(model=model, **settings))
+    moved = jax.tree.map(lambda x: x + 0.02 * np.sin(np.arange(x.shape[-1])), rig.weights)
+    with VllmEngine(rig.assembly, rig.learner, rig.tasks, tmp_path) as engine:
+        engine.load(moved)
+        rows = sampled_rows(rig, engine)
+    theirs = np.concatenate([row.sampled_logprobs for row in rows])
+    gaps = [
+        np.abs(np.concatenate(rig.logprobs(rows, TEMPERATURE, weights)) - theirs).mean()
+        for weights in (moved, rig.weights)
+    ]
+    print("mean gaps from the new weights and the old", gaps)
+    assert gaps[0] < min(0.15, gaps[1] / 10)
 
 
 def test_overlapped_sampling_is_one_step_stale(served, tmp_path):

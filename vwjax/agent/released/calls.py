@@ -8,7 +8,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from vwjax.agent.calls import CLOSE, OPEN, Call, complaint, split_thought, too_many
+from vwjax.agent.calls import (
+    CLOSE,
+    FUNCTION,
+    OPEN,
+    Call,
+    complaint,
+    split_thought,
+    too_many,
+    xml_texts,
+)
 from vwjax.agent.released.tools import TOOLS, MapTool
 from vwjax.agent.tools import Tool
 from vwjax.data import maps
@@ -34,8 +43,8 @@ def parse_released_calls(
 
 def _written(text: str) -> list[JsonObject]:
     """Returns each call's name and arguments, from JSON or from Qwen's XML form."""
-    if "<function=" in text:
-        return list(map(_from_xml, text.split("<function=")[1:]))
+    if FUNCTION in text:
+        return list(map(_from_xml, text.split(FUNCTION)[1:]))
     values = (_decoded(block.partition(CLOSE)[0]) for block in text.split(OPEN)[1:])
     listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
     opened = (each.get("function", each) for each in listed if isinstance(each, dict))
@@ -43,11 +52,8 @@ def _written(text: str) -> list[JsonObject]:
 
 
 def _from_xml(function: str) -> JsonObject:
-    name, _, body = function.partition("</function>")[0].partition(">")
-    arguments = {}
-    for parameter in body.split("<parameter=")[1:]:
-        key, _, value = parameter.partition("</parameter>")[0].partition(">")
-        arguments[key] = _decoded(value) if value.lstrip()[:1] in ("[", "{") else value.strip()
+    name, texts = xml_texts(function)
+    arguments = {key: _decoded(t) if t[:1] in ("[", "{") else t for key, t in texts.items()}
     return {"name": name, "arguments": arguments}
 
 

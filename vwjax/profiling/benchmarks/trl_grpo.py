@@ -18,8 +18,8 @@ from PIL import Image
 from vwjax.agent.episode import Episode, Reply
 from vwjax.agent.loop import EpisodeBatch
 from vwjax.models.chat import ChatFormat
+from vwjax.models.families import processor_options
 from vwjax.models.hf_weights import write_adapter
-from vwjax.models.images import processor_options
 from vwjax.profiling.benchmarks.grpo_steps import time_steps
 from vwjax.profiling.benchmarks.timing import BenchmarkLine, Timing, comparison
 from vwjax.rl.learning.network import flat, joined

@@ -9,8 +9,8 @@ class ModelSettings(Settings):
     """The model to train: a pretrained one, or else a small Qwen3-VL with random weights."""
 
     pretrained: str | None = None
-    """Hub name or folder of a Qwen3-VL or SmolVLM model. If it is set, the small model's dimensions
-    are ignored."""
+    """Hub name or folder of a Qwen3-VL, Qwen3.5 or SmolVLM model. If it is set, the small model's
+    dimensions are ignored."""
     lora_rank: int = Field(default=0, ge=0)
     """Rank of LoRA adapters on the decoder's attention and dense MLPs. Above 0, only the adapters
     are trained."""

@@ -17,8 +17,9 @@ from vwjax.agent.tools import EDIT_TOOLS, Add
 from vwjax.data.case import Case
 from vwjax.data.tasks.edits import generate_case
 from vwjax.data.writing.phrasing import ANGLES
-from vwjax.models.config import ModelConfig, QwenVisionConfig, TextConfig
+from vwjax.models.config import ModelConfig, TextConfig
 from vwjax.models.hf_weights import Place
+from vwjax.models.qwen_vision import QwenVisionConfig
 from vwjax.models.small_tokenizer import small_tokenizer
 from vwjax.rl.config.model import ModelSettings
 from vwjax.rl.config.train import TrainConfig, every_episode
@@ -142,6 +143,7 @@ def with_number_line(
 
 def model_config(settings: ModelSettings, tokenizer: "PreTrainedTokenizerBase") -> ModelConfig:
     return ModelConfig(
+        family="qwen3_vl",
         text=TextConfig(
             vocab_size=len(tokenizer),
             hidden_size=settings.width,

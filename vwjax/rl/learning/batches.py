@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from flax import struct
 
+from vwjax.models.recurrence import RUN_TOKENS, Runs, runs_of_trees
 from vwjax.rl.config.stages import Aggregation
 from vwjax.rl.learning.courier import Courier
 from vwjax.rl.learning.rows import TokenRow
@@ -26,12 +27,14 @@ Pack = list[Tree]
 Fields = dict[str, np.ndarray]
 
 _ACTIONS_A_CHOICE = 4  # padding them costs next to nothing, and ties A to C
+_LEAST_SPARE_RUNS = 16
 
 
 class Batch(struct.PyTreeNode, kw_only=True):
     tokens: jax.Array  # [R, T]
     positions: jax.Array  # [R, T, 3], as in each token's own episode
     ends: jax.Array | None  # [R, T] for `visibility.causal`, if packs may hold several rows
+    runs: Runs | None = None  # [R, runs, ...] the same trees, if the model has recurrent layers
     images: jax.Array  # [R, I, ...] pixels, or a frozen tower's features
     before: jax.Array  # [R, C] the token that a choice follows, counted from its span's start
     taken: jax.Array  # [R, C] the token that was chosen
@@ -54,6 +57,7 @@ class Batcher:
     pack_tokens: int = 0
     longest_row: int = 0  # no shorter row is padded past it
     spans: int = 1
+    is_recurrent: bool = False
     vision: VisionCache | None = None
     courier: Courier | None = None  # among several processes
 
@@ -114,6 +118,7 @@ class Batcher:
         for name in ("tokens", "positions"):
             arrays[name] = self._end_to_end([[getattr(t, name) for t in p] for p in packs], length)
         arrays["ends"] = self._ends(packs, length) if has_ends else None
+        arrays["runs"] = self._runs(packs, length) if self.is_recurrent else None
         arrays["images"] = self._images(packs, -(-images // self.spans) * self.spans)
         arrays["sizes"] = np.zeros((self.packs, self.spans, 4), np.float32)
         for line, pack, own in zip(arrays["sizes"], packs, choices, strict=False):
@@ -146,6 +151,18 @@ class Batcher:
                 line[start : start + len(tree.ends)] = start + tree.ends
                 start += len(tree.ends)
         return ends
+
+    def _runs(self, packs: list[Pack], length: int) -> Runs:
+        """Cuts each pack into runs. Each tree or branch may add a short one, and the room for those
+        is doubled until they fit."""
+        ends = self._ends(packs, length)
+        sizes = [*map(_length, packs), *[1] * (self.packs - len(packs))]
+        cut = [runs_of_trees(line[:size]) for line, size in zip(ends, sizes, strict=True)]
+        full, spare = length // RUN_TOKENS, _LEAST_SPARE_RUNS
+        while full + spare < max(len(each.sources) for each in cut):
+            spare *= 2
+        count = -(-(full + spare) // self.spans) * self.spans
+        return jax.tree.map(lambda *each: np.stack(each), *(each.padded(count) for each in cut))
 
     def _images(self, packs: list[Pack], count: int) -> np.ndarray:
         shown = [[image for tree in pack for image in tree.images] for pack in packs]

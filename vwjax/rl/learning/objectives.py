@@ -35,7 +35,12 @@ def _logprobs(
         return chosen, chosen >= logprobs.max(-1)
 
     hidden = model.read(
-        batch.tokens, batch.positions, features, ends=batch.ends, wanted=batch.before
+        batch.tokens,
+        batch.positions,
+        features,
+        ends=batch.ends,
+        runs=batch.runs,
+        wanted=batch.before,
     )
     count, chunk = batch.taken.size, max(LOGITS_AT_ONCE // network.config.text.vocab_size, 1)
     if count <= chunk:

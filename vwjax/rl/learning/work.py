@@ -44,7 +44,10 @@ def decoder_operations(network: Network, read: Reading, with_gradient: bool = Fa
     text, weights = network.config.text, _weights(network, with_gradient)
     attention = 2 * text.num_attention_heads * text.head_dim * (3 if with_gradient else 1)
     products = read.tokens * weights["token"] + read.outputs * weights["output"]
-    return 2 * (products + read.pairs * attention * (text.num_hidden_layers - 1))
+    if sizes := text.recurrent:  # a token erases from each head's matrix, writes to it and reads it
+        matrices = len(sizes.layers) * sizes.heads * sizes.key_size * sizes.value_size
+        products += read.tokens * 3 * matrices * (3 if with_gradient else 1)
+    return 2 * (products + read.pairs * attention * (text.attention_layers - 1))
 
 
 def tower_operations(network: Network, pixels: int, with_gradient: bool = False) -> int:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from vwjax.models.config import ModelConfig
+from vwjax.models.families import PUBLISHED
 from vwjax.models.hf_config import read_config
 from vwjax.models.hf_folder import locate
-from vwjax.models.published import ENCODER_BYTES, PUBLISHED
 from vwjax.retriever.index import LEXICAL, resolve_encoder
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig
@@ -24,6 +24,10 @@ from vwjax.utils.settings import with_overrides
 
 Changes = JsonObject  # by dotted key
 
+_ENCODER_BYTES = {  # of retrievers, in bfloat16
+    "usail-hkust/VibeWorlder-Embedding-4B": 8_050_000_000,
+    "Qwen/Qwen3-Embedding-4B": 8_050_000_000,
+}
 _SMALL_ENCODER_BYTES = 10**9  # an allowance for one that is not published here or in a folder
 _MOST_DEVICES = 4096
 _LORA_RANK = 32
@@ -134,7 +138,7 @@ def _retriever_bytes(config: TrainConfig) -> int:
     if name == LEXICAL or config.episode.retriever_on_cpu or not config.data.may_search:
         return 0
     stored = sum(file.stat().st_size for file in Path(name).glob("**/*.safetensors"))
-    return stored or ENCODER_BYTES.get(name, _SMALL_ENCODER_BYTES)
+    return stored or _ENCODER_BYTES.get(name, _SMALL_ENCODER_BYTES)
 
 
 def _model_of(config: TrainConfig) -> ModelConfig:

@@ -1,9 +1,10 @@
 """Estimates a micro-batch's working memory, arithmetic and traffic on one device, by formula."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vwjax.models.attention import SCORES_AT_ONCE
 from vwjax.models.config import ModelConfig
+from vwjax.models.recurrence import RUN_TOKENS
 from vwjax.rl.learning.objectives import LOGITS_AT_ONCE
 from vwjax.utils.files import JsonObject
 
@@ -98,17 +99,19 @@ class MicroBatch:
 
         decoder, others = self._stacks[0], (self.devices - 1) / self.devices
         exchanged = decoder.tokens * (decoder.attention_width + decoder.query_width)
-        exchanged *= (forward + 1) * decoder.layers * self.itemsize
-        gathered = self.parameters - decoder.layers * self._kept_experts
+        exchanged *= (forward + 1) * text.num_hidden_layers * self.itemsize
+        gathered = self.parameters - text.num_hidden_layers * self._kept_experts
         scattered = min(gathered, self.trained_parameters)
-        routed = (forward + 1) * decoder.layers * self._sent_to_experts
+        routed = (forward + 1) * text.num_hidden_layers * self._sent_to_experts
         return {
             "flops": flops,
             "memory_traffic_bytes": traffic,
             "collective_bytes": {
                 "all_gather": int((forward * gathered + routed) * self.itemsize * others),
                 "all_to_all": exchanged * (shards - 1) // shards,
-                "psum": int(2 * 2 * decoder.layers * decoder.width * _FLOAT32 * others),  # norms
+                "psum": int(
+                    2 * 2 * text.num_hidden_layers * decoder.width * _FLOAT32 * others
+                ),  # norms
                 "reduce_scatter": int((scattered + routed) * self.itemsize * others),
             },
         }
@@ -117,12 +120,12 @@ class MicroBatch:
         return self.rows * in_a_row // self.sequence_shards
 
     @property
-    def _stacks(self) -> tuple[_Stack, _Stack]:
-        """The decoder and the vision tower."""
+    def _stacks(self) -> tuple[_Stack, ...]:
+        """The decoder's attention layers, the vision tower, and any recurrent layers."""
         text, vision = self.model.text, self.model.vision
         queries = text.num_attention_heads * text.head_dim
         decoder = _Stack(
-            layers=text.num_hidden_layers,
+            layers=text.attention_layers,
             width=text.hidden_size,
             attention_width=queries + 2 * text.num_key_value_heads * text.head_dim,
             query_width=queries,
@@ -145,7 +148,17 @@ class MicroBatch:
             is_causal=False,
             has_gradient=self.trains_vision,
         )
-        return decoder, tower
+        if not (sizes := text.recurrent):
+            return decoder, tower
+        recurrent = replace(
+            decoder,
+            layers=len(sizes.layers),
+            attention_width=sizes.heads * (sizes.channels + sizes.value_size),
+            query_width=sizes.heads * sizes.value_size,
+            heads=sizes.heads,
+            keys=4 * RUN_TOKENS + 3 * sizes.key_size,  # attention to so many costs as much
+        )
+        return decoder, tower, recurrent
 
     @property
     def _experts(self) -> int:

@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-from vwjax.models.config import ModelConfig, SmolVisionConfig
+from vwjax.models.config import ModelConfig
+from vwjax.models.families import FAMILIES
 from vwjax.models.hf_folder import locate
-from vwjax.models.images import qwen_size, read_image_format
-from vwjax.models.published import PUBLISHED, QWEN_PIXELS
 from vwjax.rl.assembly import batcher_of, network_of
 from vwjax.rl.config.train import TrainConfig, most_images
 from vwjax.rl.learning.batches import Batch
@@ -143,6 +142,10 @@ class AbstractStep:
         )
         # A cache's length is rounded up to a power of two, which adds about half.
         caches = round(1.5 * rows * self._cache_bytes(heads))
+        if sizes := self.network.config.text.recurrent:
+            # Every rollout keeps a state for its next turn, and a chunk holds three as it runs.
+            a_state = 4 * len(sizes.layers) * sizes.heads * sizes.key_size * sizes.value_size
+            caches += a_state * grpo.group_size * (grpo.prompts + 3 * config.sampler_batch)
         return caches + (whole if self._placement.mesh else 0)
 
     def _itemsize(self) -> int:
@@ -150,7 +153,7 @@ class AbstractStep:
 
     def _cache_bytes(self, heads: int) -> int:
         text = self.network.config.text
-        a_token = 2 * text.num_hidden_layers * heads * text.head_dim * self._itemsize()
+        a_token = 2 * text.attention_layers * heads * text.head_dim * self._itemsize()
         return a_token * self._config.max_episode_tokens
 
     def _bytes(self, tree: object) -> int:
@@ -190,12 +193,12 @@ class AbstractStep:
 
 def _image_sides(config: TrainConfig, model: ModelConfig) -> tuple[int, int]:
     """Returns an image's height and width, as the model's processor resizes them."""
-    name, view, side = config.model.pretrained, config.episode.image_size, model.vision.token_side
-    if isinstance(model.vision, SmolVisionConfig):
-        return model.vision.image_size, model.vision.image_size
-    if name and name not in PUBLISHED:
-        return read_image_format(locate(name, weights=False), model, view).size[::-1]
-    return qwen_size(view, side, QWEN_PIXELS[0] if name else side**2, QWEN_PIXELS[1])[::-1]
+    name, view, family = config.model.pretrained, config.episode.image_size, FAMILIES[model.family]
+    if name in family.published:
+        view = family.published_size(model, view)
+    elif name:
+        view = family.image_format(locate(name, weights=False), model, view).size
+    return view[::-1]
 
 
 def _image_tokens(config: TrainConfig, model: ModelConfig) -> int:

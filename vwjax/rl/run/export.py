@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from vwjax.models.execution import DtypeName
+from vwjax.models.families import processor_options
 from vwjax.models.hf_folder import copy_description, set_processor_options
 from vwjax.models.hf_weights import Place, Save, save_to_disk, write_adapter, write_weights
-from vwjax.models.images import processor_options
 from vwjax.models.linear import ADAPTER_LEAVES
 from vwjax.rl.assembly import Assembly
 from vwjax.rl.learning.network import flat

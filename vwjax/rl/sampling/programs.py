@@ -11,14 +11,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vwjax.models.decoder import Cache, KeysValues
+from vwjax.models.decoder import Cache, KeysValues, States
+from vwjax.models.families import FAMILIES
+from vwjax.models.recurrence import Runs
 from vwjax.models.visibility import Visibility
 from vwjax.rl.learning.network import Network, Weights, flat, nested
+from vwjax.sim.world import Tree
 
 Layers = tuple[KeysValues, ...]  # [1, key heads, S, head size]
 
 _WORDS_A_BLOCK = 64
 _BELOW_ONE = 1 - 2.0**-23
+
+
+class Memory(NamedTuple):
+    """What the model keeps of the tokens that it has read."""
+
+    layers: Layers
+    states: tuple[States, ...]  # by recurrent layer, with one for each prompt or branch
 
 
 class Piece(NamedTuple):
@@ -31,6 +41,8 @@ class Piece(NamedTuple):
     starts: np.ndarray  # [S]
     ends: np.ndarray  # [S]
     features: np.ndarray | None = None  # [T, levels, width], in the order of the placeholders
+    runs: Runs | None = None  # for recurrent layers
+    kept: np.ndarray | None = None  # [states] those to keep, numbered as `runs.sources` are
 
 
 def for_sampling(network: Network, weights: Weights) -> tuple[Network, Weights]:
@@ -53,31 +65,46 @@ def empty_cache(network: Network, slots: int) -> Layers:
     text = network.config.text
     shape = (1, text.num_key_value_heads, slots, text.head_dim)
     nothing = jnp.zeros(shape, network.execution.activations)
-    return ((nothing, nothing),) * text.num_hidden_layers
+    return ((nothing, nothing),) * text.attention_layers
 
 
-@partial(jax.jit, donate_argnums=0)
-def copy_slots(target: Layers, source: Layers, slots: jax.Array) -> Layers:
-    """Gives slot s the source's slot `slots[s]`, unless that is -1."""
-    is_copied = slots[:, None] >= 0
-    return jax.tree.map(lambda t, s: jnp.where(is_copied, s[:, :, slots], t), target, source)
+@partial(jax.jit, static_argnums=(0, 1))
+def empty_states(network: Network, count: int) -> tuple[States, ...]:
+    model, dtype = network.config, network.execution.activations
+    kind, sizes = FAMILIES[model.family].parts.recurrent, model.text.recurrent
+    return tuple(kind.empty_states(sizes, (1, count), dtype) for _ in model.text.recurrent_layers)
+
+
+@partial(jax.jit, static_argnums=3, donate_argnums=0)
+def copy_places(target: Tree, source: Tree, places: jax.Array, axis: int) -> Tree:
+    """Gives place p along `axis` the source's place `places[p]`, unless that is -1."""
+
+    def copied(target: jax.Array, source: jax.Array) -> jax.Array:
+        is_copied = (places >= 0).reshape(-1, *[1] * (target.ndim - axis - 1))
+        return jnp.where(is_copied, source.take(places, axis, mode="clip"), target)
+
+    return jax.tree.map(copied, target, source)
 
 
 def _extend(
-    network: Network, weights: Weights, layers: Layers, piece: Piece
-) -> tuple[jax.Array, Layers]:
-    model, cache = network.bind(weights), Cache(layers, jnp.asarray(piece.cursor))
-    tokens, positions, *ranges, features = jax.tree.map(lambda each: each[None], piece[1:])
+    network: Network, weights: Weights, memory: Memory, piece: Piece
+) -> tuple[jax.Array, Memory]:
+    model, cache = (
+        network.bind(weights),
+        Cache(memory.layers, jnp.asarray(piece.cursor), memory.states),
+    )
+    tokens, positions, *ranges, features, runs = jax.tree.map(lambda a: a[None], piece[1:-1])
     with network.precision():
-        hidden, cache = model.extend(cache, tokens, positions, Visibility(*ranges), features)
-        return model.logits(hidden[0]), cache.layers
+        hidden, cache = model.extend(cache, tokens, positions, Visibility(*ranges), features, runs)
+        states = jax.tree.map(lambda each: each[:, piece.kept], cache.states)
+        return model.logits(hidden[0]), Memory(cache.layers, states)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=2)
-def prefill(network: Network, weights: Weights, layers: Layers, piece: Piece) -> Layers:
+def prefill(network: Network, weights: Weights, memory: Memory, piece: Piece) -> Memory:
     """Reads tokens of the prompts. XLA drops their logits, and all of the last layer but its keys
     and values."""
-    return _extend(network, weights, layers, piece)[1]
+    return _extend(network, weights, memory, piece)[1]
 
 
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=3)
@@ -85,17 +112,17 @@ def decode(
     network: Network,
     temperature: float,
     weights: Weights,
-    layers: Layers,
+    memory: Memory,
     piece: Piece,
     branches: jax.Array,  # [R] which of the piece's tokens each rollout has just taken
     points: jax.Array,  # [R] uniform
-) -> tuple[Layers, jax.Array, jax.Array]:
-    """Reads a token of each branch, and returns the cache with each rollout's next token [R] and
+) -> tuple[Memory, jax.Array, jax.Array]:
+    """Reads a token of each branch, and returns the memory with each rollout's next token [R] and
     its log-probability [R]."""
-    logits, layers = _extend(network, weights, layers, piece)
+    logits, memory = _extend(network, weights, memory, piece)
     logprobs = network.log_probabilities(logits, temperature or 1)
     tokens = draw(logprobs, branches, points) if temperature else logprobs.argmax(-1)[branches]
-    return layers, tokens, logprobs[branches, tokens]
+    return memory, tokens, logprobs[branches, tokens]
 
 
 @partial(jax.jit, static_argnums=2)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from vwjax.models.config import ModelConfig
 from vwjax.models.execution import DtypeName
-from vwjax.models.images import processor_options
+from vwjax.models.families import processor_options
 from vwjax.rl.config.machines import VllmSettings
 from vwjax.rl.config.train import TrainConfig, most_images
 from vwjax.utils.errors import InputError
@@ -62,6 +62,8 @@ def server_flags(config: TrainConfig, model: ModelConfig) -> list[str]:
     ]
     if as_sent := processor_options(model):
         flags += ["--mm-processor-kwargs", json.dumps(as_sent)]
+    if model.text.recurrent and not (config.vllm.gpus or visible_gpus()):
+        flags += ["--no-enable-prefix-caching"]  # it needs chunked prefill, which is off on a CPU
     if model.lora:
         rank = next((r for r in _LORA_RANKS if r >= model.lora.rank), model.lora.rank)
         flags += ["--enable-lora", "--max-lora-rank", str(rank)]

@@ -52,10 +52,11 @@ def finish(job, **summary):
     ids=lambda path: path.stem,
 )
 def test_each_experiment_is_valid_at_both_scales_and_has_its_result(path, tmp_path, capsys):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert main(["sweep", str(path), "--dry-run"]) == 0
     sweep, lines = read_sweep(path), capsys.readouterr().out.splitlines()
     assert len(lines) % len(sweep.seeds) == 0 and not (tmp_path / "runs").exists()
-    if path.stem != "smoke":
+    if not path.stem.endswith(("smoke", "-language")):
         (tmp_path / "vwe-prompts.toml").write_text("version = 1")
         assert main(["sweep", str(path), "--dry-run", "--paper-scale"]) == 0
     if f"[Table]({path.stem}.md)" in (path.parent / "README.md").read_text("utf-8"):

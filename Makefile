@@ -23,7 +23,7 @@ install: $(VENV)/installed
 test: $(VENV)/installed-test
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-integration: $(VENV)/installed-integration $(VENV)/node
+test-integration: $(VENV)/installed-integration $(VENV)/node $(VENV)/openenv/installed $(VENV)/verifiers/installed
 	$(BIN)/pytest -m integration -n 2 --dist loadfile
 
 test-vllm: $(VENV)/installed-integration $(VLLM)/installed $(VERL)/installed
@@ -61,6 +61,14 @@ $(VENV)/installed-%: $(SOURCES) | $(BIN)/pip
 
 $(VENV)/node: | $(BIN)/pip
 	npm install --silent --no-save --prefix $@ gltf-validator@2.0.0-dev.3.10
+
+# Each of these extras pins another version of `mcp` or `openai`, so it goes in front of the rest.
+$(VENV)/openenv/installed $(VENV)/verifiers/installed: $(VENV)/%/installed: | $(VENV)/installed-integration
+	$(PYTHON) -m venv --without-pip $(@D)
+	echo "import site; site.addsitedir('$$(echo $(CURDIR)/$(VENV)/lib/*/site-packages)')" \
+		> $$(echo $(@D)/lib/*/site-packages)/vwjax.pth
+	$(@D)/bin/python -m pip install --no-compile --no-warn-conflicts 'vwjax[$*]'
+	touch $@
 
 # The `compile` extra. It is kept apart, since JAX would look for a GPU in every other test.
 $(VENV)/cuda: | $(VENV)/installed-test

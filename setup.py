@@ -28,6 +28,7 @@ def kernels(package: str, *flags: str) -> Extension:
 
 setup(
     packages=[*find_packages(include=["vwjax*"]), "vwjax.configs"],
+    py_modules=["vwjax_verifiers"],
     package_dir={"vwjax.configs": "configs"},
     include_package_data=False,
     # The verifier must round as Python does, so it may not fuse a multiply with an add.

@@ -109,9 +109,9 @@ def call(name, **arguments):
 
 
 @contextmanager
-def server(*arguments, **environment):
+def server(*arguments, python=sys.executable, **environment):
     """A command of ours that listens, on any free port. Gives the URL that it prints."""
-    command = [sys.executable, "-m", "vwjax", *map(str, arguments), "--port", "0"]
+    command = [python, "-m", "vwjax", *map(str, arguments), "--port", "0"]
     options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | environment}
     with subprocess.Popen(command, **options) as process:
         try:

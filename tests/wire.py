@@ -169,6 +169,7 @@ class ChatModel:
         return {
             "id": "1",
             "object": "chat.completion",
+            "created": 0,
             "model": "m",
             "choices": [choice],
             "usage": usage,

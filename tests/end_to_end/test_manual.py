@@ -27,7 +27,8 @@ pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("keys", "brief_be
 # These need GPUs, CUDA's compiler, a pretrained policy, other machines, a mesh server or many
 # minutes. Their flags are parsed here, and other tests run what can be run of them.
 PARSED_ONLY = re.compile(
-    r"train (smolvlm|paper-|reasoning|looking)|--compile|--vllm\.|--ray|assets generate"
+    r"train (smolvlm|paper-|reasoning|looking|qwen)"
+    r"|--openenv|--compile|--vllm\.|--ray|assets generate"
 )
 LISTENS = re.compile(r"^(serve|view|mcp .*--http)")
 SMALL_TRAINING = (

@@ -1,42 +1,43 @@
 """`vwjax serve`"""
 
-from dataclasses import dataclass
+import tyro
 
-from vwjax.agent.settings import EpisodeSettings
 from vwjax.agent.toolboxes import check_episode_settings
-from vwjax.cli.flags import Assets, parse
+from vwjax.cli.flags import parse, with_part_options
 from vwjax.data.opening import library_named
 from vwjax.integrations.servers import serve, token_for
+from vwjax.integrations.sessions import Served
 from vwjax.scoring.judge.judging import Judge
-from vwjax.scoring.judge.settings import JudgeSettings
 from vwjax.utils.extras import require
 
-_EPISODE, _JUDGE = EpisodeSettings(room=128), JudgeSettings()
 
-
-@dataclass(frozen=True)
-class ServeOptions:
+class ServeOptions(Served):
     """Score and draw batches of worlds over HTTP. /openapi.json describes the routes."""
 
-    data: Assets = "generated"
+    openenv: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Serve episodes of --data to OpenEnv's clients, in place of those routes."""
     host: str = "127.0.0.1"
     """Address to listen on. Unless it is loopback, clients must send the value of VWJAX_TOKEN as a
     bearer token."""
     port: int = 8766
     """Port to listen on. 0 takes any free port."""
-    episode: EpisodeSettings = _EPISODE
-    judge: JudgeSettings = _JUDGE
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(ServeOptions, arguments, "serve")
-    require("fastapi", "serve")
-    require("uvicorn", "serve")
-    from vwjax.integrations.reward_service import make_app
-
+    defaults, arguments = with_part_options(ServeOptions(), arguments)
+    options = parse(ServeOptions, arguments, "serve", defaults)
+    for module in ("openenv",) if options.openenv else ("fastapi", "uvicorn"):
+        require(module, "openenv" if options.openenv else "serve")
     token_for(options.host)
-    check_episode_settings(options.episode)
-    judge = Judge(options.judge) if options.judge.model else None
-    app = make_app(library_named(options.data), options.episode, judge)
-    serve(app, options.host, options.port, "")
+    if options.openenv:
+        from vwjax.integrations import openenv
+
+        app = openenv.make_app(options)
+    else:
+        from vwjax.integrations import reward_service
+
+        check_episode_settings(options.episode)
+        judge = Judge(options.judge) if options.judge.model else None
+        app = reward_service.make_app(library_named(options.data), options.episode, judge)
+    serve(app, options.host, options.port, "", websockets=options.openenv)
     return 0

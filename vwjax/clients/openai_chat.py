@@ -92,7 +92,7 @@ class OpenAiClient(Client):
             reply = self._ask(request)
         with self._reporting():
             _make_standard(reply.choices[0].message)
-            return self._answer(reply.choices[0], reply.usage)
+            return answer_of(reply.choices[0], reply.usage, self.name)
 
     def _ask_within_limit(self, request: Request) -> Any:
         limit = self._limit
@@ -125,46 +125,7 @@ class OpenAiClient(Client):
         return options
 
     def _messages(self, request: Request) -> list[Message]:
-        messages: list[Message] = []
-        for turn in request.turns:
-            if not isinstance(turn, Answer):
-                messages.append({"role": "user", "content": content_of(turn, request.image_detail)})
-                continue
-            calls = turn.native or []
-            messages.append(
-                {"role": "assistant", "content": valid(turn.text), **turn.echoed}
-                | ({"tool_calls": calls} if calls else {})
-            )
-            # Every call must be answered, and a tool's message cannot hold pictures.
-            messages += [
-                {"role": "tool", "tool_call_id": c["id"], "content": _RESULT_FOLLOWS} for c in calls
-            ]
-        return messages
-
-    def _answer(self, choice: Any, usage: Any) -> Answer:
-        message, ending = choice.message, choice.finish_reason
-        text, made = message.content or "", message.tool_calls or ()
-        calls = [
-            call.model_dump(exclude_none=True, exclude={"index"}, by_alias=True) for call in made
-        ]
-        is_refused = message.refusal or ending == "content_filter"
-        if ending in _OUTAGES or not (text or calls or is_refused or ending in _ENDINGS):
-            raise UnansweredError(f"{self.name}: the answer broke off ({ending})")
-        functions = [call["function"] for call in calls]
-        return Answer(
-            text or message.refusal or "",
-            (usage and usage.prompt_tokens) or 0,
-            (usage and usage.completion_tokens) or 0,
-            _thought(message),
-            tuple(
-                {"name": f.get("name", ""), "arguments": parsed_arguments(f.get("arguments"))}
-                for f in functions
-            ),
-            is_cut_off=ending == "length",
-            native=calls,
-            stopped_by="refused" if is_refused else None,
-            echoed={k: v for k, v in message.model_extra.items() if k in _ECHOED and v is not None},
-        )
+        return messages_of(request)
 
     def _gathered(self, stream: Any, on_text: Callable[[str], None]) -> Any:
         state = require("openai.lib.streaming.chat", "hosted").ChatCompletionStreamState()
@@ -180,6 +141,50 @@ class OpenAiClient(Client):
         if not has_ended:
             raise UnansweredError(f"{self.name}: the answer broke off")
         return state.current_completion_snapshot
+
+
+def messages_of(request: Request) -> list[Message]:
+    """Returns the messages of a request's turns."""
+    messages: list[Message] = []
+    for turn in request.turns:
+        if not isinstance(turn, Answer):
+            messages.append({"role": "user", "content": content_of(turn, request.image_detail)})
+            continue
+        calls = turn.native or []
+        messages.append(
+            {"role": "assistant", "content": valid(turn.text), **turn.echoed}
+            | ({"tool_calls": calls} if calls else {})
+        )
+        # Every call must be answered, and a tool's message cannot hold pictures.
+        messages += [
+            {"role": "tool", "tool_call_id": c["id"], "content": _RESULT_FOLLOWS} for c in calls
+        ]
+    return messages
+
+
+def answer_of(choice: Any, usage: Any, name: str) -> Answer:
+    """Reads one choice of a completion by the model called `name`."""
+    message, ending = choice.message, choice.finish_reason
+    text, made = message.content or "", message.tool_calls or ()
+    calls = [call.model_dump(exclude_none=True, exclude={"index"}, by_alias=True) for call in made]
+    is_refused = message.refusal or ending == "content_filter"
+    if ending in _OUTAGES or not (text or calls or is_refused or ending in _ENDINGS):
+        raise UnansweredError(f"{name}: the answer broke off ({ending})")
+    functions = [call["function"] for call in calls]
+    return Answer(
+        text or message.refusal or "",
+        (usage and usage.prompt_tokens) or 0,
+        (usage and usage.completion_tokens) or 0,
+        _thought(message),
+        tuple(
+            {"name": f.get("name", ""), "arguments": parsed_arguments(f.get("arguments"))}
+            for f in functions
+        ),
+        is_cut_off=ending == "length",
+        native=calls,
+        stopped_by="refused" if is_refused else None,
+        echoed={k: v for k, v in message.model_extra.items() if k in _ECHOED and v is not None},
+    )
 
 
 def _make_standard(message: Any) -> None:

@@ -1,11 +1,9 @@
 """`vwjax serve`: batched scoring, observing and rendering over HTTP."""
 
 import base64
-import io
 import json
 import threading
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -14,7 +12,6 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from vwjax.agent.settings import EpisodeSettings, Views
@@ -23,7 +20,7 @@ from vwjax.clients.chat import jpeg
 from vwjax.data import maps
 from vwjax.data.library import Library
 from vwjax.integrations.coalescing import Coalescer
-from vwjax.integrations.observing import next_observations
+from vwjax.integrations.observing import next_observations, png_in_base64
 from vwjax.integrations.rewarding import id_of, reward_records, sent_case, sent_record
 from vwjax.render.cameras import only_views
 from vwjax.render.draw import MAX_SIDE
@@ -140,9 +137,9 @@ def make_app(library: Library, settings: EpisodeSettings, judge: Judge | None) -
             lambda cases: reward_records(cases, library, own, judge), one_at_a_time, reward=None
         )
 
-    scorers, png = {rules: scorer(rules) for rules in RULE_SETS}, partial(_encoded, kind="png")
+    scorers = {rules: scorer(rules) for rules in RULE_SETS}
     observer = Coalescer(
-        lambda cases: next_observations(cases, library, settings, png), one_at_a_time
+        lambda cases: next_observations(cases, library, settings, png_in_base64), one_at_a_time
     )
 
     @app.get("/health")
@@ -215,7 +212,4 @@ def _pictures(
 
 
 def _encoded(view: np.ndarray, kind: str) -> str:
-    if kind == "jpeg":
-        return base64.b64encode(jpeg(view)).decode()
-    Image.fromarray(view).save(png := io.BytesIO(), "png", compress_level=1)
-    return base64.b64encode(png.getvalue()).decode()
+    return base64.b64encode(jpeg(view)).decode() if kind == "jpeg" else png_in_base64(view)

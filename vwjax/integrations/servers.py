@@ -46,6 +46,8 @@ class Guarded:
         refusal = None if scope["type"] == "lifespan" else self._refusal(dict(scope["headers"]))
         if refusal is None:
             return await self.app(scope, receive, send)
+        if scope["type"] == "websocket":  # closing it before it is accepted answers 403
+            return await send({"type": "websocket.close"})
         headers = [(b"content-type", b"application/json")]
         headers += [(b"www-authenticate", b"Bearer")] * (refusal[0] == 401)
         await send({"type": "http.response.start", "status": refusal[0], "headers": headers})
@@ -79,9 +81,9 @@ def is_local(*urls: bytes) -> bool:
         return False
 
 
-def serve(app: App, host: str, port: int, path: str) -> None:
+def serve(app: App, host: str, port: int, path: str, websockets: bool = False) -> None:
     """Serves an app until it is interrupted, and prints its address on standard error."""
-    import uvicorn  # both extras that serve bring it
+    import uvicorn  # every extra that serves brings it
 
     token, family = token_for(host), socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -95,7 +97,9 @@ def serve(app: App, host: str, port: int, path: str) -> None:
         )
         options: dict[str, Any] = {
             "log_level": "warning",
-            "ws": "none",
+            "ws": "auto" if websockets else "none",
+            "ws_max_size": MAX_BODY_BYTES,
+            "ws_per_message_deflate": False,  # pictures are compressed already
             "timeout_graceful_shutdown": 2,
         }
         uvicorn.Server(uvicorn.Config(Guarded(app, token), interface="asgi3", **options)).run(

@@ -56,27 +56,34 @@ class HostedPolicy:
             answer = self.client.complete(request)
         except UnansweredError as error:
             return Reply("", failure=str(error))
-        thought, text = split_thought(THINK * self._begins_in_thought(answer) + answer.text)
-        thought = answer.thought or thought
-        thought = thought.replace(END_THINK, "") if reads_thoughts else without_tags(thought)
-        text = without_tags(text) if answer.calls else text  # native calls rule
-        # A server's tool parser may take calls out of a thought that was never closed.
-        is_unclosed = answer.text.lstrip().startswith(THINK) and END_THINK not in answer.text
-        calls = [format_call(call["name"], call["arguments"]) for call in answer.calls]
-        parts = [
-            f"{THINK}{thought}{END_THINK}" * bool(thought),
-            text,
-            *([] if is_unclosed else calls),
-        ]
-        return Reply("".join(parts), served=asdict(answer), fault=answer.fault)
+        text = reply_text(answer, self.opens_thought, reads_thoughts)
+        return Reply(text, served=asdict(answer), fault=answer.fault)
 
-    def _begins_in_thought(self, answer: Answer) -> bool:
-        """Whether a reply starts inside a thought that the prompt opened. Where the template is not
-        known, text that runs out before any `</think>` may be all thought, so a call in it is not
-        run."""
-        if answer.thought or answer.calls or answer.text.lstrip().startswith(THINK):
-            return False
-        return answer.is_cut_off if self.opens_thought is None else self.opens_thought
+
+def reply_text(answer: Answer, opens_thought: bool | None, reads_thoughts: bool) -> str:
+    """Writes a chat API's answer as the text of a reply, with its thought and its calls."""
+    thought, text = split_thought(THINK * _begins_in_thought(answer, opens_thought) + answer.text)
+    thought = answer.thought or thought
+    thought = thought.replace(END_THINK, "") if reads_thoughts else without_tags(thought)
+    text = without_tags(text) if answer.calls else text  # native calls rule
+    # A server's tool parser may take calls out of a thought that was never closed.
+    is_unclosed = answer.text.lstrip().startswith(THINK) and END_THINK not in answer.text
+    calls = [format_call(call["name"], call["arguments"]) for call in answer.calls]
+    parts = [
+        f"{THINK}{thought}{END_THINK}" * bool(thought),
+        text,
+        *([] if is_unclosed else calls),
+    ]
+    return "".join(parts)
+
+
+def _begins_in_thought(answer: Answer, opens_thought: bool | None) -> bool:
+    """Whether a reply starts inside a thought that the prompt opened. Where the template is not
+    known, text that runs out before any `</think>` may be all thought, so a call in it is not
+    run."""
+    if answer.thought or answer.calls or answer.text.lstrip().startswith(THINK):
+        return False
+    return answer.is_cut_off if opens_thought is None else opens_thought
 
 
 def _parts_of(observation: Observation, as_sampler: bool) -> list[Part]:

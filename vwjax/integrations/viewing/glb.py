@@ -45,7 +45,7 @@ class _Document:
             faces = np.s_[surface.texture == texture, ::-1]  # a mirror turns them inside out
             columns = {
                 "POSITION": surface.triangles[faces][..., SWAP],
-                "COLOR_0": _linear(surface.colours[faces] / 255),
+                "COLOR_0": linear_colour(surface.colours[faces] / 255),
             }
             paint: JsonObject = {"metallicFactor": 0}
             if texture != NO_TEXTURE:
@@ -167,5 +167,5 @@ def _plain(triangles: np.ndarray, colour: Sequence[float] | np.ndarray) -> Mesh:
     return Mesh((Surface.plain(triangles, np.tile(colour, (len(triangles), 1))),))
 
 
-def _linear(srgb: np.ndarray) -> np.ndarray:
+def linear_colour(srgb: np.ndarray) -> np.ndarray:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clip(0, 1)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import jax
 import pytest
@@ -14,6 +15,7 @@ from vwjax.cli.main import main
 from vwjax.data import builtin_library
 from vwjax.profiling.benchmarks.workloads import edited_worlds
 from vwjax.render import cuda_call
+from vwjax.rl import load_config
 from vwjax.rl.plan.advice import _model_of, plan
 from vwjax.rl.plan.cards import CARDS
 from vwjax.rl.plan.compiled import _WITHOUT_A_DEVICE
@@ -71,6 +73,16 @@ def test_a_long_shared_prompt_is_read_once_with_no_array_of_its_square():
     shapes = [list(map(int, each.split(","))) for each in re.findall(r"\w\[(\d[\d,]*)\]", program)]
     assert read == 5000 + 8 * 199 and "__cudnn$fmha" in program
     assert [shape for shape in shapes if sum(side > 4096 for side in shape) > 1] == []
+
+
+@pytest.mark.parametrize(("card", "is_fused"), [("h100", True), ("a100-80", False)])
+def test_qwen3_5s_wide_heads_go_to_cudnn_only_on_a_card_that_takes_them(card, is_fused):
+    config = load_config("qwen3.5-2b")
+    model = _model_of(config)
+    text = replace(model.text, num_hidden_layers=1, recurrent=None)
+    step = AbstractStep(config, replace(model, text=text), 1, CARDS[card])
+    assert bool(step.network.execution.fused_attention) == is_fused
+    assert ("__cudnn$fmha" in step.traced("sft").lower().as_text()) == is_fused
 
 
 def test_the_command_compiles_for_another_card(capsys):

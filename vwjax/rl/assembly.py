@@ -32,6 +32,7 @@ from vwjax.rl.tasks import Tasks
 from vwjax.utils.errors import InputError
 
 _TREE_TOKENS = 4096  # the `limit` of `grow_trees` where rows are not packed
+_HOPPER = 9
 
 
 def write_description(folder: Path, tasks: Tasks) -> None:
@@ -59,9 +60,10 @@ def network_of(
     model: ModelConfig,
     banned: tuple[int, ...],
     placement: Placement,
-    *,
-    on_gpu: bool,
+    gpu_generation: int,
 ) -> Network:
+    """Chooses how the model runs. `gpu_generation` is the major compute capability, or 0 on a
+    CPU."""
     settings, heads = config.learner, model.text.num_attention_heads
     if model.text.recurrent:
         heads = math.gcd(heads, model.text.recurrent.heads)
@@ -70,7 +72,8 @@ def network_of(
             f"learner.sequence_shards: {placement.sequence_shards} does not divide "
             f"the model's {heads} attention heads"
         )
-    can_fuse = settings.dtype == "bfloat16" and on_gpu
+    on_gpu, widest_head = gpu_generation > 0, 256 if gpu_generation == _HOPPER else 128  # for cuDNN
+    can_fuse = settings.dtype == "bfloat16" and on_gpu and model.text.head_dim <= widest_head
     execution = Execution(
         dtype=settings.dtype,
         activations=settings.dtype if on_gpu else "float32",
@@ -124,7 +127,8 @@ class Assembly:
         self.prompter = self.prompters[config.episode.image_size]
         self.chat = self.prompter.chat
         on_gpu = jax.default_backend() == "gpu"
-        self.network = network_of(config, model, self.chat.banned_tokens, placement, on_gpu=on_gpu)
+        generation = int(float(jax.local_devices()[0].compute_capability)) if on_gpu else 0
+        self.network = network_of(config, model, self.chat.banned_tokens, placement, generation)
 
     def learner(self, courier: Courier | None = None) -> Learner:
         least = min(each.chat.images.tokens for each in self.prompters.values())

@@ -4,7 +4,8 @@ This is the only module that touches JAX's private names. Nothing is autotuned w
 workspaces and the choice of matmul kernels may differ on a real card.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -70,10 +71,16 @@ class Card:
         """
 
 
-def assuming_cudnn() -> AbstractContextManager[None]:
-    """Lets JAX trace cuDNN's attention where cuDNN is not installed."""
+@contextmanager
+def assuming_cudnn() -> Iterator[None]:
+    """Lets JAX trace cuDNN's attention with no cuDNN and no card. `network_of` has already asked
+    what the card can do."""
     version = 10_000 * _CUDNN[0] + 100 * _CUDNN[1]
-    return overriding(fused_attention_stablehlo, "check_cudnn_version", lambda: version)
+    with (
+        overriding(fused_attention_stablehlo, "check_cudnn_version", lambda: version),
+        overriding(fused_attention_stablehlo, "check_compute_capability", lambda _: True),
+    ):
+        yield
 
 
 _H100 = Card(

@@ -21,7 +21,7 @@ from vwjax.rl.learning.objectives import Imitation
 from vwjax.rl.learning.placement import AXES, ROWS_AND_TOKENS, Placement, mesh_shape
 from vwjax.rl.learning.rows import TokenRow
 from vwjax.rl.learning.updates import objective_of
-from vwjax.rl.plan.cards import Card, assuming_cudnn
+from vwjax.rl.plan.cards import CARDS, Card, assuming_cudnn
 from vwjax.rl.plan.formulas import MicroBatch
 from vwjax.rl.plan.typical_group import typical_group
 from vwjax.sim.world import Tree
@@ -39,7 +39,8 @@ class AbstractStep:
         self._mesh = Mesh(np.reshape(card.devices(devices), shape), AXES) if card else None
         mesh = self._mesh or AbstractMesh(shape, AXES)
         self._placement = placement = Placement(mesh if devices > 1 else None)
-        network = network_of(config, model, (model.image_token_id,), placement, on_gpu=True)
+        generation = (card or CARDS["h100"]).generation
+        network = network_of(config, model, (model.image_token_id,), placement, generation)
         self.network, shapes = network, network.shapes()
         trained, self._frozen = (
             nested({place: each for place, each in shapes.items() if network.trains(place) == kind})

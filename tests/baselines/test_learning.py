@@ -47,16 +47,17 @@ def test_the_transformer_learns_by_a_language_models_loss_and_advantage(tmp_path
 
 
 def test_conv_learns_by_ppo_and_reads_no_object():
-    env = {"name": "Reconstruct-v1", "objects": 2, "max_steps": 2, "size": 16, "cells": 8}
+    env = {"name": "Reconstruct-v1", "objects": 1, "max_steps": 1, "size": 16, "cells": 8}
     config = BaselineConfig(
         env=env,
         network="conv",
         width=16,
         depth=1,
         updates=1,
-        steps=250,
+        steps=1200,
         episodes=128,
         learning_rate=0.01,
+        entropy=0.08,
         curriculum=0.8,
         credit="turn",
         credit_decay=0,
@@ -64,7 +65,7 @@ def test_conv_learns_by_ppo_and_reads_no_object():
     )
     trainer = Trainer(config)
     weights, summary = trainer.train()
-    assert summary["pass_at_1"] > 0.1  # random adds score under 0.01
+    assert summary["pass_at_1"] > 0.3  # four seeds gave 0.55 to 0.61
 
     agent = trainer.agent
     states = agent.test_episodes(weights)

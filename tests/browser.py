@@ -8,7 +8,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 MARKUP = "</pre><script>document.title = 'ran'</script><b>bold</b>"
 NO_LOOKUPS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -25,6 +25,7 @@ _RUNNER = """<script>addEventListener("load", () => {
 def chromium():
     if not (path := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
+    expect.set_options(timeout=30_000)  # other suites share the cores
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[NO_LOOKUPS])
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import filelock
 import jax
 import pytest
+from jax._src import compiler
 
 from tests.wire import KEY
 from vwjax.clients.keys import SERVER_KEYS
@@ -16,6 +17,12 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the co
 collect_less_often()
 
 _OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark", "test_learning"}
+# XLA's older emitters compile three times as fast. It aborts on a flag that it does not know, so
+# the flag is only for the releases that are known to have it.
+_NEW_EMITTERS = "xla_cpu_use_fusion_emitters"
+_USERS_FLAGS = os.environ.get("XLA_FLAGS", "")
+_HAS_OLD_EMITTERS = jax.__version_info__ < (0, 11)
+_QUICK_FLAGS = f"{_USERS_FLAGS} --{_NEW_EMITTERS}=false" if _HAS_OLD_EMITTERS else _USERS_FLAGS
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +58,19 @@ def quick_compiling(request):
     if is_crowded or os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)
         jax.clear_caches()
+    os.environ["XLA_FLAGS"] = _QUICK_FLAGS
+    compiler.get_compile_options(1, 1)  # XLA reads its flags once, so it must see these first
+    with pytest.MonkeyPatch.context() as patch:
+        if not is_quick and _HAS_OLD_EMITTERS:
+            patch.setenv("XLA_FLAGS", _USERS_FLAGS)
+            patch.setattr(compiler, "get_compile_options", _with_new_emitters)
+        yield
+
+
+def _with_new_emitters(*args, usual=compiler.get_compile_options, **kwargs):
+    options = usual(*args, **kwargs)
+    options.env_option_overrides = [*options.env_option_overrides, (_NEW_EMITTERS, True)]
+    return options
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ def run(*command, cwd, **environment):
     done = subprocess.run(
         list(map(str, command)),
         cwd=cwd,
-        env=os.environ | environment,
+        env=os.environ | {"XLA_FLAGS": ""} | environment,  # another JAX may not know our flags
         capture_output=True,
         text=True,
     )

@@ -17,12 +17,14 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the co
 collect_less_often()
 
 _OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark", "test_learning"}
-# XLA's older emitters compile three times as fast. It aborts on a flag that it does not know, so
-# the flag is only for the releases that are known to have it.
+
+# XLA's older emitters compile three times as fast. It reads its flags only once, and aborts on one
+# that it does not know, so this one is only for the releases that are known to have it.
 _NEW_EMITTERS = "xla_cpu_use_fusion_emitters"
-_USERS_FLAGS = os.environ.get("XLA_FLAGS", "")
-_HAS_OLD_EMITTERS = jax.__version_info__ < (0, 11)
-_QUICK_FLAGS = f"{_USERS_FLAGS} --{_NEW_EMITTERS}=false" if _HAS_OLD_EMITTERS else _USERS_FLAGS
+_QUICK_FLAG = f" --{_NEW_EMITTERS}=false" if jax.__version_info__ < (0, 11) else ""
+_USERS_FLAGS = os.environ.get("XLA_FLAGS", "").removesuffix(_QUICK_FLAG)  # a worker inherits it
+os.environ["XLA_FLAGS"] = _USERS_FLAGS + _QUICK_FLAG
+compiler.get_compile_options(1, 1)
 
 
 @pytest.fixture(scope="session")
@@ -58,10 +60,8 @@ def quick_compiling(request):
     if is_crowded or os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(is_quick):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)
         jax.clear_caches()
-    os.environ["XLA_FLAGS"] = _QUICK_FLAGS
-    compiler.get_compile_options(1, 1)  # XLA reads its flags once, so it must see these first
     with pytest.MonkeyPatch.context() as patch:
-        if not is_quick and _HAS_OLD_EMITTERS:
+        if not is_quick and _QUICK_FLAG:
             patch.setenv("XLA_FLAGS", _USERS_FLAGS)
             patch.setattr(compiler, "get_compile_options", _with_new_emitters)
         yield

@@ -44,8 +44,11 @@ def draw_results(path: Path, question: str, columns: Sequence[Column], curves: C
     colours = {variant: f"C{number}" for number, variant in enumerate(columns[0].values)}
     across = min(_ACROSS, max(len(columns), len(curves)))
     rows = [-(-len(each) // across) for each in (columns, curves)]
-    legend = min(0.3 + 0.2 * -(-len(colours) // across), 20) * bool(curves)
-    heights = [rows[0] * min(1.1 + 0.3 * len(colours), 40), rows[1] * 2.5 + legend]
+    side_by_side = across + (max(map(len, colours)) < _LABEL_WIDTH * 2 // 3)
+    name_lines = max(len(textwrap.wrap(variant, _LABEL_WIDTH)) for variant in colours)
+    legend = min(0.3 + 0.2 * name_lines * -(-len(colours) // side_by_side), 20) * bool(curves)
+    dots = min(1.1 + (0.1 + 0.2 * name_lines) * len(colours), 40)
+    heights = [rows[0] * dots, rows[1] * 2.5 + legend]
     figure = Figure(figsize=(1.5 + 2.8 * across, sum(heights) + 0.4), layout="constrained")
     figure.suptitle(textwrap.fill(question, 38 * across), fontsize=11)
     parts: Any = figure.subfigures(2, 1, height_ratios=heights) if curves else [figure]
@@ -62,7 +65,6 @@ def draw_results(path: Path, question: str, columns: Sequence[Column], curves: C
         ]
         names = [textwrap.fill(variant, _LABEL_WIDTH) for variant in colours]
         note = "Lines are means over seeds, and bands are the seeds' range."
-        side_by_side = across + (max(map(len, colours)) < _LABEL_WIDTH * 2 // 3)
         figure.legend(
             marks, names, loc="outside lower center", ncols=side_by_side, frameon=False, title=note
         )

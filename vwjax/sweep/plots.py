@@ -44,13 +44,14 @@ def draw_results(path: Path, question: str, columns: Sequence[Column], curves: C
     colours = {variant: f"C{number}" for number, variant in enumerate(columns[0].values)}
     across = min(_ACROSS, max(len(columns), len(curves)))
     rows = [-(-len(each) // across) for each in (columns, curves)]
-    side_by_side = across + (max(map(len, colours)) < _LABEL_WIDTH * 2 // 3)
+    wide = max(across, 2)  # one panel alone leaves no room for the names
+    side_by_side = wide + (max(map(len, colours)) < _LABEL_WIDTH * 2 // 3)
     name_lines = max(len(textwrap.wrap(variant, _LABEL_WIDTH)) for variant in colours)
-    legend = min(0.3 + 0.2 * name_lines * -(-len(colours) // side_by_side), 20) * bool(curves)
-    dots = min(1.1 + (0.1 + 0.2 * name_lines) * len(colours), 40)
+    legend = min(0.4 + 0.16 * name_lines * -(-len(colours) // side_by_side), 20) * bool(curves)
+    dots = min(1.1 + (0.15 + 0.15 * name_lines) * len(colours), 40)
     heights = [rows[0] * dots, rows[1] * 2.5 + legend]
-    figure = Figure(figsize=(1.5 + 2.8 * across, sum(heights) + 0.4), layout="constrained")
-    figure.suptitle(textwrap.fill(question, 38 * across), fontsize=11)
+    figure = Figure(figsize=(1.5 + 2.8 * wide, sum(heights) + 0.4), layout="constrained")
+    figure.suptitle(textwrap.fill(question, 38 * wide), fontsize=11)
     parts: Any = figure.subfigures(2, 1, height_ratios=heights) if curves else [figure]
     for number, column in enumerate(columns):
         axes = parts[0].add_subplot(rows[0], across, number + 1)

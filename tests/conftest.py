@@ -17,6 +17,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and PyTorch shares the co
 collect_less_often()
 
 _OPTIMISED = {"verifier", "render", "gpu", "test_smolvlm", "test_full_benchmark", "test_learning"}
+_EXACT = {"envs", "data"}  # they compare programs bit for bit, which the older emitters break
 
 # XLA's older emitters compile three times as fast. It reads its flags only once, and aborts on one
 # that it does not know, so this one is only for the releases that are known to have it.
@@ -61,7 +62,7 @@ def quick_compiling(request):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)
         jax.clear_caches()
     with pytest.MonkeyPatch.context() as patch:
-        if not is_quick and _QUICK_FLAG:
+        if _QUICK_FLAG and (not is_quick or request.path.parent.name in _EXACT):
             patch.setenv("XLA_FLAGS", _USERS_FLAGS)
             patch.setattr(compiler, "get_compile_options", _with_new_emitters)
         yield
